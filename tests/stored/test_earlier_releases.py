@@ -1,16 +1,19 @@
 """What a release has stored or exported must open in every later one. Never change its folder."""
 
+import io
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 from django.db import connection, transaction
 from django.db.migrations.executor import MigrationExecutor
 
 from inference.format.readers import read_file
+from tests.stored.surface import http_surface, python_surface
 from tests.stored.write import MANAGE_KEY_FILE, QUESTIONS
 from tests.support.visitor import Visitor, route
-from traces.models import TraceRow
+from traces.models import Job, TraceRow
 from traces.services.imports import import_file
 from traces.services.reproduce import reproduce
 from traces.services.viewers import Viewer
@@ -31,8 +34,12 @@ def first_state_that_holds(rows):
     pytest.fail("No migration has the columns of this release.")
 
 
-def upgrade_from(folder):
-    rows = [json.loads(line) for line in (folder / "rows.jsonl").read_text().splitlines()]
+def supplement(folder, name):
+    return folder.with_name(f"{folder.name}-supplement") / name
+
+
+def upgrade_from(dump):
+    rows = [json.loads(line) for line in dump.read_text().splitlines()]
     node, apps = first_state_that_holds(rows)
     MigrationExecutor(connection).migrate([node])
     try:
@@ -68,7 +75,7 @@ def test_there_is_a_release_to_check():
 
 @each_release
 def test_a_database_opens_after_an_upgrade(folder, transactional_db):
-    upgrade_from(folder)
+    upgrade_from(folder / "rows.jsonl")
     rows = {row.title: row for row in TraceRow.objects.all()}
     cat, branch = ({"id": rows[title].pk} for title in ("The cat", "A branch"))
     owner = Visitor.holding({"manage_key": (folder / MANAGE_KEY_FILE).read_text()})
@@ -95,3 +102,70 @@ def test_an_archive_imports(folder, db):
 def test_an_export_imports(folder, name):
     contents = read_file((folder / name).read_bytes())
     assert contents.traces[0].trace.info.text == " floor, and"
+
+
+def assert_has_the_ablated_answers(row, folder):
+    kept = json.loads(supplement(folder, "ablated-answers.json").read_text())
+    page = Visitor().get(f"{row.get_absolute_url()}offline.html").getvalue().decode()
+    assert len(kept) == 5
+    for question, answer in kept.items():
+        assert answer.items() <= Visitor().read(route({"id": row.pk}, question)).items()
+    for key in ("attention/?head=11&layer=4", "attribution/?token=3&versus_token_id=3290"):
+        assert key in page
+    assert not Job.objects.exists()
+
+
+@each_release
+def test_an_ablated_traces_kept_answers_are_found_after_an_upgrade(folder, transactional_db):
+    upgrade_from(supplement(folder, "ablated-rows.jsonl"))
+    intact, ablated = (TraceRow.objects.get(title=title) for title in ("Intact", "Ablated"))
+    sidecar = Visitor().get(route({"id": ablated.pk}, "sidecars/0.npz"))
+    assert np.load(io.BytesIO(sidecar.getvalue()))["layer_11_attention_weights"].shape == (12, 5)
+    assert len(Visitor().read("/api/compare/activations.json", a=intact.pk, b=ablated.pk)["steps"]) == 1
+    assert_has_the_ablated_answers(ablated, folder)
+
+
+@each_release
+def test_an_ablated_archive_brings_its_answers(folder, db):
+    archive = supplement(folder, "ablated-archive.json.gz").read_bytes()
+    (created,) = import_file(Viewer.operator(), archive).traces
+    assert_has_the_ablated_answers(created.row, folder)
+
+
+def broken_calls(released, now):
+    """The arguments that a released call would now get wrong: gone, moved, changed, or new and required."""
+    by_place = [argument for argument in released if argument.startswith("positional")]
+    moved = [old for old, new in zip(by_place, [*now, *[None] * len(by_place)], strict=False) if old != new]
+    required = [new for new in now if new not in released and "=" not in new and not new.startswith("var_")]
+    return sorted({*moved, *required, *set(released) - set(now)})
+
+
+@each_release
+def test_every_public_python_name_keeps_its_arguments_and_fields(folder):
+    now = python_surface()
+    for name, released in json.loads(supplement(folder, "surface.json").read_text())["python"].items():
+        assert set(released["members"]) <= set(now[name]["members"]), name
+        assert released["bases"] == now[name]["bases"], name
+        for call, arguments in released["calls"].items():
+            assert broken_calls(arguments, now[name]["calls"][call]) == [], f"{name} {call}"
+
+
+@pytest.mark.parametrize(
+    ("now", "broken"),
+    [
+        (["positional a", "positional b=1", "positional c=2"], []),
+        (["positional b=1", "positional a"], ["positional a", "positional b=1"]),
+        (["positional a", "positional b=2"], ["positional b=1"]),
+        (["positional a", "positional b=1", "keyword_only c"], ["keyword_only c"]),
+    ],
+)
+def test_a_changed_signature_is_noticed(now, broken):
+    assert broken_calls(["positional a", "positional b=1"], now) == broken
+
+
+@each_release
+def test_every_route_keeps_its_parameters_and_fields(folder, db):
+    now = http_surface(Visitor().read("/api/schema/"))
+    for name, released in json.loads(supplement(folder, "surface.json").read_text())["http"].items():
+        for part, fields in released.items():
+            assert set(fields.split()) <= set(now[name][part].split()), f"{name} {part}"
