@@ -13,7 +13,7 @@ from tests.support.stack import Stack
 
 REPEATS = 7
 CONTEXT = 1024
-PROSE = "The keeper climbed the stairs each night, lit the lamp, and wrote down what the sea had done. "
+PROSE = "The watchdog climbed the stairs each night, lit the lamp, and wrote down what the sea had done. "
 
 # Notes the time of the frame after the one in which the first new token, or the whole viewer, was drawn.
 STOPWATCH = """

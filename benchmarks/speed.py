@@ -19,8 +19,8 @@ import transformers
 
 from benchmarks.harness import PROMPT, full_length_seed, interleaved, peak_megabytes, seconds_until_done
 from inference.catalog import Catalog
+from inference.hub.spec import read_spec
 from inference.loading import choose_device
-from inference.model_card import read_card
 from inference.params import Params
 from tests.support.needs import ROOT
 from tests.support.stack import Stack
@@ -90,13 +90,13 @@ def llama_cpp(program: str, model: Path, prompt_tokens: int) -> float:
 
 
 def measure(alias: str, folder: Path) -> None:
-    card, device = (
-        read_card(Catalog.load().get(alias)),
+    spec, device = (
+        read_spec(Catalog.load().get(alias)),
         choose_device(os.environ.get("HEATMAP_DEVICE", "auto")),
     )
-    card.files.fetch_weights()
-    ids = card.encoder.encode(PROMPT)
-    network = transformers.AutoModelForCausalLM.from_pretrained(card.files.folder, dtype=torch.float32).to(
+    spec.files.fetch_weights()
+    ids = spec.encoder.encode(PROMPT)
+    network = transformers.AutoModelForCausalLM.from_pretrained(spec.files.folder, dtype=torch.float32).to(
         device
     )
     weights = torch.ones(network.num_parameters(), device=device)
@@ -113,11 +113,11 @@ def measure(alias: str, folder: Path) -> None:
         }
         processes = {"this site's worker": site.child("worker").pid}
         if PEERS_PYTHON.exists():
-            peer = transformer_lens(card.ref.repository or alias, ids)
+            peer = transformer_lens(spec.ref.repository or alias, ids)
             contenders["TransformerLens"], processes["TransformerLens"] = stack.enter_context(peer)
             if (program := shutil.which("llama-bench")) and device.type == "cpu":
                 gguf = folder / f"{alias}.gguf"
-                subprocess.run([PEERS_PYTHON, PEERS / "write_gguf.py", card.files.folder, gguf], check=True)
+                subprocess.run([PEERS_PYTHON, PEERS / "write_gguf.py", spec.files.folder, gguf], check=True)
                 contenders["llama.cpp"] = partial(llama_cpp, program, gguf, len(ids))
         medians = interleaved(contenders, ROUNDS)
         print(f"\n{alias} on {device}: {len(ids)} + {TOKENS} tokens, float32, medians of {ROUNDS}")

@@ -10,16 +10,16 @@ from msgspec.structs import replace
 from torch import Tensor
 
 from inference import questions as q
-from inference.architecture import weight_of
 from inference.errors import Unsupported
 from inference.format.trace import SUBMODULES
-from inference.internals import as_lists, lens_logits, submodule_vectors
 from inference.loading import ModelPool
-from inference.memory import out_of_memory_explained
-from inference.model import Checkpoint, LoadedModel, carry_on
+from inference.network.architecture import weight_of
+from inference.network.memory import out_of_memory_explained
+from inference.network.model import CancelCheck, LoadedModel, never_cancel
+from inference.network.replay import LayerState, replay
 from inference.plan import check_sequence
 from inference.probes import activations, attribution, trajectories
-from inference.replay import LayerState, replay
+from inference.probes.stored import as_lists, lens_logits, submodule_vectors
 from inference.requests import DEFAULT_LIMITS, Limits
 
 T = TypeVar("T")
@@ -32,12 +32,12 @@ def answer(
     pool: ModelPool,
     limits: Limits = DEFAULT_LIMITS,
     *,
-    checkpoint: Checkpoint = carry_on,
+    checkpoint: CancelCheck = never_cancel,
 ) -> Any:
     """A value of `question.answer_type`."""
     with out_of_memory_explained():
         source = _Source(pool, question.sequence, limits, checkpoint)
-        question.check(source.model.card.shape, limits)
+        question.check(source.model.spec.shape, limits)
         match question:
             case q.AttentionQuestion():
                 return _head_matrix(source, question)
@@ -60,13 +60,15 @@ def answer(
 class _Source:
     """A sequence under its model."""
 
-    def __init__(self, pool: ModelPool, sequence: q.Sequence, limits: Limits, checkpoint: Checkpoint) -> None:
+    def __init__(
+        self, pool: ModelPool, sequence: q.Sequence, limits: Limits, check_cancelled: CancelCheck
+    ) -> None:
         self.model: LoadedModel = pool.get(sequence.model, sequence.revision)
-        check_sequence(sequence, self.model.card.shape, limits)
-        self._sequence, self._checkpoint = sequence, checkpoint
+        check_sequence(sequence, self.model.spec.shape, limits)
+        self._sequence, self._check_cancelled = sequence, check_cancelled
 
     def labels(self) -> list[str]:
-        return [piece.token for piece in self.model.card.encoder.vocabulary.pieces(self._sequence.ids)]
+        return [piece.token for piece in self.model.spec.encoder.vocabulary.pieces(self._sequence.ids)]
 
     def collect(
         self,
@@ -87,7 +89,7 @@ class _Source:
             layers,
             lambda state: taken.append(take(state)),
             self._sequence.ablate,
-            self._checkpoint,
+            self._check_cancelled,
         )
         return taken
 
@@ -188,7 +190,7 @@ def _shares(source: _Source, question: q.AttributionQuestion) -> q.Shares:
 def _predictions(source: _Source, question: q.PredictionsQuestion) -> q.Predictions:
     residuals = source.collect("logit_lens", lambda s: s.resid_post[-1].clone(), up_to=question.position)
     probs, ids = lens_logits(source.model, torch.stack(residuals)).softmax(dim=-1).topk(question.top_k)
-    piece = source.model.card.encoder.vocabulary.piece
+    piece = source.model.spec.encoder.vocabulary.piece
     return q.Predictions(
         [
             q.LayerPrediction(layer, [q.PredictedToken(piece(i).token, p) for i, p in zip(*top, strict=True)])

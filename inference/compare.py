@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from inference.derive import lent_first_token
 from inference.errors import InvalidInput, Unsupported
+from inference.format.summary import Summary, summarize
 from inference.format.trace import Lens, Token, Trace
 from inference.questions import (
     ActivationDiff,
@@ -17,7 +18,6 @@ from inference.questions import (
     Mismatch,
     Sequence,
 )
-from inference.summary import Summary, summarize
 
 Mode = Literal["token_id", "position"]
 Pair = tuple[int | None, int | None]

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from inference.errors import InvalidInput, Unsupported, check_index
 from inference.format.trace import Trace
-from inference.model_card import ModelCard
+from inference.hub.spec import ModelSpec
 from inference.params import FIELDS, MAX_NEW_TOKENS, Params, params_as_request, parse_params, unknown_field
 from inference.questions import Sequence
 from inference.requests import DEFAULT_LIMITS, Prefix, Request
@@ -37,26 +37,26 @@ def branch_request(trace: Trace, step: int, token_ids: list[int], overrides: Map
     return Request(params, _prefix(trace, params, step, token_ids), trace.info.model.revision)
 
 
-def rerun_request(trace: Trace, overrides: Mapping[str, object], card: ModelCard | None = None) -> Request:
+def rerun_request(trace: Trace, overrides: Mapping[str, object], spec: ModelSpec | None = None) -> Request:
     """The same prompt, seed and forced tokens, with changes such as an ablation.
 
-    With `card`, a prompt that now gives other tokens is taken by id. A template may print today's date.
+    With `spec`, a prompt that now gives other tokens is taken by id. A template may print today's date.
     """
     params = _override(_params_of(trace), overrides, BRANCH_FIELDS)
     steps = trace.steps if params.is_scoring else trace.steps[: params.max_new_tokens]
     kept_steps = max((step + 1 for step, token in enumerate(steps) if token.forced), default=0)
-    is_by_id = (kept_steps > 0 and not params.is_scoring) or (card is not None and _has_drifted(trace, card))
+    is_by_id = (kept_steps > 0 and not params.is_scoring) or (spec is not None and _has_drifted(trace, spec))
     prefix = _prefix(trace, params, kept_steps, []) if is_by_id else None
     return Request(_within_bound(params, kept_steps), prefix, trace.info.model.revision)
 
 
-def score_request(trace: Trace, overrides: Mapping[str, object], card: ModelCard) -> Request:
-    """This trace's continuation, scored by the model of `card`: by id if the tokenizers match."""
+def score_request(trace: Trace, overrides: Mapping[str, object], spec: ModelSpec) -> Request:
+    """This trace's continuation, scored by the model of `spec`: by id if the tokenizers match."""
     ids = [token.token_id for token in trace.tokens if token.token_id is not None]
-    has_same_ids = trace.info.tokenizer_fingerprint == card.encoder.fingerprint and len(ids) == len(
+    has_same_ids = trace.info.tokenizer_fingerprint == spec.encoder.fingerprint and len(ids) == len(
         trace.tokens
     )
-    params = _prompting(trace, card, has_same_ids=has_same_ids)
+    params = _prompting(trace, spec, has_same_ids=has_same_ids)
     # What the source's run filled in went with its prompt and template.
     if "prompt" in overrides and params.prompt is None:
         params = replace(params, use_chat_template=None, add_bos=None)
@@ -74,7 +74,7 @@ def score_request(trace: Trace, overrides: Mapping[str, object], card: ModelCard
         params = replace(params, continuation=trace.info.text, continuation_token_ids=None)
     else:
         raise InvalidInput("This trace has no text to score.")
-    return Request(replace(_override(params, overrides, SCORE_FIELDS), model=card.ref.alias))
+    return Request(replace(_override(params, overrides, SCORE_FIELDS), model=spec.ref.alias))
 
 
 def lent_first_token(trace: Trace) -> bool:
@@ -83,10 +83,10 @@ def lent_first_token(trace: Trace) -> bool:
     return params is not None and params.prompt is None and not trace.prompt_tokens[0].special
 
 
-def _prompting(trace: Trace, card: ModelCard, *, has_same_ids: bool) -> Params:
-    """As much of how the source was prompted and probed as holds for the model of `card`."""
-    info, encoder = trace.info, card.encoder
-    if info.params is not None and info.model.alias == card.ref.alias:
+def _prompting(trace: Trace, spec: ModelSpec, *, has_same_ids: bool) -> Params:
+    """As much of how the source was prompted and probed as holds for the model of `spec`."""
+    info, encoder = trace.info, spec.encoder
+    if info.params is not None and info.model.alias == spec.ref.alias:
         return _params_of(trace)
     if info.params is not None and has_same_ids:
         return replace(_params_of(trace), layers=None, ablate=())
@@ -96,7 +96,7 @@ def _prompting(trace: Trace, card: ModelCard, *, has_same_ids: bool) -> Params:
     stated = info.params or info.reported
     if stated is not None and params.prompt is not None and encoder.is_chat:
         params = replace(params, system_prompt=stated.system_prompt)
-    if info.model.repository == card.ref.repository and trace.prompt_tokens:
+    if info.model.repository == spec.ref.repository and trace.prompt_tokens:
         # An imported file of this very model shows whether it had the template and the start token.
         is_plain = stated is not None and stated.use_chat_template is False
         params = replace(params, use_chat_template=False, system_prompt=None) if is_plain else params
@@ -116,11 +116,11 @@ def _within_bound(params: Params, given_count: int) -> Params:
     return replace(params, max_new_tokens=min(params.max_new_tokens, given_count + MAX_NEW_TOKENS))
 
 
-def _has_drifted(trace: Trace, card: ModelCard) -> bool:
+def _has_drifted(trace: Trace, spec: ModelSpec) -> bool:
     params = _params_of(trace)
     if not params.use_chat_template:
         return False
-    return card.encoder.encode_prompt(params) != [token.token_id for token in trace.prompt_tokens]
+    return spec.encoder.encode_prompt(params) != [token.token_id for token in trace.prompt_tokens]
 
 
 def _prefix(trace: Trace, params: Params, kept_steps: int, added_ids: list[int]) -> Prefix:

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 import torch
 from msgspec.structs import replace
 
-from inference.draft import Draft
+from inference.decoding.generate import IsStopped, generate
+from inference.decoding.trace_builder import TraceBuilder
 from inference.errors import Unsupported
 from inference.format.trace import Trace
-from inference.generate import IsStopped, generate
-from inference.internals import read_internals
-from inference.memory import out_of_memory_explained
-from inference.model import Checkpoint, LoadedModel, carry_on
+from inference.network.memory import out_of_memory_explained
+from inference.network.model import CancelCheck, LoadedModel, never_cancel
+from inference.probes.stored import read_internals
 from inference.requests import DEFAULT_LIMITS, Decoded, Event, Finished, Limits, Request
 
 # A batch whose keys and values would take more is decoded in several groups.
@@ -29,7 +29,7 @@ def run(
     requests: list[Request],
     limits: Limits = DEFAULT_LIMITS,
     *,
-    checkpoint: Checkpoint = carry_on,
+    checkpoint: CancelCheck = never_cancel,
     is_stopped: IsStopped = lambda index: False,
 ) -> Iterator[Event]:
     """Decode the requests together, then probe each.
@@ -37,18 +37,18 @@ def run(
     `checkpoint` ends everything by raising. `is_stopped` ends one trace, which keeps its steps and is
     never `Finished`: its last event is `Decoded` with `stopped` set.
     """
-    drafts = [Draft(index, request, model, limits) for index, request in enumerate(requests)]
-    if "ablation" in model.unavailable and any(draft.plan.params.ablate for draft in drafts):
+    builders = [TraceBuilder(index, request, model, limits) for index, request in enumerate(requests)]
+    if "ablation" in model.unavailable and any(builder.plan.params.ablate for builder in builders):
         raise Unsupported(model.unavailable["ablation"])
     with out_of_memory_explained():
         to_probe = []
-        for group in _groups(model, drafts):
+        for group in _groups(model, builders):
             for event in generate(model, group, checkpoint, is_stopped):
                 yield event
                 if isinstance(event, Decoded) and not event.stopped:
                     to_probe.append(event)
         for event in to_probe:
-            yield _probe(model, drafts[event.index], event.trace, checkpoint, is_stopped)
+            yield _probe(model, builders[event.index], event.trace, checkpoint, is_stopped)
 
 
 def make_trace(model: LoadedModel, request: Request, limits: Limits = DEFAULT_LIMITS) -> Trace:
@@ -56,31 +56,35 @@ def make_trace(model: LoadedModel, request: Request, limits: Limits = DEFAULT_LI
     return trace
 
 
-def _groups(model: LoadedModel, drafts: list[Draft]) -> list[list[Draft]]:
+def _groups(model: LoadedModel, builders: list[TraceBuilder]) -> list[list[TraceBuilder]]:
     shape = model.architecture
     longest = max(
-        (len(draft.plan.prompt_ids) + draft.plan.params.max_new_tokens for draft in drafts), default=1
+        (len(builder.plan.prompt_ids) + builder.plan.params.max_new_tokens for builder in builders), default=1
     )
     per_token = 2 * len(shape.blocks) * shape.num_kv_heads * shape.head_dim * model.dtype.itemsize
     size = max(1, CACHE_BYTES // max(1, longest * per_token))
-    return [drafts[start : start + size] for start in range(0, len(drafts), size)]
+    return [builders[start : start + size] for start in range(0, len(builders), size)]
 
 
 def _probe(
-    model: LoadedModel, draft: Draft, trace: Trace, checkpoint: Checkpoint, is_stopped: IsStopped
+    model: LoadedModel,
+    builder: TraceBuilder,
+    trace: Trace,
+    check_cancelled: CancelCheck,
+    is_stopped: IsStopped,
 ) -> Event:
     def check() -> None:
-        checkpoint()
-        if is_stopped(draft.index):
+        check_cancelled()
+        if is_stopped(builder.index):
             raise _Stopped
 
     started = time.perf_counter()
     try:
-        probed = read_internals(model, trace, draft.ids, draft.plan, check)
+        probed = read_internals(model, trace, builder.ids, builder.plan, check)
     except _Stopped:
-        return Decoded(draft.index, trace, stopped=True)
+        return Decoded(builder.index, trace, stopped=True)
     spent = round((time.perf_counter() - started) * 1000, 3)
     timing = trace.info.timing and replace(
         trace.info.timing, probes_ms=spent, total_ms=round(trace.info.timing.total_ms + spent, 3)
     )
-    return Finished(draft.index, replace(probed, info=replace(trace.info, timing=timing)))
+    return Finished(builder.index, replace(probed, info=replace(trace.info, timing=timing)))

@@ -10,17 +10,17 @@ from typing import Any
 import torch
 import transformers
 
-from inference import checks
-from inference.architecture import Architecture
 from inference.catalog import Catalog, CatalogEntry
+from inference.decoding.fused.build import tune
+from inference.decoding.stock import StockDecoder
 from inference.errors import HeatmapError, ModelUnavailable
-from inference.memory import out_of_memory_explained, release_memory
-from inference.model import LoadedModel
-from inference.model_card import ModelCard, read_card
-from inference.model_files import unavailable
+from inference.hub.files import unavailable
+from inference.hub.spec import ModelSpec, read_spec
+from inference.network import checks
+from inference.network.architecture import Architecture
+from inference.network.memory import out_of_memory_explained, release_memory
+from inference.network.model import LoadedModel
 from inference.plan import check_revision
-from inference.stock_decoder import StockDecoder
-from inference.tuning.tune import tune
 
 logger = logging.getLogger(__name__)
 
@@ -64,29 +64,29 @@ class ModelPool:
             self.catalog.get(alias), on_stage or (lambda _: None)
         )
         self._models[alias] = model
-        check_revision(model.card.ref, revision)
+        check_revision(model.spec.ref, revision)
         return model
 
     def _load(self, entry: CatalogEntry, on_stage: OnStage) -> LoadedModel:
-        card = read_card(entry)
-        if not card.files.has_weights:
+        spec = read_spec(entry)
+        if not spec.files.has_weights:
             on_stage("downloading")
-        weight_files = card.files.fetch_weights()
+        weight_files = spec.files.fetch_weights()
         on_stage("loading")
         try:
             with out_of_memory_explained():
                 device = choose_device(self._device_name)
-                network = _read_network(card, choose_dtype(self._dtype_name, device, weight_files))
+                network = _read_network(spec, choose_dtype(self._dtype_name, device, weight_files))
                 self._make_room(_footprint(network, device), device)
                 for parameter in network.parameters():
                     # Copied even on a CPU: while one tensor maps the file, all of it stays resident.
                     parameter.data = parameter.data.to(device, copy=True)
-                return _prepare(card, network.to(device), tuned=self._tuned)
+                return _prepare(spec, network.to(device), tuned=self._tuned)
         except HeatmapError as error:
             raise unavailable(entry, error.message.rstrip(".")) from error
         except Exception as error:
             logger.exception("Loading %s failed.", entry.alias)
-            first_line = str(error).replace(str(card.files.folder), entry.repository).partition("\n")[0]
+            first_line = str(error).replace(str(spec.files.folder), entry.repository).partition("\n")[0]
             raise unavailable(entry, f"{type(error).__name__}: {first_line[:200]}".rstrip(".")) from error
 
     def _make_room(self, needed: int, device: torch.device) -> None:
@@ -120,10 +120,10 @@ def choose_dtype(name: str, device: torch.device, weight_files: list[Path]) -> t
     return DTYPES[name]
 
 
-def _read_network(card: ModelCard, dtype: torch.dtype) -> Any:
+def _read_network(spec: ModelSpec, dtype: torch.dtype) -> Any:
     transformers.logging.disable_progress_bar()
     network, report = transformers.AutoModelForCausalLM.from_pretrained(
-        card.files.folder,
+        spec.files.folder,
         dtype=dtype,
         attn_implementation="eager",
         use_safetensors=True,
@@ -138,17 +138,17 @@ def _read_network(card: ModelCard, dtype: torch.dtype) -> Any:
 
 
 @torch.inference_mode()
-def _prepare(card: ModelCard, network: Any, *, tuned: bool) -> LoadedModel:
+def _prepare(spec: ModelSpec, network: Any, *, tuned: bool) -> LoadedModel:
     architecture = Architecture(network)
-    ids = checks.sample_ids(card.shape.vocab_size, card.shape.context)
+    ids = checks.sample_ids(spec.shape.vocab_size, spec.shape.context)
     expected = checks.own_logits(network, ids)
     checks.open_attention(network, ids, expected)
     unavailable_readings = checks.find_unavailable(architecture, ids, expected)
     tuning = tune(architecture, ids, expected) if tuned else None
     # Worked out now, so that the first trace does not wait for it.
-    logger.info("Loaded %s with tokenizer %s.", card.ref.alias, card.encoder.fingerprint)
+    logger.info("Loaded %s with tokenizer %s.", spec.ref.alias, spec.encoder.fingerprint)
     return LoadedModel(
-        card=card,
+        spec=spec,
         network=network,
         architecture=architecture,
         device=network.device,

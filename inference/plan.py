@@ -1,11 +1,11 @@
-"""From a request to exactly what will run, with every check that needs the model's card. No torch."""
+"""From a request to exactly what will run, with every check that needs the model's spec. No torch."""
 
 import secrets
 from dataclasses import dataclass, replace
 
 from inference.errors import InvalidInput, ModelUnavailable, check_index
 from inference.format.trace import ModelRef, ModelShape
-from inference.model_card import ModelCard
+from inference.hub.spec import ModelSpec
 from inference.params import Ablation, Params
 from inference.questions import Sequence, check_size
 from inference.requests import Limits, Request
@@ -38,31 +38,31 @@ def check_revision(model: ModelRef, wanted: str | None) -> None:
         )
 
 
-def plan(request: Request, card: ModelCard, limits: Limits) -> Plan:
-    check_revision(card.ref, request.revision)
-    params, encoder = with_seed(request.params), card.encoder
+def plan(request: Request, spec: ModelSpec, limits: Limits) -> Plan:
+    check_revision(spec.ref, request.revision)
+    params, encoder = with_seed(request.params), spec.encoder
     if request.prefix is not None:
         prompt_ids, given_ids = request.prefix.prompt_ids, request.prefix.step_ids
         forced = frozenset(request.prefix.forced)
     else:
-        prompt_ids, given_ids = _encode(params, card)
+        prompt_ids, given_ids = _encode(params, spec)
         forced = frozenset(range(len(given_ids)))
     for token_id in (*prompt_ids, *given_ids):
         check_index(
-            "token_id" if request.prefix else "continuation_token_ids", token_id, card.shape.vocab_size
+            "token_id" if request.prefix else "continuation_token_ids", token_id, spec.shape.vocab_size
         )
     params = replace(
         params,
-        model=card.ref.alias,
+        model=spec.ref.alias,
         use_chat_template=encoder.uses_template(params),
         add_bos=prompt_ids[0] == encoder.bos_id if params.add_bos is None else params.add_bos,
     )
     if params.is_scoring:
         unsampled = replace(params, temperature=1.0, top_p=1.0, sample_top_k=0, repetition_penalty=1.0)
         params = replace(unsampled, max_new_tokens=len(given_ids))
-    layers = list(params.layers or range(card.shape.num_layers))
-    _check_length(params, len(prompt_ids), card, limits)
-    _check_internals(params, len(prompt_ids) + params.max_new_tokens, layers, card.shape, limits)
+    layers = list(params.layers or range(spec.shape.num_layers))
+    _check_length(params, len(prompt_ids), spec, limits)
+    _check_internals(params, len(prompt_ids) + params.max_new_tokens, layers, spec.shape, limits)
     return Plan(params, prompt_ids, given_ids, forced, layers)
 
 
@@ -74,9 +74,9 @@ def check_sequence(sequence: Sequence, shape: ModelShape, limits: Limits) -> Non
     _check_ablations(sequence.ablate, limit, shape)
 
 
-def _encode(params: Params, card: ModelCard) -> tuple[list[int], list[int]]:
-    prompt_ids = card.encoder.encode_prompt(params)
-    given_ids = list(params.continuation_token_ids or card.encoder.encode(params.continuation or ""))
+def _encode(params: Params, spec: ModelSpec) -> tuple[list[int], list[int]]:
+    prompt_ids = spec.encoder.encode_prompt(params)
+    given_ids = list(params.continuation_token_ids or spec.encoder.encode(params.continuation or ""))
     if params.prompt is None and not prompt_ids:
         prompt_ids, given_ids = given_ids[:1], given_ids[1:]
     if params.is_scoring and not given_ids:
@@ -87,8 +87,8 @@ def _encode(params: Params, card: ModelCard) -> tuple[list[int], list[int]]:
     return prompt_ids, given_ids
 
 
-def _check_length(params: Params, prompt_length: int, card: ModelCard, limits: Limits) -> None:
-    limit = min(card.shape.context, limits.max_tokens)
+def _check_length(params: Params, prompt_length: int, spec: ModelSpec, limits: Limits) -> None:
+    limit = min(spec.shape.context, limits.max_tokens)
     if prompt_length + params.max_new_tokens <= limit:
         return
     room = limit - prompt_length
@@ -104,7 +104,7 @@ def _check_length(params: Params, prompt_length: int, card: ModelCard, limits: L
     raise InvalidInput.of(
         field if room > 0 else "prompt",
         f"The prompt has {prompt_length} tokens and {rest} {params.max_new_tokens}; "
-        f"the limit for both together on {card.ref.alias} is {limit}. {advice}",
+        f"the limit for both together on {spec.ref.alias} is {limit}. {advice}",
         code="prompt_too_long",
     )
 

@@ -132,6 +132,10 @@ class ActivationDiff(Struct, frozen=True):
 
 class BaseQuestion(Struct, frozen=True, tag_field="ask"):
     answer_type: ClassVar[Any]
+    # The model's capability that it needs, as `Info.unavailable` names them.
+    capability: ClassVar[str]
+    # "module:function". It is a name and not an import, since probes load torch.
+    computed_by: ClassVar[str]
     sequence: Sequence
 
     def check(self, shape: ModelShape, limits: Limits) -> None:
@@ -141,6 +145,8 @@ class BaseQuestion(Struct, frozen=True, tag_field="ask"):
 
 class AttentionQuestion(BaseQuestion, frozen=True, tag="attention"):
     answer_type = HeadMatrix
+    capability = "attention"
+    computed_by = "inference.probes.attention:head_matrix"
     layer: int
     head: int
 
@@ -154,6 +160,8 @@ class TrajectoriesQuestion(BaseQuestion, frozen=True, tag="trajectories"):
     """With `normalize`, each vector is scaled to length 1 before the PCA."""
 
     answer_type = Paths
+    capability = "trajectories"
+    computed_by = "inference.probes.trajectories:paths"
     positions: list[int]
     normalize: bool = False
 
@@ -172,6 +180,8 @@ class SidecarQuestion(BaseQuestion, frozen=True, tag="sidecar"):
     """Answered with the bytes of an `.npz` file. `position` is where `step` was predicted."""
 
     answer_type = bytes
+    capability = "attention"
+    computed_by = "inference.probes.sidecar:sidecar"
     step: int
     position: int
     layers: list[int]
@@ -188,6 +198,8 @@ class AttributionQuestion(BaseQuestion, frozen=True, tag="attribution"):
     """What pushed the prediction at `position` toward `token_id`."""
 
     answer_type = Shares
+    capability = "attribution"
+    computed_by = "inference.probes.attribution:shares"
     position: int
     token_id: int
     versus_token_id: int | None = None
@@ -203,6 +215,8 @@ class PredictionsQuestion(BaseQuestion, frozen=True, tag="predictions"):
     """The logit lens at one position: each layer's guess at what follows it."""
 
     answer_type = Predictions
+    capability = "logit_lens"
+    computed_by = "inference.probes.lens:predictions"
     position: int
     top_k: int = 5
 
@@ -214,6 +228,8 @@ class ActivationDiffQuestion(BaseQuestion, frozen=True, tag="activation_diff"):
     """Fill in the deltas of `outline`, whose step `i` was predicted at `positions[i]` in each sequence."""
 
     answer_type = ActivationDiff
+    capability = "activations"
+    computed_by = "inference.probes.activation_diff:activation_diff"
     other: Sequence
     positions: list[tuple[int, int]]
     layers: list[int]

@@ -56,10 +56,10 @@ def run_jobs(runner):
 
 @pytest.fixture
 def background_worker(transactional_db, runner):
-    """The worker's runner and keeper in threads of this process, for requests that wait for their job."""
-    from traces.worker.keeper import Keeper
+    """The worker's runner and watchdog in threads of this process, for requests that wait for their job."""
+    from traces.worker.watchdog import Watchdog
 
-    keeper, stop = Keeper(runner.presence, lambda: runner.attempt), threading.Event()
+    watchdog, stop = Watchdog(runner.presence, lambda: runner.attempt), threading.Event()
 
     def work():
         while not stop.wait(0.01):
@@ -68,12 +68,12 @@ def background_worker(transactional_db, runner):
 
     thread = threading.Thread(target=work, daemon=True)
     runner.presence.publish()
-    keeper.start()
+    watchdog.start()
     thread.start()
     yield runner
     stop.set()
     thread.join()
-    keeper.finish()
+    watchdog.finish()
 
 
 @pytest.fixture(scope="session")

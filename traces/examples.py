@@ -7,7 +7,7 @@ from django.db import transaction
 from inference.params import Ablation, Params
 from inference.requests import Request
 from traces.conf import site_catalog
-from traces.models import Milestone, Priority, Status, TraceRow, Visibility
+from traces.models import OneTimeTask, Priority, Status, TraceRow, Visibility
 from traces.queue import queue_traces
 
 
@@ -55,7 +55,7 @@ JOHN_AND_MARY = Params(
 def queue_examples() -> None:
     """Once in an installation's life, unless every one failed, as on a first start with no network."""
     with transaction.atomic():
-        _, is_first_start = Milestone.objects.select_for_update().get_or_create(name="examples queued")
+        _, is_first_start = OneTimeTask.objects.select_for_update().get_or_create(name="examples queued")
         earlier = TraceRow.objects.filter(is_example=True)
         if not is_first_start and set(earlier.values_list("status", flat=True)) != {Status.FAILED}:
             return

@@ -8,9 +8,9 @@ from django.db import transaction
 from msgspec import Struct
 
 from inference.format.parts import FORMAT_VERSION, PART_TYPES, pack, unpack
+from inference.format.summary import summarize
 from inference.format.trace import Token, Trace
 from inference.requests import Request
-from inference.summary import summarize
 from traces.models import Part, Status, TraceRow
 from traces.models.text import searchable
 

@@ -14,7 +14,7 @@ from inference.answers import answer
 from inference.errors import HeatmapError, InferenceFailed
 from inference.format.parts import FORMAT_VERSION, unpack
 from inference.loading import ModelPool
-from inference.model import LoadedModel
+from inference.network.model import LoadedModel
 from inference.requests import Finished, Request
 from traces.conf import site_catalog, site_limits
 from traces.models import Answer, Job, Stage, Status, TraceRow
@@ -54,7 +54,7 @@ class Runner:
             while not should_stop() and self.run_next_job():
                 pass
         except db.Error:
-            # Nothing is lost: the keeper wakes this worker again, and a claimed job's lease lapses.
+            # Nothing is lost: the watchdog wakes this worker again, and a claimed job's lease lapses.
             drop_connection()
             logger.exception("database fault")
 
@@ -93,7 +93,7 @@ class Runner:
                 model,
                 recorder.requests,
                 site_limits(),
-                checkpoint=recorder.checkpoint,
+                checkpoint=recorder.check_cancelled,
                 is_stopped=recorder.is_stopped,
             )
             for event in events:
@@ -112,7 +112,7 @@ class Runner:
         return next((status for status in (Status.FAILED, Status.DONE) if status in statuses), "cancelled")
 
     def _make_answer(self, attempt: Attempt, watch: Stopwatch) -> str:
-        def checkpoint() -> None:
+        def check_cancelled() -> None:
             if attempt.is_lost:
                 raise LostJob
             if attempt.is_overdue:
@@ -125,7 +125,7 @@ class Runner:
                 self._load(alias, attempt)
             attempt.start_clock()
             watch.lap("load")
-            result = self._work_out(work, checkpoint)
+            result = self._work_out(work, check_cancelled)
             watch.lap("generate")
             attempt.write(partial(_store_answer, attempt.job, pack_result(result, work)))
             watch.lap("store")
@@ -136,14 +136,14 @@ class Runner:
             return Status.FAILED
         return Status.DONE
 
-    def _work_out(self, work: Work, checkpoint: Callable[[], None]) -> object:
+    def _work_out(self, work: Work, check_cancelled: Callable[[], None]) -> object:
         if isinstance(work, Request):
             events = engine.run(
-                self.pool.get(work.params.model), [work], site_limits(), checkpoint=checkpoint
+                self.pool.get(work.params.model), [work], site_limits(), checkpoint=check_cancelled
             )
             (trace,) = (event.trace for event in events if isinstance(event, Finished))
             return trace
-        return answer(work, self.pool, site_limits(), checkpoint=checkpoint)
+        return answer(work, self.pool, site_limits(), checkpoint=check_cancelled)
 
     def _load(self, alias: str, attempt: Attempt | None = None) -> LoadedModel:
         presence = self.presence

@@ -1,6 +1,6 @@
 from django.urls import path
 
-from traces.views import card, compare, gallery, imports, new, offline, trace
+from traces.views import compare, gallery, imports, link_preview, new, offline, trace
 
 urlpatterns = [
     path("", gallery.gallery, name="gallery"),
@@ -9,6 +9,6 @@ urlpatterns = [
     path("compare/", compare.compare, name="compare"),
     path("t/<str:trace_id>/", trace.trace_page, name="trace"),
     path("t/<str:trace_id>/embed/", trace.embed, name="embed"),
-    path("t/<str:trace_id>/card.png", card.card, name="card"),
+    path("t/<str:trace_id>/card.png", link_preview.link_preview, name="link-preview"),
     path("t/<str:trace_id>/offline.html", offline.offline, name="offline"),
 ]

@@ -4,7 +4,7 @@ import pytest
 from django.test import Client
 
 from inference.catalog import Catalog, CatalogEntry
-from inference.model_files import ModelFiles
+from inference.hub.files import ModelFiles
 from traces.conf import site_catalog
 
 

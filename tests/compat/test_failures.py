@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 import pytest
 from django.db import OperationalError
 
-from inference.model_card import read_card
+from inference.hub.spec import read_spec
 from tests.support.tiny_models import save_tiny_model
 from traces.models import ApiToken, Job
 from traces.queue import ephemeral
@@ -144,10 +144,10 @@ def test_a_slow_download_counts_against_the_cap_and_outlives_its_callers(
     def download(entry):
         downloads.append(entry)
         arrived.wait(60)
-        return read_card(entry)
+        return read_spec(entry)
 
     monkeypatch.setattr(cards, "LOCAL_READ_SECONDS", 0)
-    monkeypatch.setattr(cards, "read_card", download)
+    monkeypatch.setattr(cards, "read_spec", download)
     settings.HEATMAP_MAX_WAITERS, settings.HEATMAP_WAIT_SECONDS = 1, 0.05
 
     assert refusals("slow")[0] == (503, 503, "not_ready")

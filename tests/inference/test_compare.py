@@ -3,7 +3,7 @@ from msgspec.structs import replace
 
 from inference.compare import activation_diff_question, compare
 from inference.errors import InvalidInput, Unsupported
-from inference.summary import summarize
+from inference.format.summary import summarize
 from tests.support.tracing import trace_of
 
 

@@ -7,11 +7,11 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
-from inference.architecture import FAMILIES, Family
 from inference.catalog import Catalog, CatalogEntry
+from inference.decoding.fused import kernels
 from inference.errors import InferenceFailed, InvalidInput, ModelUnavailable
 from inference.loading import ModelPool
-from inference.tuning import kernels
+from inference.network.architecture import FAMILIES, BlockLayout
 from tests.support.needs import ROOT
 from tests.support.tiny_models import save_tiny_model
 from tests.support.tracing import Judge, assert_near, ids_of, trace_of
@@ -63,7 +63,7 @@ def test_a_bad_models_file_names_its_fault(tmp_path, text, message):
 def test_a_folders_revision_changes_with_its_weights(tmp_path):
     first, second = (save_tiny_model("gpt2", tmp_path / name) for name in "ab")
     change_weights(second, lambda weights: weights["transformer.ln_f.bias"].add_(1))
-    assert pool_of(first).get("mine").card.ref.revision != pool_of(second).get("mine").card.ref.revision
+    assert pool_of(first).get("mine").spec.ref.revision != pool_of(second).get("mine").spec.ref.revision
 
 
 @pytest.mark.parametrize(
@@ -143,7 +143,7 @@ def test_a_kernel_that_is_wrong_or_missing_never_wins(tiny_catalog, monkeypatch)
 
 
 def test_a_tuned_path_that_disagrees_with_the_model_gives_way_to_stock(tiny_catalog, monkeypatch):
-    monkeypatch.setitem(FAMILIES, "llama", Family(mlp_norm="input_layernorm"))
+    monkeypatch.setitem(FAMILIES, "llama", BlockLayout(mlp_norm="input_layernorm"))
     model = ModelPool(tiny_catalog).get("tiny-llama")
     assert model.tuning == "stock"
     assert_exact(model)

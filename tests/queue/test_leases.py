@@ -10,9 +10,9 @@ from django.utils import timezone
 from traces import queue
 from traces.models import Job, Status, TraceRow, Worker
 from traces.worker.attempt import Attempt, LostJob
-from traces.worker.keeper import Keeper
 from traces.worker.presence import Presence
 from traces.worker.sweep import sweep, write_off
+from traces.worker.watchdog import Watchdog
 
 MODELS = ["pythia-70m"]
 
@@ -102,7 +102,7 @@ def test_a_worker_stuck_past_the_hard_deadline_fails_its_job_and_exits(enqueue, 
     attempt.deadline = time.monotonic() - settings.HEATMAP_LEASE_SECONDS
 
     with pytest.raises(SystemExit, match="1"):
-        Keeper(Presence(MODELS), lambda: attempt).run()
+        Watchdog(Presence(MODELS), lambda: attempt).run()
 
     row.refresh_from_db()
     assert (row.status, row.error_code) == (Status.FAILED, "time_limit")

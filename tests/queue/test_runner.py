@@ -12,7 +12,7 @@ from traces.models import Job, Stage, Status, TraceRow
 
 @pytest.fixture
 def after_event(monkeypatch, runner):
-    """Act as a visitor would between two of the real engine's events, then look as the keeper would."""
+    """Act as a visitor would between two of the real engine's events, then look as the watchdog would."""
 
     def install(matches, action):
         run = engine.run

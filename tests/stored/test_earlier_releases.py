@@ -14,9 +14,9 @@ from tests.stored.surface import http_surface, python_surface
 from tests.stored.write import MANAGE_KEY_FILE, QUESTIONS
 from tests.support.visitor import Visitor, route
 from traces.models import Job, TraceRow
+from traces.services.access.viewers import Viewer
 from traces.services.imports import import_file
 from traces.services.reproduce import reproduce
-from traces.services.viewers import Viewer
 
 RELEASES = sorted(file.parent for file in Path(__file__).parent.glob("*/rows.jsonl"))
 each_release = pytest.mark.parametrize("folder", RELEASES, ids=lambda folder: folder.name)

@@ -33,9 +33,9 @@ class Judge:
     """
 
     def __init__(self, model, ids, ablate=()):
-        folder = model.card.files.folder
+        folder = model.spec.files.folder
         self.exact = Reference(folder, ids, ablate=ablate)
-        is_pythia = model.card.ref.alias == "pythia-70m"
+        is_pythia = model.spec.ref.alias == "pythia-70m"
         self._float32 = Reference(folder, ids, ablate=ablate, dtype=torch.float32) if is_pythia else None
 
     def expect(self, quantity, tolerance):
@@ -66,4 +66,4 @@ def assert_rank(found, logprobs, token_id, slack):
 
 def slack_for(model):
     """How close two float32 logits may be before their order is a matter of rounding."""
-    return 2e-2 if model.card.ref.alias == "pythia-70m" else 5e-4
+    return 2e-2 if model.spec.ref.alias == "pythia-70m" else 5e-4

@@ -5,7 +5,7 @@ import json
 from django.test import Client
 
 from traces.models.secret import new_secret
-from traces.services.viewers import BROWSER_COOKIE
+from traces.services.access.viewers import BROWSER_COOKIE
 
 # Small enough that the real model is done in a moment.
 QUICK = {"prompt": "The cat sat on the", "max_new_tokens": 4, "probes": []}

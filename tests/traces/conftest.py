@@ -5,8 +5,8 @@ from inference.requests import Request
 from tests.support.visitor import Visitor
 from traces import storage
 from traces.models import TraceRow
-from traces.services.ownership import claim
-from traces.services.viewers import Viewer
+from traces.services.access.ownership import claim
+from traces.services.access.viewers import Viewer
 
 
 @pytest.fixture

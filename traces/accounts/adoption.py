@@ -4,8 +4,8 @@ from django.contrib import messages
 from django.contrib.auth.base_user import AbstractBaseUser
 from django.http import HttpRequest
 
-from traces.services.ownership import adopt
-from traces.services.viewers import browser_of
+from traces.services.access.ownership import adopt
+from traces.services.access.viewers import browser_of
 
 
 def adopt_browser_traces(request: HttpRequest, user: AbstractBaseUser, **_: Any) -> None:

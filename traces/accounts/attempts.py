@@ -6,10 +6,10 @@ from django.conf import settings
 from django.contrib.auth.backends import ModelBackend
 from django.http import HttpRequest
 
-from traces.services import meters
-from traces.services.addresses import address_of
-from traces.services.limits import CLIENTS_PER_ADDRESS
-from traces.services.viewers import pseudonym
+from traces.services.access import meters
+from traces.services.access.addresses import address_of
+from traces.services.access.limits import CLIENTS_PER_ADDRESS
+from traces.services.access.viewers import pseudonym
 
 
 class LimitedBackend(ModelBackend):

@@ -16,9 +16,9 @@ from rest_framework.views import APIView
 from inference.errors import HeatmapError, InvalidInput
 from traces.api.bodies import read_json
 from traces.api.responses import error_response
+from traces.services.access.viewers import SAFE_METHODS, Viewer, viewer_of
 from traces.services.errors import Forbidden, WrongMediaType
 from traces.services.fields import Query, refuse_unknown
-from traces.services.viewers import SAFE_METHODS, Viewer, viewer_of
 
 
 class IgnoreAccept(DefaultContentNegotiation):

@@ -57,7 +57,7 @@ def _parameters(names: Iterable[str], *, with_defaults: bool = False) -> dict[st
     return {name: parameter_schema(FIELDS[name], with_defaults) for name in names}
 
 
-LISTING: dict[str, Schema] = {
+SHARING: dict[str, Schema] = {
     "title": {
         "type": ["string", "null"],
         "maxLength": TITLE_LENGTH,
@@ -69,7 +69,7 @@ LISTING: dict[str, Schema] = {
         "description": "Who sees it: everyone, in the gallery; those with the link; or only the owner.",
     },
 }
-_TRACE = _parameters(FIELDS, with_defaults=True) | LISTING
+_TRACE = _parameters(FIELDS, with_defaults=True) | SHARING
 _PROMPTS = {"type": "array", "items": TEXT, "minItems": 1, "maxItems": MAX_BATCH}
 _SAMPLES = {"type": "integer", "minimum": 1, "maximum": MAX_BATCH}
 
@@ -83,7 +83,7 @@ BATCH_BODY = object_schema(
     example={"prompt": "The cat sat on the", "samples": 2, "max_new_tokens": 8},
 )
 CHANGE_BODY = object_schema(
-    {**LISTING, "title": {**TEXT, "maxLength": TITLE_LENGTH}}, example={"title": "Where the cat sat"}
+    {**SHARING, "title": {**TEXT, "maxLength": TITLE_LENGTH}}, example={"title": "Where the cat sat"}
 )
 BRANCH_BODY = object_schema(
     {
@@ -91,15 +91,15 @@ BRANCH_BODY = object_schema(
         "token_id": {**INDEX, "description": "The token to put there."},
         "text": {**TEXT, "description": "Text to put there, in place of token_id."},
         **_parameters(BRANCH_FIELDS),
-        **LISTING,
+        **SHARING,
     },
     required=["step"],
     example={"step": 0, "text": " sofa"},
 )
 RERUN_BODY = object_schema(
-    _parameters(BRANCH_FIELDS) | LISTING, example={"ablate": [{"layer": 1, "head": 0}]}
+    _parameters(BRANCH_FIELDS) | SHARING, example={"ablate": [{"layer": 1, "head": 0}]}
 )
-SCORE_BODY = object_schema(_parameters(SCORE_FIELDS) | LISTING, example={"prompt": "The dog slept on the"})
+SCORE_BODY = object_schema(_parameters(SCORE_FIELDS) | SHARING, example={"prompt": "The dog slept on the"})
 TOKENIZE_BODY = object_schema(
     _parameters(PREVIEW_FIELDS), ["prompt"], example={"prompt": "The cat sat on the"}
 )

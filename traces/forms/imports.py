@@ -3,10 +3,10 @@ from typing import Any
 from django import forms
 
 from traces.forms.fields import TextField
-from traces.forms.listing import ListingForm
+from traces.forms.sharing import SharingForm
 
 
-class ImportForm(ListingForm):
+class ImportForm(SharingForm):
     file = forms.FileField(required=False, allow_empty_file=True)
     text = TextField(
         label="Or paste it", required=False, widget=forms.Textarea({"rows": 6, "spellcheck": "false"})

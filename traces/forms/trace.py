@@ -10,8 +10,8 @@ from django.http import QueryDict
 from inference.params import FIELDS, MAX_BATCH, ParamField
 from traces.conf import site_catalog
 from traces.forms.fields import AblationsField, IndicesField, NumberField, ProbesField, SwitchField, TextField
-from traces.forms.listing import ListingForm
-from traces.services.viewers import Viewer
+from traces.forms.sharing import SharingForm
+from traces.services.access.viewers import Viewer
 
 # For each group of parameters: the fold's title, its hint, and the fields that the form adds to it.
 FOLDS = {
@@ -20,7 +20,7 @@ FOLDS = {
     "prompting": ("Chat", "Template, system prompt, start token", []),
     "internals": ("Internals", "Probes, layers, ablations", []),
     "candidates": ("Candidates", "How many alternatives to keep", []),
-    "listing": ("Title", "By default, the start of the prompt", ["title"]),
+    "sharing": ("Title", "By default, the start of the prompt", ["title"]),
 }
 ALWAYS_SHOWN = ("prompt", "model")
 PLACEHOLDERS = {
@@ -42,7 +42,7 @@ class Fold:
     is_open: bool
 
 
-class TraceForm(ListingForm):
+class TraceForm(SharingForm):
     samples = NumberField(
         required=False,
         initial=1,

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from inference.catalog import Catalog, CatalogEntry
 from inference.errors import InvalidInput
 from inference.format.trace import Trace
-from inference.model_card import read_card
+from inference.hub.spec import read_spec
 from inference.plan import plan, with_seed
 from inference.questions import Sequence, SidecarQuestion
 from inference.requests import Decoded, Finished, Limits, Request, Stepped
@@ -41,7 +41,7 @@ class Workbench:
         """`request` comes from `resolve`. A bad one is refused before the weights are read."""
         on_progress("loading", 0, None)
         total = plan(
-            request, read_card(self.catalog.get(request.params.model)), self.limits
+            request, read_spec(self.catalog.get(request.params.model)), self.limits
         ).params.max_new_tokens
         from inference.engine import run
 

@@ -8,8 +8,8 @@ from rich.progress import BarColumn, Progress, SpinnerColumn, TaskID, TextColumn
 from rich.style import Style
 from rich.text import Text
 
+from inference.format.summary import summarize
 from inference.format.trace import Trace
-from inference.summary import summarize
 from traces.local.running import OnProgress
 from traces.rendering.facts import caption
 from traces.rendering.heat import EDGES, palette

@@ -8,7 +8,7 @@ from django.utils.cache import patch_cache_control
 from django.utils.deprecation import MiddlewareMixin
 
 from traces.models.secret import new_secret
-from traces.services.viewers import BROWSER_COOKIE, browser_of
+from traces.services.access.viewers import BROWSER_COOKIE, browser_of
 
 # The longest that browsers allow.
 LIFETIME = timedelta(days=400)

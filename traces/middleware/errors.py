@@ -14,8 +14,8 @@ from django.views.defaults import page_not_found
 from inference.errors import HeatmapError
 from traces.api.compat.errors import Refuse, refusal_for
 from traces.api.responses import error_response
+from traces.services.access.viewers import SAFE_METHODS
 from traces.services.errors import NotFound, TryLater, headers_of, status_of
-from traces.services.viewers import SAFE_METHODS
 
 logger = logging.getLogger(__name__)
 

@@ -2,7 +2,7 @@ from traces.models.answer import Answer
 from traces.models.api_token import ApiToken
 from traces.models.charge import Charge
 from traces.models.job import Job, Priority
-from traces.models.milestone import Milestone
+from traces.models.one_time_task import OneTimeTask
 from traces.models.trace import Part, Stage, Status, TraceRow, Visibility
 from traces.models.worker import Worker
 
@@ -11,7 +11,7 @@ __all__ = [
     "ApiToken",
     "Charge",
     "Job",
-    "Milestone",
+    "OneTimeTask",
     "Part",
     "Priority",
     "Stage",

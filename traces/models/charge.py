@@ -2,7 +2,7 @@ from django.db import models
 
 
 class Charge(models.Model):
-    """One counted request, which weighs on its meter until it expires. See `traces.services.meters`."""
+    """One request, counted on its meter until it expires. See `traces.services.access.meters`."""
 
     meter = models.CharField(max_length=64)
     cost = models.PositiveIntegerField()

@@ -15,7 +15,7 @@ from traces.queue.erase import erase_deleted_rows
 from traces.queue.waiting import polls, waiting_place
 from traces.queue.workers import is_loading, worker_available
 
-# Lets the waiting request, not the keeper, be the one to end a job that timed out.
+# Lets the waiting request, not the watchdog, be the one to end a job that timed out.
 EXPIRY_MARGIN = timedelta(seconds=2)
 # A worker that is starting announces itself within this. After it, there is nobody to wait for.
 NO_WORKER_SECONDS = 5

@@ -19,5 +19,5 @@ def wake_worker(alias: str) -> None:
     try:
         current_app.send_task(TASK_NAME, queue=queue_name(alias), ignore_result=True)
     except Exception as error:
-        # Each transport has errors of its own, and none matters: a keeper finds the row.
+        # Each transport has errors of its own, and none matters: a watchdog finds the row.
         logger.warning("broker unreachable", extra={"model": alias, "error": type(error).__name__})

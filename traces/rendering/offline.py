@@ -8,8 +8,8 @@ from functools import cache
 from django.template import Context, Engine
 from django.utils.safestring import SafeString
 
+from inference.format.summary import summarize
 from inference.format.trace import Trace
-from inference.summary import summarize
 from traces.rendering.assets import ASSETS_DIR, STATIC_DIR, modules_of, read_text, stylesheets
 from traces.rendering.facts import badges, caption, facts
 from traces.rendering.page_trace import PageTrace

@@ -5,8 +5,8 @@ from urllib.parse import urlencode
 
 from inference.compare import Comparison, compare
 from traces.models import TraceRow
-from traces.services.access import get_trace, load_ended
-from traces.services.viewers import Viewer
+from traces.services.access.lookup import get_trace, load_ended
+from traces.services.access.viewers import Viewer
 
 
 @dataclass(frozen=True)

@@ -13,22 +13,22 @@ from inference.plan import with_seed
 from inference.requests import Request
 from traces.conf import site_catalog
 from traces.models import TraceRow, Visibility
-from traces.services import limits
-from traces.services.access import is_closed, load_ended
-from traces.services.cards import card_if_available, card_of
+from traces.services.access import limits
+from traces.services.access.lookup import is_closed, load_ended
+from traces.services.access.viewers import Viewer
 from traces.services.errors import NotFound
 from traces.services.fields import Data, integer, only, refuse_unknown, required, whole_number
-from traces.services.listing import LISTING_FIELDS, parse_listing
+from traces.services.model_specs import spec_if_available, spec_of
 from traces.services.replaying import require_replayable
+from traces.services.sharing import SHARING_FIELDS, parse_sharing
 from traces.services.submit import Created, check_request, enqueue
-from traces.services.viewers import Viewer
 
 FORK_FIELDS = ("step", "token_id", "text")
 
 
 def branch(viewer: Viewer, row: TraceRow, data: Data) -> Created:
     """The same steps before `step`, then `token_id` or the tokens of `text`, then sampling again."""
-    refuse_unknown(data, [*FORK_FIELDS, *BRANCH_FIELDS, *LISTING_FIELDS])
+    refuse_unknown(data, [*FORK_FIELDS, *BRANCH_FIELDS, *SHARING_FIELDS])
     step = integer("step", required(data, "step"))
     trace = _source(viewer, row, data)
     token_ids, label = _fork_tokens(trace, data)
@@ -38,20 +38,20 @@ def branch(viewer: Viewer, row: TraceRow, data: Data) -> Created:
 
 def rerun(viewer: Viewer, row: TraceRow, data: Data) -> Created:
     """The same request and seed, with changes such as `ablate`."""
-    refuse_unknown(data, [*BRANCH_FIELDS, *LISTING_FIELDS])
+    refuse_unknown(data, [*BRANCH_FIELDS, *SHARING_FIELDS])
     trace = _source(viewer, row, data)
-    request = rerun_request(trace, only(data, BRANCH_FIELDS), card_if_available(trace.info.model.alias))
+    request = rerun_request(trace, only(data, BRANCH_FIELDS), spec_if_available(trace.info.model.alias))
     return _queue_child(viewer, row, request, data, relation="rerun")
 
 
 def score(viewer: Viewer, row: TraceRow, data: Data) -> Created:
     """This trace's text under another model or prompt. It works for an import too."""
-    refuse_unknown(data, [*SCORE_FIELDS, *LISTING_FIELDS])
+    refuse_unknown(data, [*SCORE_FIELDS, *SHARING_FIELDS])
     limits.require_may_run(viewer)
     trace = load_ended(row)
     own_alias = trace.info.model.alias if trace.info.model.alias in site_catalog().entries else None
     alias = own_alias if data.get("model") is None else parse_text("model", data["model"])
-    request = score_request(trace, only(data, SCORE_FIELDS), card_of(alias))
+    request = score_request(trace, only(data, SCORE_FIELDS), spec_of(alias))
     return _queue_child(viewer, row, request, data, relation="score")
 
 
@@ -70,21 +70,21 @@ def _fork_tokens(trace: Trace, data: Data) -> tuple[list[int], str]:
         raise InvalidInput.of("token_id", "A branch takes either token_id or text.")
     if data.get("text") is not None:
         text = parse_text("text", data["text"])
-        return card_of(trace.info.model.alias).encoder.encode(text), text[:80]
+        return spec_of(trace.info.model.alias).encoder.encode(text), text[:80]
     if trace.info.shape is not None:
         check_index("token_id", integer("token_id", data["token_id"]), trace.info.shape.vocab_size)
     token_id = whole_number("token_id", data["token_id"])
-    card = card_if_available(trace.info.model.alias)
-    piece = card.encoder.vocabulary.piece(token_id) if card else None
+    spec = spec_if_available(trace.info.model.alias)
+    piece = spec.encoder.vocabulary.piece(token_id) if spec else None
     return [token_id], piece.token if piece and piece.bytes is None else f"<id:{token_id}>"
 
 
 def _queue_child(viewer: Viewer, parent: TraceRow, request: Request, data: Data, **lineage: Any) -> Created:
     # The child repeats its parent's text, so it is never more open than that unless the user says so.
-    listing = parse_listing(viewer, data, Visibility.PRIVATE if is_closed(parent) else Visibility.UNLISTED)
+    sharing = parse_sharing(viewer, data, Visibility.PRIVATE if is_closed(parent) else Visibility.UNLISTED)
     request = msgspec.structs.replace(request, params=with_seed(request.params))
-    check_request(request, card_if_available(request.params.model))
+    check_request(request, spec_if_available(request.params.model))
     try:
-        return enqueue(viewer, [request], listing, parent=parent, family=parent.family, **lineage)[0]
+        return enqueue(viewer, [request], sharing, parent=parent, family=parent.family, **lineage)[0]
     except IntegrityError as error:
         raise NotFound("This trace has just been deleted.") from error

@@ -7,6 +7,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import asdict, astuple
 
+from inference.format.summary import Summary, summarize
 from inference.format.trace import (
     Basis,
     FinishReason,
@@ -19,13 +20,12 @@ from inference.format.trace import (
 )
 from inference.params import Ablation, Params, params_as_request
 from inference.requests import Request
-from inference.summary import Summary, summarize
 from traces import queue, storage
 from traces.conf import site_catalog
 from traces.models import Stage, Status, TraceRow, Visibility
-from traces.services.access import visible_parent
+from traces.services.access.lookup import visible_parent
+from traces.services.access.viewers import Viewer
 from traces.services.replaying import cannot_rerun
-from traces.services.viewers import Viewer
 
 
 class TokenRow(Token, frozen=True, kw_only=True):

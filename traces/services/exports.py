@@ -13,7 +13,7 @@ from inference.format.table import csv_chunks
 from inference.format.trace import Trace
 from traces import queue, storage
 from traces.models import Status, TraceRow
-from traces.services.access import load_ended
+from traces.services.access.lookup import load_ended
 from traces.services.errors import Conflict
 from traces.services.replaying import cannot_rerun
 

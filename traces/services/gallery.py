@@ -1,4 +1,4 @@
-"""Listing traces. Nothing here counts them, so a page costs the same however many there are."""
+"""Sharing traces. Nothing here counts them, so a page costs the same however many there are."""
 
 from dataclasses import dataclass
 
@@ -6,9 +6,9 @@ from django.db.models import QuerySet
 
 from traces.models import TraceRow
 from traces.models.text import storable
+from traces.services.access.ownership import owned_by
+from traces.services.access.viewers import Viewer
 from traces.services.fields import Data, Query, choice, whole_number
-from traces.services.ownership import owned_by
-from traces.services.viewers import Viewer
 
 PAGE_SIZE = 24
 LAST_PAGE = 100_000

@@ -15,13 +15,13 @@ from inference.params import Params
 from traces import queue, storage
 from traces.models import TraceRow
 from traces.rendering.titles import default_title
-from traces.services import limits
+from traces.services.access import limits
+from traces.services.access.ownership import claim
+from traces.services.access.viewers import Viewer
 from traces.services.errors import BodyTooLarge
 from traces.services.fields import Data
-from traces.services.listing import parse_listing
-from traces.services.ownership import claim
+from traces.services.sharing import parse_sharing
 from traces.services.submit import Created
-from traces.services.viewers import Viewer
 
 # A batch's output has a trace on each line. This many count as one request against the rate limit.
 TRACES_PER_REQUEST = 20
@@ -46,10 +46,10 @@ def _collector_paused() -> Iterator[None]:
 
 
 @_collector_paused()
-def import_file(viewer: Viewer, data: bytes, *, name: str = "", listing: Data | None = None) -> Imported:
-    """`name` is the file's, a last resort for the title. `listing` holds `title` and `visibility`."""
+def import_file(viewer: Viewer, data: bytes, *, name: str = "", sharing: Data | None = None) -> Imported:
+    """`name` is the file's, a last resort for the title. `sharing` holds `title` and `visibility`."""
     limits.check(viewer)
-    chosen, limit = parse_listing(viewer, listing or {}), settings.HEATMAP_MAX_IMPORT_BYTES
+    chosen, limit = parse_sharing(viewer, sharing or {}), settings.HEATMAP_MAX_IMPORT_BYTES
     if len(data) > limit:
         raise BodyTooLarge(f"The file must be at most {limit:,} bytes ({limit / 2**20:.3g} MB).")
     contents = read_file(data, limit)

@@ -4,22 +4,22 @@ from django.db import transaction
 
 from traces import queue
 from traces.models import Status, TraceRow
-from traces.services.access import get_own_trace
+from traces.services.access.lookup import get_own_trace
+from traces.services.access.viewers import Viewer
 from traces.services.errors import Conflict, NotFound
 from traces.services.fields import Data, must_be, refuse_unknown
-from traces.services.listing import LISTING_FIELDS, parse_listing
-from traces.services.viewers import Viewer
+from traces.services.sharing import SHARING_FIELDS, parse_sharing
 
 
 def change(viewer: Viewer, trace_id: str, data: Data) -> TraceRow:
     """Set the title, the visibility or both."""
     with transaction.atomic():
         row = get_own_trace(viewer, trace_id)
-        refuse_unknown(data, LISTING_FIELDS)
-        listing = parse_listing(viewer, data, default=row.visibility)
-        if "title" in data and listing.title is None:
+        refuse_unknown(data, SHARING_FIELDS)
+        sharing = parse_sharing(viewer, data, default=row.visibility)
+        if "title" in data and sharing.title is None:
             raise must_be("title", "some text", data["title"])
-        row.title, row.visibility = listing.title or row.title, listing.visibility
+        row.title, row.visibility = sharing.title or row.title, sharing.visibility
         # Only what was sent is written, so that two changes at once do not undo each other.
         if TraceRow.objects.select_for_update().filter(pk=row.pk).exists():
             row.save(update_fields=list(data))

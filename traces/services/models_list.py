@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from inference.format.trace import ModelShape
-from inference.model_card import read_shape
+from inference.hub.spec import read_shape
 from traces import queue
 from traces.conf import site_catalog
 from traces.queue.workers import State

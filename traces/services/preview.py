@@ -6,9 +6,9 @@ from msgspec import Struct
 
 from inference.params import parse_params
 from traces.conf import site_limits
-from traces.services.cards import card_of
 from traces.services.describe import TokenRow, prompt_warnings, token_rows
 from traces.services.fields import Data, refuse_unknown
+from traces.services.model_specs import spec_of
 
 PREVIEW_FIELDS = ("prompt", "model", "use_chat_template", "system_prompt", "add_bos")
 
@@ -25,11 +25,11 @@ class TokenPreview(Struct, frozen=True):
 def tokenize(data: Data) -> TokenPreview:
     refuse_unknown(data, PREVIEW_FIELDS)
     params = parse_params(data)
-    card = card_of(params.model)
-    ids = card.encoder.encode_prompt(params)
-    limit = min(card.shape.context, site_limits().max_tokens)
-    warnings = prompt_warnings(replace(params, use_chat_template=card.encoder.uses_template(params)))
-    warnings += card.encoder.loss_warnings(params)
+    spec = spec_of(params.model)
+    ids = spec.encoder.encode_prompt(params)
+    limit = min(spec.shape.context, site_limits().max_tokens)
+    warnings = prompt_warnings(replace(params, use_chat_template=spec.encoder.uses_template(params)))
+    warnings += spec.encoder.loss_warnings(params)
     if len(ids) >= limit:
         warnings.append(f"The prompt has {len(ids)} tokens, and the limit with the new ones is {limit}.")
-    return TokenPreview(token_rows(card.encoder.vocabulary.tokens(ids[:limit])), len(ids), limit, warnings)
+    return TokenPreview(token_rows(spec.encoder.vocabulary.tokens(ids[:limit])), len(ids), limit, warnings)

@@ -5,7 +5,7 @@ import re
 from inference.catalog import CatalogEntry
 from inference.errors import ModelUnavailable
 from inference.format.trace import Info
-from inference.model_files import ModelFiles
+from inference.hub.files import ModelFiles
 from traces.conf import site_catalog
 from traces.services.errors import Conflict
 

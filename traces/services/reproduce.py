@@ -12,7 +12,7 @@ from traces import storage
 from traces.conf import site_catalog
 from traces.local.flags import changed_fields, printable_json, write_flags
 from traces.models import TraceRow, Visibility
-from traces.services.access import is_closed
+from traces.services.access.lookup import is_closed
 from traces.services.replaying import cannot_rerun
 
 

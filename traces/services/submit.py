@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from inference.errors import InvalidInput
-from inference.model_card import ModelCard
+from inference.hub.spec import ModelSpec
 from inference.params import FIELDS, MAX_BATCH, MAX_SEED, Params, parse_params
 from inference.plan import plan, with_seed
 from inference.requests import Request
@@ -14,12 +14,12 @@ from traces.conf import site_catalog, site_limits
 from traces.models import TraceRow
 from traces.models.trace import new_id
 from traces.rendering.titles import default_title
-from traces.services import limits
-from traces.services.cards import card_if_available
+from traces.services.access import limits
+from traces.services.access.ownership import claim
+from traces.services.access.viewers import Viewer
 from traces.services.fields import Data, must_be, read_all, refuse_unknown, whole_number, without
-from traces.services.listing import LISTING_FIELDS, Listing, parse_listing
-from traces.services.ownership import claim
-from traces.services.viewers import Viewer
+from traces.services.model_specs import spec_if_available
+from traces.services.sharing import SHARING_FIELDS, Sharing, parse_sharing
 
 BATCH_FIELDS = ("prompts", "samples")
 
@@ -32,9 +32,9 @@ class Created:
 
 def submit(viewer: Viewer, data: Data) -> Created:
     limits.require_may_run(viewer)
-    params, listing = _parse(viewer, data)
-    check_request(Request(params), card_if_available(params.model))
-    return enqueue(viewer, [Request(params)], listing)[0]
+    params, sharing = _parse(viewer, data)
+    check_request(Request(params), spec_if_available(params.model))
+    return enqueue(viewer, [Request(params)], sharing)[0]
 
 
 def submit_batch(viewer: Viewer, data: Data) -> list[Created]:
@@ -44,49 +44,49 @@ def submit_batch(viewer: Viewer, data: Data) -> list[Created]:
         raise InvalidInput.of("prompts", "A batch takes either prompts, a list, or samples, a count.")
     if data.get("samples") is not None:
         count = whole_number("samples", data["samples"], 1, MAX_BATCH)
-        params, listing = _parse(viewer, data, BATCH_FIELDS)
-        check_request(Request(params), card_if_available(params.model))
+        params, sharing = _parse(viewer, data, BATCH_FIELDS)
+        check_request(Request(params), spec_if_available(params.model))
         members = [params] * count
     else:
         prompts = _listed_prompts(data)
         # Any sound prompt will do here: it lets the shared fields' faults be told apart from a prompt's.
-        params, listing = _parse(viewer, {**data, "prompt": "-"}, BATCH_FIELDS)
-        card = card_if_available(params.model)
-        members = [_with_prompt(params, prompt, index, card) for index, prompt in enumerate(prompts)]
+        params, sharing = _parse(viewer, {**data, "prompt": "-"}, BATCH_FIELDS)
+        spec = spec_if_available(params.model)
+        members = [_with_prompt(params, prompt, index, spec) for index, prompt in enumerate(prompts)]
     seeds = _seeds(params.seed or 0, len(members))
     requests = [Request(replace(member, seed=seed)) for member, seed in zip(members, seeds, strict=True)]
     batch = new_id()
-    return enqueue(viewer, requests, listing, batch=batch, family=batch)
+    return enqueue(viewer, requests, sharing, batch=batch, family=batch)
 
 
-def enqueue(viewer: Viewer, requests: Sequence[Request], listing: Listing, **lineage: Any) -> list[Created]:
+def enqueue(viewer: Viewer, requests: Sequence[Request], sharing: Sharing, **lineage: Any) -> list[Created]:
     """Count checked requests against the limits and queue them as one job. `lineage` is for each row."""
     created = []
     for request in requests:
         owner = claim(viewer)
-        title = listing.title or default_title(request.params)
-        row = TraceRow(title=title, visibility=listing.visibility, **owner.columns, **lineage)
+        title = sharing.title or default_title(request.params)
+        row = TraceRow(title=title, visibility=sharing.visibility, **owner.columns, **lineage)
         created.append(Created(row, owner.manage_key))
     with limits.admit(viewer, len(requests), queues=True):
         queue.queue_traces([(c.row, r) for c, r in zip(created, requests, strict=True)], client=viewer.client)
     return created
 
 
-def check_request(request: Request, card: ModelCard | None) -> None:
+def check_request(request: Request, spec: ModelSpec | None) -> None:
     """The checks that need the model's tokenizer and shape, such as the prompt's length.
 
-    Without the card the job is still accepted: the worker may reach the model, or else says why not.
+    Without the spec the job is still accepted: the worker may reach the model, or else says why not.
     """
-    if card is not None:
-        plan(request, card, site_limits())
+    if spec is not None:
+        plan(request, spec, site_limits())
 
 
-def _parse(viewer: Viewer, data: Data, others: Sequence[str] = ()) -> tuple[Params, Listing]:
-    refuse_unknown(data, [*FIELDS, *LISTING_FIELDS, *others])
-    params, listing = read_all(
-        lambda: parse_params(without(data, [*LISTING_FIELDS, *others])), lambda: parse_listing(viewer, data)
+def _parse(viewer: Viewer, data: Data, others: Sequence[str] = ()) -> tuple[Params, Sharing]:
+    refuse_unknown(data, [*FIELDS, *SHARING_FIELDS, *others])
+    params, sharing = read_all(
+        lambda: parse_params(without(data, [*SHARING_FIELDS, *others])), lambda: parse_sharing(viewer, data)
     )
-    return with_seed(replace(params, model=site_catalog().get(params.model).alias)), listing
+    return with_seed(replace(params, model=site_catalog().get(params.model).alias)), sharing
 
 
 def _listed_prompts(data: Data) -> list[object]:
@@ -100,10 +100,10 @@ def _listed_prompts(data: Data) -> list[object]:
     return prompts
 
 
-def _with_prompt(shared: Params, prompt: object, index: int, card: ModelCard | None) -> Params:
+def _with_prompt(shared: Params, prompt: object, index: int, spec: ModelSpec | None) -> Params:
     try:
         params = parse_params({"prompt": prompt}, shared)
-        check_request(Request(params), card)
+        check_request(Request(params), spec)
     except InvalidInput as error:
         if index == 0 and "prompt" not in error.fields:
             raise

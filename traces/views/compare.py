@@ -8,17 +8,17 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_safe
 
 from inference.errors import HeatmapError
+from inference.format.summary import Summary
 from inference.format.trace import Trace
-from inference.summary import Summary
 from traces import storage
 from traces.models import TraceRow
 from traces.rendering.facts import Badge, badges, caption, facts
 from traces.rendering.page_trace import PageTrace
-from traces.services.access import get_trace, load_ended
+from traces.services.access.lookup import get_trace, load_ended
+from traces.services.access.viewers import Viewer, viewer_of
 from traces.services.comparing import Compared, compare_traces, compare_url
 from traces.services.errors import Conflict, NotFound, status_of
 from traces.services.gallery import GalleryQuery, list_traces
-from traces.services.viewers import Viewer, viewer_of
 
 LINK = re.compile(r"/t/([\w-]+)")
 

@@ -4,14 +4,14 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
 from inference.errors import HeatmapError
-from traces.forms.listing import ListingForm
+from traces.forms.sharing import SharingForm
 from traces.services.errors import headers_of, status_of
 
 
 def form_page(
     request: HttpRequest,
     template: str,
-    form: ListingForm,
+    form: SharingForm,
     context: Mapping[str, object],
     refusal: HeatmapError | None = None,
 ) -> HttpResponse:

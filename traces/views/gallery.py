@@ -6,8 +6,8 @@ from traces import storage
 from traces.conf import site_catalog
 from traces.forms.trace import TraceForm
 from traces.models import TraceRow
+from traces.services.access.viewers import viewer_of
 from traces.services.gallery import ORDERINGS, GalleryQuery, list_traces
-from traces.services.viewers import viewer_of
 
 
 @require_safe

@@ -7,10 +7,10 @@ from django.views.decorators.http import require_http_methods
 
 from inference.errors import HeatmapError
 from traces.forms.imports import ImportForm
+from traces.services.access.viewers import viewer_of
 from traces.services.fields import only
 from traces.services.imports import Imported, import_file
-from traces.services.listing import LISTING_FIELDS
-from traces.services.viewers import viewer_of
+from traces.services.sharing import SHARING_FIELDS
 from traces.views.form_page import form_page
 
 
@@ -22,7 +22,7 @@ def import_page(request: HttpRequest) -> HttpResponse:
     if form.is_valid():
         content, name = form.content()
         try:
-            imported = import_file(viewer, content, name=name, listing=only(form.values(), LISTING_FIELDS))
+            imported = import_file(viewer, content, name=name, sharing=only(form.values(), SHARING_FIELDS))
         except HeatmapError as error:
             refusal = error
         else:

@@ -15,12 +15,13 @@ from traces import queue, storage
 from traces.conf import site_catalog
 from traces.forms.trace import TraceForm
 from traces.models import TraceRow, Visibility
-from traces.services import access, derive, submit
+from traces.services import derive, submit
+from traces.services.access import lookup
+from traces.services.access.viewers import Viewer, viewer_of
 from traces.services.errors import Conflict
 from traces.services.fields import only
-from traces.services.listing import LISTING_FIELDS
 from traces.services.replaying import cannot_rerun
-from traces.services.viewers import Viewer, viewer_of
+from traces.services.sharing import SHARING_FIELDS
 from traces.views.form_page import form_page
 
 
@@ -35,7 +36,7 @@ class Source:
 
     @property
     def initial(self) -> dict[str, Any]:
-        visibility = Visibility.PRIVATE if access.is_closed(self.row) else Visibility.UNLISTED
+        visibility = Visibility.PRIVATE if lookup.is_closed(self.row) else Visibility.UNLISTED
         # A scored text, or a branch of one, may be longer than can be asked for. Left blank, it stays so.
         length = self.params.max_new_tokens if self.params.max_new_tokens <= MAX_NEW_TOKENS else None
         return {**vars(self.params), "max_new_tokens": length, "visibility": visibility}
@@ -64,7 +65,7 @@ def new(request: HttpRequest) -> HttpResponse:
 
 
 def _source(viewer: Viewer, trace_id: str) -> Source:
-    row = access.get_trace(viewer, trace_id)
+    row = lookup.get_trace(viewer, trace_id)
     trace, request = storage.load_trace(row), storage.load_request(row)
     params = request.params if request else trace and trace.info.params
     if not params:
@@ -82,7 +83,7 @@ def _run(viewer: Viewer, values: dict[str, Any], source: Source | None) -> Trace
         if samples != 1:
             raise InvalidInput.of("samples", "A branch is run again one sample at a time.")
         overrides = {"seed": None, "layers": None, "ablate": None} | values
-        return derive.rerun(viewer, source.row, only(overrides, [*BRANCH_FIELDS, *LISTING_FIELDS])).row
+        return derive.rerun(viewer, source.row, only(overrides, [*BRANCH_FIELDS, *SHARING_FIELDS])).row
     if samples == 1:
         return submit.submit(viewer, values).row
     return submit.submit_batch(viewer, {**values, "samples": samples})[0].row

@@ -13,9 +13,9 @@ from inference.questions import AttentionQuestion, AttributionQuestion, Question
 from traces import queue
 from traces.models import TraceRow
 from traces.rendering.offline import BULKY_PARTS, offline_html
-from traces.services import access
+from traces.services.access import lookup
+from traces.services.access.viewers import viewer_of
 from traces.services.exports import file_name
-from traces.services.viewers import viewer_of
 
 # A long text's matrices take megabytes each, and the file must stay one that a browser can open.
 MAX_ANSWER_BYTES = 30 * 2**20
@@ -24,8 +24,8 @@ MAX_ANSWER_BYTES = 30 * 2**20
 @require_safe
 @never_cache
 def offline(request: HttpRequest, trace_id: str) -> HttpResponse:
-    row = access.get_trace(viewer_of(request), trace_id)
-    page = offline_html(access.load_ended(row, *BULKY_PARTS), row.title, dict(_answers(row)))
+    row = lookup.get_trace(viewer_of(request), trace_id)
+    page = offline_html(lookup.load_ended(row, *BULKY_PARTS), row.title, dict(_answers(row)))
     return HttpResponse(
         page, headers={"Content-Disposition": f'attachment; filename="{file_name(row, "html")}"'}
     )

@@ -9,21 +9,21 @@ from django.urls import reverse
 from django.views.decorators.clickjacking import xframe_options_exempt
 from django.views.decorators.http import require_safe
 
+from inference.format.summary import summarize
 from inference.format.trace import Info, Trace
-from inference.summary import summarize
 from traces import storage
 from traces.conf import site_catalog
-from traces.forms.listing import ListingForm
+from traces.forms.sharing import SharingForm
 from traces.models import TraceRow
 from traces.rendering.facts import badges, caption, facts
 from traces.rendering.page_trace import PageTrace
-from traces.services import access
+from traces.services.access import lookup
+from traces.services.access.viewers import viewer_of
 from traces.services.describe import info_before_start, warnings_of
 from traces.services.exports import cannot_export_json
-from traces.services.family import family_of
+from traces.services.lineage import relatives_of
 from traces.services.replaying import cannot_rerun
 from traces.services.reproduce import reproduce
-from traces.services.viewers import viewer_of
 from traces.views.tree import nest
 
 ADVICE = {
@@ -40,10 +40,10 @@ USUAL_ADVICE = "Run it again. If it fails the same way, try another model."
 @require_safe
 def trace_page(request: HttpRequest, trace_id: str) -> HttpResponse:
     viewer = viewer_of(request)
-    row = access.get_trace(viewer, trace_id)
+    row = lookup.get_trace(viewer, trace_id)
     context = _viewer_context(row)
     info: Info = context["info"]
-    relatives = family_of(viewer, row)
+    relatives = relatives_of(viewer, row)
     aliases = list(site_catalog().entries)
     labels = [badge.text for badge in context["badges"]] + context["facts"]
     context |= {
@@ -51,8 +51,8 @@ def trace_page(request: HttpRequest, trace_id: str) -> HttpResponse:
         "address": request.build_absolute_uri(row.get_absolute_url()),
         "description": f"{' · '.join(labels)}. {((info.prompt or '')[-80:] + info.text[:120]).strip()}",
         "is_owner": viewer.owns(row),
-        "listing": ListingForm(viewer, initial={"title": row.title, "visibility": row.visibility}),
-        "parent": access.visible_parent(viewer, row),
+        "sharing": SharingForm(viewer, initial={"title": row.title, "visibility": row.visibility}),
+        "parent": lookup.visible_parent(viewer, row),
         "family": nest(relatives) if len(relatives) > 1 else None,
         "aliases": aliases,
         "other_model": next((a for a in [site_catalog().default, *aliases] if a != info.model.alias), None),
@@ -68,7 +68,7 @@ def trace_page(request: HttpRequest, trace_id: str) -> HttpResponse:
 # No list of sources can match a page opened from a file, so the directive is left out.
 @csp_replace({"frame-ancestors": None})  # type: ignore[arg-type]  # Its stub allows no URL arguments.
 def embed(request: HttpRequest, trace_id: str) -> HttpResponse:
-    row = access.get_trace(viewer_of(request), trace_id)
+    row = lookup.get_trace(viewer_of(request), trace_id)
     return render(request, "traces/embed.html", _viewer_context(row))
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from traces.services.family import Relative
+from traces.services.lineage import Relative
 
 # Deeper branches are listed at this depth: a phone has no more room to indent, nor a template to recurse.
 MAX_DEPTH = 8

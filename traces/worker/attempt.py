@@ -38,7 +38,7 @@ def drop_connection() -> None:
 
 @dataclass
 class Attempt:
-    """The keeper's thread sets the flags, so that the model's thread reads them without a query."""
+    """The watchdog's thread sets the flags, so that the model's thread reads them without a query."""
 
     job: Job
     trace_ids: frozenset[str]
@@ -95,7 +95,7 @@ class Attempt:
         while True:
             try:
                 with transaction.atomic():
-                    # Renewing locks the job's row, so no keeper can give it away before the commit.
+                    # Renewing locks the job's row, so no watchdog can give it away before the commit.
                     if not self.renew():
                         raise LostJob
                     change()
@@ -104,7 +104,7 @@ class Attempt:
                 drop_connection()
                 logger.warning("write failed", extra={"job": self.job.pk, "error": type(error).__name__})
                 if time.monotonic() - started > settings.HEATMAP_LEASE_SECONDS / 2:
-                    # The lease now lapses, and a keeper tries the job again or fails it.
+                    # The lease now lapses, and a watchdog tries the job again or fails it.
                     raise LostJob from error
                 time.sleep(RETRY_PAUSE)
         self.seconds_writing += time.monotonic() - started

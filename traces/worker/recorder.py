@@ -39,7 +39,7 @@ class Recorder:
     def is_stopped(self, index: int) -> bool:
         return self.attempt.is_overdue or self.ids[index] in self.attempt.withdrawn
 
-    def checkpoint(self) -> None:
+    def check_cancelled(self) -> None:
         if self.attempt.is_lost:
             raise LostJob
         # A sequence that is being decoded is ended by `is_stopped` instead, which keeps its candidates.

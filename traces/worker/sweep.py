@@ -1,4 +1,4 @@
-"""Upkeep of the tables. Every keeper does all of it, and it is safe for several to do so at once."""
+"""Upkeep of the tables. Every watchdog does all of it, and it is safe for several to do so at once."""
 
 import logging
 from datetime import timedelta

@@ -6,7 +6,7 @@ from itertools import islice
 
 from inference.format.readers.alignment import LOST
 from inference.format.trace import Piece
-from inference.vocabulary import BPE_LETTERS, BYTE_FALLBACK
+from inference.hub.vocabulary import BPE_LETTERS, BYTE_FALLBACK
 
 Spelling = Callable[[str], bytes]
 

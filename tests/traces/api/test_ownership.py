@@ -1,6 +1,6 @@
 from tests.support.visitor import QUICK, Visitor, refusal, route
 from traces.models import TraceRow
-from traces.services.viewers import BROWSER_COOKIE
+from traces.services.access.viewers import BROWSER_COOKIE
 
 RENAME = {"title": "Renamed"}
 

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from inference.params import Ablation
 from traces.models import TraceRow
-from traces.services.family import Relative
+from traces.services.lineage import Relative
 from traces.views.tree import MAX_DEPTH, nest
 
 

@@ -10,7 +10,7 @@ from django.http import HttpResponse
 from django.utils.functional import cached_property
 
 from inference.errors import HeatmapError
-from inference.model_card import ModelCard
+from inference.hub.spec import ModelSpec
 from inference.params import parse_text
 from traces import queue
 from traces.api.base import ApiView
@@ -19,8 +19,8 @@ from traces.api.compat.errors import explorer_error, trail_error
 from traces.api.compat.trail_request import TRAIL_FIELDS
 from traces.conf import site_catalog
 from traces.queue.answers import Work
-from traces.services import limits
-from traces.services.cards import wait_for_card
+from traces.services.access import limits
+from traces.services.model_specs import wait_for_spec
 
 
 class CompatView(ApiView):
@@ -38,11 +38,11 @@ class CompatView(ApiView):
         return parse_json(self.request._request.body or b"{}")
 
     @cached_property
-    def card(self) -> ModelCard:
+    def spec(self) -> ModelSpec:
         """Of the model that the body names, or else the contract's own, whatever the site's default."""
         alias = self.body.get("model")
         entry = site_catalog().get(self.default_model if alias is None else parse_text("model", alias))
-        return wait_for_card(entry, self._seconds_left)
+        return wait_for_spec(entry, self._seconds_left)
 
     def run(self, work: Work) -> Any:
         viewer = self.viewer

@@ -10,8 +10,8 @@ from rest_framework.request import Request
 from inference import questions as q
 from inference.errors import InvalidInput, Unsupported
 from inference.format.trace import Index, Probability
+from inference.hub.prompt import PromptEncoder
 from inference.params import parse_text
-from inference.prompt import PromptEncoder
 from traces.api.compat import schemas
 from traces.api.compat.base import ExplorerView
 from traces.api.compat.errors import ExplorerError
@@ -69,17 +69,17 @@ class TextView(ExplorerView):
 
     def read_sequence(self, text: str) -> q.Sequence:
         """The marker is added even to a text that starts with one, so index 1 is always the text's first."""
-        card = self.card
-        ids = [*_opening(card.encoder), *card.encoder.encode(text)]
-        limit = min(card.shape.context, site_limits().max_tokens)
+        spec = self.spec
+        ids = [*_opening(spec.encoder), *spec.encoder.encode(text)]
+        limit = min(spec.shape.context, site_limits().max_tokens)
         if len(ids) > limit:
             raise InvalidInput(
-                f"text has {len(ids)} tokens with the start marker; the limit on {card.ref.alias} is {limit}."
+                f"text has {len(ids)} tokens with the start marker; the limit on {spec.ref.alias} is {limit}."
             )
-        return q.Sequence(str(card.ref.alias), ids, card.ref.revision)
+        return q.Sequence(str(spec.ref.alias), ids, spec.ref.revision)
 
     def ask(self, question: q.Question) -> Any:
-        question.check(self.card.shape, site_limits())
+        question.check(self.spec.shape, site_limits())
         return self.run(question)
 
 
@@ -88,7 +88,7 @@ class TokenizeView(TextView):
     def post(self, request: Request) -> HttpResponse:
         """Split a text into tokens, after <|endoftext|>. This needs no worker."""
         ids = self.read_sequence(self.text).ids
-        pieces = self.card.encoder.vocabulary.pieces(ids)
+        pieces = self.spec.encoder.vocabulary.pieces(ids)
         return json_response(Tokenized([NumberedToken(i, ids[i], p.token) for i, p in enumerate(pieces)]))
 
 
@@ -109,7 +109,7 @@ class AttentionView(TextView):
         """Get one head's attention over a whole text."""
         text = self.text
         layer, head = (integer(name, self.field(name)) for name in ("layer", "head"))
-        sequence, shape = self.read_sequence(text), self.card.shape
+        sequence, shape = self.read_sequence(text), self.spec.shape
         if not shape.num_heads:
             raise Unsupported(f"The model {sequence.model} has no attention heads.")
         for name, index, count in (("layer", layer, shape.num_layers), ("head", head, shape.num_heads)):

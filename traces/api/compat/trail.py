@@ -46,8 +46,8 @@ class TracesView(TrailView):
     def post(self, request: Request) -> HttpResponse:
         """Continue a prompt and wait for the trace, in Token Trail's shape. Nothing is kept."""
         asked = parse_trail_request(self.body)
-        check_prompt_tokens(asked, self.card.encoder)
-        seed = plan(requests.Request(asked), self.card, site_limits()).params.seed
+        check_prompt_tokens(asked, self.spec.encoder)
+        seed = plan(requests.Request(asked), self.spec, site_limits()).params.seed
         trace = self.run(requests.Request(replace(asked, seed=seed)))
         return json_response(trail_trace(trace, asked.seed))
 

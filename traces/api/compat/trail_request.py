@@ -5,8 +5,8 @@ from functools import partial
 from typing import Any
 
 from inference.errors import InvalidInput
+from inference.hub.prompt import PromptEncoder
 from inference.params import FIELDS, ParamField, Params, Rule, parse_value
-from inference.prompt import PromptEncoder
 from traces.services.fields import Data, read_all, refuse_unknown, required
 
 MAX_PROMPT_CHARACTERS = 1000

@@ -12,10 +12,10 @@ from inference.errors import InvalidInput
 from traces.api.base import ApiView
 from traces.api.openapi import File, operation
 from traces.api.responses import json_response
-from traces.api.schemas import LISTING
+from traces.api.schemas import SHARING
 from traces.models import TraceRow
 from traces.services import exports
-from traces.services.access import get_trace
+from traces.services.access.lookup import get_trace
 from traces.services.fields import refuse_unknown
 from traces.services.imports import import_file
 
@@ -23,7 +23,7 @@ CSV, GZIP = "text/csv", "application/gzip"
 TRACE_FILE = {"type": "object", "required": ["schema_version", "metadata", "tokens", "steps"]}
 UPLOAD = {
     "type": "object",
-    "properties": {"file": {"type": "string", "format": "binary"}, **LISTING},
+    "properties": {"file": {"type": "string", "format": "binary"}, **SHARING},
     "required": ["file"],
     "additionalProperties": False,
 }
@@ -65,8 +65,8 @@ class ImportsView(ApiView):
                 f"Send one file in the multipart field file, as curl -F file=@NAME does; found {len(files)}."
             )
             raise InvalidInput.of("file", message)
-        refuse_unknown({**fields, **request.FILES}, ["file", *LISTING])
-        imported = import_file(self.viewer, files[0].read(), name=files[0].name or "", listing=fields)
+        refuse_unknown({**fields, **request.FILES}, ["file", *SHARING])
+        imported = import_file(self.viewer, files[0].read(), name=files[0].name or "", sharing=fields)
         traces = [ImportedTrace(t.row.pk, t.row.get_absolute_url(), t.manage_key) for t in imported.traces]
         return json_response(ImportResult(traces, imported.warnings), 201)
 

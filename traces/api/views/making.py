@@ -11,7 +11,7 @@ from traces.api.openapi import operation
 from traces.api.responses import json_response
 from traces.models import Status, TraceRow
 from traces.services import derive, submit
-from traces.services.access import get_trace
+from traces.services.access.lookup import get_trace
 from traces.services.comparing import compare_url
 
 

@@ -12,11 +12,11 @@ from traces.api.base import ApiView
 from traces.api.openapi import Parameter, operation
 from traces.api.responses import json_response, stored_json_response
 from traces.services import manage
-from traces.services.access import get_trace
+from traces.services.access.lookup import get_trace
 from traces.services.describe import Progress, TraceDetail, describe, progress
 from traces.services.errors import Conflict, NotFound
-from traces.services.family import Relative, family_of
 from traces.services.fields import whole_number
+from traces.services.lineage import Relative, relatives_of
 
 AFTER = Parameter(
     "after", {**schemas.INDEX, "minimum": -1}, "Leave out the steps up to and including this one."
@@ -84,4 +84,4 @@ class FamilyView(ApiView):
     @operation("read_family", "What if", {200: Family})
     def get(self, request: Request, trace_id: str) -> HttpResponse:
         """Read the tree of parents, branches and fellow samples that you may see."""
-        return json_response(Family(family_of(self.viewer, get_trace(self.viewer, trace_id))))
+        return json_response(Family(relatives_of(self.viewer, get_trace(self.viewer, trace_id))))

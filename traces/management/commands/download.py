@@ -4,8 +4,8 @@ from typing import Any
 from django.core.management import BaseCommand, CommandError
 
 from inference.errors import HeatmapError
-from inference.model_card import read_card
-from inference.model_files import ModelFiles
+from inference.hub.files import ModelFiles
+from inference.hub.spec import read_spec
 from traces.conf import site_catalog
 
 
@@ -20,8 +20,8 @@ class Command(BaseCommand):
         try:
             catalog = site_catalog()
             for entry in [catalog.get(alias) for alias in aliases or [catalog.default]]:
-                card = read_card(entry)
+                spec = read_spec(entry)
                 ModelFiles.locate(entry).fetch_weights()
-                self.stdout.write(f"{entry.alias} is on this machine, at revision {card.ref.revision}.")
+                self.stdout.write(f"{entry.alias} is on this machine, at revision {spec.ref.revision}.")
         except HeatmapError as error:
             raise CommandError(error.message) from None

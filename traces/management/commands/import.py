@@ -9,8 +9,8 @@ from django.core.management import BaseCommand, CommandError
 from inference.errors import HeatmapError
 from traces.models import Visibility
 from traces.rendering.text import printable
+from traces.services.access.viewers import Viewer
 from traces.services.imports import import_file
-from traces.services.viewers import Viewer
 from traces.serving.database import prepare_database
 
 
@@ -31,14 +31,14 @@ class Command(BaseCommand):
         self, *args: Any, files: list[Path], title: str | None, visibility: str, **options: Any
     ) -> None:
         prepare_database()
-        listing = {"title": title, "visibility": visibility}
-        failures = sum(not self._import(file, listing) for file in files)
+        sharing = {"title": title, "visibility": visibility}
+        failures = sum(not self._import(file, sharing) for file in files)
         if failures:
             raise CommandError(f"{failures} of {len(files)} files could not be imported.")
 
-    def _import(self, file: Path, listing: dict[str, Any]) -> bool:
+    def _import(self, file: Path, sharing: dict[str, Any]) -> bool:
         try:
-            imported = import_file(Viewer.operator(), _read(file), name=file.name, listing=listing)
+            imported = import_file(Viewer.operator(), _read(file), name=file.name, sharing=sharing)
         except (HeatmapError, OSError) as error:
             cause = f"{error.strerror}." if isinstance(error, OSError) else error.message
             self.stderr.write(printable(f"{file}: {cause}"))

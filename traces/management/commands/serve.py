@@ -62,7 +62,7 @@ class Command(BaseCommand):
         supervise(children, patience=settings.HEATMAP_DRAIN_SECONDS + 5, on_tick=self._upkeep)
 
     def _upkeep(self) -> None:
-        """A dead request's prompt must go even when there is no worker, and so no keeper."""
+        """A dead request's prompt must go even when there is no worker, and so no watchdog."""
         if time.monotonic() >= self.next_upkeep:
             self.next_upkeep = time.monotonic() + settings.HEATMAP_LEASE_SECONDS / 6
             _tolerating_faults(drop_expired_answers)

@@ -9,7 +9,7 @@ from django.urls import get_resolver
 from gunicorn.app.base import BaseApplication
 
 from traces.conf import site_catalog
-from traces.services.cards import start_reading
+from traces.services.model_specs import start_reading
 
 
 class Command(BaseCommand):

@@ -15,8 +15,8 @@ from inference.errors import HeatmapError
 from traces.conf import site_catalog
 from traces.queue.wake import TASK_NAME, queue_name
 from traces.serving.database import prepare_database
-from traces.worker.keeper import Keeper
 from traces.worker.presence import Presence
+from traces.worker.watchdog import Watchdog
 
 if TYPE_CHECKING:
     from traces.tasks import Runner
@@ -63,23 +63,23 @@ class Command(BaseCommand):
 
 
 def _run_celery(runner: "Runner", first_model: str) -> None:
-    keeper = Keeper(runner.presence, lambda: runner.attempt)
+    watchdog = Watchdog(runner.presence, lambda: runner.attempt)
 
     @current_app.task(name=TASK_NAME)
     def work() -> None:
         connection.close_if_unusable_or_obsolete()
-        runner.run_waiting_jobs(should_stop=lambda: keeper.is_draining)
+        runner.run_waiting_jobs(should_stop=lambda: watchdog.is_draining)
 
     class Startup(bootsteps.StartStopStep):
         """A bootstep, since Celery swallows what a signal handler raises."""
 
         def start(self, parent: WorkController) -> None:
-            keeper.start()
+            watchdog.start()
             runner.preload(first_model)
             work()
 
     def drain(*_: object) -> None:
-        keeper.drain()
+        watchdog.drain()
         state.should_stop = os.EX_OK  # type: ignore[assignment]
 
     signal.signal(signal.SIGTERM, drain)
@@ -95,13 +95,13 @@ def _run_celery(runner: "Runner", first_model: str) -> None:
         without_mingle=True,
     )
     worker.start()
-    keeper.finish()
+    watchdog.finish()
     if worker.exitcode:
         raise CommandError("The worker stopped after a fault; see the log above.")
 
 
 def _limit_idle_transactions(connection: Any, **_: object) -> None:
-    """A worker that freezes inside a transaction would keep its job's row locked against every keeper."""
+    """A worker that freezes inside a transaction would keep its job's row locked against every watchdog."""
     if connection.vendor == "postgresql":
         with connection.cursor() as cursor:
             limit = f"{settings.HEATMAP_LEASE_SECONDS * 1000:.0f}"

@@ -1,0 +1,1 @@
+"""From logits to steps: the decode loop, the sampler and the decoders."""

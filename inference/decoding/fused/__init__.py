@@ -1,0 +1,1 @@
+"""The fused decoder, checked at load against the model's own forward pass."""

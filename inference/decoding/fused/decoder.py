@@ -1,0 +1,109 @@
+"""Batched decoding over `Layer`s, with a cache that is allocated once.
+
+Rows are right-aligned in the cache, so that one step writes the same slot in all of them. A row's
+position is its slot less its padding.
+"""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+from inference.decoding.fused.layer import Layer, Pass, Transform
+from inference.network.architecture import Architecture
+from inference.network.model import CancelCheck, Row
+
+PREFILL_LOGITS_ROWS = 128
+
+
+class FusedDecoder:
+    def __init__(
+        self,
+        architecture: Architecture,
+        layers: list[Layer],
+        final_norm: Transform,
+        rows: list[Row],
+        check_cancelled: CancelCheck,
+    ) -> None:
+        self._architecture, self._layers, self._final_norm = architecture, layers, final_norm
+        self._rows, self._check_cancelled = rows, check_cancelled
+        self._end = max(len(row.ids) for row in rows)
+        self._padding = [self._end - len(row.ids) for row in rows]
+        self._active = list(range(len(rows)))
+        self._like = layers[0].projections[0].matrix.weight
+        shape = (
+            len(rows),
+            2 * architecture.num_kv_heads,
+            self._end + max(r.room for r in rows),
+            architecture.head_dim,
+        )
+        self._caches = [self._like.new_zeros(shape) for _ in layers]
+        self._last_prefill: tuple[int, Tensor] | None = None
+
+    def prefill(self, row: int) -> Iterator[Tensor]:
+        # Samples of one prompt share its pass.
+        if self._last_prefill is not None and self._rows[self._last_prefill[0]] == self._rows[row]:
+            twin, hidden = self._last_prefill
+            for cache in self._caches:
+                cache[row, :, : self._end] = cache[twin, :, : self._end]
+        else:
+            ids = self._rows[row].ids
+            caches = [cache[row : row + 1, :, self._padding[row] :] for cache in self._caches]
+            hidden = self._forward([ids], [row], [0], caches, end=len(ids))
+            self._last_prefill = row, hidden
+        return map(self._architecture.logits, hidden.split(PREFILL_LOGITS_ROWS))
+
+    def step(self, next_ids: dict[int, int]) -> Tensor:
+        if list(next_ids) != self._active:
+            places = [self._active.index(row) for row in next_ids]
+            for layer, cache in enumerate(self._caches):
+                self._caches[layer] = cache[places]
+            self._active = list(next_ids)
+        self._end += 1
+        padding = [self._padding[row] for row in self._active]
+        hidden = self._forward(
+            [[i] for i in next_ids.values()], self._active, padding, self._caches, self._end
+        )
+        return self._architecture.logits(hidden)
+
+    def _forward(
+        self, ids: list[list[int]], rows: list[int], padding: list[int], caches: list[Tensor], end: int
+    ) -> Tensor:
+        """Read `ids` [batch][tokens] into the slots before `end`: normed [batch × tokens, hidden]."""
+        device, tokens = self._like.device, len(ids[0])
+        starts = [end - tokens - pad for pad in padding]
+        positions = torch.tensor([range(start, start + tokens) for start in starts], device=device)
+        hidden = self._architecture.embed(torch.tensor(ids, device=device), positions)
+        kinds, windows = {x.wiring.rotary_kind for x in self._layers}, {x.wiring.window for x in self._layers}
+        shared = Pass(
+            batch=len(rows),
+            tokens=tokens,
+            end=end,
+            rotations={kind: self._rotation(hidden, positions, kind) for kind in kinds},
+            masks={window: self._mask(padding, tokens, end, window) for window in windows},
+            ablations=[
+                (a, place, starts[place]) for place, row in enumerate(rows) for a in self._rows[row].ablate
+            ],
+        )
+        hidden = hidden.flatten(0, 1)
+        for layer, cache in zip(self._layers, caches, strict=True):
+            self._check_cancelled()
+            hidden = layer(hidden, cache, shared)
+        return self._final_norm(hidden)
+
+    def _rotation(self, hidden: Tensor, positions: Tensor, kind: str | None) -> tuple[Tensor, Tensor] | None:
+        if (tables := self._architecture.rotary(hidden, positions, kind)) is None:
+            return None
+        cos, sin = tables
+        # With the sign in the sines, rotating is a roll by half the width and one multiply-add.
+        first, second = sin.chunk(2, dim=-1)
+        return cos[:, None], torch.cat([-first, second], dim=-1)[:, None]
+
+    def _mask(self, padding: list[int], tokens: int, end: int, window: int | None) -> Tensor | None:
+        if tokens == 1 and not any(padding) and (window is None or end <= window):
+            return None
+        keys = torch.arange(end, device=self._like.device)
+        distance = keys[end - tokens :, None] - keys
+        is_padding = keys < torch.tensor(padding, device=keys.device)[:, None, None, None]
+        hidden = (distance < 0) | (distance >= (window or end)) | is_padding
+        return self._like.new_zeros(hidden.shape).masked_fill_(hidden, -torch.inf)

@@ -1,0 +1,101 @@
+"""One sequence while it is being decoded: it takes rows of logits, and becomes a trace."""
+
+import time
+from datetime import UTC, datetime
+
+from inference.decoding.candidates import CandidateProbe, scored
+from inference.decoding.distribution import Floats, Ranking, Softmax
+from inference.decoding.sampling import Sampler
+from inference.format.trace import Choice, FinishReason, Info, Timing, Token, Trace
+from inference.hub.vocabulary import RunningText
+from inference.network.model import LoadedModel
+from inference.plan import plan
+from inference.requests import Limits, Request
+
+
+class TraceBuilder:
+    def __init__(self, index: int, request: Request, model: LoadedModel, limits: Limits) -> None:
+        started = time.perf_counter()
+        self.index = index
+        self.plan = plan(request, model.spec, limits)
+        self.finish_reason: FinishReason | None = None
+        self._model = model
+        self._probe = CandidateProbe(self.plan.params, model.spec.encoder.vocabulary)
+        self._text = RunningText(model.spec.encoder.vocabulary)
+        # All that can be read in one pass.
+        self.known_ids = self.plan.prompt_ids + self.plan.given_ids
+        # The first token has no prediction.
+        self.ids = self.known_ids[:1]
+        self._tokens = [self._text.append(self.ids[0])]
+        self._choices = [Choice()]
+        self._step_ms: list[float] = []
+        self._last_step_at = time.perf_counter()
+        self._tokenize_ms = (self._last_step_at - started) * 1000
+
+    @property
+    def has_prompt(self) -> bool:
+        return len(self.ids) >= len(self.plan.prompt_ids)
+
+    def advance(self, logits: Floats) -> Token:
+        """Add the token that these logits predict: the known one if there is one, or else a draw."""
+        params, position = self.plan.params, len(self.ids)
+        step = position - len(self.plan.prompt_ids)
+        model = Softmax(Ranking(logits))
+        sampler = Sampler(model, params, self.ids) if step >= 0 else None
+        if sampler is None or position < len(self.known_ids):
+            token_id = self.known_ids[position]
+        else:
+            token_id = sampler.draw(params.seed or 0, step)
+        token = scored(self._text.append(token_id), token_id, model, forced=step in self.plan.forced)
+        self.ids.append(token_id)
+        self._tokens.append(token)
+        self._choices.append(self._probe.choice(token_id, model, sampler))
+        if step >= 0:
+            self._end_step(step, token_id)
+        return token
+
+    def trace(self) -> Trace:
+        """All that is known so far."""
+        model, params, start = self._model, self.plan.params, len(self.plan.prompt_ids)
+        text, offsets = self._text.plain, self._text.offsets[start:]
+        info = Info(
+            model=model.spec.ref,
+            params=params,
+            prompt=params.prompt,
+            text=text[offsets[0] :] if offsets else "",
+            generated_text=text,
+            text_offsets=offsets,
+            ablate=params.ablate,
+            finish_reason=self.finish_reason,
+            generated_at=datetime.now(UTC),
+            shape=model.spec.shape,
+            device=model.device.type,
+            dtype=str(model.dtype).removeprefix("torch."),
+            tokenizer_size=model.spec.encoder.vocabulary.size,
+            tokenizer_fingerprint=model.spec.encoder.fingerprint,
+            timing=self._timing(),
+            unavailable=model.unavailable,
+            warnings=model.spec.encoder.loss_warnings(params),
+        )
+        return Trace(info, self._tokens[:start], self._tokens[start:], list(self._choices))
+
+    def _end_step(self, step: int, token_id: int) -> None:
+        now = time.perf_counter()
+        self._step_ms.append(round((now - self._last_step_at) * 1000, 3))
+        self._last_step_at = now
+        # An end token inside a given text does not end it.
+        if token_id in self._model.spec.end_ids and len(self.ids) >= len(self.known_ids):
+            self.finish_reason = "eos"
+        elif step + 1 == self.plan.params.max_new_tokens:
+            self.finish_reason = "length"
+
+    def _timing(self) -> Timing:
+        decode_ms = sum(self._step_ms)
+        return Timing(
+            tokenize_ms=round(self._tokenize_ms, 3),
+            first_step_ms=self._step_ms[0] if self._step_ms else 0.0,
+            decode_ms=round(decode_ms, 3),
+            probes_ms=0.0,
+            total_ms=round(self._tokenize_ms + decode_ms, 3),
+            step_ms=list(self._step_ms),
+        )

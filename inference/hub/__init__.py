@@ -1,0 +1,1 @@
+"""A model without its weights: its files, configuration and tokenizer. No torch."""

@@ -1,0 +1,162 @@
+"""Text to token ids, chat template included. Web and worker share this, so their counts agree."""
+
+import functools
+import hashlib
+import json
+import re
+from datetime import datetime
+from pathlib import Path
+from typing import Any, NoReturn
+
+import jinja2
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+from tokenizers import Tokenizer, decoders
+
+from inference.errors import InvalidInput
+from inference.hub.files import ModelFiles, unavailable
+from inference.hub.vocabulary import BPE_LETTERS, Vocabulary
+from inference.params import Params
+
+NAMED_TOKENS = ("bos_token", "eos_token", "unk_token", "pad_token")
+
+
+class PromptEncoder:
+    def __init__(self, file: Path, named: dict[str, str], template: str | None, bos_id: int | None) -> None:
+        self._file = file
+        self._tokenizer = Tokenizer.from_file(str(file))
+        self._tokenizer.no_truncation()
+        self._tokenizer.no_padding()
+        # A named token is special even where tokenizer.json does not flag it.
+        flagged = {t.content for t in self._tokenizer.get_added_tokens_decoder().values() if t.special}
+        known = [text for text in named.values() if self._tokenizer.token_to_id(text) is not None]
+        if unflagged := sorted(set(known) - flagged):
+            self._tokenizer.add_special_tokens(unflagged)
+        self.vocabulary = Vocabulary(self._tokenizer)
+        ids = {name: self._tokenizer.token_to_id(text) for name, text in named.items()}
+        self.bos_id: int | None = ids.get("bos_token", bos_id)
+        self.eos_id: int | None = ids.get("eos_token")
+        self._named = named
+        self._template = template
+
+    @classmethod
+    def from_files(cls, files: ModelFiles, configured_bos_id: int | None) -> "PromptEncoder":
+        config = files.read_json("special_tokens_map.json") | files.read_json("tokenizer_config.json")
+        stated = {name: config[name] for name in NAMED_TOKENS if config.get(name)}
+        named = {
+            name: token["content"] if isinstance(token, dict) else token for name, token in stated.items()
+        }
+        template_file = files.find("chat_template.jinja")
+        template = template_file.read_text(encoding="utf-8") if template_file else config.get("chat_template")
+        if isinstance(template, list):
+            template = next((one["template"] for one in template if one["name"] == "default"), None)
+        file = files.require("tokenizer.json")
+        # A tokenizer that says outright that it has no BOS, as Qwen's does, outranks the model's config.
+        bos_id = None if "bos_token" in config else configured_bos_id
+        try:
+            return cls(file, named, template, bos_id)
+        except Exception as error:  # `tokenizers` raises nothing narrower.
+            raise unavailable(files.entry, "its tokenizer.json cannot be read") from error
+
+    @property
+    def is_chat(self) -> bool:
+        """A base model may ship its chat sibling's template, but its end token is not that of a turn."""
+        template = self._template
+        return template is not None and (
+            "eos_token" in template or self._named.get("eos_token", "") in template
+        )
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """Identifies the tokenizer by its entries and merges, so two models' ids can be known to match."""
+        model = json.loads(self._file.read_bytes())["model"]
+        merges = [pair if isinstance(pair, str) else " ".join(pair) for pair in model.get("merges", [])]
+        vocabulary = sorted(self._tokenizer.get_vocab().items())
+        return "sha256:" + hashlib.sha256(json.dumps([vocabulary, merges]).encode()).hexdigest()
+
+    def encode(self, text: str) -> list[int]:
+        """The text by itself, with no special tokens added."""
+        return self._encode(text, add_special_tokens=False)
+
+    def uses_template(self, params: Params) -> bool:
+        if params.use_chat_template is not None:
+            return params.use_chat_template
+        return self.is_chat and params.prompt is not None
+
+    def encode_prompt(self, params: Params) -> list[int]:
+        """The ids that the model reads before step 0. With no prompt: BOS, if there is one to use."""
+        if params.add_bos and self.bos_id is None:
+            raise InvalidInput.of("add_bos", "add_bos cannot be true: this model has no start token.")
+        if self.uses_template(params):
+            ids = self.encode(self._wrap(params))
+        elif params.system_prompt is not None:
+            fix = (
+                "Turn use_chat_template on" if self._template else "This model has none; choose a chat model"
+            )
+            raise InvalidInput.of("system_prompt", f"system_prompt needs the chat template. {fix}.")
+        else:
+            text = params.prompt or ""
+            has_bos = text.startswith(self._named.get("bos_token") or ())
+            ids = self._encode(text, add_special_tokens=params.add_bos is not False and not has_bos)
+        wants_bos = params.prompt is None if params.add_bos is None else params.add_bos
+        if wants_bos and self.bos_id is not None and ids[:1] != [self.bos_id]:
+            return [self.bos_id, *ids]
+        return ids
+
+    def loss_warnings(self, params: Params) -> list[str]:
+        """A byte-level tokenizer skips a byte that it has no token for, and says nothing."""
+        texts = "".join(text or "" for text in (params.system_prompt, params.prompt, params.continuation))
+        lost = sorted(letter for letter in set(texts) if not self._missing_bytes.isdisjoint(letter.encode()))
+        if not lost:
+            return []
+        named = ", ".join(f"U+{ord(letter):04X}" for letter in lost[:8]) + (" and more" if lost[8:] else "")
+        return [f"This model's tokenizer cannot spell {named}, so the model does not read that as written."]
+
+    @functools.cached_property
+    def _missing_bytes(self) -> set[int]:
+        if not isinstance(self._tokenizer.decoder, decoders.ByteLevel):
+            return set()
+        return {byte for letter, byte in BPE_LETTERS.items() if self._tokenizer.token_to_id(letter) is None}
+
+    def _encode(self, text: str, *, add_special_tokens: bool) -> list[int]:
+        # The batch call lets other threads run while it works on a long text; the single one does not.
+        (encoding,) = self._tokenizer.encode_batch_fast([text], add_special_tokens=add_special_tokens)
+        return list(encoding.ids)
+
+    def _wrap(self, params: Params) -> str:
+        field = "use_chat_template"
+        if self._template is None:
+            raise InvalidInput.of(field, f"{field} cannot be true: this model has no chat template.")
+        if params.prompt is None:
+            raise InvalidInput.of(field, f"{field} needs a prompt to wrap.")
+        turns = (("system", params.system_prompt), ("user", params.prompt))
+        messages = [{"role": role, "content": text} for role, text in turns if text is not None]
+        named = self._named | ({"bos_token": ""} if params.add_bos is False else {})
+        try:
+            return _compile(self._template).render(
+                messages=messages, add_generation_prompt=True, tools=None, documents=None, **named
+            )
+        except jinja2.TemplateError as error:
+            field = field if params.system_prompt is None else "system_prompt"
+            raise InvalidInput.of(
+                field, f"The model's chat template refused this request: {error}"
+            ) from error
+
+
+@functools.lru_cache(maxsize=8)
+def _compile(template: str) -> jinja2.Template:
+    """A chat template, in the environment that such templates are written for."""
+
+    def refuse(message: str) -> NoReturn:
+        raise jinja2.TemplateError(message)
+
+    def to_json(value: Any, ensure_ascii: bool = False, **options: Any) -> str:
+        return json.dumps(value, ensure_ascii=ensure_ascii, **options)
+
+    environment = ImmutableSandboxedEnvironment(
+        trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
+    )
+    environment.filters["tojson"] = to_json
+    environment.globals |= {"raise_exception": refuse, "strftime_now": lambda f: datetime.now().strftime(f)}
+    # `generation` blocks mark text for training. Here they are plain blocks.
+    template = re.sub(r"(\{%-?\s*)(end)?generation(\s*-?%\})", r"\1\2with\3", template)
+    return environment.from_string(template)

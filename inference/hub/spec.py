@@ -1,0 +1,96 @@
+"""What can be known of a model without its weights or torch: its revision, shape and tokenizer."""
+
+import functools
+import threading
+import time
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+from inference.catalog import CatalogEntry
+from inference.errors import ModelUnavailable
+from inference.format.trace import ModelRef, ModelShape
+from inference.hub.files import ModelFiles, unavailable
+from inference.hub.prompt import PromptEncoder
+
+FAILURE_MEMORY_SECONDS = 30
+# A tokenizer takes 30 to 120 MB, and the web process is meant to stay small.
+SPECS_KEPT = 3
+
+_failures: dict[CatalogEntry, tuple[float, str]] = {}
+_locks: defaultdict[CatalogEntry, threading.Lock] = defaultdict(threading.Lock)
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    ref: ModelRef
+    shape: ModelShape
+    encoder: PromptEncoder
+    end_ids: frozenset[int]
+    files: ModelFiles
+
+
+def read_spec(entry: CatalogEntry, *, download: bool = True) -> ModelSpec:
+    """The spec, fetching configuration and tokenizer if need be. A failure is not retried at once."""
+    if not download:
+        ModelFiles.locate(entry, download=False)
+    with _locks[entry]:
+        failed_at, message = _failures.get(entry, (None, ""))
+        if failed_at is not None and time.monotonic() - failed_at < FAILURE_MEMORY_SECONDS:
+            raise ModelUnavailable(message)
+        try:
+            return _read_spec(entry)
+        except ModelUnavailable as error:
+            _failures[entry] = (time.monotonic(), error.message)
+            raise
+
+
+def read_shape(entry: CatalogEntry, download: bool = False) -> ModelShape | None:
+    """The shape alone, or None while the model's configuration is not to be had."""
+    try:
+        return _shape(ModelFiles.locate(entry, download=download))
+    except ModelUnavailable:
+        return None
+
+
+@functools.lru_cache(maxsize=SPECS_KEPT)
+def _read_spec(entry: CatalogEntry) -> ModelSpec:
+    files = ModelFiles.locate(entry)
+    config = _text_config(files)
+    encoder = PromptEncoder.from_files(files, config.get("bos_token_id"))
+    end_ids = {encoder.eos_id}
+    for source in (config, files.read_json("generation_config.json")):
+        listed = source.get("eos_token_id")
+        end_ids.update(listed if isinstance(listed, list) else [listed])
+    return ModelSpec(
+        ref=ModelRef(entry.alias, entry.repository, files.revision),
+        shape=_shape(files),
+        encoder=encoder,
+        end_ids=frozenset(token_id for token_id in end_ids if token_id is not None),
+        files=files,
+    )
+
+
+def _text_config(files: ModelFiles) -> dict[str, Any]:
+    config = files.read_json("config.json")
+    return config | (config.get("text_config") or {})
+
+
+def _shape(files: ModelFiles) -> ModelShape:
+    config = _text_config(files)
+
+    def size(*names: str, default: int | None = None) -> int:
+        value = next((config[name] for name in names if isinstance(config.get(name), int)), default)
+        if value is None:
+            raise unavailable(files.entry, f"its config.json does not state {names[0]}")
+        return value
+
+    return ModelShape(
+        family=str(config.get("model_type", "unknown")),
+        num_layers=size("num_hidden_layers", "n_layer", "num_layers", "n_layers"),
+        num_heads=size("num_attention_heads", "n_head", "num_heads", "n_heads", default=0),
+        hidden_dim=size("hidden_size", "n_embd", "d_model", "n_embed"),
+        vocab_size=size("vocab_size"),
+        # Models with no position table, such as state-space ones, are held only by the site's limit.
+        context=size("max_position_embeddings", "n_positions", "max_seq_len", default=2**20),
+    )

@@ -1,0 +1,1 @@
+"""A loaded model: its architecture, sites, edits, replay and capability checks."""

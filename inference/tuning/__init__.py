@@ -1,1 +1,0 @@
-"""A quicker way to the same numbers. Everything here is checked at load, and has a stock fallback."""

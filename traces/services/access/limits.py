@@ -1,0 +1,77 @@
+"""How much one client, one address and everyone together may queue or store."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from django.conf import settings
+from django.db.models import Count, Q, QuerySet
+
+from traces.models import Job, TraceRow
+from traces.services.access import meters
+from traces.services.access.viewers import Viewer, pseudonym
+from traces.services.errors import Forbidden, LimitReached
+
+# A class shares one address, but new cookies must not buy an unlimited rate.
+CLIENTS_PER_ADDRESS = 10
+QUEUE_RETRY_SECONDS = 5
+
+
+@contextmanager
+def admit(viewer: Viewer, cost: int = 1, *, queues: bool = False) -> Iterator[None]:
+    """Count `cost` new traces, whose rows are made inside. It holds a lock, so do the slow work first.
+
+    With `queues` they wait for a worker. An exception inside takes the count back.
+    """
+    require_may_run(viewer)
+    with meters.counting():
+        if queues:
+            _check_room(viewer, TraceRow.objects.unfinished().filter(is_example=False), cost, "traces")
+        meters.charge(_rate_meters(viewer), cost)
+        yield
+
+
+def admit_question(viewer: Viewer) -> None:
+    """Count a job that makes no trace. Call it inside the transaction that creates the job."""
+    with meters.counting():
+        _check_room(viewer, Job.objects.exclude(answer=None), 1, "calls")
+        meters.charge(_rate_meters(viewer))
+
+
+def check(viewer: Viewer) -> None:
+    """Refuse now what `admit` would refuse anyway, before costly work such as reading a file."""
+    require_may_run(viewer)
+    meters.check(_rate_meters(viewer))
+
+
+def require_may_run(viewer: Viewer) -> None:
+    if not viewer.may_run:
+        message = "This site makes traces only for accounts. Sign in, or send an API token."
+        raise Forbidden(message, code="account_required")
+
+
+def _rate_meters(viewer: Viewer) -> list[meters.Meter]:
+    if settings.HEATMAP_RATE_LIMIT is None or viewer.is_operator:
+        return []
+    limit, seconds = settings.HEATMAP_RATE_LIMIT
+    address = f"address:{pseudonym(viewer.address)}"
+    return [
+        meters.Meter(f"client:{viewer.client}", limit, seconds, "requests", "client"),
+        meters.Meter(address, limit * CLIENTS_PER_ADDRESS, seconds, "requests", "address"),
+    ]
+
+
+def _check_room(viewer: Viewer, waiting: QuerySet, cost: int, noun: str) -> None:
+    if viewer.is_operator:
+        return
+    counts = waiting.aggregate(everyone=Count("pk"), own=Count("pk", filter=Q(client=viewer.client)))
+    for used, limit, whom, code in (
+        (counts["own"], settings.HEATMAP_MAX_UNFINISHED_PER_CLIENT, "for each client", "too_many_unfinished"),
+        (counts["everyone"], settings.HEATMAP_MAX_UNFINISHED, "on this site", "queue_full"),
+    ):
+        if used + cost > limit:
+            raise LimitReached(
+                f"The limit is {limit} unfinished {noun} {whom}; this would make {used + cost}. "
+                "Wait for some to finish.",
+                retry_after=QUEUE_RETRY_SECONDS,
+                code=code,
+            )

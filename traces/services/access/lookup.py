@@ -1,0 +1,55 @@
+"""Which traces a viewer may read or change. Every route gets its trace from here."""
+
+import re
+
+from inference.format.trace import Trace
+from traces import storage
+from traces.models import TraceRow, Visibility
+from traces.services.access.viewers import Viewer
+from traces.services.errors import Conflict, Forbidden, NotFound
+
+ID = re.compile(r"[A-Za-z0-9_-]{1,64}")
+
+
+def get_trace(viewer: Viewer, trace_id: str) -> TraceRow:
+    """The trace, for anyone who has its id. One that is closed to the viewer does not exist."""
+    row = TraceRow.objects.in_bulk([trace_id]).get(trace_id) if ID.fullmatch(trace_id) else None
+    if row is None or (is_closed(row) and not viewer.owns(row)):
+        raise NotFound("There is no trace with this id. It may have been deleted, or be private.")
+    return row
+
+
+def get_own_trace(viewer: Viewer, trace_id: str) -> TraceRow:
+    row = get_trace(viewer, trace_id)
+    if not viewer.owns(row):
+        raise Forbidden(
+            "Only its owner may change this trace: the browser or account that made it, "
+            "or whoever sends its key in X-Manage-Key.",
+            code="not_owner",
+        )
+    return row
+
+
+def is_closed(row: TraceRow) -> bool:
+    """True if only its owner may read it."""
+    return row.visibility == Visibility.PRIVATE or row.is_hidden
+
+
+def visible_parent(viewer: Viewer, row: TraceRow) -> TraceRow | None:
+    """The parent, if the viewer was given it. An unlisted trace's id is the key to it."""
+    parent = TraceRow.objects.filter(pk=row.parent_id).first() if row.parent_id else None
+    if parent is None or viewer.owns(parent):
+        return parent
+    # Whoever made the child had the parent's link.
+    was_given = parent.visibility == Visibility.PUBLIC or viewer.owns(row)
+    return parent if was_given and not is_closed(parent) else None
+
+
+def load_ended(row: TraceRow, *extras: str) -> Trace:
+    """The content of a trace that has ended with steps: done, or cut short with some of them kept."""
+    if not row.is_finished:
+        raise Conflict(f"This trace is still {row.status}. Wait until it has finished.", code="not_finished")
+    trace = storage.load_trace(row, *extras)
+    if trace is None or not trace.steps:
+        raise Conflict(f"This trace has no steps: its status is {row.status}.", code="no_steps")
+    return trace

@@ -1,0 +1,50 @@
+"""Whose a trace is."""
+
+from dataclasses import dataclass
+from typing import TypedDict
+
+from django.db.models import Q
+
+from traces.models import TraceRow
+from traces.models.secret import digest, new_secret
+from traces.services.access.viewers import Viewer
+
+
+class OwnerColumns(TypedDict):
+    owner_id: int | None
+    browser_hash: str
+    manage_key_hash: str
+
+
+@dataclass(frozen=True)
+class Claim:
+    """`columns` go into the new row. The key goes to the user, once."""
+
+    manage_key: str
+    columns: OwnerColumns
+
+
+def claim(viewer: Viewer) -> Claim:
+    key = new_secret()
+    # An account's trace is not also the browser's, or it would stay open there after signing out.
+    browser = viewer.browser if viewer.user_id is None else ""
+    return Claim(
+        key, OwnerColumns(owner_id=viewer.user_id, browser_hash=browser, manage_key_hash=digest(key))
+    )
+
+
+def owned_by(viewer: Viewer) -> Q:
+    """`Viewer.owns`, as a filter."""
+    owned = Q(manage_key_hash__in=viewer.manage_keys)
+    if viewer.user_id is not None:
+        owned |= Q(owner=viewer.user_id)
+    if viewer.browser:
+        owned |= Q(browser_hash=viewer.browser)
+    return owned
+
+
+def adopt(user_id: int, browser: str) -> int:
+    """Move a browser's traces to an account, and say how many there were."""
+    if not browser:
+        return 0
+    return TraceRow.objects.filter(browser_hash=browser, owner=None).update(owner=user_id, browser_hash="")

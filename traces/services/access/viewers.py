@@ -1,0 +1,123 @@
+"""Who is asking: an account, a browser, the holder of a manage key, or only an address."""
+
+import re
+from dataclasses import dataclass
+
+from django.conf import settings
+from django.http import HttpRequest, HttpResponse
+from django.middleware.csrf import CsrfViewMiddleware
+from django.utils.crypto import salted_hmac
+
+from traces.models import ApiToken, TraceRow
+from traces.models.secret import digest
+from traces.services.access.addresses import address_of
+from traces.services.errors import BadCredentials
+
+BROWSER_COOKIE = "heatmap_browser"
+SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
+MAX_MANAGE_KEYS = 32
+
+
+@dataclass(frozen=True)
+class Viewer:
+    """`browser` and `manage_keys` are digests, as the database keeps them."""
+
+    address: str = ""
+    browser: str = ""
+    user_id: int | None = None
+    manage_keys: frozenset[str] = frozenset()
+    is_operator: bool = False
+
+    @classmethod
+    def operator(cls) -> "Viewer":
+        """Whoever runs a command on the server. No limit applies."""
+        return cls(is_operator=True)
+
+    @property
+    def client(self) -> str:
+        """What the limits count by, and what the queue takes turns between."""
+        if self.user_id is not None:
+            return pseudonym(f"account {self.user_id}")
+        return pseudonym(f"browser {self.browser}" if self.browser else f"address {self.address}")
+
+    @property
+    def is_anonymous(self) -> bool:
+        return self.user_id is None and not self.is_operator
+
+    @property
+    def may_run(self) -> bool:
+        return settings.HEATMAP_ANONYMOUS_RUN or not self.is_anonymous
+
+    @property
+    def may_publish(self) -> bool:
+        return settings.HEATMAP_ANONYMOUS_PUBLISH or not self.is_anonymous
+
+    def owns(self, row: TraceRow) -> bool:
+        return (
+            self.is_operator
+            or (self.user_id is not None and row.owner_id == self.user_id)
+            or (bool(self.browser) and row.browser_hash == self.browser)
+            or row.manage_key_hash in self.manage_keys
+        )
+
+
+def pseudonym(name: str) -> str:
+    """A stable stand-in, so that no address is written to the database."""
+    return salted_hmac("heatmap.client", name, algorithm="sha256").hexdigest()[:32]
+
+
+def viewer_of(request: HttpRequest) -> Viewer:
+    viewer: Viewer | None = getattr(request, "viewer", None)
+    if viewer is None:
+        viewer = request.viewer = _identify(request)  # type: ignore[attr-defined]
+    return viewer
+
+
+def browser_of(request: HttpRequest) -> str:
+    """The digest of the browser's cookie, or "" without one."""
+    cookie = request.COOKIES.get(BROWSER_COOKIE, "")
+    return digest(cookie) if re.fullmatch(r"[A-Za-z0-9_-]{20,64}", cookie) else ""
+
+
+def _identify(request: HttpRequest) -> Viewer:
+    has_cookies = _cookies_count(request)
+    user_id = _token_user_id(request)
+    if user_id is None and has_cookies:
+        user_id = request.user.pk
+    keys = request.headers.get("X-Manage-Key", "").replace(",", " ").split()[:MAX_MANAGE_KEYS]
+    return Viewer(
+        address=address_of(request),
+        browser=browser_of(request) if has_cookies else "",
+        user_id=user_id,
+        manage_keys=frozenset(map(digest, keys)),
+    )
+
+
+def _token_user_id(request: HttpRequest) -> int | None:
+    scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
+    if scheme.lower() != "bearer":
+        return None
+    token = ApiToken.objects.use(secret.strip())
+    if token is None:
+        raise BadCredentials("This API token is not valid. It may have been revoked.")
+    return token.user_id
+
+
+def _cookies_count(request: HttpRequest) -> bool:
+    """Whether the cookies speak for the user, and not for another site that had the browser send them."""
+    if not request.COOKIES:
+        return False
+    if request.method in SAFE_METHODS or request.headers.get("Sec-Fetch-Site") == "same-origin":
+        return True
+    return _QuietCsrfCheck(_no_view).process_view(request, _no_view, (), {}) is None
+
+
+class _QuietCsrfCheck(CsrfViewMiddleware):
+    """Django's check without its error page: an API call that fails it is simply a stranger's."""
+
+    def _reject(self, request: HttpRequest, reason: str) -> str:
+        return reason
+
+
+def _no_view(request: HttpRequest) -> HttpResponse:
+    raise AssertionError("The CSRF check calls no view.")

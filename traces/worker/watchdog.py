@@ -1,0 +1,96 @@
+"""The thread beside the model in every worker. It goes on while the model's thread is busy or stuck."""
+
+import logging
+import math
+import os
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import NoReturn
+
+from django import db
+from django.conf import settings
+
+from traces.models import Job
+from traces.queue.wake import wake_worker
+from traces.worker import endings
+from traces.worker.attempt import Attempt, LostJob, drop_connection
+from traces.worker.presence import Presence
+from traces.worker.sweep import sweep
+
+logger = logging.getLogger(__name__)
+
+TICK_SECONDS = 0.1
+BEATS_PER_LEASE = 6
+
+
+class Watchdog(threading.Thread):
+    def __init__(self, presence: Presence, current_attempt: Callable[[], Attempt | None]) -> None:
+        super().__init__(name="watchdog", daemon=True)
+        self.presence = presence
+        self.current_attempt = current_attempt
+        self.drain_deadline = math.inf
+        self._next_beat = 0.0
+        self._finished = threading.Event()
+
+    @property
+    def is_draining(self) -> bool:
+        return self.drain_deadline < math.inf
+
+    def drain(self) -> None:
+        """The worker was told to stop: the job in hand has a while to finish."""
+        self.drain_deadline = min(self.drain_deadline, time.monotonic() + settings.HEATMAP_DRAIN_SECONDS)
+
+    def finish(self) -> None:
+        self._finished.set()
+        self.join(timeout=5)
+        with suppress(db.Error):
+            self.presence.withdraw()
+
+    def run(self) -> None:
+        while not self._finished.wait(TICK_SECONDS):
+            try:
+                self._tick(self.current_attempt())
+            except Exception:
+                # Whatever went wrong, a worker without its watchdog would lose every long job.
+                drop_connection()
+                logger.exception("watchdog fault")
+                self._finished.wait(1)
+        db.connection.close()
+
+    def _tick(self, attempt: Attempt | None) -> None:
+        now = time.monotonic()
+        if attempt is not None and now > attempt.deadline + settings.HEATMAP_LEASE_SECONDS:
+            logger.error("hard deadline passed", extra={"job": attempt.job.pk})
+            self._exit(1, attempt, partial(endings.fail, error=endings.time_limit_error()))
+        if now > self.drain_deadline or (self.is_draining and self.presence.loading):
+            logger.info("stopping without waiting", extra={"job": attempt and attempt.job.pk})
+            self._exit(0, attempt, endings.requeue)
+        if attempt is not None:
+            attempt.refresh()
+        if now >= self._next_beat:
+            self._next_beat = now + settings.HEATMAP_LEASE_SECONDS / BEATS_PER_LEASE
+            self._beat(attempt)
+
+    def _beat(self, attempt: Attempt | None) -> None:
+        if attempt is not None:
+            attempt.renew()
+        self.presence.publish()
+        sweep()
+        if attempt is None and not self.presence.loading and not self.is_draining:
+            # A job is waiting for an idle worker, so its message may have been lost.
+            waiting = Job.objects.waiting().for_models(self.presence.serves)
+            if model := waiting.values_list("model", flat=True).first():
+                wake_worker(model)
+
+    def _exit(self, status: int, attempt: Attempt | None, ending: Callable[[Job], None]) -> NoReturn:
+        """Nothing else can interrupt a thread that is inside a kernel or a download."""
+        try:
+            if attempt is not None:
+                with suppress(LostJob):
+                    attempt.write(partial(ending, attempt.job))
+            self.presence.withdraw()
+        finally:
+            os._exit(status)
