@@ -47,6 +47,7 @@ HEATMAP_ANONYMOUS_RUN = env.switch("HEATMAP_ANONYMOUS_RUN", True)
 HEATMAP_ANONYMOUS_PUBLISH = env.switch("HEATMAP_ANONYMOUS_PUBLISH", True)
 HEATMAP_SIGN_UP = env.switch("HEATMAP_SIGN_UP", True)
 HEATMAP_SIGN_IN_LIMIT = env.rate("HEATMAP_SIGN_IN_LIMIT", "10/hour")
+HEATMAP_CONTACT = env.text("HEATMAP_CONTACT", "whoever runs this site")
 
 AUTHENTICATION_BACKENDS = ["traces.accounts.attempts.LimitedBackend"]
 AUTH_PASSWORD_VALIDATORS = [
@@ -97,9 +98,11 @@ MIDDLEWARE = [
     "csp.middleware.CSPMiddleware",
     "traces.middleware.errors.ErrorMiddleware",
     "traces.middleware.browser.BrowserCookieMiddleware",
+    "traces.middleware.history.HistoryMiddleware",
+    "traces.middleware.body_limit.BodyLimitMiddleware",
+    "traces.middleware.repeats.RepeatMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
-    "traces.middleware.body_limit.BodyLimitMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",

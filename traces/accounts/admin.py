@@ -1,11 +1,14 @@
-"""The operator's tools: hide or remove a trace, and revoke a token. Accounts use Django's own admin."""
+"""The operator's tools: hide or remove a trace, revoke a token, and lift an account's sign-in wait."""
 
 from django.contrib import admin
+from django.contrib.auth import admin as auth_admin
+from django.contrib.auth.models import User
 from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.template.defaultfilters import pluralize
 
 from traces import queue, storage
+from traces.accounts.attempts import lift_waits
 from traces.models import ApiToken, TraceRow
 from traces.models.text import storable
 
@@ -71,3 +74,16 @@ class ApiTokenAdmin(NoAddAdmin):
     list_display = fields = readonly_fields = ("name", "user", "ending", "created_at", "last_used_at")
     list_select_related = ["user"]
     search_fields = ["name", "user__username"]
+
+
+admin.site.unregister(User)
+
+
+@admin.register(User)
+class UserAdmin(auth_admin.UserAdmin):
+    actions = ["lift_sign_in_wait"]
+
+    @admin.action(description="Lift the sign-in wait", permissions=["change"])
+    def lift_sign_in_wait(self, request: HttpRequest, users: QuerySet[User]) -> None:
+        lift_waits(users)
+        self.message_user(request, f"{len(users)} account{pluralize(len(users))} can sign in again at once.")

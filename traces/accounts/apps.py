@@ -6,6 +6,8 @@ class AccountsConfig(AppConfig):
     name = "traces.accounts"
 
     def ready(self) -> None:
-        from traces.accounts.adoption import adopt_browser_traces
+        from traces.accounts import signing_in
 
-        user_logged_in.connect(adopt_browser_traces)
+        user_logged_in.connect(signing_in.adopt_browser_traces)
+        user_logged_in.connect(signing_in.remember_browser)
+        user_logged_in.connect(signing_in.keep_open_forms_valid)

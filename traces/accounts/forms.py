@@ -1,10 +1,13 @@
 from typing import Any
 
 from django import forms
+from django.contrib.auth import authenticate
 from django.contrib.auth import forms as auth_forms
 from django.contrib.auth.models import User
+from django.http import HttpRequest
 
 from traces.models import ApiToken
+from traces.services.errors import LimitReached
 
 MAX_TOKENS = 20
 PASSWORD_HELP = "At least 8 characters. Not a common password, and not only digits."
@@ -41,3 +44,26 @@ class TokenForm(forms.ModelForm):
         if self.user.api_tokens.count() >= MAX_TOKENS:
             raise forms.ValidationError(f"An account may have {MAX_TOKENS} tokens. Revoke one first.")
         return self.cleaned_data["name"]
+
+
+class DeleteAccountForm(forms.Form):
+    password = forms.CharField(
+        label="Your password",
+        strip=False,
+        widget=forms.PasswordInput({"autocomplete": "current-password"}),
+    )
+
+    def __init__(self, request: HttpRequest, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.request = request
+
+    def clean_password(self) -> str:
+        """Checked as a sign-in is, so that guesses are limited here too."""
+        password = self.cleaned_data["password"]
+        try:
+            user = authenticate(self.request, username=self.request.user.get_username(), password=password)
+        except LimitReached as error:
+            raise forms.ValidationError(error.message) from None
+        if user is None:
+            raise forms.ValidationError("That is not your password. Nothing was deleted.")
+        return password

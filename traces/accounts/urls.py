@@ -1,7 +1,7 @@
 from django.contrib.auth.views import LogoutView
 from django.urls import path
 
-from traces.accounts import views
+from traces.accounts import leaving, views
 
 app_name = "accounts"
 
@@ -11,5 +11,7 @@ urlpatterns = [
     path("sign-up/", views.SignUpView.as_view(), name="sign-up"),
     path("sign-out/", LogoutView.as_view(next_page="/"), name="sign-out"),
     path("password/", views.PasswordView.as_view(), name="password"),
+    path("adopted/", views.settle_adoption, name="settle-adoption"),
+    path("delete/", leaving.delete_account, name="delete"),
     path("tokens/<int:token_id>/revoke/", views.revoke_token, name="revoke-token"),
 ]

@@ -11,6 +11,7 @@ from django.db import IntegrityError, transaction
 from django.forms import BaseForm
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect, render
+from django.template.defaultfilters import pluralize
 from django.urls import reverse_lazy
 from django.utils.decorators import method_decorator
 from django.views.decorators.cache import never_cache
@@ -21,7 +22,13 @@ from django.views.generic import FormView
 from traces.accounts.attempts import count_sign_up
 from traces.accounts.forms import PasswordForm, SignUpForm, TokenForm
 from traces.models import ApiToken
+from traces.services import adoption
+from traces.services.access.lookup import ID
+from traces.services.access.viewers import browser_of
 from traces.services.errors import Forbidden, LimitReached, headers_of
+
+# Each is a field of the form, and Django takes 1,000.
+ADOPTED_SHOWN = 200
 
 
 class LimitedFormView(FormView):
@@ -36,7 +43,8 @@ class LimitedFormView(FormView):
             return self.render_to_response(context, status=429, headers=headers_of(error))
 
     def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
-        return super().get_context_data(is_sign_up_open=settings.HEATMAP_SIGN_UP, **kwargs)
+        site = {"is_sign_up_open": settings.HEATMAP_SIGN_UP, "contact": settings.HEATMAP_CONTACT}
+        return super().get_context_data(**site, **kwargs)
 
 
 class SignInView(auth_views.LoginView, LimitedFormView):
@@ -51,7 +59,7 @@ class SignUpView(auth_views.RedirectURLMixin, LimitedFormView):
 
     def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
         if not settings.HEATMAP_SIGN_UP:
-            raise Forbidden("Sign-up is closed here. Ask the site's operator for an account.")
+            raise Forbidden(f"Sign-up is closed here. For an account, ask {settings.HEATMAP_CONTACT}.")
         return super().dispatch(request, *args, **kwargs)
 
     def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
@@ -87,9 +95,31 @@ def account(request: HttpRequest) -> HttpResponse:
     if form.is_valid():
         # Shown in this very response: a redirect would have to keep the secret somewhere.
         secret, form = ApiToken.objects.issue(user.pk, form.cleaned_data["name"]), TokenForm(user)
-    return render(
-        request, "accounts/account.html", {"form": form, "secret": secret, "tokens": user.api_tokens.all()}
-    )
+    adopted = adoption.adopted(user.pk, browser_of(request))
+    context = {
+        "form": form,
+        "secret": secret,
+        "tokens": user.api_tokens.all(),
+        "adopted": adopted.only("title", "visibility", "created_at")[:ADOPTED_SHOWN],
+        "adopted_count": adopted.count(),
+    }
+    return render(request, "accounts/account.html", context, status=201 if secret else 200)
+
+
+@login_required
+@require_POST
+def settle_adoption(request: HttpRequest) -> HttpResponse:
+    """Keep the traces that signing in took from this browser, or give the ticked ones back."""
+    user, browser = cast(User, request.user), browser_of(request)
+    ticked = [trace_id for trace_id in request.POST.getlist("trace") if ID.fullmatch(trace_id)]
+    if "keep" in request.POST:
+        adoption.keep(user.pk, browser)
+        messages.success(request, "They stay in your account.")
+    elif count := adoption.give_back(user.pk, browser, ticked):
+        messages.success(request, f"Gave {count} trace{pluralize(count)} back to this browser.")
+    else:
+        messages.warning(request, "Tick the traces to give back.")
+    return redirect("accounts:account")
 
 
 @login_required

@@ -17,15 +17,9 @@ LIFETIME = timedelta(days=400)
 class BrowserCookieMiddleware(MiddlewareMixin):
     def process_response(self, request: HttpRequest, response: HttpResponseBase) -> HttpResponseBase:
         is_known = bool(browser_of(request))
-        # Only a page that opened in its own tab. Another site's form or frame arrives without the
-        # cookie, and a new one would then replace it. An API client gets none, so it needs no CSRF token.
-        is_page = (
-            request.method == "GET"
-            and response.status_code == 200
-            and response.get("Content-Type", "").startswith("text/html")
-            and request.headers.get("Sec-Fetch-Dest", "document") == "document"
-        )
-        if is_page:
+        # Another site's form or frame arrives without the cookie, and a new one would then replace it.
+        # An API client gets none, so it needs no CSRF token.
+        if is_page(request, response):
             response.set_cookie(
                 BROWSER_COOKIE,
                 request.COOKIES[BROWSER_COOKIE] if is_known else new_secret(),
@@ -36,3 +30,13 @@ class BrowserCookieMiddleware(MiddlewareMixin):
             )
             patch_cache_control(response, private=True)
         return response
+
+
+def is_page(request: HttpRequest, response: HttpResponseBase) -> bool:
+    """True for a page that opened in its own tab."""
+    return (
+        request.method == "GET"
+        and response.status_code == 200
+        and response.get("Content-Type", "").startswith("text/html")
+        and request.headers.get("Sec-Fetch-Dest", "document") == "document"
+    )

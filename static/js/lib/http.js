@@ -58,9 +58,29 @@ export async function get(url, { signal, onWait } = {}) {
  * @returns {Promise<any>}
  */
 export async function send(method, url, data = {}, signal = undefined) {
+  return (await request(url, { method, headers: jsonHeaders(), body: JSON.stringify(data), signal })).body;
+}
+
+const newKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
+let pageViewKey = newKey();
+addEventListener("pageshow", ({ persisted }) => {
+  if (persisted) pageViewKey = newKey();
+});
+
+/**
+ * POST something that makes a trace. The same call from the same visit to the page makes no second one.
+ * @param {string} url
+ * @param {object} data
+ * @returns {Promise<any>}
+ */
+export async function sendOnce(url, data) {
+  const headers = { ...jsonHeaders(), "Idempotency-Key": pageViewKey };
+  return (await request(url, { method: "POST", headers, body: JSON.stringify(data) })).body;
+}
+
+function jsonHeaders() {
   const token = document.querySelector('meta[name="csrf-token"]')?.getAttribute("content") ?? "";
-  const headers = { "Content-Type": "application/json", "X-CSRFToken": token };
-  return (await request(url, { method, headers, body: JSON.stringify(data), signal })).body;
+  return { "Content-Type": "application/json", "X-CSRFToken": token };
 }
 
 /**

@@ -12,7 +12,7 @@
  * @property {((route: "branch" | "rerun" | "score", body: object) => Promise<Made>) | null} derive
  *   Makes a new trace from this one. Null where the page is read-only.
  */
-import { get, Refusal, send } from "heatmap/lib/http.js";
+import { get, Refusal, sendOnce } from "heatmap/lib/http.js";
 
 // A head's matrix can take 10 MB, so only the latest few answers stay in memory.
 const ANSWERS_KEPT = 8;
@@ -42,7 +42,7 @@ export function apiSource(api, { isReadOnly }) {
       for (const old of [...answers.keys()].slice(0, -ANSWERS_KEPT)) answers.delete(old);
       return answer;
     },
-    derive: isReadOnly ? null : (route, body) => send("POST", `${api}${route}/`, body),
+    derive: isReadOnly ? null : (route, body) => sendOnce(`${api}${route}/`, body),
   };
 }
 

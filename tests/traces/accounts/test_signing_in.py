@@ -1,7 +1,11 @@
+from datetime import timedelta
+
 import pytest
+from django.db.models import F
 from django.test import Client
 
 from tests.support.visitor import Visitor, refusal, route
+from traces.models import Charge
 
 SIGN_IN, SIGN_UP = "/account/sign-in/", "/account/sign-up/"
 NEWCOMER = {"username": "newcomer", "password1": "fig and thistle", "password2": "fig and thistle"}
@@ -83,8 +87,68 @@ def test_past_the_limit_even_the_right_password_waits(member, settings, path):
     settings.HEATMAP_SIGN_IN_LIMIT = (3, 3600)
     assert [guess(path=path).status_code for _ in range(4)] == [200, 200, 200, 429]
     refused = Client(REMOTE_ADDR="192.0.2.1").post(path, member.credentials)
-    assert (refused.status_code, int(refused["Retry-After"]) > 3500) == (429, True)
-    assert "3 failed sign-ins an hour" in refused.text
+    assert (refused.status_code, 50 < int(refused["Retry-After"]) <= 60) == (429, True)
+    assert "3 failed sign-ins an hour" in refused.text and "Try again in a minute." in refused.text
+
+
+def let_a_minute_pass():
+    Charge.objects.update(expires_at=F("expires_at") - timedelta(minutes=1))
+
+
+def sign_in(member, address="192.0.2.1"):
+    return Client(REMOTE_ADDR=address).post(SIGN_IN, member.credentials).status_code
+
+
+def test_past_the_limit_there_is_one_try_a_minute(member):
+    assert [guess().status_code for _ in range(11)] == [200] * 10 + [429]
+    let_a_minute_pass()
+    assert [guess().status_code for _ in range(2)] == [200, 429]
+    let_a_minute_pass()
+    assert sign_in(member) == 302
+
+
+def test_a_schools_failures_delay_the_others_there_by_a_minute_at_most(member, settings):
+    settings.HEATMAP_SIGN_IN_LIMIT = (2, 3600)
+    for number in range(30):
+        guess(username=f"pupil{number}")
+    assert sign_in(member) == 429
+    let_a_minute_pass()
+    assert [guess(username="pupil0").status_code, sign_in(member), sign_in(member)] == [200, 302, 302]
+
+
+def test_nobody_else_can_delay_a_browser_that_has_signed_in_before(browser, member, settings):
+    settings.HEATMAP_SIGN_IN_LIMIT = (1, 3600)
+    browser.client.post(SIGN_IN, member.credentials)
+    browser.client.post("/account/sign-out/")
+    for number in range(12):
+        guess("127.0.0.1", f"pupil{number}")
+        guess(f"198.51.100.{number}")
+    assert sign_in(member, "127.0.0.1") == 429
+    assert browser.client.post(SIGN_IN, member.credentials).status_code == 302
+    wrong = {"username": "member", "password": "a guess"}
+    assert [browser.client.post(SIGN_IN, wrong).status_code for _ in range(2)] == [200, 429]
+
+
+def test_a_reset_lifts_the_wait(member):
+    assert [guess().status_code for _ in range(11)][-1] == 429
+    member.set_password(member.credentials["password"])
+    member.save()
+    assert sign_in(member) == 302
+
+
+def test_the_admin_lifts_the_wait_of_an_account_and_of_its_address(member, admin_client, settings):
+    settings.HEATMAP_SIGN_IN_LIMIT = (1, 3600)
+    for name in ["member", *(f"pupil{number}" for number in range(10))]:
+        guess(username=name)
+    assert sign_in(member) == 429
+    admin_client.post("/admin/auth/user/", {"action": "lift_sign_in_wait", "_selected_action": member.pk})
+    assert sign_in(member) == 302
+
+
+def test_the_sign_in_page_says_whom_to_ask(browser, settings):
+    assert "Ask whoever runs this site." in browser.get(SIGN_IN).text
+    settings.HEATMAP_CONTACT = "<your teacher>, or help@example.org"
+    assert 'Ask &lt;your teacher&gt;, or <a href="mailto:help@example.org"' in browser.get(SIGN_IN).text
 
 
 def test_one_stranger_cannot_lock_an_account_but_guesses_from_many_addresses_end(member, settings):
@@ -109,3 +173,4 @@ def test_one_address_cannot_open_accounts_without_end(db, settings):
     settings.HEATMAP_SIGN_IN_LIMIT = (1, 3600)
     answers = [Client().post(SIGN_UP, NEWCOMER | {"username": f"name{n}"}) for n in range(11)]
     assert [answer.status_code for answer in answers] == [302] * 10 + [429]
+    assert "Try again in 60 minutes." in answers[-1].text

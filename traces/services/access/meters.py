@@ -19,13 +19,17 @@ PERIOD_NAMES = {1: "a second", 60: "a minute", 3600: "an hour", 86400: "a day"}
 
 @dataclass(frozen=True)
 class Meter:
-    """At most `limit` in any `seconds`. `counts` and `per` word the refusal: "requests", "client"."""
+    """At most `limit` in any `seconds`. `counts` and `per` word the refusal: "requests", "client".
+
+    With `then_per_minute`, a full meter slows down to that rate instead of refusing until it has room.
+    """
 
     key: str
     limit: int
     seconds: int
     counts: str
     per: str
+    then_per_minute: int = 0
 
 
 @contextmanager
@@ -44,10 +48,8 @@ def check(meters: Sequence[Meter], cost: int = 1) -> None:
     now = timezone.now()
     live = Charge.objects.filter(meter__in=[meter.key for meter in meters], expires_at__gt=now)
     used = dict(live.values_list("meter").annotate(Sum("cost")))
-    refusals = [
-        _refusal(m, used.get(m.key, 0), cost, now) for m in meters if used.get(m.key, 0) + cost > m.limit
-    ]
-    if refusals:
+    full = [meter for meter in meters if used.get(meter.key, 0) + cost > meter.limit]
+    if refusals := [refusal for m in full if (refusal := _refusal(m, used.get(m.key, 0), cost, now))]:
         raise max(refusals, key=lambda refusal: refusal.retry_after)
 
 
@@ -68,14 +70,40 @@ def refund(charges: Sequence[Charge]) -> None:
     Charge.objects.filter(pk__in=[each.pk for each in charges]).delete()
 
 
-def _refusal(meter: Meter, used: int, cost: int, now: datetime) -> LimitReached:
+def clear(prefix: str) -> None:
+    """Empty every meter whose key starts so."""
+    Charge.objects.filter(meter__startswith=prefix).delete()
+
+
+def _refusal(meter: Meter, used: int, cost: int, now: datetime) -> LimitReached | None:
     rule = f"The limit is {meter.limit} {meter.counts} {PERIOD_NAMES[meter.seconds]} for each {meter.per}"
     if cost > meter.limit:
         return LimitReached(
             f"{rule}, and this counts as {cost}. Send fewer at once.", retry_after=meter.seconds
         )
-    wait = math.ceil((_free_at(meter, used + cost - meter.limit, now) - now).total_seconds())
-    return LimitReached(f"{rule}; this would make {used + cost}. Try again in {wait} s.", retry_after=wait)
+    free_at = _free_at(meter, used + cost - meter.limit, now)
+    if meter.then_per_minute:
+        free_at = min(free_at, _next_slow_turn(meter, now))
+        if free_at <= now:
+            return None
+        rule += f", and then {meter.then_per_minute} a minute"
+    else:
+        rule += f"; this would make {used + cost}"
+    wait = math.ceil((free_at - now).total_seconds())
+    return LimitReached(f"{rule}. Try again in {_spell_wait(wait, meter)}.", retry_after=wait)
+
+
+def _spell_wait(seconds: int, meter: Meter) -> str:
+    if meter.seconds <= 60:
+        return f"{seconds} s"
+    return "a minute" if seconds <= 60 else f"{math.ceil(seconds / 60)} minutes"
+
+
+def _next_slow_turn(meter: Meter, now: datetime) -> datetime:
+    """A minute after the charge that is `then_per_minute` from the latest."""
+    latest = Charge.objects.filter(meter=meter.key).order_by("-expires_at")
+    charge = latest[meter.then_per_minute - 1 :].first()
+    return charge.expires_at + timedelta(seconds=60 - meter.seconds) if charge else now
 
 
 def _free_at(meter: Meter, excess: int, now: datetime) -> datetime:

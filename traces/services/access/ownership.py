@@ -5,7 +5,6 @@ from typing import TypedDict
 
 from django.db.models import Q
 
-from traces.models import TraceRow
 from traces.models.secret import digest, new_secret
 from traces.services.access.viewers import Viewer
 
@@ -41,10 +40,3 @@ def owned_by(viewer: Viewer) -> Q:
     if viewer.browser:
         owned |= Q(browser_hash=viewer.browser)
     return owned
-
-
-def adopt(user_id: int, browser: str) -> int:
-    """Move a browser's traces to an account, and say how many there were."""
-    if not browser:
-        return 0
-    return TraceRow.objects.filter(browser_hash=browser, owner=None).update(owner=user_id, browser_hash="")

@@ -5,7 +5,7 @@
  * @import { Trace } from "heatmap/lib/types.js"
  */
 import { find, html } from "heatmap/lib/dom.js";
-import { get, messageOf, pause, send } from "heatmap/lib/http.js";
+import { get, messageOf, pause, send, sendOnce } from "heatmap/lib/http.js";
 
 /**
  * @param {Trace} trace
@@ -38,7 +38,7 @@ export function startDialogs(trace, selection, api) {
 
   /** @param {object} overrides */
   async function score(overrides) {
-    location.assign((await send("POST", `${api}score/`, overrides)).compare_url);
+    location.assign((await sendOnce(`${api}score/`, overrides)).compare_url);
   }
 
   document.addEventListener("submit", async (event) => {

@@ -1,0 +1,64 @@
+/**
+ * On every page: what Back may show, and the way through signing in.
+ * It imports nothing, because a page without scripts of its own has no import map.
+ *
+ * @typedef {{ path: string, fields: [string, string][] }} Draft
+ */
+
+const DRAFT_KEY = "heatmap-draft";
+const SIGN_IN_PATH = "/account/sign-in/";
+const isAccountPage = location.pathname.startsWith("/account/");
+
+/** The server changes this cookie when the user signs out or deletes a trace. */
+const historyMark = () => document.cookie.match(/heatmap_history=(\w+)/)?.[1] ?? "";
+const markWhenOpened = history.state?.mark ?? historyMark();
+
+/** A browser keeps what was typed even when it loads the page again. Replacing the entry drops both. */
+function dropIfOutdated() {
+  history.replaceState({ ...history.state, mark: historyMark() }, "");
+  if (historyMark() === markWhenOpened) return;
+  document.body.replaceChildren();
+  location.replace(location.pathname + location.search);
+}
+
+/** The fields of the page's form for a new or an imported trace. */
+function draftFields() {
+  /** @type {NodeListOf<HTMLInputElement>} */
+  const fields = document.querySelectorAll(":is(#trace-form, #import-form) :is(input, select, textarea)");
+  return [...fields].filter(({ type }) => type !== "hidden" && type !== "file");
+}
+
+/** @param {HTMLInputElement} field */
+const isTickable = ({ type }) => type === "checkbox" || type === "radio";
+
+/** @param {MouseEvent} event */
+function prepareSignIn({ target }) {
+  const link = target instanceof Element ? target.closest("a") : null;
+  if (link?.pathname !== SIGN_IN_PATH || isAccountPage) return;
+  // The address holds the selection, which has changed since the server wrote the link.
+  link.search = String(new URLSearchParams({ next: location.pathname + location.search + location.hash }));
+  const filled = draftFields().filter((field) => !isTickable(field) || field.checked);
+  /** @type {Draft} */
+  const draft = { path: location.pathname, fields: filled.map(({ name, value }) => [name, value]) };
+  if (filled.length) sessionStorage.setItem(DRAFT_KEY, JSON.stringify(draft));
+}
+
+function restoreDraft() {
+  /** @type {Draft | null} */
+  const draft = JSON.parse(sessionStorage.getItem(DRAFT_KEY) ?? "null");
+  sessionStorage.removeItem(DRAFT_KEY);
+  if (draft?.path !== location.pathname) return;
+  for (const field of draftFields()) {
+    const values = draft.fields.filter(([name]) => name === field.name).map(([, value]) => value);
+    const before = [field.value, field.checked].join();
+    if (isTickable(field)) field.checked = values.includes(field.value);
+    else field.value = values[0] ?? field.value;
+    if ([field.value, field.checked].join() === before) continue;
+    field.closest("details")?.setAttribute("open", "");
+    field.dispatchEvent(new Event("input", { bubbles: true }));
+  }
+}
+
+addEventListener("pageshow", dropIfOutdated);
+addEventListener("click", prepareSignIn);
+if (!isAccountPage) restoreDraft();
