@@ -44,13 +44,11 @@ def plan(request: Request, spec: ModelSpec, limits: Limits) -> Plan:
     if request.prefix is not None:
         prompt_ids, given_ids = request.prefix.prompt_ids, request.prefix.step_ids
         forced = frozenset(request.prefix.forced)
+        for token_id in (*prompt_ids, *given_ids):
+            check_index("token_id", token_id, spec.shape.vocab_size)
     else:
-        prompt_ids, given_ids = _encode(params, spec)
+        prompt_ids, given_ids = encode_request(params, spec)
         forced = frozenset(range(len(given_ids)))
-    for token_id in (*prompt_ids, *given_ids):
-        check_index(
-            "token_id" if request.prefix else "continuation_token_ids", token_id, spec.shape.vocab_size
-        )
     params = replace(
         params,
         model=spec.ref.alias,
@@ -68,15 +66,39 @@ def plan(request: Request, spec: ModelSpec, limits: Limits) -> Plan:
 
 def check_sequence(sequence: Sequence, shape: ModelShape, limits: Limits) -> None:
     """A sequence may come from an imported file, whose word on its model is not to be taken."""
-    if not 0 < len(sequence.ids) <= (limit := min(shape.context, limits.max_tokens)):
+    if not 0 < len(sequence.ids) <= (limit := token_limit(shape, limits)):
         raise InvalidInput(f"This trace has {len(sequence.ids)} tokens; a replay takes from 1 to {limit}.")
     check_index("token_id", max(sequence.ids), shape.vocab_size)
     _check_ablations(sequence.ablate, limit, shape)
 
 
-def _encode(params: Params, spec: ModelSpec) -> tuple[list[int], list[int]]:
+def token_limit(shape: ModelShape, limits: Limits) -> int:
+    """The most tokens in one trace, the prompt's included."""
+    return min(shape.context, limits.max_tokens)
+
+
+def check_embedded(field: str, ids: list[int], spec: ModelSpec) -> None:
+    """A tokenizer may have added tokens, such as an image's placeholder, past the model's last embedding."""
+    if (token_id := max(ids, default=0)) >= spec.shape.vocab_size:
+        token = spec.encoder.vocabulary.piece(token_id).token
+        raise InvalidInput.of(
+            field,
+            f"{field} holds {token!r}, a token that {spec.ref.alias} cannot read: its tokenizer has it as "
+            f"id {token_id}, and its embeddings end at {spec.shape.vocab_size - 1}.",
+        )
+
+
+def encode_request(params: Params, spec: ModelSpec) -> tuple[list[int], list[int]]:
+    """The ids of the prompt, and those of the text to score, if there is one."""
     prompt_ids = spec.encoder.encode_prompt(params)
-    given_ids = list(params.continuation_token_ids or spec.encoder.encode(params.continuation or ""))
+    check_embedded("system_prompt", spec.encoder.encode(params.system_prompt or ""), spec)
+    check_embedded("prompt", prompt_ids, spec)
+    if params.continuation_token_ids:
+        given_ids = list(params.continuation_token_ids)
+        check_index("continuation_token_ids", max(given_ids), spec.shape.vocab_size)
+    else:
+        given_ids = spec.encoder.encode_after(prompt_ids, params.continuation or "")
+        check_embedded("continuation", given_ids, spec)
     if params.prompt is None and not prompt_ids:
         prompt_ids, given_ids = given_ids[:1], given_ids[1:]
     if params.is_scoring and not given_ids:
@@ -88,7 +110,7 @@ def _encode(params: Params, spec: ModelSpec) -> tuple[list[int], list[int]]:
 
 
 def _check_length(params: Params, prompt_length: int, spec: ModelSpec, limits: Limits) -> None:
-    limit = min(spec.shape.context, limits.max_tokens)
+    limit = token_limit(spec.shape, limits)
     if prompt_length + params.max_new_tokens <= limit:
         return
     room = limit - prompt_length

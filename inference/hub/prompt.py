@@ -2,8 +2,10 @@
 
 import functools
 import hashlib
+import itertools
 import json
 import re
+from collections.abc import Iterable
 from datetime import datetime
 from pathlib import Path
 from typing import Any, NoReturn
@@ -14,14 +16,24 @@ from tokenizers import Tokenizer, decoders
 
 from inference.errors import InvalidInput
 from inference.hub.files import ModelFiles, unavailable
+from inference.hub.verbatim import verbatim_tokenizer
 from inference.hub.vocabulary import BPE_LETTERS, Vocabulary
 from inference.params import Params
 
 NAMED_TOKENS = ("bos_token", "eos_token", "unk_token", "pad_token")
+# Some of Gemma's chat models do not list it among their end tokens. Its base models have no template.
+GEMMA_END_OF_TURN = "<end_of_turn>"
 
 
 class PromptEncoder:
-    def __init__(self, file: Path, named: dict[str, str], template: str | None, bos_id: int | None) -> None:
+    def __init__(
+        self,
+        file: Path,
+        named: dict[str, str],
+        template: str | None,
+        bos_id: int | None,
+        end_ids: Iterable[int],
+    ) -> None:
         self._file = file
         self._tokenizer = Tokenizer.from_file(str(file))
         self._tokenizer.no_truncation()
@@ -35,11 +47,20 @@ class PromptEncoder:
         ids = {name: self._tokenizer.token_to_id(text) for name, text in named.items()}
         self.bos_id: int | None = ids.get("bos_token", bos_id)
         self.eos_id: int | None = ids.get("eos_token")
+        self.end_ids = frozenset(end_ids if self.eos_id is None else [self.eos_id, *end_ids])
         self._named = named
         self._template = template
+        self._verbatim = verbatim_tokenizer(self._tokenizer)
+        # What the tokenizer puts before a text. What it puts after one, such as EOS, would end the prompt.
+        wrapped = self._tokenizer.encode("a")
+        marked = zip(wrapped.ids, wrapped.special_tokens_mask, strict=True)
+        self._opening_ids = [token_id for token_id, _ in itertools.takewhile(lambda pair: pair[1], marked)]
+        self._drops_first_space = self._tokenizer.decode(self._verbatim.encode(" a").ids) == "a"
 
     @classmethod
-    def from_files(cls, files: ModelFiles, configured_bos_id: int | None) -> "PromptEncoder":
+    def from_files(
+        cls, files: ModelFiles, configured_bos_id: int | None, end_ids: Iterable[int]
+    ) -> "PromptEncoder":
         config = files.read_json("special_tokens_map.json") | files.read_json("tokenizer_config.json")
         stated = {name: config[name] for name in NAMED_TOKENS if config.get(name)}
         named = {
@@ -53,17 +74,19 @@ class PromptEncoder:
         # A tokenizer that says outright that it has no BOS, as Qwen's does, outranks the model's config.
         bos_id = None if "bos_token" in config else configured_bos_id
         try:
-            return cls(file, named, template, bos_id)
+            return cls(file, named, template, bos_id, end_ids)
         except Exception as error:  # `tokenizers` raises nothing narrower.
             raise unavailable(files.entry, "its tokenizer.json cannot be read") from error
 
     @property
+    def has_template(self) -> bool:
+        return self._template is not None
+
+    @property
     def is_chat(self) -> bool:
-        """A base model may ship its chat sibling's template, but its end token is not that of a turn."""
-        template = self._template
-        return template is not None and (
-            "eos_token" in template or self._named.get("eos_token", "") in template
-        )
+        """A base model may ship its chat sibling's template, but none of its end tokens ends a turn there."""
+        ends = ["eos_token", GEMMA_END_OF_TURN, *filter(None, map(self._tokenizer.id_to_token, self.end_ids))]
+        return any(end in (self._template or "") for end in ends)
 
     @functools.cached_property
     def fingerprint(self) -> str:
@@ -75,7 +98,13 @@ class PromptEncoder:
 
     def encode(self, text: str) -> list[int]:
         """The text by itself, with no special tokens added."""
-        return self._encode(text, add_special_tokens=False)
+        return _ids(self._tokenizer, text)
+
+    def encode_after(self, earlier_ids: Iterable[int], text: str) -> list[int]:
+        """The ids that spell exactly `text` when they follow `earlier_ids`."""
+        opens_text = all(map(self.vocabulary.is_special, earlier_ids))
+        # SentencePiece starts a text with a space that is no part of it.
+        return _ids(self._verbatim, f" {text}" if text and opens_text and self._drops_first_space else text)
 
     def uses_template(self, params: Params) -> bool:
         if params.use_chat_template is not None:
@@ -96,7 +125,7 @@ class PromptEncoder:
         else:
             text = params.prompt or ""
             has_bos = text.startswith(self._named.get("bos_token") or ())
-            ids = self._encode(text, add_special_tokens=params.add_bos is not False and not has_bos)
+            ids = ([] if params.add_bos is False or has_bos else self._opening_ids) + self.encode(text)
         wants_bos = params.prompt is None if params.add_bos is None else params.add_bos
         if wants_bos and self.bos_id is not None and ids[:1] != [self.bos_id]:
             return [self.bos_id, *ids]
@@ -107,20 +136,21 @@ class PromptEncoder:
         texts = "".join(text or "" for text in (params.system_prompt, params.prompt, params.continuation))
         lost = sorted(letter for letter in set(texts) if not self._missing_bytes.isdisjoint(letter.encode()))
         if not lost:
-            return []
+            return self._respelling_warnings(params.continuation or "")
         named = ", ".join(f"U+{ord(letter):04X}" for letter in lost[:8]) + (" and more" if lost[8:] else "")
         return [f"This model's tokenizer cannot spell {named}, so the model does not read that as written."]
+
+    def _respelling_warnings(self, text: str) -> list[str]:
+        """A tokenizer may lower the case, or have only an unknown token for a character."""
+        if "".join(token.text for token in self.vocabulary.tokens(self.encode_after([], text))) == text:
+            return []
+        return ["This model's tokenizer cannot spell the text exactly. The tokens show what was scored."]
 
     @functools.cached_property
     def _missing_bytes(self) -> set[int]:
         if not isinstance(self._tokenizer.decoder, decoders.ByteLevel):
             return set()
         return {byte for letter, byte in BPE_LETTERS.items() if self._tokenizer.token_to_id(letter) is None}
-
-    def _encode(self, text: str, *, add_special_tokens: bool) -> list[int]:
-        # The batch call lets other threads run while it works on a long text; the single one does not.
-        (encoding,) = self._tokenizer.encode_batch_fast([text], add_special_tokens=add_special_tokens)
-        return list(encoding.ids)
 
     def _wrap(self, params: Params) -> str:
         field = "use_chat_template"
@@ -140,6 +170,12 @@ class PromptEncoder:
             raise InvalidInput.of(
                 field, f"The model's chat template refused this request: {error}"
             ) from error
+
+
+def _ids(tokenizer: Tokenizer, text: str) -> list[int]:
+    # The batch call lets other threads run while it works on a long text; the single one does not.
+    (encoding,) = tokenizer.encode_batch_fast([text], add_special_tokens=False)
+    return list(encoding.ids)
 
 
 @functools.lru_cache(maxsize=8)

@@ -57,16 +57,16 @@ def read_shape(entry: CatalogEntry, download: bool = False) -> ModelShape | None
 def _read_spec(entry: CatalogEntry) -> ModelSpec:
     files = ModelFiles.locate(entry)
     config = _text_config(files)
-    encoder = PromptEncoder.from_files(files, config.get("bos_token_id"))
-    end_ids = {encoder.eos_id}
+    end_ids: list[int] = []
     for source in (config, files.read_json("generation_config.json")):
         listed = source.get("eos_token_id")
-        end_ids.update(listed if isinstance(listed, list) else [listed])
+        end_ids += [i for i in (listed if isinstance(listed, list) else [listed]) if i is not None and i >= 0]
+    encoder = PromptEncoder.from_files(files, config.get("bos_token_id"), end_ids)
     return ModelSpec(
         ref=ModelRef(entry.alias, entry.repository, files.revision),
         shape=_shape(files),
         encoder=encoder,
-        end_ids=frozenset(token_id for token_id in end_ids if token_id is not None),
+        end_ids=encoder.end_ids,
         files=files,
     )
 
