@@ -1,9 +1,11 @@
-"""A trace as CSV: one row for each step, distribution and candidate."""
+"""A trace as CSV: `tokens.csv` has a row for each token, and `trace.csv` one for each candidate."""
 
 import csv
 import io
+import itertools
+import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from inference.format.export import floored_log
 from inference.format.trace import Choice, Distribution, Token, Trace
@@ -13,6 +15,7 @@ COLUMNS = (
     *("selected_token_id", "selected_token", "selected_prob", "selected_logprob", "selected_rank"),
     *("entropy", "k_used"),
 )
+TOKEN_COLUMNS = ("position", "step", "token_id", "token", "probability", "logprob", "rank", "entropy")
 SOURCES = ("raw", "processed", "reported")
 
 # What a spreadsheet would run as a formula, and text that would pass for the spelling of bytes.
@@ -27,12 +30,16 @@ def csv_chunks(trace: Trace) -> Iterator[bytes]:
     yield f"{','.join(COLUMNS)}\n".encode()
     choices = (trace.candidates or [])[len(trace.prompt_tokens) :] or [Choice()] * len(trace.steps)
     for step, (token, choice) in enumerate(zip(trace.steps, choices, strict=True)):
-        text = io.StringIO()
-        # Left to itself, `csv` does not quote a token that is a bare carriage return.
-        csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC).writerows(
-            _rows(step, token, choice)
-        )
-        yield text.getvalue().encode()
+        yield _lines(_rows(step, token, choice))
+
+
+def tokens_csv_chunks(prompt_tokens: Iterable[Token], steps: Iterable[Token]) -> Iterator[bytes]:
+    """The numbers that the page shows, on the trace's own basis. A prompt token has no step."""
+    yield f"{','.join(TOKEN_COLUMNS)}\n".encode()
+    numbered = itertools.chain(zip(itertools.repeat(None), prompt_tokens), enumerate(steps))
+    rows = (_token_row(position, step, token) for position, (step, token) in enumerate(numbered))
+    while lines := _lines(itertools.islice(rows, 1000)):
+        yield lines
 
 
 def write_token(token: str, hex_bytes: str | None) -> str:
@@ -51,6 +58,19 @@ def read_token(cell: str, *, is_guarded: bool) -> bytes:
 def lacks_guard(cell: str) -> bool:
     """True of a cell that `write_token` cannot have made. In such a file, an apostrophe is just that."""
     return not cell.startswith("'") and bool(_NEEDS_GUARD.match(cell)) and not _BYTES.fullmatch(cell)
+
+
+def _lines(rows: Iterable[tuple[Cell, ...]]) -> bytes:
+    text = io.StringIO()
+    # Left to itself, `csv` does not quote a token that is a bare carriage return.
+    csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC).writerows(rows)
+    return text.getvalue().encode()
+
+
+def _token_row(position: int, step: int | None, token: Token) -> tuple[Cell, ...]:
+    probability = None if token.logprob is None else float(f"{math.exp(token.logprob):.7g}")
+    spelled = write_token(token.token, token.bytes)
+    return position, step, token.token_id, spelled, probability, token.logprob, token.rank, token.entropy
 
 
 def _rows(step: int, token: Token, choice: Choice) -> Iterator[tuple[Cell, ...]]:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from inference.format.archive import Saved, write_archive
 from inference.format.export import json_chunks
-from inference.format.table import csv_chunks
+from inference.format.table import csv_chunks, tokens_csv_chunks
 from inference.format.trace import Trace
 from traces.rendering.offline import offline_html
 
@@ -23,6 +23,7 @@ def write_files(
         "trace.csv": csv_chunks(trace),
         "trace.html": [offline_html(trace, saved.title or "").encode()],
         "trace.archive.json.gz": [write_archive(saved)],
+        "tokens.csv": tokens_csv_chunks(trace.prompt_tokens, trace.steps),
     }
     written = [_write(folder / name, chunks) for name, chunks in contents.items()]
     return [*written, folder / "sidecars"] if has_sidecars else written
