@@ -2,14 +2,17 @@
 
 import itertools
 from collections.abc import Iterator
-from typing import Literal
+from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from inference.derive import lent_first_token
+from inference.alignment import Alignment, Mode, Stretch, nothing_to_align
 from inference.errors import InvalidInput, Unsupported
-from inference.format.summary import Summary, summarize
-from inference.format.trace import Lens, Token, Trace
+from inference.format.lazy import AnyTrace, from_index
+from inference.format.summary import Summary, summarize_logprobs
+from inference.format.trace import Info, Token, Trace
+from inference.params import MAX_INDEX
 from inference.questions import (
     ActivationDiff,
     ActivationDiffQuestion,
@@ -19,14 +22,14 @@ from inference.questions import (
     Sequence,
 )
 
-Mode = Literal["token_id", "position"]
-Pair = tuple[int | None, int | None]
+EVERY_STEP = range(MAX_INDEX)
 
 
 class AlignedStep(Struct, frozen=True):
     """Differences are b minus a, and None where either side is unknown.
 
     Where `same_token` is false, log-probability, rank and lens are those of two different tokens.
+    With two tokenizers the differences are None unless both tokens spell the same stretch of text.
     """
 
     step_a: int
@@ -44,6 +47,15 @@ class AlignedStep(Struct, frozen=True):
     first_leads_b: int | None
 
 
+class Span(Struct, frozen=True):
+    """A smallest stretch of text that both spell with whole tokens. The difference is of their sums."""
+
+    text: str
+    steps_a: list[int]
+    steps_b: list[int]
+    logprob_difference: float | None
+
+
 class Comparison(Struct, frozen=True):
     """`first_divergence` is the first step of a where the texts differ; one that only ends early does not."""
 
@@ -59,45 +71,96 @@ class Comparison(Struct, frozen=True):
     # Why there is no activation diff for these two, if there is none.
     activations_unavailable: str | None
     warnings: list[str]
+    spans: list[Span] = []
 
 
 def compare(a: Trace, b: Trace) -> Comparison:
-    mode, pairs = _align(a, b)
-    layers = _shared_lens_layers(a, b)
-    steps = [_aligned_step(a, b, i, j, mode, layers) for i, j in pairs if i is not None and j is not None]
-    if mode == "token_id":
-        divergence_a = divergence_b = next((step.step_a for step in steps if not step.same_token), None)
-    else:
-        divergence_a, divergence_b = _text_divergence(a, b)
+    alignment = Alignment(a, b)
+    return replace(overview(alignment), **{name: list(rows) for name, rows in listings(alignment).items()})
+
+
+def overview(alignment: Alignment) -> Comparison:
+    """What holds for the whole comparison. Its long lists are empty; `listings` gives those."""
+    a, b = alignment.a.trace, alignment.b.trace
+    divergence_a, divergence_b = alignment.divergence()
     try:
-        activation_diff_question(a, b)
+        _diff_layers(alignment)
         activations_unavailable = None
     except (InvalidInput, Unsupported) as error:
         activations_unavailable = error.message
     return Comparison(
-        mode=mode,
+        mode=alignment.mode,
         first_divergence=divergence_a,
         first_divergence_b=divergence_b,
-        steps=steps,
-        unaligned_a=[i for i, j in pairs if i is not None and j is None],
-        unaligned_b=[j for i, j in pairs if i is None and j is not None],
-        lens_layers=layers,
-        summary_a=summarize(a.steps),
-        summary_b=summarize(b.steps),
+        steps=[],
+        unaligned_a=[],
+        unaligned_b=[],
+        lens_layers=_shared_lens_layers(a, b),
+        summary_a=summarize_logprobs(alignment.a.logprobs),
+        summary_b=summarize_logprobs(alignment.b.logprobs),
         activations_unavailable=activations_unavailable,
-        warnings=list(_warnings(a, b, mode)),
+        warnings=list(_warnings(a.info, b.info, alignment.mode)),
     )
+
+
+def listings(alignment: Alignment, within: range = EVERY_STEP) -> dict[str, Iterator[Any]]:
+    """A comparison's long lists by their names, each made as it is read, for these step numbers."""
+    return {
+        "steps": aligned_steps(alignment, within),
+        "unaligned_a": (i for i, j in alignment.pairs() if i is not None and j is None and i in within),
+        "unaligned_b": (j for i, j in alignment.pairs() if i is None and j is not None and j in within),
+        "spans": (
+            Span(stretch.text, list(stretch.a), list(stretch.b), difference_over(alignment, stretch))
+            for stretch in itertools.takewhile(lambda one: one.a.start < within.stop, alignment.stretches())
+            if stretch.a.start >= within.start
+        ),
+    }
+
+
+def difference_over(alignment: Alignment, stretch: Stretch) -> float | None:
+    return _minus(alignment.b.logprob_of(stretch.b), alignment.a.logprob_of(stretch.a))
+
+
+def aligned_steps(alignment: Alignment, within: range) -> Iterator[AlignedStep]:
+    """The pairs whose step of a is `within`."""
+    a, b = alignment.a.trace, alignment.b.trace
+    layers, start_a, start_b = _shared_lens_layers(a, b), len(a.prompt_tokens), len(b.prompt_tokens)
+    tokens_a = tokens_b = None
+    for i, j in itertools.takewhile(lambda pair: pair[0] < within.stop, alignment.matched()):
+        if i < within.start:
+            continue
+        tokens_a = tokens_a or enumerate(from_index(a.steps, i), i)
+        tokens_b = tokens_b or enumerate(from_index(b.steps, j), j)
+        x, y = _advance(tokens_a, i), _advance(tokens_b, j)
+        lens_a, lens_b = _lens_row(a, start_a + i), _lens_row(b, start_b + j)
+        by_id = alignment.mode == "token_id"
+        compares = by_id or _spell_alike(x, y)
+        has_lens = bool(compares and layers and lens_a and lens_b)
+        yield AlignedStep(
+            step_a=i,
+            step_b=j,
+            a=x,
+            b=y,
+            same_token=x.token_id == y.token_id if by_id else (x.token, x.bytes) == (y.token, y.bytes),
+            logprob_difference=_minus(y.logprob, x.logprob) if compares else None,
+            rank_difference=_minus(y.rank, x.rank) if compares else None,
+            entropy_difference=_minus(y.entropy, x.entropy) if compares else None,
+            lens_difference=[lens_b[layer][1] - lens_a[layer][1] for layer in layers] if has_lens else None,
+            first_leads_a=next((layer for layer, (rank, _) in lens_a.items() if rank == 1), None),
+            first_leads_b=next((layer for layer, (rank, _) in lens_b.items() if rank == 1), None),
+        )
 
 
 def activation_diff_question(a: Trace, b: Trace) -> ActivationDiffQuestion:
     sequence_a, sequence_b = Sequence.of(a), Sequence.of(b)
-    layers = _shared_activation_layers(a, b)
-    mode, pairs = _align(a, b)
+    _shared_activation_layers(a.info, b.info)
+    alignment = Alignment(a, b)
+    layers, mode = _diff_layers(alignment), alignment.mode
     start_a, start_b = len(a.prompt_tokens), len(b.prompt_tokens)
-    offsets_a, offsets_b = _offsets(a), _offsets(b)
+    offsets_a, offsets_b = alignment.a.stated_offsets, alignment.b.stated_offsets
     steps: list[DiffStep] = []
     positions, mismatches = [], []
-    for i, j in pairs:
+    for i, j in alignment.pairs():
         if i is None or j is None:
             trailing = "trailing_steps_in_b" if i is None else "trailing_steps_in_a"
             mismatches.append(Mismatch(i, j, trailing if mode == "token_id" else "offset_gap"))
@@ -107,94 +170,40 @@ def activation_diff_question(a: Trace, b: Trace) -> ActivationDiffQuestion:
             id_a, id_b = sequence_a.ids[start_a + i], sequence_b.ids[start_b + j]
             steps.append(DiffStep(len(steps), id_a, id_b, offsets_a[i], offsets_b[j]))
             positions.append((start_a + i - 1, start_b + j - 1))
-    if not steps:
-        raise _nothing_to_align("they chose a different token at every step")
     fingerprints = (a.info.tokenizer_fingerprint or "", b.info.tokenizer_fingerprint or "")
     outline = ActivationDiff("1.0.0", DiffAlignment(mode, *fingerprints, mismatches), steps)
     return ActivationDiffQuestion(sequence_a, sequence_b, positions, layers, outline)
 
 
-def _align(a: Trace, b: Trace) -> tuple[Mode, list[Pair]]:
-    if not a.steps or not b.steps:
-        raise InvalidInput("These traces have nothing to align: one has no steps.", code="nothing_to_align")
-    if (
-        a.info.tokenizer_fingerprint is not None
-        and a.info.tokenizer_fingerprint == b.info.tokenizer_fingerprint
-    ):
-        return "token_id", list(itertools.zip_longest(range(len(a.steps)), range(len(b.steps))))
-    pairs = list(_pair_by_offset(_spelled(a, b)[1], _spelled(b, a)[1]))
-    texts = [(a.steps[i].text, b.steps[j].text) for i, j in pairs if i is not None and j is not None]
-    if not any(x.startswith(y) or y.startswith(x) for x, y in texts):
-        raise _nothing_to_align("their tokenizers differ, and their texts agree nowhere")
-    return "position", pairs
+def _diff_layers(alignment: Alignment) -> list[int]:
+    """The layers of the activation diff. It raises if these two can have none."""
+    a, b = alignment.a, alignment.b
+    for side in (a, b):
+        if side.trace.info.model.alias is None or None in side.ids:
+            raise Unsupported(
+                "An imported trace cannot be replayed for an activation diff. Score its text first."
+            )
+    layers = _shared_activation_layers(a.trace.info, b.trace.info)
+    if alignment.mode == "token_id" and all(x != y for x, y in zip(a.ids, b.ids, strict=False)):
+        raise nothing_to_align("they chose a different token at every step")
+    return layers
 
 
-def _nothing_to_align(reason: str) -> InvalidInput:
-    advice = "Score one's text under the other's model, and compare with that."
-    return InvalidInput(f"These traces have nothing to align: {reason}. {advice}", code="nothing_to_align")
+def _advance(numbered: Iterator[tuple[int, Token]], step: int) -> Token:
+    return next(token for number, token in numbered if number == step)
 
 
-def _offsets(trace: Trace) -> list[int]:
-    lengths = (0 if token.special else len(token.text) for token in trace.steps[:-1])
-    return trace.info.text_offsets or list(itertools.accumulate(lengths, initial=0))
+def _minus(b: Any, a: Any) -> Any:
+    return None if a is None or b is None else b - a
 
 
-def _spelled(trace: Trace, other: Trace) -> tuple[str, list[int]]:
-    """The text to align, and where each step starts in it.
-
-    With no prompt on either side, a first token that had to serve as one is still part of the text.
-    """
-    offsets = _offsets(trace)
-    if lent_first_token(trace) and not other.info.prompt:
-        return trace.info.generated_text or "", offsets
-    return trace.info.text, [offset - offsets[0] for offset in offsets]
+def _spell_alike(x: Token, y: Token) -> bool:
+    return (x.text, x.bytes) == (y.text, y.bytes) and (x.text != "" or x.token == y.token)
 
 
-def _pair_by_offset(a: list[int], b: list[int]) -> Iterator[Pair]:
-    i = j = 0
-    while i < len(a) or j < len(b):
-        takes_a = i < len(a) and (j == len(b) or a[i] <= b[j])
-        takes_b = j < len(b) and (i == len(a) or b[j] <= a[i])
-        yield i if takes_a else None, j if takes_b else None
-        i, j = i + takes_a, j + takes_b
-
-
-def _text_divergence(a: Trace, b: Trace) -> Pair:
-    """The step on each side that holds the first character on which the texts disagree."""
-    (text_a, offsets_a), (text_b, offsets_b) = _spelled(a, b), _spelled(b, a)
-    at = next((n for n, (x, y) in enumerate(zip(text_a, text_b, strict=False)) if x != y), None)
-    if at is None:
-        return None, None
-
-    def holder(offsets: list[int]) -> int:
-        return offsets.index(max((offset for offset in offsets if offset <= at), default=offsets[0]))
-
-    return holder(offsets_a), holder(offsets_b)
-
-
-def _aligned_step(a: Trace, b: Trace, i: int, j: int, mode: Mode, layers: list[int]) -> AlignedStep:
-    x, y = a.steps[i], b.steps[j]
-    lens_a, lens_b = _lens_row(a.lens, len(a.prompt_tokens) + i), _lens_row(b.lens, len(b.prompt_tokens) + j)
-    has_lens = bool(layers and lens_a and lens_b)
-    return AlignedStep(
-        step_a=i,
-        step_b=j,
-        a=x,
-        b=y,
-        same_token=x.token_id == y.token_id
-        if mode == "token_id"
-        else (x.token, x.bytes) == (y.token, y.bytes),
-        logprob_difference=None if x.logprob is None or y.logprob is None else y.logprob - x.logprob,
-        rank_difference=None if x.rank is None or y.rank is None else y.rank - x.rank,
-        entropy_difference=None if x.entropy is None or y.entropy is None else y.entropy - x.entropy,
-        lens_difference=[lens_b[layer][1] - lens_a[layer][1] for layer in layers] if has_lens else None,
-        first_leads_a=next((layer for layer, (rank, _) in lens_a.items() if rank == 1), None),
-        first_leads_b=next((layer for layer, (rank, _) in lens_b.items() if rank == 1), None),
-    )
-
-
-def _lens_row(lens: Lens | None, token: int) -> dict[int, tuple[int, float]]:
+def _lens_row(trace: AnyTrace, token: int) -> dict[int, tuple[int, float]]:
     """A token's rank and probability, by layer."""
+    lens = trace.lens
     if lens is None or not 0 <= (row := token - lens.first_token) < len(lens.selected_rank):
         return {}
     return dict(
@@ -202,14 +211,14 @@ def _lens_row(lens: Lens | None, token: int) -> dict[int, tuple[int, float]]:
     )
 
 
-def _shared_lens_layers(a: Trace, b: Trace) -> list[int]:
+def _shared_lens_layers(a: AnyTrace, b: AnyTrace) -> list[int]:
     if a.lens is None or b.lens is None:
         return []
     return sorted(set(a.lens.layers) & set(b.lens.layers))
 
 
-def _shared_activation_layers(a: Trace, b: Trace) -> list[int]:
-    shape_a, shape_b = a.info.shape, b.info.shape
+def _shared_activation_layers(a: Info, b: Info) -> list[int]:
+    shape_a, shape_b = a.shape, b.shape
     if shape_a is None or shape_b is None:
         raise Unsupported("An activation diff needs two traces that were measured here.")
     if shape_a.hidden_dim != shape_b.hidden_dim:
@@ -218,17 +227,25 @@ def _shared_activation_layers(a: Trace, b: Trace) -> list[int]:
             f"these have {shape_a.hidden_dim} and {shape_b.hidden_dim} dimensions."
         )
     layers = set(range(min(shape_a.num_layers, shape_b.num_layers)))
-    for params in (a.info.params, b.info.params):
+    for params in (a.params, b.params):
         layers &= set(params.layers if params and params.layers else layers)
     if not layers:
         raise Unsupported("An activation diff needs a layer that both traces probed, and they share none.")
     return sorted(layers)
 
 
-def _warnings(a: Trace, b: Trace, mode: Mode) -> Iterator[str]:
-    if a.info.basis != b.info.basis:
-        yield f"The bases differ ({a.info.basis} and {b.info.basis}), so the numbers compare only roughly."
+def _warnings(a: Info, b: Info, mode: Mode) -> Iterator[str]:
+    if a.basis != b.basis:
+        yield f"The bases differ ({a.basis} and {b.basis}), so the numbers compare only roughly."
     if mode == "position":
-        yield "The tokenizers differ, so steps are paired where they start at the same place in the text."
-    if a.info.shape and b.info.shape and a.info.shape.num_layers != b.info.shape.num_layers:
+        yield "The tokenizers differ, so the text is compared in stretches that both spell with whole tokens."
+    if a.shape and b.shape and a.shape.num_layers != b.shape.num_layers:
         yield "The models differ in depth. Layers are paired by number, not by relative depth."
+    stated_a, stated_b = a.params or a.reported, b.params or b.reported
+    if stated_a is None or stated_b is None:
+        return
+    if {stated_a.use_chat_template, stated_b.use_chat_template} == {True, False}:
+        wrapped, plain = ("A", "B") if stated_a.use_chat_template else ("B", "A")
+        yield f"The prompt of {wrapped} is wrapped in a chat template, and that of {plain} is plain text."
+    elif stated_a.system_prompt != stated_b.system_prompt:
+        yield "The system prompts differ."

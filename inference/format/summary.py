@@ -17,7 +17,11 @@ class Summary(Struct, frozen=True):
 
 
 def summarize(steps: Iterable[Token]) -> Summary:
-    logprobs = [token.logprob for token in steps if token.logprob is not None]
+    return summarize_logprobs(token.logprob for token in steps)
+
+
+def summarize_logprobs(values: Iterable[float | None]) -> Summary:
+    logprobs = [logprob for logprob in values if logprob is not None]
     total = sum(logprobs)
     if not logprobs or not math.isfinite(total):
         return Summary(None, None, len(logprobs))

@@ -1,0 +1,107 @@
+"""A stored trace that is read a batch of tokens at a time, so that a long one is never in memory whole."""
+
+import gzip
+import io
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any, Generic, TypeVar, overload
+
+import msgspec
+from msgspec import Raw, Struct
+
+from inference.format.trace import Info, Token, Trace
+
+Item = TypeVar("Item")
+
+BATCH_BYTES = 2**18
+# Where one object of a list ends and the next begins. No JSON string can hold this, as a quote inside
+# one is escaped and no letter follows a closing one; and neither a token nor a choice has a list of objects.
+_BETWEEN_ITEMS = re.compile(rb'\},\{"[a-z]')
+
+
+class PackedList(Sequence[Item], Generic[Item]):
+    """A stored list of tokens or choices. Each reading unpacks it anew, from its start."""
+
+    def __init__(self, blob: bytes, kind: type[Item]) -> None:
+        self._blob = blob
+        self._decoder: msgspec.json.Decoder[list[Item]] = msgspec.json.Decoder(list[kind])  # type: ignore[valid-type]
+        self._length: int | None = None
+
+    def __len__(self) -> int:
+        if self._length is None:
+            self._length = sum(map(_count, self._batches()))
+        return self._length
+
+    def __iter__(self) -> Iterator[Item]:
+        return self.from_index(0)
+
+    @overload
+    def __getitem__(self, index: int) -> Item: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Item]: ...
+    def __getitem__(self, index: Any) -> Any:
+        """Indices count from the start only."""
+        if not isinstance(index, slice):
+            return self[index : index + 1][0]
+        start = index.start or 0
+        count = None if index.stop is None else max(0, index.stop - start)
+        return list(itertools.islice(self.from_index(start), count))
+
+    def from_index(self, start: int) -> Iterator[Item]:
+        seen = 0
+        for batch in self._batches():
+            if seen < start and seen + (count := _count(batch)) <= start:
+                seen += count
+                continue
+            items = self._decoder.decode(batch)
+            yield from items[max(0, start - seen) :]
+            seen += len(items)
+        self._length = seen
+
+    def _batches(self) -> Iterator[bytes]:
+        """JSON lists that together hold the items."""
+        with gzip.GzipFile(fileobj=io.BytesIO(self._blob)) as file:
+            pending = bytearray(file.read(BATCH_BYTES))
+            while more := file.read(BATCH_BYTES):
+                searched = len(pending)
+                pending += more
+                if found := _BETWEEN_ITEMS.search(pending, searched):
+                    yield bytes(pending[: found.start() + 1] + b"]")
+                    pending[: found.start() + 2] = b"["
+            yield bytes(pending)
+
+
+class LensRanks(Struct, frozen=True):
+    """Of a stored `Lens`, only how each token itself fares."""
+
+    first_token: int
+    layers: list[int]
+    selected_rank: list[list[int]]
+    selected_prob: list[list[float]]
+
+
+class LazyTrace(Struct, frozen=True):
+    info: Info
+    prompt_tokens: Sequence[Token]
+    steps: Sequence[Token]
+    lens: LensRanks | None = None
+
+
+AnyTrace = Trace | LazyTrace
+
+
+def from_index(items: Sequence[Item], start: int) -> Iterator[Item]:
+    """The items from `start` on, without building those before it."""
+    return items.from_index(start) if isinstance(items, PackedList) else itertools.islice(items, start, None)
+
+
+def tokens_between(trace: AnyTrace, start: int, end: int) -> list[Token]:
+    """`start` and `end` count through the prompt and on into the steps."""
+    length = len(trace.prompt_tokens)
+    prompt = trace.prompt_tokens[start:end] if start < length else []
+    return [*prompt, *trace.steps[max(0, start - length) : max(0, end - length)]]
+
+
+def _count(batch: bytes) -> int:
+    return len(msgspec.json.decode(batch, type=list[Raw]))
