@@ -20,7 +20,7 @@ import transformers
 from benchmarks.harness import PROMPT, full_length_seed, interleaved, peak_megabytes, seconds_until_done
 from inference.catalog import Catalog
 from inference.hub.spec import read_spec
-from inference.loading import choose_device
+from inference.network.devices import choose_device
 from inference.params import Params
 from tests.support.needs import ROOT
 from tests.support.stack import Stack
@@ -122,7 +122,7 @@ def measure(alias: str, folder: Path) -> None:
         medians = interleaved(contenders, ROUNDS)
         print(f"\n{alias} on {device}: {len(ids)} + {TOKENS} tokens, float32, medians of {ROUNDS}")
         report(medians, site.events("job ended")[-2 * ROUNDS :], weights.nbytes)
-        print(f"  worker: {site.events('model loaded')[0].get('tuning')}")
+        print(f"  worker: {site.events('model loaded')[0].get('decoder')}")
         for name, pid in processes.items():
             print(f"  peak memory, {name}: {peak_megabytes(pid):.0f} MB")
         print(f"  weights: {weights.nbytes / 2**20:.0f} MB")

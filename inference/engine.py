@@ -8,11 +8,10 @@ from msgspec.structs import replace
 
 from inference.decoding.generate import IsStopped, generate
 from inference.decoding.trace_builder import TraceBuilder
-from inference.errors import Unsupported
 from inference.format.trace import Trace
-from inference.network.memory import out_of_memory_explained
+from inference.network.devices import device_errors_explained
 from inference.network.model import CancelCheck, LoadedModel, never_cancel
-from inference.probes.stored import read_internals
+from inference.probes.stored import run_probes
 from inference.requests import DEFAULT_LIMITS, Decoded, Event, Finished, Limits, Request
 
 # A batch whose keys and values would take more is decoded in several groups.
@@ -38,9 +37,9 @@ def run(
     never `Finished`: its last event is `Decoded` with `stopped` set.
     """
     builders = [TraceBuilder(index, request, model, limits) for index, request in enumerate(requests)]
-    if "ablation" in model.unavailable and any(builder.plan.params.ablate for builder in builders):
-        raise Unsupported(model.unavailable["ablation"])
-    with out_of_memory_explained():
+    for builder in builders:
+        model.check_ablations(builder.plan.params.ablate)
+    with device_errors_explained():
         to_probe = []
         for group in _groups(model, builders):
             for event in generate(model, group, checkpoint, is_stopped):
@@ -57,11 +56,17 @@ def make_trace(model: LoadedModel, request: Request, limits: Limits = DEFAULT_LI
 
 
 def _groups(model: LoadedModel, builders: list[TraceBuilder]) -> list[list[TraceBuilder]]:
-    shape = model.architecture
+    architecture = model.architecture
     longest = max(
         (len(builder.plan.prompt_ids) + builder.plan.params.max_new_tokens for builder in builders), default=1
     )
-    per_token = 2 * len(shape.blocks) * shape.num_kv_heads * shape.head_dim * model.dtype.itemsize
+    per_token = (
+        2
+        * len(architecture.blocks)
+        * architecture.num_kv_heads
+        * architecture.head_dim
+        * model.dtype.itemsize
+    )
     size = max(1, CACHE_BYTES // max(1, longest * per_token))
     return [builders[start : start + size] for start in range(0, len(builders), size)]
 
@@ -80,7 +85,7 @@ def _probe(
 
     started = time.perf_counter()
     try:
-        probed = read_internals(model, trace, builder.ids, builder.plan, check)
+        probed = run_probes(model, trace, builder.ids, builder.plan, check)
     except _Stopped:
         return Decoded(builder.index, trace, stopped=True)
     spent = round((time.perf_counter() - started) * 1000, 3)

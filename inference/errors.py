@@ -47,6 +47,12 @@ class InferenceFailed(HeatmapError):
     code = "inference_failed"
 
 
+class DeviceLost(InferenceFailed):
+    """A fault has left the GPU unusable until the process restarts."""
+
+    code = "device_lost"
+
+
 def check_index(field: str, value: int, count: int) -> None:
     """Refuse an index outside 0..count-1, with the valid range."""
     if not 0 <= value < count:

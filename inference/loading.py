@@ -1,24 +1,23 @@
 """Getting models onto a device, and keeping those that fit a memory budget."""
 
 import logging
-import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
-import transformers
 
 from inference.catalog import Catalog, CatalogEntry
-from inference.decoding.fused.build import tune
+from inference.decoding.fused.build import fuse
 from inference.decoding.stock import StockDecoder
-from inference.errors import HeatmapError, ModelUnavailable
+from inference.errors import DeviceLost, HeatmapError, ModelUnavailable
 from inference.hub.files import unavailable
 from inference.hub.spec import ModelSpec, read_spec
-from inference.network import checks
+from inference.network import checks, weights
 from inference.network.architecture import Architecture
-from inference.network.memory import out_of_memory_explained, release_memory
+from inference.network.devices import choose_device, device_errors_explained, release_memory, total_memory
 from inference.network.model import LoadedModel
 from inference.plan import check_revision
 
@@ -32,7 +31,7 @@ class ModelPool:
     """Loaded models, of which the least recently used makes way.
 
     `memory_budget` is in bytes, and is half the device's memory by default. The model in use is
-    kept whatever its size.
+    kept whatever its size. With `tuned` off, every model decodes with its own forward pass.
     """
 
     def __init__(
@@ -69,28 +68,21 @@ class ModelPool:
 
     def _load(self, entry: CatalogEntry, on_stage: OnStage) -> LoadedModel:
         spec = read_spec(entry)
+        with _blamed_on(spec):
+            # Before the download, which can take long.
+            weights.quantisation_options(spec.files)
         if not spec.files.has_weights:
             on_stage("downloading")
         weight_files = spec.files.fetch_weights()
         on_stage("loading")
-        try:
-            with out_of_memory_explained():
-                device = choose_device(self._device_name)
-                network = _read_network(spec, choose_dtype(self._dtype_name, device, weight_files))
-                self._make_room(_footprint(network, device), device)
-                for parameter in network.parameters():
-                    # Copied even on a CPU: while one tensor maps the file, all of it stays resident.
-                    parameter.data = parameter.data.to(device, copy=True)
-                return _prepare(spec, network.to(device), tuned=self._tuned)
-        except HeatmapError as error:
-            raise unavailable(entry, error.message.rstrip(".")) from error
-        except Exception as error:
-            logger.exception("Loading %s failed.", entry.alias)
-            first_line = str(error).replace(str(spec.files.folder), entry.repository).partition("\n")[0]
-            raise unavailable(entry, f"{type(error).__name__}: {first_line[:200]}".rstrip(".")) from error
+        with _blamed_on(spec), device_errors_explained(), weights.no_hub_kernels():
+            device = choose_device(self._device_name)
+            network = weights.read_network(spec.files, choose_dtype(self._dtype_name, device, weight_files))
+            self._make_room(_footprint(network, device), device)
+            return _prepare(spec, weights.move_to(network, device), may_fuse=self._tuned)
 
     def _make_room(self, needed: int, device: torch.device) -> None:
-        budget = _device_memory(device) // 2 if self._memory_budget is None else self._memory_budget
+        budget = total_memory(device) // 2 if self._memory_budget is None else self._memory_budget
         while (
             self._models
             and needed + sum(_footprint(m.network, device) for m in self._models.values()) > budget
@@ -99,53 +91,43 @@ class ModelPool:
             release_memory()
 
 
-def choose_device(name: str) -> torch.device:
-    found = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
-    if name == "auto":
-        return torch.device(next(kind for kind, is_there in found.items() if is_there))
-    if not found.get(name.partition(":")[0]):
-        usable = ", ".join(kind for kind, is_there in found.items() if is_there)
-        raise ModelUnavailable(f"the device is set to {name}, and this machine has only {usable}")
-    return torch.device(name)
-
-
 def choose_dtype(name: str, device: torch.device, weight_files: list[Path]) -> torch.dtype:
     if name == "auto":
         # Half precision costs exactness, so it is only for a model that would otherwise crowd its GPU.
         in_float32 = 2 * sum(file.stat().st_size for file in weight_files)
-        is_crowded = device.type == "cuda" and in_float32 > _device_memory(device) // 2
+        is_crowded = device.type == "cuda" and in_float32 > total_memory(device) // 2
         return torch.bfloat16 if is_crowded else torch.float32
     if name not in DTYPES:
         raise ModelUnavailable(f"the dtype is set to {name}, and must be auto or one of {', '.join(DTYPES)}")
     return DTYPES[name]
 
 
-def _read_network(spec: ModelSpec, dtype: torch.dtype) -> Any:
-    transformers.logging.disable_progress_bar()
-    network, report = transformers.AutoModelForCausalLM.from_pretrained(
-        spec.files.folder,
-        dtype=dtype,
-        attn_implementation="eager",
-        use_safetensors=True,
-        trust_remote_code=False,
-        local_files_only=True,
-        output_loading_info=True,
-    )
-    # `transformers` fills what is missing with random numbers, which would give a made-up trace.
-    if missing := sorted(report["missing_keys"]):
-        raise ModelUnavailable(f"its weights lack {len(missing)} tensors, such as {missing[0]}")
-    return network.eval().requires_grad_(False)
+@contextmanager
+def _blamed_on(spec: ModelSpec) -> Iterator[None]:
+    """Any failure becomes one that names the model and the cause, and not where its files are."""
+    entry = spec.files.entry
+    try:
+        yield
+    except DeviceLost:
+        raise
+    except HeatmapError as error:
+        raise unavailable(entry, error.message.rstrip(".")) from error
+    except Exception as error:
+        logger.exception("Loading %s failed.", entry.alias)
+        first_line = str(error).replace(str(spec.files.folder), entry.repository).partition("\n")[0]
+        raise unavailable(entry, f"{type(error).__name__}: {first_line[:200]}".rstrip(".")) from error
 
 
 @torch.inference_mode()
-def _prepare(spec: ModelSpec, network: Any, *, tuned: bool) -> LoadedModel:
-    architecture = Architecture(network)
+def _prepare(spec: ModelSpec, network: Any, *, may_fuse: bool) -> LoadedModel:
     ids = checks.sample_ids(spec.shape.vocab_size, spec.shape.context)
     expected = checks.own_logits(network, ids)
+    checks.require_causal(network, ids, expected)
     checks.open_attention(network, ids, expected)
-    unavailable_readings = checks.find_unavailable(architecture, ids, expected)
-    tuning = tune(architecture, ids, expected) if tuned else None
-    # Worked out now, so that the first trace does not wait for it.
+    architecture = Architecture(network)
+    capabilities = checks.find_capabilities(architecture, ids, expected)
+    fused = fuse(architecture, ids, expected) if may_fuse else None
+    # The fingerprint is worked out now, so that the first trace does not wait for it.
     logger.info("Loaded %s with tokenizer %s.", spec.ref.alias, spec.encoder.fingerprint)
     return LoadedModel(
         spec=spec,
@@ -153,18 +135,12 @@ def _prepare(spec: ModelSpec, network: Any, *, tuned: bool) -> LoadedModel:
         architecture=architecture,
         device=network.device,
         dtype=network.dtype,
-        unavailable=unavailable_readings,
-        decoder=tuning.decoder if tuning else partial(StockDecoder, network, architecture),
-        tuning=tuning.description if tuning else "stock",
+        capabilities=capabilities,
+        decoder=fused.decoder if fused else partial(StockDecoder, network, architecture),
+        decoder_name=fused.name if fused else "stock",
     )
 
 
 def _footprint(network: Any, device: torch.device) -> int:
     """On a CPU, a packed copy of the weights may stand beside them."""
     return sum(parameter.nbytes for parameter in network.parameters()) * (2 if device.type == "cpu" else 1)
-
-
-def _device_memory(device: torch.device) -> int:
-    if device.type == "cuda":
-        return torch.cuda.get_device_properties(device).total_memory
-    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")

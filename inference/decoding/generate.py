@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from inference.decoding.trace_builder import TraceBuilder
+from inference.network.edits import edits_of
 from inference.network.model import CancelCheck, Decoder, LoadedModel, Row
 from inference.requests import Decoded, Event, Started, Stepped
 
@@ -32,7 +33,9 @@ def generate(
 
 def _row(builder: TraceBuilder) -> Row:
     plan = builder.plan
-    return Row(builder.known_ids, plan.params.max_new_tokens - len(plan.given_ids), plan.params.ablate)
+    return Row(
+        builder.known_ids, plan.params.max_new_tokens - len(plan.given_ids), edits_of(plan.params.ablate)
+    )
 
 
 def _read_known_ids(

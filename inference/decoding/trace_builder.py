@@ -75,6 +75,7 @@ class TraceBuilder:
             tokenizer_fingerprint=model.spec.encoder.fingerprint,
             timing=self._timing(),
             unavailable=model.unavailable,
+            layers_without_attention=model.architecture.layers_without_attention,
             warnings=model.spec.encoder.loss_warnings(params),
         )
         return Trace(info, self._tokens[:start], self._tokens[start:], list(self._choices))

@@ -1,7 +1,7 @@
-"""The one trace type: a sequence of tokens, and readings of it.
+"""The one trace type: a sequence of tokens, and what was measured of it.
 
 Each field of `Trace` is stored, and sent to pages, as JSON in exactly this shape, so a change here
-is a change of format. Token `j` counts through the prompt and on into the steps; every reading of
+is a change of format. Token `j` counts through the prompt and on into the steps; every measurement of
 it is taken at position `j - 1`, where it was predicted. `None` means unknown, never zero.
 """
 
@@ -207,9 +207,11 @@ class Info(Struct, frozen=True):
     tokenizer_size: Count | None = None
     tokenizer_fingerprint: str | None = None
     timing: Timing | None = None
-    # Why a probe, `attribution` or `ablation` is not to be had, by its name.
+    # Why a probe, `attribution` or `ablation` is unavailable, by its name.
     unavailable: dict[str, str] = {}
     warnings: list[str] = []
+    # In a hybrid model, what each layer that has no attention is, such as "Mamba".
+    layers_without_attention: dict[Index, str] = {}
 
 
 class Trace(Struct, frozen=True):

@@ -1,4 +1,4 @@
-"""Attention with its weights in the open, registered with `transformers` for every family alike."""
+"""An attention function that exposes its weights, registered with `transformers` for every family."""
 
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -15,10 +15,10 @@ IMPLEMENTATION = "heatmap"
 
 @dataclass(frozen=True)
 class AttentionState:
-    """One layer of one sequence, after rotary embedding.
+    """One layer, after rotary embedding. With a cached prefix there are more keys than queries.
 
-    query: [heads, tokens, head_dim]; key, value: [key-value heads, tokens, head_dim];
-    weights: float32 [heads, tokens, tokens].
+    query: [batch, heads, queries, head_dim]; key, value: [batch, key-value heads, keys, head_dim];
+    weights: float32 [batch, heads, queries, keys].
     """
 
     query: Tensor
@@ -26,17 +26,30 @@ class AttentionState:
     value: Tensor
     weights: Tensor
 
+    def row(self, row: int, queries: int | None = None) -> "AttentionState":
+        """One row, without the batch axis, and without the padding after its first `queries`."""
+        keys = None if queries is None else queries + self.key.shape[2] - self.query.shape[2]
+        query, key, value = self.query[row, :, :queries], self.key[row, :, :keys], self.value[row, :, :keys]
+        return AttentionState(query, key, value, self.weights[row, :, :queries, :keys])
+
 
 listener: ContextVar[Callable[[AttentionState], None] | None] = ContextVar("listener", default=None)
 
 
 def attend(
-    query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, scaling: float, softcap: float | None
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: Tensor | None,
+    scaling: float,
+    softcap: float | None,
+    sinks: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
     """Outputs [batch, heads, queries, head_dim] and float32 weights [batch, heads, queries, keys].
 
     The heads of a group are stacked as extra queries, so their shared keys are never copied.
-    `mask` is added to the scores.
+    `mask` is added to the scores. `sinks` is [heads]: gpt-oss's extra score in each row, which takes
+    weight from the keys and has no value.
     """
     batch, heads, queries, _ = query.shape
     grouped = query.reshape(batch, key.shape[1], -1, query.shape[-1])
@@ -46,6 +59,8 @@ def attend(
     if mask is not None:
         scores += mask[..., : key.shape[2]]
     weights = torch.softmax(scores, dim=-1)
+    if sinks is not None:
+        weights *= torch.sigmoid(scores.logsumexp(dim=-1, keepdim=True) - sinks[:, None, None])
     output = weights.to(value.dtype).view(batch, key.shape[1], -1, key.shape[2]) @ value
     return output.view(batch, heads, queries, -1), weights
 
@@ -58,11 +73,13 @@ def _open_attention(
     attention_mask: Tensor | None,
     scaling: float | None = None,
     softcap: float | None = None,
+    s_aux: Tensor | None = None,
     **_: Any,
 ) -> tuple[Tensor, None]:
-    output, weights = attend(query, key, value, attention_mask, scaling or query.shape[-1] ** -0.5, softcap)
+    scaling = scaling or query.shape[-1] ** -0.5
+    output, weights = attend(query, key, value, attention_mask, scaling, softcap, s_aux)
     if (listen := listener.get()) is not None:
-        listen(AttentionState(query[0], key[0], value[0], weights[0]))
+        listen(AttentionState(query, key, value, weights))
     return output.transpose(1, 2).contiguous(), None
 
 

@@ -1,41 +1,47 @@
-"""What a model lets us show. Each reading is tried against the model's own output when it loads."""
+"""Capability checks, run when a model loads: which probes and edits give correct numbers for it.
+
+Each runs a short text, and is held against the model's own forward pass.
+"""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import pairwise
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from inference.network.architecture import Architecture
+from inference.errors import ModelUnavailable
+from inference.network.architecture import Architecture, Block, weight_of
 from inference.network.attention import IMPLEMENTATION
-from inference.network.replay import LayerState, replay
+from inference.network.edits import Edit, Site
+from inference.network.model import Capabilities, Row
+from inference.network.norms import Norm
+from inference.network.replay import CachedPrefix, LayerState, Start, replay
+from inference.network.tolerance import agree
 
 logger = logging.getLogger(__name__)
 
+NOT_CAUSAL = (
+    "it is not a causal language model: its output at a position depends on later tokens, "
+    "as that of a masked model such as BERT does"
+)
 NO_LAYERS = "This model's layers could not be found, so nothing inside it can be read."
 WRONG_LENS = "The logit lens is off for this model: its last layer does not reproduce the model's output."
-NO_ATTENTION = (
-    "This model does not have attention in every layer, or computes it in a way that cannot be read."
-)
+NO_ATTENTION = "This model does not have attention, or computes it in a way that cannot be read."
 NO_SUBMODULES = "This model's layers are not each one attention and one MLP."
+WRONG_EDITS = "Switching a head or an MLP off in this model does not equal removing its weights."
 NOT_A_SUM = (
-    "This model's residual stream is not a plain sum of its heads and MLPs: their output is normalised or "
-    "mixed before it is added, so a head has no share of its own."
+    "This model's residual stream is not a plain sum of what its attention and MLPs write, "
+    "so a part has no share of its own."
 )
-UNKNOWN_NORM = "This model's final norm is not one that a share can be carried through."
-READINGS = ("logit_lens", "attention", "activations", "trajectories", "attribution", "ablation")
+UNKNOWN_NORM = "This model has a norm that a share cannot be carried through."
+CAPABILITIES = ("logit_lens", "attention", "activations", "trajectories", "attribution", "ablation")
 
 
 def sample_ids(vocab_size: int, context: int) -> list[int]:
     return [(262 + 71 * i) % vocab_size for i in range(min(8, context))]
-
-
-def agree(found: Tensor, expected: Tensor, dtype: torch.dtype) -> bool:
-    """Equal but for rounding, relative to the largest value."""
-    if found.shape != expected.shape:
-        return False
-    tolerance = 1e-4 if dtype == torch.float32 else 8 * torch.finfo(dtype).eps
-    return bool((found.float() - expected.float()).abs().max() <= tolerance * expected.abs().max())
 
 
 def own_logits(network: Any, ids: list[int]) -> Tensor:
@@ -44,8 +50,16 @@ def own_logits(network: Any, ids: list[int]) -> Tensor:
     return logits[0].float()
 
 
+def require_causal(network: Any, ids: list[int], expected: Tensor) -> None:
+    half = len(ids) // 2
+    with_other_ending = own_logits(network, ids[:half] + ids[: len(ids) - half])
+    # Output that is not finite has an error of its own, when the model is run.
+    if expected.isfinite().all() and not agree(with_other_ending[:half], expected[:half], network.dtype):
+        raise ModelUnavailable(NOT_CAUSAL)
+
+
 def open_attention(network: Any, ids: list[int], expected: Tensor) -> None:
-    """Switch to the attention that can be read, unless the model then gives other numbers."""
+    """Switch to the attention function that can be read, unless the model then gives other numbers."""
     try:
         network.set_attn_implementation(IMPLEMENTATION)
         if agree(own_logits(network, ids), expected, network.dtype):
@@ -55,25 +69,34 @@ def open_attention(network: Any, ids: list[int], expected: Tensor) -> None:
     network.set_attn_implementation("eager")
 
 
-def find_unavailable(architecture: Architecture, ids: list[int], expected: Tensor) -> dict[str, str]:
-    """Why each reading that would be wrong for this model is off, by its name."""
-    states: list[LayerState] = []
-    if architecture.blocks:
-        replay(architecture, ids, range(len(architecture.blocks)), states.append)
+def find_capabilities(architecture: Architecture, ids: list[int], expected: Tensor) -> Capabilities:
+    states = _states(architecture, [Row(ids)]) if architecture.blocks else []
     if not states or len(states) != len(architecture.blocks):
-        return dict.fromkeys(READINGS, NO_LAYERS)
+        return Capabilities(dict.fromkeys(CAPABILITIES, NO_LAYERS), frozenset(), can_resume=False)
+    sites = frozenset(_editable_sites(architecture, ids, states))
     reasons = {}
-    if not _lens_matches(architecture, states[-1].resid_post, expected):
+    if not _lens_matches(architecture, states[-1]["resid_post"][0], expected):
         reasons["logit_lens"] = reasons["attribution"] = WRONG_LENS
-    if not all(_has_attention(architecture, state) for state in states):
+    attention = [_has_attention(architecture, states[layer]) for layer in architecture.attention_layers]
+    if not attention or not all(attention):
         reasons["attention"] = NO_ATTENTION
     if not all(_has_submodules(architecture, state) for state in states):
         reasons |= dict.fromkeys(("activations", "attribution", "ablation"), NO_SUBMODULES)
-    elif not all(_is_a_sum(architecture, state) for state in states):
+    elif not {"head", "mlp_out"} <= sites:
+        reasons |= dict.fromkeys(("activations", "attribution", "ablation"), WRONG_EDITS)
+    elif not all(_is_a_sum(state) for state in states):
         reasons["attribution"] = NOT_A_SUM
-    elif not _norm_matches(architecture, states[-1].resid_post):
+    elif not _has_known_norms(architecture):
         reasons["attribution"] = UNKNOWN_NORM
-    return reasons
+    return Capabilities(reasons, sites, _can_resume(architecture, ids, states))
+
+
+def _states(architecture: Architecture, rows: list[Row], last: int | None = None, **resume: Any) -> list[Any]:
+    """The state of every layer, or only of `last`."""
+    states: list[LayerState] = []
+    layers = range(len(architecture.blocks)) if last is None else [last]
+    replay(architecture, rows, layers, states.append, **resume)
+    return states
 
 
 def _lens_matches(architecture: Architecture, residual: Tensor, expected: Tensor) -> bool:
@@ -87,32 +110,87 @@ def _lens_matches(architecture: Architecture, residual: Tensor, expected: Tensor
 
 
 def _has_attention(architecture: Architecture, state: LayerState) -> bool:
-    if not hasattr(state, "attention"):
-        return False
-    seen, tokens = state.attention, len(state.resid_pre)
-    shapes = (seen.weights.shape, seen.key.shape)
-    return shapes == (
-        (architecture.num_heads, tokens, tokens),
-        (architecture.num_kv_heads, tokens, architecture.head_dim),
-    )
+    tokens = state["resid_pre"].shape[1]
+    seen = state.attention
+    return seen is not None and seen.weights.shape == (1, architecture.num_heads, tokens, tokens)
 
 
 def _has_submodules(architecture: Architecture, state: LayerState) -> bool:
-    if not (hasattr(state, "mlp_out") and hasattr(state, "o_proj")):
+    if not architecture.attention_layers or not {"attn_out", "mlp_out"} <= state.tensors.keys():
         return False
-    has_whole_heads = state.heads.shape[1] == architecture.num_heads * architecture.head_dim
-    return has_whole_heads and state.mlp_out.shape == state.o_proj.shape == state.resid_post.shape
+    has_whole_heads = "head" not in state.tensors or state["head"].shape[-1] % architecture.num_heads == 0
+    return has_whole_heads and state["mlp_out"].shape == state["attn_out"].shape == state["resid_post"].shape
 
 
-def _is_a_sum(architecture: Architecture, state: LayerState) -> bool:
-    written = (state.o_proj + state.mlp_out) * architecture.residual_scale
-    return agree(state.resid_pre + written, state.resid_post, written.dtype)
+def _is_a_sum(state: LayerState) -> bool:
+    total = state["resid_pre"] + state["attn_out"] + state["mlp_out"]
+    return agree(total, state["resid_post"], total.dtype)
 
 
-def _norm_matches(architecture: Architecture, residual: Tensor) -> bool:
-    module = architecture.final_norm
-    if module is None or (norm := architecture.norm(module)) is None:
+def _has_known_norms(architecture: Architecture) -> bool:
+    norms = [block.after_mixer_norm for block in architecture.blocks if block.after_mixer_norm]
+    return all(Norm.of(module) for module in (architecture.final_norm, *norms))
+
+
+def _editable_sites(architecture: Architecture, ids: list[int], states: list[LayerState]) -> Iterator[Site]:
+    """The sites at which an edit does what it says. The first block of each make stands for the rest."""
+    pairs = pairwise(states)
+    if all(torch.equal(before["resid_post"], after["resid_pre"]) for before, after in pairs):
+        yield from ("resid_pre", "resid_post")
+    if not all(_has_submodules(architecture, state) for state in states):
+        return
+    makes = {_make_of(block): layer for layer, block in reversed(list(enumerate(architecture.blocks)))}
+    sites: tuple[Site, ...] = ("head", "attn_out", "mlp_out")
+    for site in sites:
+        layers = [layer for layer in makes.values() if site in states[layer].tensors]
+        if all(_zero_equals_no_weights(architecture, ids, site, layer) for layer in layers):
+            yield site
+
+
+def _make_of(block: Block) -> tuple[object, ...]:
+    return type(block.mixer), *map(type, block.mlps)
+
+
+def _zero_equals_no_weights(architecture: Architecture, ids: list[int], site: Site, layer: int) -> bool:
+    """Whether zeroing a site gives what the block gives without the weights that write to it."""
+    edit = Edit(site, layer, head=0 if site == "head" else None)
+    (edited,) = _states(architecture, [Row(ids, edits=(edit,))], layer)
+    with _without_weights(architecture, architecture.blocks[layer], site):
+        (expected,) = _states(architecture, [Row(ids)], layer)
+    return agree(edited["resid_post"], expected["resid_post"], architecture.dtype)
+
+
+@contextmanager
+def _without_weights(architecture: Architecture, block: Any, site: Site) -> Iterator[None]:
+    parts = {
+        "attn_out": [block.mixer, block.after_mixer_norm],
+        "mlp_out": [*block.mlps, block.after_mlp_norm],
+    }
+    if site == "head":
+        weights = [weight_of(block.attention_output).chunk(architecture.num_heads, dim=1)[0]]
+    else:
+        weights = [parameter.data for part in parts[site] if part for parameter in part.parameters()]
+    # Kept off the device, which a layer of experts could overfill.
+    kept = [weight.to("cpu", copy=True) for weight in weights]
+    try:
+        for weight in weights:
+            weight.zero_()
+        yield
+    finally:
+        for weight, own in zip(weights, kept, strict=True):
+            weight.copy_(own)
+
+
+def _can_resume(architecture: Architecture, ids: list[int], states: list[LayerState]) -> bool:
+    """Whether two rows that start at the last layer, after a cached prefix, end as a whole pass does."""
+    last, half = len(states) - 1, len(ids) // 2
+    if architecture.cache_argument is None or any(state.attention is None for state in states):
         return False
-    x = residual.float() - (residual.float().mean(dim=1, keepdim=True) if norm.centres else 0)
-    described = norm.gain * x / (x.square().mean(dim=1, keepdim=True) + norm.eps).sqrt()
-    return agree(described if norm.bias is None else described + norm.bias, module(residual), residual.dtype)
+    prefix = CachedPrefix.of(architecture, Row(ids)).first(half)
+    start = Start(last, states[last]["resid_pre"][:, half:])
+    try:
+        (resumed,) = _states(architecture, [Row(ids[:-1]), Row(ids)], last, start=start, prefix=prefix)
+    except Exception:  # Such as Gemma 4, whose later layers take their keys from earlier ones.
+        logger.info("A replay of this model cannot be resumed.", exc_info=True)
+        return False
+    return agree(resumed["resid_post"][1], states[last]["resid_post"][0, half:], architecture.dtype)

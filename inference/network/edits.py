@@ -1,44 +1,87 @@
-"""Switching heads and MLPs off, for the length of one forward pass."""
+"""Edits: changes to a site's values, as plain data, and the one function that applies them."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
-from functools import partial
-from typing import Any
+import functools
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, get_args
 
-from torch import Tensor, nn
+from torch import Tensor
 
-from inference.network.architecture import Architecture
 from inference.params import Ablation
 
-
-def silence(values: Tensor, ablation: Ablation, head_dim: int, first_position: int) -> None:
-    """Zero a part in place. `values` is [tokens, width]: an MLP's output, or the heads' side by side."""
-    tokens = slice(max(ablation.from_position - first_position, 0), None)
-    if ablation.head is None:
-        values[tokens] = 0
-    else:
-        values[tokens, ablation.head * head_dim : (ablation.head + 1) * head_dim] = 0
+Site = Literal["resid_pre", "head", "attn_out", "mlp_out", "resid_post"]
+SITES: tuple[Site, ...] = get_args(Site)
 
 
-@contextmanager
-def ablated(
-    architecture: Architecture, ablations: Iterable[Ablation], first_position: int = 0
-) -> Iterator[None]:
-    """Hooks for a pass over one sequence. They are gone afterwards, whatever happened."""
+@dataclass(frozen=True, eq=False)
+class Edit:
+    """Set a site to `value`, or add that to it: at `positions`, or else from `from_position` on.
 
-    def on_heads(ablation: Ablation, module: nn.Module, inputs: tuple[Tensor]) -> None:
-        silence(inputs[0][0], ablation, architecture.head_dim, first_position)
+    `value` is [width] for all those positions, [len(positions), width], or None for zero. With a `head`,
+    the width is that head's.
+    """
 
-    def on_mlp(ablation: Ablation, module: nn.Module, inputs: Any, output: Tensor) -> None:
-        silence(output[0], ablation, architecture.head_dim, first_position)
+    site: Site
+    layer: int
+    head: int | None = None
+    positions: tuple[int, ...] | None = None
+    from_position: int = 0
+    op: Literal["set", "add"] = "set"
+    value: Tensor | None = None
 
-    with ExitStack() as hooks:
-        for ablation in ablations:
-            block: Any = architecture.blocks[ablation.layer]
-            if ablation.mlp:
-                hooks.enter_context(block.mlp.register_forward_hook(partial(on_mlp, ablation)))
-            else:
-                hooks.enter_context(
-                    block.attention_output.register_forward_pre_hook(partial(on_heads, ablation))
-                )
-        yield
+
+# Cached so that equal ablations give the very same edits, and their rows can share a prefill.
+@functools.lru_cache(maxsize=64)
+def edits_of(ablations: tuple[Ablation, ...]) -> tuple[Edit, ...]:
+    return tuple(
+        Edit("mlp_out" if part.mlp else "head", part.layer, part.head, from_position=part.from_position)
+        for part in ablations
+    )
+
+
+class PassEdits:
+    """The edits of one forward pass: for each row of its batch, the row's edits and its first position."""
+
+    def __init__(self, edits: Sequence[Sequence[Edit]], first_positions: Sequence[int], heads: int) -> None:
+        self._edits, self._first_positions, self._heads = edits, first_positions, heads
+        self._at: dict[tuple[Site, int], list[tuple[int, Edit]]] = defaultdict(list)
+        for row, row_edits in enumerate(edits):
+            for edit in row_edits:
+                self._at[edit.site, edit.layer].append((row, edit))
+
+    def apply(self, site: Site, layer: int, values: Tensor, scale: float = 1.0) -> Tensor:
+        """An edited copy of `values`, or the same tensor if no edit is here.
+
+        `values` is [batch, tokens, width] or [batch × tokens, width]. The site is `values` × `scale`.
+        """
+        if (site, layer) not in self._at:
+            return values
+        edited = self.by_row(values).clone()
+        for row, edit in self._at[site, layer]:
+            target = edited[row]
+            if edit.head is not None:
+                target = target.unflatten(1, (self._heads, -1))[:, edit.head]
+            _apply(edit, target, self._first_positions[row], scale)
+        return edited.reshape(values.shape)
+
+    def by_row(self, values: Tensor) -> Tensor:
+        """[batch, tokens, width], from that shape or from [batch × tokens, width]."""
+        return values.reshape(len(self._edits), -1, values.shape[-1])
+
+    def zeroing(self) -> "PassEdits":
+        """Only the edits that set a site to zero."""
+        kept = [[edit for edit in row if edit.op == "set" and edit.value is None] for row in self._edits]
+        return PassEdits(kept, self._first_positions, self._heads)
+
+
+def _apply(edit: Edit, values: Tensor, first_position: int, scale: float) -> None:
+    """In place. `values` is [tokens, width], for the positions from `first_position` on."""
+    value = values.new_zeros(()) if edit.value is None else edit.value.to(values) / scale
+    tokens: slice | list[int] = slice(max(edit.from_position - first_position, 0), None)
+    if edit.positions is not None:
+        in_pass = range(first_position, first_position + len(values))
+        places = [place for place, position in enumerate(edit.positions) if position in in_pass]
+        tokens = [edit.positions[place] - first_position for place in places]
+        value = value[places] if value.dim() == 2 else value
+    values[tokens] = value if edit.op == "set" else values[tokens] + value

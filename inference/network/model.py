@@ -1,31 +1,33 @@
-"""A loaded model, and what the decode loop asks of it."""
+"""A loaded model, and the interface that the decode loop uses."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 import torch
 from torch import Tensor
 
+from inference.errors import InvalidInput, Unsupported
 from inference.hub.spec import ModelSpec
 from inference.network.architecture import Architecture
+from inference.network.edits import Edit, Site
 from inference.params import Ablation
 
-# Called between tokens and between layers. It stops the work by raising.
+# Called between tokens and between layers. It cancels the work by raising.
 CancelCheck = Callable[[], None]
 
 
 def never_cancel() -> None:
-    """The check_cancelled of a caller who never interrupts."""
+    pass
 
 
 @dataclass(frozen=True)
 class Row:
-    """One sequence of a batch: the ids known at its start, and how many may follow."""
+    """One sequence of a batch: its known ids, how many more may be decoded, and its edits."""
 
     ids: list[int]
-    room: int
-    ablate: tuple[Ablation, ...] = ()
+    room: int = 0
+    edits: tuple[Edit, ...] = ()
 
 
 class Decoder(Protocol):
@@ -39,14 +41,50 @@ class Decoder(Protocol):
 
 
 @dataclass(frozen=True)
+class Capabilities:
+    """The result of the checks at load."""
+
+    # Why a probe, `attribution` or `ablation` is switched off, by its name.
+    unavailable: dict[str, str]
+    # Where an edit does what it says.
+    sites: frozenset[Site]
+    # Whether a replay can take a `Start` and a `CachedPrefix`.
+    can_resume: bool
+
+
+@dataclass(frozen=True)
 class LoadedModel:
     spec: ModelSpec
     network: Any
     architecture: Architecture
     device: torch.device
     dtype: torch.dtype
-    # Why a probe, `attribution` or `ablation` is switched off, by its name.
-    unavailable: dict[str, str]
+    capabilities: Capabilities
     decoder: Callable[[list[Row], CancelCheck], Decoder]
-    # How it runs, in a few words: for logs and the benchmark.
-    tuning: str
+    # "stock", or "fused" with its kernels: for logs and the benchmark.
+    decoder_name: str
+
+    @property
+    def unavailable(self) -> dict[str, str]:
+        return self.capabilities.unavailable
+
+    @property
+    def tuning(self) -> str:
+        return self.decoder_name
+
+    def require(self, capability: str) -> None:
+        if capability in self.unavailable:
+            raise Unsupported(self.unavailable[capability])
+
+    def require_heads(self, layer: int, field: str) -> None:
+        if kind := self.architecture.layers_without_attention.get(layer):
+            with_heads = ", ".join(map(str, self.architecture.attention_layers))
+            message = f"Layer {layer} is a {kind} layer, which has no heads. These have them: {with_heads}."
+            raise InvalidInput.of(field, message)
+
+    def check_ablations(self, ablations: Iterable[Ablation]) -> None:
+        """The checks that a plan cannot make, since only the loaded model can tell."""
+        for part in ablations:
+            self.require("ablation")
+            if part.head is not None:
+                self.require_heads(part.layer, "ablate")

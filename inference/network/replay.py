@@ -1,33 +1,71 @@
-"""One teacher-forced pass over known ids, shown to a reader layer by layer."""
+"""Replay: one teacher-forced pass over known ids, shown to a reader layer by layer.
 
-from collections.abc import Callable, Collection, Iterable
+A sweep of many variations is quick through three things: a batch of rows, a start at a later layer from a
+kept residual stream, and a prefix whose keys and values are computed once.
+"""
+
+from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
+from transformers import DynamicCache
 
 from inference.network.architecture import Architecture
 from inference.network.attention import AttentionState, listener
-from inference.network.edits import ablated
-from inference.network.model import CancelCheck, never_cancel
-from inference.params import Ablation
+from inference.network.edits import PassEdits
+from inference.network.model import CancelCheck, Row, never_cancel
+from inference.network.sites import hooked
 
 
-@dataclass(init=False)
+@dataclass
 class LayerState:
-    """What one block saw and made, each [tokens, width]. A part that the model lacks is never set."""
+    """One block's tensors by site, each [batch, tokens, width]. A part that the block lacks is absent."""
 
     layer: int
-    resid_pre: Tensor
-    resid_post: Tensor
-    mlp_out: Tensor
-    o_proj: Tensor
-    # The heads' outputs side by side, before the output projection.
-    heads: Tensor
-    attention: AttentionState
+    tensors: dict[str, Tensor] = field(default_factory=dict)
+    attention: AttentionState | None = None
+
+    def __getitem__(self, name: str) -> Tensor:
+        return self.tensors[name]
+
+    def row(self, row: int, tokens: int | None = None) -> "LayerState":
+        """One row's tensors, without the batch axis, and without the padding after its `tokens`."""
+        tensors = {name: values[row, :tokens] for name, values in self.tensors.items()}
+        return LayerState(self.layer, tensors, self.attention and self.attention.row(row, tokens))
+
+
+@dataclass(frozen=True)
+class Start:
+    """Skip the layers before `layer`. `residual` is its `resid_pre`: [batch or 1, tokens, hidden]."""
+
+    layer: int
+    residual: Tensor
+
+
+@dataclass(frozen=True)
+class CachedPrefix:
+    """Each layer's keys and values for a sequence's first ids, each [1, key-value heads, ids, head_dim]."""
+
+    layers: list[tuple[Tensor, Tensor]]
+
+    @classmethod
+    def of(cls, architecture: Architecture, row: Row) -> "CachedPrefix":
+        seen: list[Any] = []
+        replay(architecture, [row], range(len(architecture.blocks)), lambda s: seen.append(_keys_values(s)))
+        return cls(seen)
+
+    def __len__(self) -> int:
+        return self.layers[0][0].shape[2]
+
+    def first(self, count: int) -> "CachedPrefix":
+        return CachedPrefix([(keys[:, :, :count], values[:, :, :count]) for keys, values in self.layers])
+
+    def for_batch(self, rows: int) -> Any:
+        return DynamicCache([[part.expand(rows, -1, -1, -1) for part in layer] for layer in self.layers])
 
 
 class _ReadEnough(Exception):
@@ -36,53 +74,65 @@ class _ReadEnough(Exception):
 
 def replay(
     architecture: Architecture,
-    ids: list[int],
+    rows: Sequence[Row],
     layers: Collection[int],
     read: Callable[[LayerState], None],
-    ablate: Iterable[Ablation] = (),
     check_cancelled: CancelCheck = never_cancel,
+    *,
+    start: Start | None = None,
+    prefix: CachedPrefix | None = None,
 ) -> None:
-    """Call `read` after each of `layers`, in order. Only one layer's tensors are held at a time."""
-    state = LayerState()
+    """Call `read` after each of `layers`, in order. Only one layer's tensors are held at a time.
 
-    def enter(layer: int, module: Any, inputs: tuple[Tensor, ...], options: dict[str, Any]) -> None:
-        check_cancelled()
-        state.layer = layer
-        state.resid_pre = _sequence(inputs or options["hidden_states"])
+    Shorter rows are padded at the end, where no earlier token can see it. With a `prefix`, every row's ids
+    begin with the prefix's, and the tensors cover only the rest. `start` and `prefix` need a model that
+    `can_resume`.
+    """
+    state, skipped, last_layer = LayerState(0), len(prefix) if prefix else 0, max(layers)
 
-    def keep_input(name: str, module: Any, inputs: Any) -> None:
-        setattr(state, name, _sequence(inputs))
-
-    def keep_output(name: str, module: Any, inputs: Any, output: Any) -> None:
-        setattr(state, name, _sequence(output))
-
-    def leave(module: Any, inputs: Any, output: Any) -> None:
+    def observe(layer: int, name: str, values: Tensor) -> None:
         nonlocal state
-        state.resid_post = _sequence(output)
-        if state.layer in layers:
-            read(state)
-        if state.layer == max(layers):
-            raise _ReadEnough
-        state = LayerState()
+        if name == "resid_pre":
+            check_cancelled()
+            state = LayerState(layer)
+        state.tensors[name] = values
+        if name == "resid_post":
+            if layer in layers:
+                read(state)
+            if layer == last_layer:
+                raise _ReadEnough
 
-    # Ablation hooks go on first, so that the readers see what the model itself goes on with.
-    with ablated(architecture, ablate), ExitStack() as hooks, suppress(_ReadEnough):
-        hooks.callback(listener.reset, listener.set(lambda seen: setattr(state, "attention", seen)))
-        for layer, block in enumerate(architecture.blocks):
-            hooks.enter_context(
-                block.module.register_forward_pre_hook(partial(enter, layer), with_kwargs=True)
-            )
-            hooks.enter_context(block.module.register_forward_hook(leave))
-            if block.mlp is not None:
-                hooks.enter_context(block.mlp.register_forward_hook(partial(keep_output, "mlp_out")))
-            if (projection := block.attention_output) is not None:
-                hooks.enter_context(projection.register_forward_pre_hook(partial(keep_input, "heads")))
-                hooks.enter_context(projection.register_forward_hook(partial(keep_output, "o_proj")))
-        device = next(architecture.decoder.parameters()).device
-        architecture.decoder(input_ids=torch.tensor([ids], device=device), use_cache=False)
+    longest = max(len(row.ids) for row in rows)
+    ids = [row.ids[skipped:] + [0] * (longest - len(row.ids)) for row in rows]
+    options: dict[str, Any] = {"use_cache": prefix is not None}
+    if prefix is not None:
+        options[str(architecture.cache_argument)] = prefix.for_batch(len(rows))
+    edits = PassEdits([row.edits for row in rows], [skipped] * len(rows), architecture.num_heads)
+    with ExitStack() as stack, suppress(_ReadEnough):
+        if start is not None:
+            _skip_to(start, architecture, len(rows), stack)
+        stack.enter_context(hooked(architecture, edits, observe))
+        stack.callback(listener.reset, listener.set(lambda seen: setattr(state, "attention", seen)))
+        architecture.decoder(input_ids=torch.tensor(ids, device=architecture.device), **options)
 
 
-def _sequence(values: Any) -> Tensor:
-    """The one sequence of a module's input or output, which may come in a tuple."""
-    tensor: Tensor = values if isinstance(values, Tensor) else values[0]
-    return tensor.reshape(-1, tensor.shape[-1])
+def _skip_to(start: Start, architecture: Architecture, rows: int, stack: ExitStack) -> None:
+    """Make the earlier blocks pass their input on, and give the first real one the kept stream."""
+
+    def enter(module: Any, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
+        return start.residual.expand(rows, -1, -1), *inputs[1:]
+
+    for block in architecture.blocks[: start.layer]:
+        block.module.forward = partial(_pass_on, architecture.blocks_return_tuples)
+        stack.callback(delattr, block.module, "forward")
+    stack.enter_context(architecture.blocks[start.layer].module.register_forward_pre_hook(enter))
+
+
+def _pass_on(as_tuple: bool, hidden: Tensor, *args: Any, **options: Any) -> Any:
+    return (hidden, None) if as_tuple else hidden
+
+
+def _keys_values(state: LayerState) -> tuple[Tensor, Tensor]:
+    if state.attention is None:
+        raise ValueError(f"Layer {state.layer} has no keys and values to keep.")
+    return state.attention.key, state.attention.value

@@ -1,1 +1,4 @@
-"""Functions from tensors to numbers. They know no model family, no JSON and no Django."""
+"""Probes, one to a file: what each reads from a replay, and its arithmetic.
+
+The arithmetic is functions from tensors to numbers, which know no model family.
+"""

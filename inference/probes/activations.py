@@ -1,12 +1,18 @@
-"""Statistics of activation vectors, and of the difference between two."""
+"""Activations: statistics of four vectors in each block."""
 
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from inference.format.trace import SUBMODULES, Activations, ModelShape
+from inference.network.replay import LayerState
+from inference.probes.lists import FIRST_TOKEN, as_lists, stacked
+
 TOP_NEURONS = 8
 SILENT_BELOW = 1e-6
+# The stored `mlp_out` and `o_proj` are what those modules return, before any norm or multiplier.
+STORED_AS = {"mlp_out": "mlp_unnormed", "o_proj": "attn_unnormed"}
 
 
 class ActivationRows(NamedTuple):
@@ -19,13 +25,23 @@ class ActivationRows(NamedTuple):
     top_values: Tensor
 
 
-class DifferenceRows(NamedTuple):
-    """top_indices, top_deltas: [..., k]; the others: [...]."""
+class ActivationReader:
+    def __init__(self, shape: ModelShape) -> None:
+        self._shape = shape
+        self._rows: list[ActivationRows] = []
 
-    l2: Tensor
-    cosine: Tensor
-    top_indices: Tensor
-    top_deltas: Tensor
+    def read(self, state: LayerState) -> None:
+        self._rows.append(summarize_vectors(submodule_vectors(state)[:-1]))
+
+    def result(self, layers: list[int]) -> Activations:
+        lists = {name: as_lists(column) for name, column in stacked(self._rows, dim=1).items()}
+        sizes = (self._shape.num_layers, self._shape.hidden_dim)
+        return Activations(FIRST_TOKEN, layers, list(SUBMODULES), *sizes, **lists)
+
+
+def submodule_vectors(state: LayerState) -> Tensor:
+    """Float32 [tokens, submodules, hidden]."""
+    return torch.stack([state[STORED_AS.get(name, name)] for name in SUBMODULES], dim=1).float()
 
 
 def summarize_vectors(vectors: Tensor) -> ActivationRows:
@@ -39,11 +55,3 @@ def summarize_vectors(vectors: Tensor) -> ActivationRows:
         top_indices=top_indices,
         top_values=vectors.gather(-1, top_indices),
     )
-
-
-def compare_vectors(a: Tensor, b: Tensor) -> DifferenceRows:
-    """a minus b, both float32 [..., hidden]. Equal vectors have cosine 1, even when both are zero."""
-    difference = summarize_vectors(a - b)
-    cosine = torch.cosine_similarity(a, b, dim=-1, eps=1e-20).clamp(-1, 1)
-    cosine = cosine.masked_fill(difference.l2_norm == 0, 1)
-    return DifferenceRows(difference.l2_norm, cosine, difference.top_indices, difference.top_values)

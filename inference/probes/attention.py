@@ -1,9 +1,16 @@
-"""Summaries of one layer's attention: by position, and by head."""
+"""Attention: the stored summaries by position and by head, and one head's whole matrix on demand."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+
+from inference.format.trace import Attention, HeadScores
+from inference.network.architecture import Architecture
+from inference.network.replay import LayerState
+from inference.probes.lists import FIRST_TOKEN, as_lists, stacked
+from inference.probes.replayer import Replayer
+from inference.questions import AttentionQuestion, HeadMatrix
 
 TOP_POSITIONS = 8
 
@@ -29,6 +36,57 @@ class HeadRows(NamedTuple):
     sink: Tensor
     entropy: Tensor
     induction: Tensor
+
+
+class AttentionReader:
+    """A hybrid model's layers without attention are passed over."""
+
+    def __init__(self, architecture: Architecture, ids: Tensor) -> None:
+        self._architecture = architecture
+        self._targets = induction_targets(ids)
+        self._rows: list[AttentionRows] = []
+        self._heads: list[HeadRows] = []
+
+    def read(self, state: LayerState) -> None:
+        if (seen := state.attention) is not None:
+            entropy = row_entropy(seen.weights)
+            self._rows.append(summarize_rows(seen.query, seen.key, seen.value, seen.weights, entropy))
+            self._heads.append(score_heads(seen.weights, entropy, self._targets))
+
+    def result(self, layers: list[int]) -> Attention | None:
+        if not self._rows:
+            return None
+        lists = {name: as_lists(column[:-1]) for name, column in stacked(self._rows, dim=1).items()}
+        for name in ("top_positions", "top_weights"):
+            # Position p has only p + 1 keys.
+            for position, row in enumerate(lists[name][:TOP_POSITIONS]):
+                row[:] = [keys[: position + 1] for keys in row]
+        scores = stacked(self._heads, dim=0)
+        induction = scores.pop("induction")
+        head_scores = HeadScores(
+            induction=as_lists(induction) if self._targets.any() else None,
+            **{name: as_lists(column) for name, column in scores.items()},
+        )
+        architecture = self._architecture
+        return Attention(
+            first_token=FIRST_TOKEN,
+            layers=[layer for layer in layers if layer in architecture.attention_layers],
+            num_layers=len(architecture.blocks),
+            num_attention_heads=architecture.num_heads,
+            num_key_value_heads=architecture.num_kv_heads,
+            head_dim=architecture.head_dim,
+            head_scores=head_scores,
+            **lists,
+        )
+
+
+def head_matrix(replayer: Replayer, question: AttentionQuestion) -> HeadMatrix:
+    def take(state: Any) -> Tensor:
+        return state.attention.weights[question.head].clamp(max=1)
+
+    replayer.model.require_heads(question.layer, "layer")
+    (matrix,) = replayer.collect(take, [question.layer])
+    return HeadMatrix(replayer.labels(), as_lists(matrix))
 
 
 def row_entropy(weights: Tensor) -> Tensor:

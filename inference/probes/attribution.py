@@ -1,22 +1,106 @@
-"""Direct attribution: how far what each part wrote moves the output along one direction."""
+"""Direct logit attribution: how far what each part wrote moves the output along one direction.
 
+With its divisor held at the value that it had, a norm is linear. So the direction is carried back through
+the final norm, and for a head through any norm after attention, and then measured against each part.
+"""
+
+from typing import Any
+
+import torch
 from torch import Tensor
 
+from inference.network.architecture import Architecture, Block, weight_of
+from inference.network.norms import Norm
+from inference.network.replay import LayerState
+from inference.probes.lists import as_lists
+from inference.probes.replayer import Replayer
+from inference.questions import AttributionQuestion, Shares
 
-def through_frozen_norm(
-    direction: Tensor, residual: Tensor, gain: Tensor, eps: float, centres: bool
-) -> Tensor:
-    """The vector whose dot product with anything written to the stream is that thing's share.
+# A layer's tensors by name at the position that is explained, each float64 [width].
+Vectors = dict[str, Tensor]
 
-    With its scale held at the value that `residual` gives it, the final norm is linear, so the
-    output `direction` can be carried back through it once. All are [hidden].
-    """
+
+def shares(replayer: Replayer, question: AttributionQuestion) -> Shares:
+    architecture: Any = replayer.model.architecture
+    layers = replayer.collect(_last_position, up_to=question.position)
+    final = layers[-1]["resid_post"]
+    direction = _toward_token(architecture, weight_of(architecture.head), question)
+    rest = (
+        0.0
+        if architecture.head.bias is None
+        else _toward_token(architecture, architecture.head.bias, question)
+    )
+    normed = architecture.final_norm(final[None].to(architecture.device, architecture.dtype))[0]
+    total = _exact(normed) @ direction + rest
+    reading, norm_bias = _back_through(architecture.final_norm, direction, final)
+    rest += norm_bias
+    heads, mixers = [], {}
+    for layer, (block, vectors) in enumerate(zip(architecture.blocks, layers, strict=True)):
+        if block.kind == "attention":
+            layer_heads, biases = _attention_shares(architecture, block, vectors, reading)
+            rest += biases
+        else:
+            layer_heads, mixers[layer] = reading[:0], vectors["attn_out"] @ reading
+        heads.append(layer_heads)
+    embedding = layers[0]["resid_pre"] @ reading
+    mlps = torch.stack([vectors["mlp_out"] @ reading for vectors in layers])
+    if architecture.dtype != torch.float32:
+        # Half precision rounds the stream at every addition, and no part wrote that.
+        rest = total - embedding - torch.cat(heads).sum() - mlps.sum() - sum(mixers.values())
+    return Shares(
+        total=as_lists(total),
+        embedding=as_lists(embedding),
+        heads=[as_lists(layer_heads) for layer_heads in heads],
+        mlps=as_lists(mlps),
+        rest=as_lists(torch.as_tensor(rest)),
+    )
+
+
+def through_frozen_norm(direction: Tensor, x: Tensor, gain: Tensor, eps: float, centres: bool) -> Tensor:
+    """The vector whose dot product with any summand of the norm's input `x` is its share. All are [width]."""
     pulled = direction * gain
     if centres:
-        residual, pulled = residual - residual.mean(), pulled - pulled.mean()
-    return pulled / (residual.square().mean() + eps).sqrt()
+        x, pulled = x - x.mean(), pulled - pulled.mean()
+    return pulled / (x.square().mean() + eps).sqrt()
 
 
 def head_shares(heads: Tensor, projection: Tensor, reading: Tensor, num_heads: int) -> Tensor:
     """heads: [heads × head_dim]; projection: [hidden, heads × head_dim]; reading: [hidden] -> [heads]."""
     return (heads * (reading @ projection)).view(num_heads, -1).sum(dim=1)
+
+
+def _attention_shares(
+    architecture: Architecture, block: Block, vectors: Vectors, reading: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Each head's share, [heads], and that of the biases on their way to the stream."""
+    projection: Any = block.attention_output
+    reading, biases = reading * architecture.residual_scale, reading.new_zeros(())
+    if block.after_mixer_norm is not None:
+        reading, biases = _back_through(block.after_mixer_norm, reading, vectors["attn_unnormed"])
+    if projection.bias is not None:
+        biases = biases + _exact(projection.bias) @ reading
+    weight = _exact(weight_of(projection))
+    return head_shares(vectors["head"], weight, reading, architecture.num_heads), biases
+
+
+def _back_through(module: Any, direction: Tensor, x: Tensor) -> tuple[Tensor, Tensor]:
+    """The direction before a norm whose input was `x`, and the share of the norm's bias."""
+    norm = Norm.of(module)
+    assert norm is not None, "The checks at load allow attribution only with norms that are known."
+    bias = direction.new_zeros(()) if norm.bias is None else _exact(norm.bias) @ direction
+    return through_frozen_norm(direction, x, _exact(norm.gain), norm.eps, norm.centres), bias
+
+
+def _toward_token(architecture: Architecture, rows: Tensor, question: AttributionQuestion) -> Any:
+    """The token's row of the output layer, less the other token's or the mean row."""
+    versus = question.versus_token_id
+    other = rows.mean(dim=0, dtype=torch.float32) if versus is None else rows[versus]
+    return (_exact(rows[question.token_id]) - _exact(other)) * architecture.logit_scale
+
+
+def _last_position(state: LayerState) -> Vectors:
+    return {name: _exact(values[-1]) for name, values in state.tensors.items()}
+
+
+def _exact(values: Tensor) -> Tensor:
+    return values.cpu().double()

@@ -1,4 +1,4 @@
-"""The logit lens: what a layer's logits say, reduced to a few numbers a row."""
+"""The logit lens: each layer's residual stream, read through the output layer as if it were the last."""
 
 import math
 from typing import NamedTuple
@@ -6,7 +6,18 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from inference.format.trace import Lens
+from inference.network.architecture import Architecture
+from inference.network.model import CancelCheck, LoadedModel
+from inference.network.replay import LayerState
+from inference.params import Params
+from inference.probes.lists import FIRST_TOKEN, as_lists
+from inference.probes.replayer import Replayer
+from inference.questions import LayerPrediction, PredictedToken, Predictions, PredictionsQuestion
+
 TOP_K = 8
+# Rows enough for an efficient product, while their logits stay a few tens of megabytes.
+CHUNK_LOGITS = 2**23 - 2**19
 # The top k of a row lie in the k groups with the largest maxima, so only those are searched.
 GROUP = 128
 # On a CPU, this many logits stay in the cache through all the passes over them.
@@ -22,6 +33,61 @@ class LensRows(NamedTuple):
     entropy: Tensor
     selected_rank: Tensor
     selected_prob: Tensor
+
+
+class LensReader:
+    """Gathers rows across layers into chunks of one size, as a short text alone would waste the product."""
+
+    def __init__(self, model: LoadedModel, ids: Tensor, params: Params, check_cancelled: CancelCheck) -> None:
+        self._model, self._final_norm, self._check_cancelled = model, params.lens_final_norm, check_cancelled
+        self._selected = ids[FIRST_TOKEN:]
+        self._chunk = max(32, CHUNK_LOGITS // model.spec.shape.vocab_size // 16 * 16)
+        self._waiting: list[Tensor] = []
+        self._rows_done = 0
+        self._chunks: list[LensRows] = []
+
+    def read(self, state: LayerState) -> None:
+        *full, rest = torch.cat([*self._waiting, state["resid_post"][:-1]]).split(self._chunk)
+        self._waiting = [rest]
+        for rows in full:
+            self._reduce(rows)
+
+    def result(self, layers: list[int]) -> Lens:
+        self._reduce(self._waiting.pop())
+        columns = {
+            name: torch.cat(column).unflatten(0, (len(layers), -1)).transpose(0, 1)
+            for name, column in zip(LensRows._fields, zip(*self._chunks, strict=True), strict=True)
+        }
+        seen = columns["top_ids"].unique().tolist()
+        vocabulary = dict(zip(seen, self._model.spec.encoder.vocabulary.pieces(seen), strict=True))
+        lists = {name: as_lists(column) for name, column in columns.items()}
+        return Lens(FIRST_TOKEN, layers, self._final_norm, vocabulary=vocabulary, **lists)
+
+    def _reduce(self, rows: Tensor) -> None:
+        self._check_cancelled()
+        places = torch.arange(self._rows_done, self._rows_done + len(rows), device=rows.device)
+        logits = lens_logits(self._model.architecture, rows, final_norm=self._final_norm)
+        self._chunks.append(read_logits(logits, self._selected[places % len(self._selected)]))
+        self._rows_done += len(rows)
+
+
+def predictions(replayer: Replayer, question: PredictionsQuestion) -> Predictions:
+    model = replayer.model
+    residuals = replayer.collect(lambda state: state["resid_post"][-1].clone(), up_to=question.position)
+    probs, ids = lens_logits(model.architecture, torch.stack(residuals)).softmax(dim=-1).topk(question.top_k)
+    piece = model.spec.encoder.vocabulary.piece
+    return Predictions(
+        [
+            LayerPrediction(layer, [PredictedToken(piece(i).token, p) for i, p in zip(*top, strict=True)])
+            for layer, top in enumerate(zip(ids.tolist(), as_lists(probs.clamp(max=1)), strict=True))
+        ]
+    )
+
+
+def lens_logits(architecture: Architecture, residual: Tensor, *, final_norm: bool = True) -> Tensor:
+    """[rows, hidden] -> float32 [rows, vocabulary], as the model would give them from this stream."""
+    norm = architecture.final_norm
+    return architecture.logits(norm(residual) if final_norm and norm is not None else residual)
 
 
 def read_logits(logits: Tensor, selected: Tensor, k: int = TOP_K) -> LensRows:

@@ -1,7 +1,27 @@
-"""Paths through the layers, projected onto their two principal components."""
+"""Trajectories: tokens' paths through the layers, projected onto their two principal components."""
 
 import torch
 from torch import Tensor
+from torch.nn import functional
+
+from inference.probes.lists import as_lists
+from inference.probes.replayer import Replayer
+from inference.questions import PathPoint, Paths, PathToken, TrajectoriesQuestion
+
+
+def paths(replayer: Replayer, question: TrajectoriesQuestion) -> Paths:
+    positions, labels = question.positions, replayer.labels()
+    per_layer = replayer.collect(lambda state: state["resid_post"][positions], up_to=max(positions))
+    states = torch.stack(per_layer, dim=1).float().cpu()
+    coordinates, explained = project(functional.normalize(states, dim=-1) if question.normalize else states)
+    return Paths(
+        tokens=[PathToken(position, labels[position]) for position in positions],
+        trajectories={
+            str(position): [PathPoint(layer, x, y) for layer, (x, y) in enumerate(path)]
+            for position, path in zip(positions, as_lists(coordinates), strict=True)
+        },
+        pca_explained_variance=as_lists(explained),
+    )
 
 
 def project(states: Tensor) -> tuple[Tensor, Tensor]:
@@ -17,6 +37,6 @@ def project(states: Tensor) -> tuple[Tensor, Tensor]:
     else:
         axes = torch.linalg.svd(points, full_matrices=False).Vh[:2]
     axes = axes * axes.gather(1, axes.abs().argmax(dim=1, keepdim=True)).sign()
-    coordinates = torch.nn.functional.pad(points @ axes.T, (0, 2 - len(axes)))
+    coordinates = functional.pad(points @ axes.T, (0, 2 - len(axes)))
     explained = coordinates.square().sum(dim=0) / points.square().sum().clamp(min=1e-300)
     return coordinates.view(*states.shape[:2], 2), explained.clamp(max=1)

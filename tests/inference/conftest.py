@@ -4,14 +4,14 @@ import pytest
 
 from inference.catalog import Catalog, CatalogEntry
 from inference.loading import ModelPool
-from tests.support.tiny_models import FAMILIES, UNLISTED, save_tiny_model
+from tests.support.tiny_models import EVERY_FAMILY, save_tiny_model
 
 
 @pytest.fixture(scope="session")
 def tiny_catalog(tmp_path_factory):
     """A catalog with `tiny-FAMILY` for every family."""
     root, catalog = tmp_path_factory.mktemp("tiny"), Catalog.load()
-    for family in FAMILIES | UNLISTED:
+    for family in EVERY_FAMILY:
         folder = save_tiny_model(family, root / family)
         catalog = catalog.with_entry(CatalogEntry(f"tiny-{family}", family, path=folder))
     return catalog

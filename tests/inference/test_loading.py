@@ -11,7 +11,7 @@ from inference.catalog import Catalog, CatalogEntry
 from inference.decoding.fused import kernels
 from inference.errors import InferenceFailed, InvalidInput, ModelUnavailable
 from inference.loading import ModelPool
-from inference.network.architecture import FAMILIES, BlockLayout
+from inference.network.families import FAMILIES, BlockLayout
 from tests.support.needs import ROOT
 from tests.support.tiny_models import save_tiny_model
 from tests.support.tracing import Judge, assert_near, ids_of, trace_of
@@ -109,8 +109,10 @@ def test_the_least_recently_used_model_makes_way(tiny_catalog):
 
 def test_running_out_of_memory_fails_that_trace_and_not_the_next(load):
     model = load("tiny-llama", False)
-    too_much = model.architecture.blocks[1].mlp.register_forward_pre_hook(
-        lambda *_: torch.empty(2**60, dtype=torch.uint8, device=model.device)
+    too_much = (
+        model.architecture.blocks[1]
+        .mlps[0]
+        .register_forward_pre_hook(lambda *_: torch.empty(2**60, dtype=torch.uint8, device=model.device))
     )
     with too_much, pytest.raises(InferenceFailed, match="ran out of memory") as failure:
         trace_of(model)
@@ -127,7 +129,7 @@ def test_every_kernel_that_can_win_gives_exact_numbers(tiny_catalog, monkeypatch
     # An odd count, so that the matrices need padding.
     monkeypatch.setattr(torch, "get_num_threads", lambda: 5)
     model = ModelPool(tiny_catalog, device="cpu").get(f"tiny-{family}")
-    assert name in model.tuning
+    assert name in model.decoder_name
     assert_exact(model)
 
 
@@ -137,7 +139,7 @@ def test_a_kernel_that_is_wrong_or_missing_never_wins(tiny_catalog, monkeypatch)
 
     monkeypatch.setitem(kernels.KERNELS, "split", lambda matrix: lambda x: x.new_zeros(len(x), matrix.out))
     monkeypatch.setitem(kernels.KERNELS, "packed", missing)
-    assert ModelPool(tiny_catalog, device="cpu").get("tiny-llama").tuning.count("stock") == len(
+    assert ModelPool(tiny_catalog, device="cpu").get("tiny-llama").decoder_name.count("stock") == len(
         kernels.RACED_ROWS
     )
 
@@ -145,7 +147,7 @@ def test_a_kernel_that_is_wrong_or_missing_never_wins(tiny_catalog, monkeypatch)
 def test_a_tuned_path_that_disagrees_with_the_model_gives_way_to_stock(tiny_catalog, monkeypatch):
     monkeypatch.setitem(FAMILIES, "llama", BlockLayout(mlp_norm="input_layernorm"))
     model = ModelPool(tiny_catalog).get("tiny-llama")
-    assert model.tuning == "stock"
+    assert model.decoder_name == "stock"
     assert_exact(model)
 
 

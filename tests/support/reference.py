@@ -23,7 +23,7 @@ PATHS = defaultdict(
 @functools.cache
 def plain_model(folder, dtype=torch.float64):
     return transformers.AutoModelForCausalLM.from_pretrained(
-        folder, dtype=dtype, attn_implementation="eager"
+        folder, dtype=dtype, attn_implementation="eager", experts_implementation="eager"
     ).eval()
 
 
@@ -59,15 +59,13 @@ class Reference:
 
         def silence(part):
             def hook(module, inputs, output):
-                output = output.clone()
-                output[0, part.get("from_position", 0) :] = 0
-                return output
+                first(output)[0, part.get("from_position", 0) :] = 0
 
-            return self.blocks[part["layer"]].mlp.register_forward_hook(hook)
+            return mlp_of(self.blocks[part["layer"]]).register_forward_hook(hook)
 
         def watch(module, name, side):
             def hook(module, inputs, output):
-                self.seen[name].append((inputs[0] if side == "in" else output)[0].double())
+                self.seen[name].append((inputs[0] if side == "in" else first(output))[0].double())
 
             return module.register_forward_hook(hook)
 
@@ -76,10 +74,22 @@ class Reference:
             hooks = [silence(part) for part in ablate if part.get("mlp")]
             for block, output in zip(self.blocks, self.projections, strict=True):
                 hooks += [watch(block, "resid_pre", "in"), watch(block, "resid_post", "out")]
-                hooks += [watch(block.mlp, "mlp_out", "out"), watch(output, "o_proj", "out")]
+                hooks += [watch(mlp_of(block), "mlp_out", "out"), watch(output, "o_proj", "out")]
             for hook in hooks:
                 stack.enter_context(hook)
             self.logits = network(torch.tensor([ids])).logits[0].double()
+
+    @property
+    def uncapped_logits(self):
+        cap = getattr(self.network.config, "final_logit_softcapping", None)
+        return cap * torch.atanh(self.logits / cap) if cap else self.logits
+
+    def norm_after(self, layer, part):
+        """The norm between `o_proj` or `mlp_out` and the residual stream, in a family that has one."""
+        block = self.blocks[layer]
+        if hasattr(block, "post_feedforward_layernorm"):
+            return block.post_attention_layernorm if part == "o_proj" else block.post_feedforward_layernorm
+        return None
 
     @torch.no_grad()
     def lens_logprobs(self, layer, *, final_norm=True):
@@ -127,6 +137,14 @@ class Reference:
             "induction": [weights[:, i, keys].sum(-1) for i, keys in followers.items() if keys],
         }
         return {name: torch.stack(values).mean(0) for name, values in per_row.items()}
+
+
+def first(output):
+    return output[0] if isinstance(output, tuple) else output
+
+
+def mlp_of(block):
+    return block.mlp if hasattr(block, "mlp") else block.shared_mlp
 
 
 def entropy(probs):

@@ -30,6 +30,18 @@ SLIDING = {
     "layer_types": ["sliding_attention", "full_attention", "sliding_attention"],
 }
 GEMMA = GROUPED | SLIDING | {"head_dim": 16, "query_pre_attn_scalar": 5}
+GRANITE = {
+    "embedding_multiplier": 3.0,
+    "residual_multiplier": 0.4,
+    "attention_multiplier": 0.2,
+    "logits_scaling": 2.0,
+}
+GRANITE_4 = (
+    GRANITE
+    | {"shared_intermediate_size": 48, "position_embedding_type": "rope"}
+    | {"mamba_n_heads": 8, "mamba_d_state": 4, "mamba_chunk_size": 8}
+)
+ROUTED = {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 16}
 
 FAMILIES = {
     "gpt2": ATTENTION | {"scale_attn_by_inverse_layer_idx": True},
@@ -42,20 +54,40 @@ FAMILIES = {
     "gemma3_text": GEMMA | {"final_logit_softcapping": 4.0},
     "phi3": GROUPED | {"sliding_window": WINDOW, "partial_rotary_factor": 0.5},
     "olmo2": GROUPED,
-    "granite": GROUPED
-    | {
-        "embedding_multiplier": 3.0,
-        "residual_multiplier": 0.4,
-        "attention_multiplier": 0.2,
-        "logits_scaling": 2.0,
-    },
+    "granite": GROUPED | GRANITE,
+    "granitemoehybrid": GROUPED | GRANITE_4 | {"layer_types": ["attention"] * 3, "num_local_experts": 0},
+}
+# These have every view, and decode with their own forward pass.
+EXPERTS = {
+    "mixtral": GROUPED | {"num_local_experts": 4, "num_experts_per_tok": 2},
+    "qwen3_moe": GROUPED | ROUTED | {"head_dim": 16, "mlp_only_layers": [0]},
+    "gpt_oss": GROUPED | SLIDING | {"head_dim": 16, "num_local_experts": 4, "num_experts_per_tok": 2},
+}
+# In each of these only layer 1 has attention.
+HYBRIDS = {
+    "granite_mamba": GROUPED
+    | GRANITE_4
+    | {"model_type": "granitemoehybrid", "layer_types": ["mamba", "attention", "mamba"]}
+    | {"num_local_experts": 4, "num_experts_per_tok": 2, "position_embedding_type": "nope"},
+    "lfm2": GROUPED | {"layer_types": ["conv", "full_attention", "conv"], "block_multiple_of": 16},
+    "qwen3_next": GROUPED
+    | ROUTED
+    | {"head_dim": 16, "layer_types": ["linear_attention", "full_attention", "linear_attention"]}
+    | {"linear_key_head_dim": 8, "linear_value_head_dim": 8, "shared_expert_intermediate_size": 16}
+    | {"linear_num_key_heads": 2, "linear_num_value_heads": 4},
 }
 # Families that the project does not list, each odd in its own way.
 UNLISTED = {
     "cohere": GROUPED | {"logit_scale": 0.5},
     "mamba": {"state_size": 4},
     "opt": ATTENTION | {"ffn_dim": 48, "word_embed_proj_dim": 16},
+    "bloom": {"n_head": 4},
+    "gemma4_text": GROUPED
+    | {"head_dim": 8, "global_head_dim": 16, "sliding_window": WINDOW, "num_hidden_layers": 4}
+    | {"layer_types": ["sliding_attention", "full_attention"] * 2, "num_kv_shared_layers": 2}
+    | {"vocab_size_per_layer_input": VOCAB_SIZE, "hidden_size_per_layer_input": 8},
 }
+EVERY_FAMILY = FAMILIES | EXPERTS | HYBRIDS | UNLISTED
 
 
 def save_tiny_model(family, folder, **overrides):
@@ -64,7 +96,8 @@ def save_tiny_model(family, folder, **overrides):
     import transformers
 
     torch.manual_seed(0)
-    config = transformers.AutoConfig.for_model(family, **COMMON | (FAMILIES | UNLISTED)[family] | overrides)
+    settings = {"model_type": family} | COMMON | EVERY_FAMILY.get(family, {}) | overrides
+    config = transformers.AutoConfig.for_model(**settings)
     network = transformers.AutoModelForCausalLM.from_config(config)
     with torch.no_grad():
         # Fresh weights are nearly zero and fresh norms do nothing, which would hide most mistakes.

@@ -6,10 +6,11 @@ from inference.engine import make_trace
 from inference.params import parse_params
 from inference.requests import Request
 from tests.support.reference import Reference
-from tests.support.tiny_models import FAMILIES
+from tests.support.tiny_models import EXPERTS, FAMILIES
 
 REAL = ["gpt2", "smollm2-135m-instruct", "pythia-70m"]
 TINY = [f"tiny-{family}" for family in FAMILIES]
+TINY_EXPERTS = [f"tiny-{family}" for family in EXPERTS]
 PROMPT = "the cat sat on the mat and the cat"
 
 

@@ -1,4 +1,4 @@
-"""Setting a loaded model up for the tuned path, if that gives the model's own numbers."""
+"""Building a model's fused decoder, which is used only if it gives the model's own logits."""
 
 import itertools
 import logging
@@ -13,10 +13,12 @@ from inference.decoding.fused import kernels
 from inference.decoding.fused.decoder import FusedDecoder
 from inference.decoding.fused.layer import Layer, normalizer
 from inference.decoding.fused.projection import Projection
+from inference.decoding.fused.wiring import wiring_of
 from inference.network.architecture import Architecture
-from inference.network.checks import agree
-from inference.network.memory import release_memory
+from inference.network.devices import release_memory
 from inference.network.model import CancelCheck, Decoder, Row, never_cancel
+from inference.network.norms import Norm
+from inference.network.tolerance import agree
 
 logger = logging.getLogger(__name__)
 
@@ -25,28 +27,28 @@ RACED_BYTES = 96 * 2**20
 
 
 @dataclass(frozen=True)
-class Tuning:
+class Fused:
     decoder: Callable[[list[Row], CancelCheck], Decoder]
-    description: str
+    name: str
 
 
-def tune(architecture: Architecture, ids: list[int], expected: Tensor) -> Tuning | None:
-    """The tuned decoder, or None for an unlisted family or one whose logits for `ids` it gets wrong."""
+def fuse(architecture: Architecture, ids: list[int], expected: Tensor) -> Fused | None:
+    """None for an unlisted family, or where the fused logits for `ids` are not the `expected` ones."""
     try:
-        return _tune(architecture, ids, expected)
+        return _fuse(architecture, ids, expected)
     except (AttributeError, TypeError, ValueError, RuntimeError):
-        logger.warning("The tuned path does not fit this model; the stock one is used.", exc_info=True)
+        logger.warning("The fused decoder does not fit this model; the stock one is used.", exc_info=True)
         return None
 
 
-def _tune(architecture: Architecture, ids: list[int], expected: Tensor) -> Tuning | None:
-    if (wiring := architecture.wiring()) is None:
+def _fuse(architecture: Architecture, ids: list[int], expected: Tensor) -> Fused | None:
+    if (wiring := wiring_of(architecture)) is None:
         return None
     layers = [Layer(index, one, architecture) for index, one in enumerate(wiring)]
-    projections = [*(p for layer in layers for p in layer.projections), Projection([architecture.head])]
-    weight = projections[0].matrix.weight
+    projections = [projection for layer in layers for projection in layer.projections]
     winners = ["stock"] * len(kernels.RACED_ROWS)
-    if weight.is_cpu and weight.dtype == torch.float32:
+    if architecture.dtype == torch.float32 and architecture.device.type == "cpu":
+        projections.append(Projection([architecture.head]))
         matrices = [projection.matrix for projection in projections]
         sizes = itertools.accumulate((matrix.weight.nbytes for matrix in matrices), initial=0)
         winners = kernels.race(
@@ -56,12 +58,23 @@ def _tune(architecture: Architecture, ids: list[int], expected: Tensor) -> Tunin
     release_memory()
     for projection in projections:
         projection.use(winners)
-    final_norm = normalizer(architecture.norm(architecture.final_norm))
-    decoder = partial(FusedDecoder, architecture, layers, final_norm)
-    trial = decoder([Row(ids[:-1], room=1)], never_cancel)
-    if not agree(torch.cat([*trial.prefill(0), trial.step({0: ids[-1]})]), expected, weight.dtype):
+    decoder = partial(FusedDecoder, architecture, layers, normalizer(Norm.of(architecture.final_norm)))
+    if not _matches(decoder, ids, expected, architecture.dtype):
         raise ValueError("Its logits differ from the model's own.")
     for projection in projections:
         projection.serve_modules()
     by_rows = ", ".join(f"{rows}: {name}" for rows, name in zip(kernels.RACED_ROWS, winners, strict=True))
-    return Tuning(decoder, f"tuned (kernel by rows, {by_rows})")
+    return Fused(decoder, f"fused (kernel by rows, {by_rows})")
+
+
+def _matches(decoder: Callable[..., Decoder], ids: list[int], expected: Tensor, dtype: torch.dtype) -> bool:
+    """Two rows of different length, since MPS attention before torch 2.12 is wrong for a batched cache."""
+    lengths = (len(ids) - 1, len(ids) // 2)
+    # Room to spare, so that the keys in use are a slice of the cache, as they are in a real batch.
+    trial = decoder([Row(ids[:length], room=2) for length in lengths], never_cancel)
+    prefilled = [torch.cat(list(trial.prefill(row))) for row in range(len(lengths))]
+    stepped = trial.step({row: ids[length] for row, length in enumerate(lengths)})
+    return all(
+        agree(torch.cat([prefilled[row], stepped[row, None]]), expected[: length + 1], dtype)
+        for row, length in enumerate(lengths)
+    )

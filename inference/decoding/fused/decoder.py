@@ -10,7 +10,9 @@ import torch
 from torch import Tensor
 
 from inference.decoding.fused.layer import Layer, Pass, Transform
+from inference.decoding.fused.wiring import embed, rotary
 from inference.network.architecture import Architecture
+from inference.network.edits import PassEdits
 from inference.network.model import CancelCheck, Row
 
 PREFILL_LOGITS_ROWS = 128
@@ -30,7 +32,7 @@ class FusedDecoder:
         self._end = max(len(row.ids) for row in rows)
         self._padding = [self._end - len(row.ids) for row in rows]
         self._active = list(range(len(rows)))
-        self._like = layers[0].projections[0].matrix.weight
+        self._like = torch.empty(0, device=architecture.device, dtype=architecture.dtype)
         shape = (
             len(rows),
             2 * architecture.num_kv_heads,
@@ -73,7 +75,7 @@ class FusedDecoder:
         device, tokens = self._like.device, len(ids[0])
         starts = [end - tokens - pad for pad in padding]
         positions = torch.tensor([range(start, start + tokens) for start in starts], device=device)
-        hidden = self._architecture.embed(torch.tensor(ids, device=device), positions)
+        hidden = embed(self._architecture, torch.tensor(ids, device=device), positions)
         kinds, windows = {x.wiring.rotary_kind for x in self._layers}, {x.wiring.window for x in self._layers}
         shared = Pass(
             batch=len(rows),
@@ -81,9 +83,7 @@ class FusedDecoder:
             end=end,
             rotations={kind: self._rotation(hidden, positions, kind) for kind in kinds},
             masks={window: self._mask(padding, tokens, end, window) for window in windows},
-            ablations=[
-                (a, place, starts[place]) for place, row in enumerate(rows) for a in self._rows[row].ablate
-            ],
+            edits=PassEdits([self._rows[row].edits for row in rows], starts, self._architecture.num_heads),
         )
         hidden = hidden.flatten(0, 1)
         for layer, cache in zip(self._layers, caches, strict=True):
@@ -92,7 +92,7 @@ class FusedDecoder:
         return self._final_norm(hidden)
 
     def _rotation(self, hidden: Tensor, positions: Tensor, kind: str | None) -> tuple[Tensor, Tensor] | None:
-        if (tables := self._architecture.rotary(hidden, positions, kind)) is None:
+        if (tables := rotary(self._architecture, hidden, positions, kind)) is None:
             return None
         cos, sin = tables
         # With the sign in the sines, rotating is a roll by half the width and one multiply-add.

@@ -12,10 +12,11 @@ from torch import Tensor
 from torch.nn import functional
 
 from inference.decoding.fused.projection import Projection
-from inference.network.architecture import Architecture, Norm, Wiring
+from inference.decoding.fused.wiring import Wiring
+from inference.network.architecture import Architecture
 from inference.network.attention import attend
-from inference.network.edits import silence
-from inference.params import Ablation
+from inference.network.edits import PassEdits
+from inference.network.norms import Norm
 
 Transform = Callable[[Tensor], Tensor]
 
@@ -31,8 +32,7 @@ class Pass:
     rotations: dict[str | None, tuple[Tensor, Tensor] | None]
     # To add to the scores, by window: [batch or 1, 1, tokens, end], or None if every key is visible.
     masks: dict[int | None, Tensor | None]
-    # Each with its row in the batch, and that row's first position in this pass.
-    ablations: list[tuple[Ablation, int, int]]
+    edits: PassEdits
 
 
 class Layer:
@@ -55,19 +55,19 @@ class Layer:
         qkv, attention_output, mlp_in, mlp_out = [
             projection.for_rows(rows) for projection in self.projections
         ]
-        heads = self._attend(qkv(self._attention_norm(x)), cache, shared)
-        if shared.ablations:
-            self._silence(heads, shared, mlp=False)
-        attended = torch.add(x, self._after_attention(attention_output(heads)), alpha=self._residual_scale)
+        edit, index, scale = shared.edits.apply, self._index, self._residual_scale
+        x = edit("resid_pre", index, x)
+        heads = edit("head", index, self._attend(qkv(self._attention_norm(x)), cache, shared))
+        attn_out = edit("attn_out", index, self._after_attention(attention_output(heads)), scale)
+        attended = torch.add(x, attn_out, alpha=scale)
         inner = mlp_in(self._mlp_norm(x if wiring.parallel else attended))
         if wiring.gated:
             gate, up = inner.chunk(2, 1)
             written = mlp_out(wiring.activation(gate).mul_(up))
         else:
             written = mlp_out(wiring.activation(inner))
-        if shared.ablations:
-            self._silence(written, shared, mlp=True)
-        return attended.add_(self._after_mlp(written), alpha=self._residual_scale)
+        written = edit("mlp_out", index, self._after_mlp(written), scale)
+        return edit("resid_post", index, attended.add_(written, alpha=scale))
 
     def _attend(self, qkv: Tensor, cache: Tensor, shared: Pass) -> Tensor:
         """[rows, Q, K and V] -> the heads' outputs side by side, [rows, heads × head_dim]."""
@@ -108,21 +108,6 @@ class Layer:
             vectors = values.unflatten(1, (-1, self._head_dim)) if by_head else values
             vectors.copy_(normalize(vectors))
 
-    def _silence(self, values: Tensor, shared: Pass, *, mlp: bool) -> None:
-        for ablation, row, first_position in shared.ablations:
-            if ablation.layer == self._index and ablation.mlp == mlp:
-                silence(
-                    values.narrow(0, row * shared.tokens, shared.tokens),
-                    ablation,
-                    self._head_dim,
-                    first_position,
-                )
-
 
 def normalizer(norm: Norm | None) -> Transform:
-    if norm is None:
-        return lambda x: x
-    gain, bias, eps, shape = norm.gain, norm.bias, norm.eps, norm.gain.shape
-    if norm.centres:
-        return lambda x: torch.layer_norm(x, shape, gain, bias, eps)
-    return lambda x: torch.rms_norm(x, shape, gain, eps)
+    return norm or (lambda x: x)

@@ -54,7 +54,7 @@ def test_every_distribution_agrees_with_float64(load, alias, sampler, tuned):
     trace = trace_of(model, **SAMPLERS[sampler])
     params, ids, start = trace.info.params, ids_of(trace), len(trace.prompt_tokens)
     judge, slack = Judge(model, ids), slack_for(model)
-    assert model.tuning.startswith("tuned" if tuned else "stock")
+    assert model.decoder_name.startswith("tuned" if tuned else "stock")
 
     unscaled, tolerance = check_basis(trace, judge, slack, "model", 1, lambda z, _: z.softmax(-1))
     check_basis(trace, judge, slack, "raw", start, lambda z, _: (z / (params.temperature or 1)).softmax(-1))
@@ -102,7 +102,7 @@ def test_half_precision_weights_give_float32_probabilities(tiny_catalog, dtype):
     model = ModelPool(tiny_catalog, dtype=dtype).get("tiny-llama")
     trace = trace_of(model, min_k=256, max_k=256, probes=["logit_lens", "attention", "activations"])
     probs = torch.tensor(trace.candidates[-1].model.probs)
-    assert (trace.info.dtype, trace.info.unavailable, model.tuning[:5]) == (dtype, {}, "tuned")
+    assert (trace.info.dtype, trace.info.unavailable, model.decoder_name[:5]) == (dtype, {}, "tuned")
     assert (probs.to(model.dtype).float() != probs).float().mean() > 0.9
     exact = Judge(model, ids_of(trace)).exact.logits[-2].softmax(-1)
     assert_near(probs, exact[trace.candidates[-1].model.token_ids], 0.03)

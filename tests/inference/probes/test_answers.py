@@ -18,9 +18,8 @@ from inference.questions import (
     TrajectoriesQuestion,
 )
 from inference.requests import Limits
-from tests.support.tracing import REAL, TINY, Judge, assert_near, ids_of, trace_of
+from tests.support.tracing import REAL, TINY, TINY_EXPERTS, Judge, assert_near, ids_of, trace_of
 
-NORMALISED_OUTPUTS = ["tiny-gemma2", "tiny-gemma3_text", "tiny-olmo2"]
 MARY, JOHN = 5335, 1757
 
 
@@ -28,14 +27,21 @@ def parts_sum(shares):
     return shares.embedding + np.sum(shares.heads) + np.sum(shares.mlps) + shares.rest
 
 
-@torch.no_grad()
-def share_of(reference, written, position, token_id, versus):
-    """What the model's own final norm makes of a written vector, with its scale held still."""
-    norm, final = reference.norm, reference.seen["resid_post"][-1][position]
+def frozen(norm, written, whole):
+    """What a norm makes of one summand of its input, with its divisor held at that of the `whole`."""
     if isinstance(norm, torch.nn.LayerNorm):
-        normed = (written - written.mean()) / (final.var(unbiased=False) + norm.eps).sqrt() * norm.weight
-    else:
-        normed = written / (final.square().mean() + norm.variance_epsilon).sqrt() * norm.weight
+        return (written - written.mean()) / (whole.var(unbiased=False) + norm.eps).sqrt() * norm.weight
+    gain = norm.weight + 1 if type(norm).__name__.startswith(("Gemma", "Qwen3Next")) else norm.weight
+    eps = getattr(norm, "eps", None) or norm.variance_epsilon
+    return written / (whole.square().mean() + eps).sqrt() * gain
+
+
+@torch.no_grad()
+def share_of(reference, written, position, token_id, versus, part):
+    """The share of what layer 1's `part` wrote, through any norm after that part, and the final one."""
+    if after := reference.norm_after(1, part):
+        written = frozen(after, written, reference.seen[part][1][position])
+    normed = frozen(reference.norm, written, reference.seen["resid_post"][-1][position])
     config = reference.network.config
     logits = (
         reference.network.get_output_embeddings().weight.double()
@@ -47,7 +53,7 @@ def share_of(reference, written, position, token_id, versus):
 
 
 @pytest.mark.parametrize("versus", [None, 11])
-@pytest.mark.parametrize("alias", [alias for alias in REAL + TINY if alias not in NORMALISED_OUTPUTS])
+@pytest.mark.parametrize("alias", REAL + TINY + TINY_EXPERTS)
 def test_attribution_agrees_and_sums_to_its_total(load, pool_for, alias, versus):
     trace = trace_of(load(alias), use_chat_template=False, max_new_tokens=2)
     ids, p = ids_of(trace), len(trace.prompt_tokens) - 1
@@ -55,7 +61,7 @@ def test_attribution_agrees_and_sums_to_its_total(load, pool_for, alias, versus)
     judge = Judge(load(alias), ids)
 
     def totals(reference):
-        logits = reference.logits
+        logits = reference.uncapped_logits
         return logits[:, ids[p + 1]] - (logits.mean(-1) if versus is None else logits[:, versus])
 
     def head_share(reference):
@@ -65,17 +71,20 @@ def test_attribution_agrees_and_sums_to_its_total(load, pool_for, alias, versus)
             project = reference.projections[1]
             inputs = torch.stack([heads.flatten(), 0 * heads.flatten()]).to(reference.network.dtype)
             with_head, without = project(inputs).double()
-        return share_of(reference, with_head - without, p, ids[p + 1], versus)
+        return share_of(reference, with_head - without, p, ids[p + 1], versus, "o_proj")
 
     exact_totals, tolerance = judge.expect(totals, 1e-3)
     assert_near(shares.total, exact_totals[p], tolerance)
     assert parts_sum(shares) == pytest.approx(shares.total, abs=1e-3)
     judge.check(shares.heads[1][2], head_share, 1e-3)
-    judge.check(shares.mlps[1], lambda r: share_of(r, r.seen["mlp_out"][1][p], p, ids[p + 1], versus), 1e-3)
+    judge.check(
+        shares.mlps[1], lambda r: share_of(r, r.seen["mlp_out"][1][p], p, ids[p + 1], versus, "mlp_out"), 1e-3
+    )
 
 
-@pytest.mark.parametrize("alias", NORMALISED_OUTPUTS)
-def test_attribution_says_why_not_where_the_stream_does_not_split(load, pool_for, alias):
+def test_attribution_says_why_not_where_the_stream_does_not_split(load, pool_for):
+    """Gemma 4 adds an embedding of its own in each layer."""
+    alias = "tiny-gemma4_text"
     assert set(load(alias).unavailable) == {"attribution"}
     with pytest.raises(Unsupported, match="not a plain sum"):
         answer(AttributionQuestion(Sequence(alias, [3, 4, 5]), 1, 5), pool_for(alias))

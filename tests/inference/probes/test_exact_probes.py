@@ -2,6 +2,7 @@
 
 import functools
 import io
+from itertools import product
 
 import numpy as np
 import pytest
@@ -14,14 +15,24 @@ from inference.params import PROBES
 from inference.questions import AttentionQuestion, Sequence, SidecarQuestion
 from tests.support.reference import entropy
 from tests.support.tiny_models import WINDOW
-from tests.support.tracing import REAL, TINY, Judge, assert_near, assert_rank, ids_of, slack_for, trace_of
+from tests.support.tracing import (
+    REAL,
+    TINY,
+    TINY_EXPERTS,
+    Judge,
+    assert_near,
+    assert_rank,
+    ids_of,
+    slack_for,
+    trace_of,
+)
 
 # The chat template would only make the text longer.
 ALL_PROBES = {"probes": list(PROBES), "use_chat_template": False}
 
 
 @pytest.fixture(
-    scope="module", params=[(alias, tuned) for alias in REAL + TINY for tuned in (True, False)], ids=str
+    scope="module", params=[*product(REAL + TINY, (True, False)), *product(TINY_EXPERTS, [False])], ids=str
 )
 def case(request, load, pool_for):
     model = load(*request.param)
@@ -151,7 +162,9 @@ def test_chosen_layers_without_the_final_norm_agree(load, alias):
     check_lens(model, trace, Judge(model, ids_of(trace)))
 
 
-@pytest.mark.parametrize("alias", ["gpt2", "tiny-llama", "tiny-gpt_neox", "tiny-gemma2", "tiny-granite"])
+@pytest.mark.parametrize(
+    "alias", ["gpt2", "tiny-llama", "tiny-gpt_neox", "tiny-gemma2", "tiny-granite", *TINY_EXPERTS]
+)
 def test_an_ablation_acts_in_decoding_and_in_the_replay(load, alias, tuned):
     model = load(alias, tuned)
     intact = trace_of(model, **ALL_PROBES)
@@ -185,7 +198,7 @@ def test_induction_is_unknown_for_a_text_with_no_repeats(load):
 def test_an_unlisted_family_with_a_logit_scale_gets_a_true_lens(load):
     model = load("tiny-cohere")
     trace = trace_of(model, **ALL_PROBES)
-    assert model.tuning == "stock"
+    assert model.decoder_name == "stock"
     check_lens(model, trace, Judge(model, ids_of(trace)))
 
 
