@@ -1,13 +1,14 @@
 """Requests that start from a finished trace: a branch, a rerun, or its text scored anew. No torch."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from inference.errors import InvalidInput, Unsupported, check_index
+from inference.fields import refuse_unknown
 from inference.format.trace import Trace
 from inference.hub.spec import ModelSpec
-from inference.params import FIELDS, MAX_NEW_TOKENS, Params, params_as_request, parse_params, unknown_field
+from inference.params import FIELDS, MAX_NEW_TOKENS, Params, params_as_request, parse_params
 from inference.questions import Sequence
 from inference.requests import DEFAULT_LIMITS, Prefix, Request
 
@@ -133,10 +134,8 @@ def _prefix(trace: Trace, params: Params, kept_steps: int, added_ids: list[int])
     return Prefix(ids[:start], step_ids, forced)
 
 
-def _override(params: Params, overrides: Mapping[str, object], allowed: Iterable[str]) -> Params:
-    for name in overrides:
-        if name not in allowed:
-            raise unknown_field(name, allowed)
+def _override(params: Params, overrides: Mapping[str, object], allowed: Collection[str]) -> Params:
+    refuse_unknown(overrides, allowed)
     return parse_params(overrides, params)
 
 

@@ -1,45 +1,43 @@
-"""What may be asked of a model.
+"""The parameters of a trace.
 
-A parameter's name, default, bounds and help are written here once. The form, the API, the command
-and the docs all read `FIELDS`, and all validate through `parse_params`.
+A parameter's name, default, bounds and help are written here once. The form, the API and the command
+line are built from `FIELDS`, and all validate through `parse_params`. The field table in docs/api.md is
+written separately, and a test holds it against `FIELDS`.
 """
 
 import dataclasses
-import math
-import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal, get_args
 
 from inference.errors import InvalidInput
+from inference.fields import (
+    INDEX_SCHEMA,
+    Boolean,
+    Indices,
+    Integer,
+    Number,
+    Rule,
+    Schema,
+    Text,
+    declare,
+    expect,
+    fields_of,
+    object_schema,
+    parse_index,
+    parse_list,
+    read_all,
+    refuse_unknown,
+)
 
 Probe = Literal["logit_lens", "attention", "activations"]
 PROBES: tuple[Probe, ...] = get_args(Probe)
 MAX_SEED = 2**63 - 1
-MAX_INDEX = 2**31 - 1
 MAX_BATCH = 16
 MAX_NEW_TOKENS = 512
 
-Kind = Literal["text", "integer", "number", "boolean", "probes", "indices", "ablations"]
 Group = Literal["text", "sampling", "prompting", "candidates", "internals"]
-
-
-@dataclass(frozen=True)
-class Rule:
-    kind: Kind
-    group: Group
-    label: str
-    help: str
-    minimum: float | None = None
-    maximum: float | None = None
-    above_minimum: bool = False
-
-    @property
-    def bounds(self) -> str:
-        """The range in words, as errors and docs give it."""
-        if self.above_minimum:
-            return f"above {self.minimum} and at most {self.maximum}"
-        return f"between {self.minimum} and {self.maximum}"
 
 
 @dataclass(frozen=True)
@@ -52,8 +50,48 @@ class Ablation:
     from_position: int = 0
 
 
-def _param(default: Any, *rule: Any, **bounds: Any) -> Any:
-    return field(default=default, metadata={"rule": Rule(*rule, **bounds)})
+class Layers(Indices):
+    def parse(self, name: str, value: Any) -> Any:
+        return tuple(sorted(set(super().parse(name, value))))
+
+
+class Probes(Rule):
+    kind = "probes"
+
+    def parse(self, name: str, value: Any) -> Any:
+        listed = parse_list(name, value)
+        for probe in listed:
+            expect(name, probe, probe in PROBES, f"chosen from {', '.join(PROBES)}")
+        return tuple(probe for probe in PROBES if probe in listed)
+
+    def schema(self) -> Schema:
+        return {"type": "array", "items": {"enum": list(PROBES)}}
+
+
+class Ablations(Rule):
+    kind = "ablations"
+
+    def parse(self, name: str, value: Any) -> Any:
+        return tuple(dict.fromkeys(self._parse_one(name, item) for item in parse_list(name, value)))
+
+    def schema(self) -> Schema:
+        shapes = [
+            object_schema({"layer": INDEX_SCHEMA, key: part, "from_position": INDEX_SCHEMA}, ["layer", key])
+            for key, part in (("head", INDEX_SCHEMA), ("mlp", {"const": True}))
+        ]
+        return {"type": "array", "items": {"oneOf": shapes}}
+
+    def _parse_one(self, name: str, value: Any) -> Ablation:
+        shape = 'a list of {"layer", "head"} or {"layer", "mlp": true}, each with an optional "from_position"'
+        expect(name, value, isinstance(value, Mapping), shape)
+        keys = set(value) - {"from_position"}
+        is_mlp = keys == {"layer", "mlp"} and value["mlp"] is True
+        expect(name, value, is_mlp or keys == {"layer", "head"}, shape)
+        return Ablation(mlp=is_mlp, **{key: parse_index(name, value[key]) for key in value if key != "mlp"})
+
+
+def _param(default: Any, rule: type[Rule], group: Group, label: str, help_text: str, **options: Any) -> Any:
+    return declare(rule(help_text, label=label, group=group, **options), default)
 
 
 @dataclass(frozen=True)
@@ -62,64 +100,64 @@ class Params:
 
     # fmt: off
     prompt: str | None = _param(
-        None, "text", "text", "Prompt",
+        None, Text, "text", "Prompt",
         "The text to continue, taken exactly as it is. Optional only when scoring a continuation.")
     model: str | None = _param(
-        None, "text", "text", "Model", "An alias from the catalog. Left out, the site's default.")
+        None, Text, "text", "Model", "An alias from the catalog. Left out, the site's default.")
     continuation: str | None = _param(
-        None, "text", "text", "Text to score",
+        None, Text, "text", "Text to score",
         "Score this text instead of sampling. It is tokenized by itself, with no special tokens added.")
     continuation_token_ids: tuple[int, ...] | None = _param(
-        None, "indices", "text", "Token ids to score",
+        None, Indices, "text", "Token ids to score",
         "Score these token ids instead of sampling. Only ids reproduce a sampled trace exactly.")
     max_new_tokens: int = _param(
-        64, "integer", "sampling", "New tokens", "The most tokens to generate.",
+        64, Integer, "sampling", "New tokens", "The most tokens to generate.",
         minimum=1, maximum=MAX_NEW_TOKENS)
     temperature: float = _param(
-        0.8, "number", "sampling", "Temperature",
+        0.8, Number, "sampling", "Temperature",
         "Higher is more adventurous. 0 always takes the likeliest token.", minimum=0, maximum=5)
     top_p: float = _param(
-        0.95, "number", "sampling", "Top-p",
+        0.95, Number, "sampling", "Top-p",
         "Sample among the likeliest tokens that together hold this much probability. 1 is off.",
         minimum=0, maximum=1, above_minimum=True)
     sample_top_k: int = _param(
-        0, "integer", "sampling", "Top-k", "Sample among this many of the likeliest tokens. 0 is off.",
+        0, Integer, "sampling", "Top-k", "Sample among this many of the likeliest tokens. 0 is off.",
         minimum=0, maximum=1_000_000)
     repetition_penalty: float = _param(
-        1.0, "number", "sampling", "Repetition penalty",
+        1.0, Number, "sampling", "Repetition penalty",
         "Above 1 makes tokens that already appeared less likely. 1 is off.",
         minimum=0, maximum=10, above_minimum=True)
     seed: int | None = _param(
-        None, "integer", "sampling", "Seed",
+        None, Integer, "sampling", "Seed",
         "Repeating a request with its seed repeats its tokens. Left out, one is drawn and recorded.",
         minimum=0, maximum=MAX_SEED)
     use_chat_template: bool | None = _param(
-        None, "boolean", "prompting", "Chat template",
+        None, Boolean, "prompting", "Chat template",
         "Wrap the prompt as a user's message. Left out, it is on for chat models.")
     system_prompt: str | None = _param(
-        None, "text", "prompting", "System prompt", "A system message. It needs the chat template.")
+        None, Text, "prompting", "System prompt", "A system message. It needs the chat template.")
     add_bos: bool | None = _param(
-        None, "boolean", "prompting", "Start token",
+        None, Boolean, "prompting", "Start token",
         "Begin with the model's start token (BOS), once. Left out, the tokenizer decides.")
     min_k: int = _param(
-        8, "integer", "candidates", "Fewest candidates", "Keep at least this many candidates for each token.",
+        8, Integer, "candidates", "Fewest candidates", "Keep at least this many candidates for each token.",
         minimum=1, maximum=256)
     max_k: int = _param(
-        64, "integer", "candidates", "Most candidates", "Keep at most this many candidates for each token.",
+        64, Integer, "candidates", "Most candidates", "Keep at most this many candidates for each token.",
         minimum=1, maximum=256)
     mass_threshold: float = _param(
-        0.95, "number", "candidates", "Probability to cover",
+        0.95, Number, "candidates", "Probability to cover",
         "Keep candidates until they hold this much probability.", minimum=0, maximum=1, above_minimum=True)
     probes: tuple[Probe, ...] = _param(
-        PROBES, "probes", "internals", "Probes", "What to read from inside the model.")
+        PROBES, Probes, "internals", "Probes", "What to read from inside the model.")
     layers: tuple[int, ...] | None = _param(
-        None, "indices", "internals", "Layers",
+        None, Layers, "internals", "Layers",
         "The layers that the probes read, counted from 0. Left out, all of them.")
     lens_final_norm: bool = _param(
-        True, "boolean", "internals", "Final norm in the lens",
+        True, Boolean, "internals", "Final norm in the lens",
         "Pass each layer through the model's final norm before the logit lens reads it.")
     ablate: tuple[Ablation, ...] = _param(
-        (), "ablations", "internals", "Ablations", "Attention heads or MLPs to switch off.")
+        (), Ablations, "internals", "Ablations", "Attention heads or MLPs to switch off.")
     # fmt: on
 
     @property
@@ -127,14 +165,7 @@ class Params:
         return self.continuation is not None or self.continuation_token_ids is not None
 
 
-@dataclass(frozen=True)
-class ParamField:
-    name: str
-    default: Any
-    rule: Rule
-
-
-FIELDS = {f.name: ParamField(f.name, f.default, f.metadata["rule"]) for f in dataclasses.fields(Params)}
+FIELDS = fields_of(Params)
 
 
 def parse_params(data: Mapping[str, object], base: Params | None = None, *, given_steps: int = 0) -> Params:
@@ -142,27 +173,20 @@ def parse_params(data: Mapping[str, object], base: Params | None = None, *, give
 
     A branch's `max_new_tokens` counts the steps that it starts with, so `given_steps` raises its bound.
     """
-    rules = {name: field.rule for name, field in FIELDS.items()}
-    rules["max_new_tokens"] = dataclasses.replace(
-        rules["max_new_tokens"], maximum=MAX_NEW_TOKENS + given_steps
-    )
-    values: dict[str, Any] = {}
-    faults: dict[str, list[str]] = {}
-    for name, value in data.items():
-        try:
-            if name not in FIELDS:
-                raise unknown_field(name, FIELDS)
-            is_left_out = value is None and FIELDS[name].default in (None, ())
-            values[name] = FIELDS[name].default if is_left_out else parse_value(name, rules[name], value)
-        except InvalidInput as error:
-            faults |= error.fields
-    if not faults:
-        params = dataclasses.replace(base or Params(), **values)
-        if "max_k" in values and "min_k" not in values:
-            params = dataclasses.replace(params, min_k=min(params.min_k, params.max_k))
-        faults = {name: [message] for name, message in _conflicts(params)}
-    if faults:
-        raise InvalidInput(" ".join(message for (message,) in faults.values()), fields=faults)
+    length = FIELDS["max_new_tokens"]
+    longer = dataclasses.replace(length.rule, maximum=MAX_NEW_TOKENS + given_steps)
+    fields = {**FIELDS, length.name: dataclasses.replace(length, rule=longer)}
+
+    def read(name: str) -> Any:
+        refuse_unknown([name], fields)
+        return fields[name].read(data)
+
+    values = dict(zip(data, read_all(*(partial(read, name) for name in data)), strict=True))
+    params = dataclasses.replace(base or Params(), **values)
+    if "max_k" in values and "min_k" not in values:
+        params = dataclasses.replace(params, min_k=min(params.min_k, params.max_k))
+    if faults := dict(_conflicts(params)):
+        raise InvalidInput(" ".join(faults.values()), fields={name: [text] for name, text in faults.items()})
     return params
 
 
@@ -177,91 +201,6 @@ def params_as_request(params: Params) -> dict[str, Any]:
         for a in params.ablate
     ]
     return body
-
-
-def unknown_field(name: str, known: Iterable[str]) -> InvalidInput:
-    name = name[:60].encode(errors="backslashreplace").decode()
-    return InvalidInput.of(name, f"{name!r} is not a known field. The fields are: {', '.join(known)}.")
-
-
-def parse_value(name: str, rule: Rule, value: object) -> Any:
-    """One JSON-like value, checked against a rule and never coerced."""
-    match rule.kind:
-        case "text":
-            return parse_text(name, value)
-        case "integer" | "number":
-            return _parse_number(name, rule, value)
-        case "boolean":
-            return _expect(name, value, isinstance(value, bool), "true or false")
-        case "probes":
-            listed = _parse_list(name, value)
-            for probe in listed:
-                _expect(name, probe, probe in PROBES, f"chosen from {', '.join(PROBES)}")
-            return tuple(probe for probe in PROBES if probe in listed)
-        case "indices":
-            indices = tuple(parse_index(name, item) for item in _parse_list(name, value))
-            _expect(name, value, bool(indices), "a list with at least one entry")
-            return tuple(sorted(set(indices))) if name == "layers" else indices
-        case "ablations":
-            return tuple(dict.fromkeys(_parse_ablation(name, item) for item in _parse_list(name, value)))
-
-
-def parse_text(name: str, value: object) -> str:
-    text: str = _expect(name, value, isinstance(value, str), "a string")
-    if surrogate := re.search("[\ud800-\udfff]", text):
-        raise InvalidInput.of(
-            name,
-            f"{name} holds a lone surrogate, U+{ord(surrogate[0]):04X}, at character {surrogate.start()}. "
-            "That is half of a character, not text.",
-        )
-    return text
-
-
-def parse_index(name: str, value: object) -> int:
-    is_index = type(value) is int and 0 <= value <= MAX_INDEX
-    index: int = _expect(name, value, is_index, f"made of whole numbers between 0 and {MAX_INDEX}")
-    return index
-
-
-def _parse_number(name: str, rule: Rule, value: Any) -> float:
-    is_integer = rule.kind == "integer"
-    expected = f"{'a whole number' if is_integer else 'a number'} {rule.bounds}"
-    is_number = type(value) is int or (type(value) is float and math.isfinite(value))
-    _expect(name, value, is_number and (not is_integer or value == int(value)), expected)
-    is_high_enough = value > rule.minimum if rule.above_minimum else value >= rule.minimum
-    _expect(name, value, is_high_enough and value <= rule.maximum, expected)
-    # Past 2**53 a float has already lost digits, so it is not the number that was meant.
-    _expect(name, value, type(value) is int or value <= 2**53, f"{expected}, written in full")
-    return int(value) if is_integer else float(value)
-
-
-def _parse_list(name: str, value: object) -> list[Any]:
-    return list(_expect(name, value, isinstance(value, list | tuple), "a list"))
-
-
-def _parse_ablation(name: str, value: Any) -> Ablation:
-    shape = 'a list of {"layer", "head"} or {"layer", "mlp": true}, each with an optional "from_position"'
-    _expect(name, value, isinstance(value, Mapping), shape)
-    keys = set(value) - {"from_position"}
-    is_mlp = keys == {"layer", "mlp"} and value["mlp"] is True
-    _expect(name, value, is_mlp or keys == {"layer", "head"}, shape)
-    return Ablation(mlp=is_mlp, **{key: parse_index(name, value[key]) for key in value if key != "mlp"})
-
-
-def _expect(name: str, value: Any, holds: bool, expected: str) -> Any:
-    if not holds:
-        raise InvalidInput.of(name, f"{name} must be {expected}; found {describe_value(value)}.")
-    return value
-
-
-def describe_value(value: object) -> str:
-    """A short, safe spelling of a value that a user sent, in JSON's words."""
-    if value is None or isinstance(value, bool):
-        return {None: "null", True: "true", False: "false"}[value]
-    if isinstance(value, int) and abs(value) > 10**40:
-        return "a number of more than 40 digits"
-    text = ascii(value) if re.search("[\ud800-\udfff]", str(value)) else repr(value)
-    return text if len(text) <= 60 else f"{text[:57]}..."
 
 
 def _conflicts(params: Params) -> Iterable[tuple[str, str]]:

@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from inference.format.trace import Trace
-from inference.questions import AttentionQuestion, AttributionQuestion, TrajectoriesQuestion
+from inference.questions import ExportedQuestion
 from inference.requests import Request
 
 ARCHIVE_VERSION = 1
@@ -15,14 +15,11 @@ ARCHIVE_START = b'{"archive_version"'
 # Answers can be worked out again, so they are left out before they make a file too large to import.
 MAX_ANSWER_BYTES = 20 * 2**20
 
-# Not sidecars, whose binary content cannot be checked, nor comparisons, which need a second trace.
-KeptQuestion = AttentionQuestion | TrajectoriesQuestion | AttributionQuestion
-
 
 class KeptAnswer(Struct, frozen=True):
-    """Detail that was worked out on demand. `json` is the question's `answer_type`."""
+    """An on-demand probe's result. `json` is the question's `answer_type`."""
 
-    question: KeptQuestion
+    question: ExportedQuestion
     json: Raw
 
     @property

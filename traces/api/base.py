@@ -1,24 +1,25 @@
-"""What every API view shares: who is asking, the body, the query, and errors as JSON."""
+"""The base of every API view: DRF's policy classes, the viewer, and the declared query."""
 
-from typing import Any
+from typing import Any, cast
 
 from django.http import HttpRequest, HttpResponse
 
 # Not the standard one: before Python 3.12 its lock makes every request wait for one slow body.
 from django.utils.functional import cached_property
-from rest_framework.exceptions import APIException, MethodNotAllowed
 from rest_framework.negotiation import DefaultContentNegotiation
-from rest_framework.parsers import MultiPartParser
 from rest_framework.renderers import JSONRenderer
 from rest_framework.request import Request
 from rest_framework.views import APIView
 
-from inference.errors import HeatmapError, InvalidInput
-from traces.api.bodies import read_json
+from inference.errors import HeatmapError
+from inference.fields import Data, parse_query, refuse_unknown
+from traces.api.authentication import CookieAuthentication, ManageKeyAuthentication, TokenAuthentication
+from traces.api.exceptions import exception_handler
+from traces.api.openapi import Operation
+from traces.api.parsers import JsonParser
+from traces.api.permissions import SameSiteOrReadOnly
 from traces.api.responses import error_response
-from traces.services.access.viewers import SAFE_METHODS, Viewer, viewer_of
-from traces.services.errors import Forbidden, WrongMediaType
-from traces.services.fields import Query, refuse_unknown
+from traces.services.access.viewers import Viewer, viewer_as
 
 
 class IgnoreAccept(DefaultContentNegotiation):
@@ -29,13 +30,11 @@ class IgnoreAccept(DefaultContentNegotiation):
 
 
 class ApiView(APIView):
-    # Who may do what is decided by the services, from `self.viewer`.
-    authentication_classes = ()
-    permission_classes = ()
-    parser_classes = (MultiPartParser,)
-    renderer_classes = (JSONRenderer,)
+    authentication_classes = [TokenAuthentication, CookieAuthentication, ManageKeyAuthentication]
+    permission_classes: Any = [SameSiteOrReadOnly]
+    parser_classes: Any = [JsonParser]
+    renderer_classes = [JSONRenderer]
     content_negotiation_class = IgnoreAccept
-    allows_other_sites = False
 
     @classmethod
     def refuse(cls, error: HeatmapError, status: int | None = None) -> HttpResponse:
@@ -44,36 +43,32 @@ class ApiView(APIView):
 
     @cached_property
     def viewer(self) -> Viewer:
-        return viewer_of(self.request._request)
-
-    @cached_property
-    def body(self) -> dict[str, Any]:
-        return read_json(self.request._request)
+        auth = self.request.auth
+        return auth if isinstance(auth, Viewer) else viewer_as(self.request._request, None)
 
     @property
-    def query(self) -> Query:
-        """The query string, which may hold only what the route's `operation` lists."""
-        handler = getattr(self, str(self.request.method).lower())
-        refuse_unknown(self.request.GET, [parameter.name for parameter in handler.operation.query])
-        return Query(self.request.GET)
+    def body(self) -> Data:
+        """`request.data`, which the parsers have made sure is an object."""
+        return cast(Data, self.request.data)
+
+    @property
+    def operation(self) -> Operation:
+        """What the handler of this request's method declares."""
+        declared: Operation = getattr(self, str(self.request.method).lower()).operation
+        return declared
+
+    @cached_property
+    def query(self) -> Any:
+        """The query string, as the dataclass that the operation declares."""
+        if listed := [field.name for field in self.operation.query_parameters]:
+            refuse_unknown(self.request.query_params, listed)
+        return parse_query(self.operation.query, self.request.query_params.dict() | self.kwargs)
 
     def perform_authentication(self, request: Request) -> None:
-        """Left to `viewer`; the stock method would replace the session's user with an anonymous one."""
+        """Authenticate lazily, so that /health and other routes with no viewer need no session."""
 
-    def check_permissions(self, request: Request) -> None:
-        is_foreign = request.headers.get("Sec-Fetch-Site") == "cross-site"
-        if is_foreign and request.method not in SAFE_METHODS and not self.allows_other_sites:
-            raise Forbidden("A page on another site may not change anything here.", code="cross_site")
+    def get_exception_handler(self) -> Any:
+        return exception_handler
 
     def options(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
         return HttpResponse(status=204)
-
-    def handle_exception(self, exc: Exception) -> Any:
-        if isinstance(exc, HeatmapError):
-            return self.refuse(exc)
-        if isinstance(exc, MethodNotAllowed):
-            message = f"This route takes {', '.join(self.allowed_methods)}; found {self.request.method}."
-            return self.refuse(HeatmapError(message, code="method_not_allowed"), 405)
-        if isinstance(exc, APIException):
-            return self.refuse((WrongMediaType if exc.status_code == 415 else InvalidInput)(str(exc.detail)))
-        raise exc

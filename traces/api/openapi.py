@@ -1,4 +1,8 @@
-"""How a route describes itself. Answers are described by the Structs that they are encoded from."""
+"""`@operation`: a route's one declaration of its input and answers, from which OpenAPI is generated.
+
+Input is declared with `inference.fields`, whose rules also validate it. Answers are described by the
+Structs that they are encoded from.
+"""
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -9,9 +13,9 @@ from typing import Any, TypeVar
 import msgspec
 from drf_spectacular.utils import extend_schema
 
+from inference.fields import Field, Fields, Schema, Text, fields_of, object_schema
 from traces.api.responses import ErrorAnswer
 
-Schema = dict[str, Any]
 Handler = TypeVar("Handler", bound=Callable[..., Any])
 
 JSON = "application/json"
@@ -30,18 +34,29 @@ SECURITY_SCHEMES = {
 
 
 @dataclass(frozen=True)
-class Parameter:
-    name: str
-    schema: Schema
-    description: str
-    required: bool = False
-    where: str = "query"
+class Body:
+    """A request body: the same fields by which the route's service validates it."""
 
-    def describe(self) -> Schema:
-        described: Schema = {"name": self.name, "in": self.where, "schema": self.schema}
-        if self.schema.get("type") == "array":
-            described["explode"] = False
-        return {**described, "description": self.description, "required": self.required}
+    fields: Fields
+    example: Schema | None = None
+    # False where a field that is left out keeps the value that a stored trace has.
+    has_defaults: bool = True
+    allows_unknown: bool = False
+    media_type: str = JSON
+
+    def schema(self) -> Schema:
+        properties = {name: self._property(field) for name, field in self.fields.items()}
+        schema = object_schema(properties, [name for name, f in self.fields.items() if f.is_required])
+        schema["additionalProperties"] = self.allows_unknown
+        return schema | ({"examples": [self.example]} if self.example else {})
+
+    def _property(self, field: Field) -> Schema:
+        schema = field.rule.schema() | {"description": field.rule.help}
+        if field.is_nullable:
+            schema["type"] = [schema["type"], "null"]
+        elif self.has_defaults and not field.is_required:
+            schema["default"] = field.default
+        return schema
 
 
 @dataclass(frozen=True)
@@ -53,20 +68,22 @@ class File:
 
 @dataclass(frozen=True)
 class Operation:
-    """`body` and each of `answers` is a Struct type or a JSON Schema; an answer may be a `File` or None."""
+    """Each of `answers` is a Struct type, a JSON Schema, a `File` or None."""
 
     name: str
     tag: str
     answers: Mapping[int, Any]
     errors: Sequence[int]
     error_type: Any
-    body: Any
-    body_type: str
-    parameters: Sequence[Parameter]
+    body: Body | None
+    # A dataclass of declared fields. Those that `path` names are read from there.
+    query: Any
+    path: Sequence[Field]
 
     @property
-    def query(self) -> list[Parameter]:
-        return [parameter for parameter in self.parameters if parameter.where == "query"]
+    def query_parameters(self) -> list[Field]:
+        declared = fields_of(self.query).values() if self.query else ()
+        return [field for field in declared if field not in self.path]
 
     def describe(self, docstring: str) -> Schema:
         summary, _, description = docstring.partition("\n\n")
@@ -76,18 +93,25 @@ class Operation:
             "tags": [self.tag],
             "summary": summary.rstrip("."),
             "description": description,
-            "parameters": [parameter.describe() for parameter in self.parameters],
+            "parameters": [
+                *(_parameter(field, "path") for field in self.path),
+                *(_parameter(field, "query") for field in self.query_parameters),
+            ],
             "security": [{}, *({name: []} for name in SECURITY_SCHEMES)],
             "responses": {str(status): _response(status, answers[status]) for status in sorted(answers)},
         }
         if self.body:
-            described["requestBody"] = {"required": True, "content": {self.body_type: {"schema": self.body}}}
+            content = {self.body.media_type: {"schema": self.body.schema()}}
+            described["requestBody"] = {"required": True, "content": content}
         return described
 
 
-TRACE_ID = Parameter(
-    "trace_id", {"type": "string", "pattern": "^[A-Za-z0-9_-]+$"}, "The trace's id.", True, "path"
-)
+class _TraceId(Text):
+    def schema(self) -> Schema:
+        return super().schema() | {"pattern": "^[A-Za-z0-9_-]+$"}
+
+
+TRACE_ID = Field("trace_id", _TraceId("The trace's id."))
 
 
 def operation(
@@ -98,9 +122,10 @@ def operation(
     errors: Sequence[int] = (),
     only_errors: Sequence[int] = (),
     error_type: Any = ErrorAnswer,
-    body: Any = None,
-    body_type: str = JSON,
-    parameters: Sequence[Parameter] = (),
+    body: Body | None = None,
+    query: Any = None,
+    path: Sequence[Field] = (),
+    docstring: str | None = None,
 ) -> Callable[[Handler], Handler]:
     """Describe a view's method. Its docstring gives the summary and, after a blank line, the rest.
 
@@ -109,12 +134,19 @@ def operation(
 
     def decorate(handler: Any) -> Any:
         implied = (404,) if "trace_id" in inspect.signature(handler).parameters else ()
-        listed = (TRACE_ID, *parameters) if implied else parameters
+        listed = (TRACE_ID, *path) if implied else path
         statuses = only_errors or (*COMMON_ERRORS, *errors, *implied, *((403, 415) if body else ()))
-        handler.operation = Operation(name, tag, answers, statuses, error_type, body, body_type, listed)
-        return extend_schema(operation=handler.operation.describe(inspect.getdoc(handler) or ""))(handler)
+        handler.operation = Operation(name, tag, answers, statuses, error_type, body, query, listed)
+        described = handler.operation.describe(docstring or inspect.getdoc(handler) or "")
+        return extend_schema(operation=described)(handler)
 
     return decorate
+
+
+def _parameter(field: Field, where: str) -> Schema:
+    schema = field.rule.schema()
+    described = {"name": field.name, "in": where, "schema": schema, "description": field.rule.help}
+    return described | {"required": field.is_required} | ({"explode": False} if "items" in schema else {})
 
 
 def _response(status: int, answer: Any) -> Schema:

@@ -1,7 +1,7 @@
 from django.urls import include, path
 from django.views.generic import TemplateView
 
-from traces.api.views import files, gallery, making, questions, site, trace
+from traces.api.views import compare, files, gallery, making, questions, site, trace
 
 app_name = "api"
 
@@ -17,10 +17,6 @@ one_trace = [
     path("branch/", making.BranchView.as_view(), name="branch"),
     path("rerun/", making.RerunView.as_view(), name="rerun"),
     path("score/", making.ScoreView.as_view(), name="score"),
-    path("attention/", questions.AttentionView.as_view(), name="attention"),
-    path("trajectories/", questions.TrajectoriesView.as_view(), name="trajectories"),
-    path("sidecars/<str:step>.npz", questions.SidecarView.as_view(), name="sidecar"),
-    path("attribution/", questions.AttributionView.as_view(), name="attribution"),
 ]
 
 urlpatterns = [
@@ -28,8 +24,8 @@ urlpatterns = [
     path("traces/", gallery.TracesView.as_view(), name="traces"),
     path("batches/", making.BatchesView.as_view(), name="batches"),
     path("imports/", files.ImportsView.as_view(), name="imports"),
-    path("compare/", questions.CompareView.as_view(), name="compare"),
-    path("compare/activations.json", questions.ActivationDiffView.as_view(), name="activation-diff"),
+    path("compare/", compare.CompareView.as_view(), name="compare"),
+    *questions.question_routes(),
     path("models/", site.ModelsView.as_view(), name="models"),
     path("tokenize/", site.TokenizeView.as_view(), name="tokenize"),
     path("schema/", site.SchemaView.as_view(), name="schema"),

@@ -7,7 +7,8 @@ from typing import Any
 from django import forms
 from django.http import QueryDict
 
-from inference.params import FIELDS, MAX_BATCH, ParamField
+from inference.fields import Field
+from inference.params import FIELDS, MAX_BATCH
 from traces.conf import site_catalog
 from traces.forms.fields import AblationsField, IndicesField, NumberField, ProbesField, SwitchField, TextField
 from traces.forms.sharing import SharingForm
@@ -87,7 +88,7 @@ def _spelled(value: object) -> str:
     return "" if value is None else str(value)
 
 
-def _form_field(param: ParamField) -> forms.Field:
+def _form_field(param: Field) -> forms.Field:
     rule = param.rule
     options = {"label": rule.label, "help_text": rule.help, "initial": param.default, "required": False}
     attributes = {"placeholder": PLACEHOLDERS[param.name]} if param.name in PLACEHOLDERS else {}
@@ -109,9 +110,10 @@ def _form_field(param: ParamField) -> forms.Field:
             return IndicesField(widget=forms.TextInput(attributes), **options)
         case "ablations":
             return AblationsField(widget=forms.TextInput(attributes), **options)
+    raise NotImplementedError(f"The form has no widget for a field of kind {rule.kind}.")
 
 
-def _number_widget(param: ParamField, attributes: Mapping[str, str]) -> forms.Widget:
+def _number_widget(param: Field, attributes: Mapping[str, str]) -> forms.Widget:
     rule = param.rule
     if (rule.maximum or 0) > LARGEST_EXACT:
         return forms.TextInput({"inputmode": "numeric", **attributes})

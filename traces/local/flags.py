@@ -8,8 +8,9 @@ from typing import Any
 import msgspec
 
 from inference.errors import InvalidInput
+from inference.fields import Field
 from inference.format.ablation import read_ablations, spell_ablations
-from inference.params import FIELDS, PROBES, ParamField, Params, params_as_request, parse_params
+from inference.params import FIELDS, PROBES, Params, params_as_request, parse_params
 from inference.requests import Prefix, Request
 
 NO_PROBES = "none"
@@ -94,7 +95,7 @@ def _flag(name: str) -> str:
     return f"--{name.replace('_', '-')}"
 
 
-def _help(field: ParamField) -> str:
+def _help(field: Field) -> str:
     has_plain_default = field.rule.kind in ("integer", "number") and field.default is not None
     return _HELP.get(field.name, field.rule.help) + (
         f" Default: {field.default}." if has_plain_default else ""

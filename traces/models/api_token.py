@@ -19,7 +19,7 @@ class ApiTokenManager(models.Manager["ApiToken"]):
         return secret
 
     def use(self, secret: str) -> "ApiToken | None":
-        token = self.filter(secret_hash=digest(secret), user__is_active=True).first()
+        token = self.filter(secret_hash=digest(secret), user__is_active=True).select_related("user").first()
         now = timezone.now()
         # Noted only now and then, so that polling with a token does not write.
         if token is not None and (token.last_used_at is None or now - token.last_used_at > USE_PRECISION):

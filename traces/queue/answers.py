@@ -14,7 +14,7 @@ from django.utils import timezone
 from inference.errors import HeatmapError, InferenceFailed, InvalidInput, ModelUnavailable, Unsupported
 from inference.format.parts import FORMAT_VERSION, pack, unpack
 from inference.format.trace import Trace
-from inference.questions import ActivationDiffQuestion, Question
+from inference.questions import Question
 from inference.requests import Request
 from traces.models import Answer, Priority, Stage, TraceRow
 from traces.queue.jobs import add_job
@@ -150,9 +150,7 @@ def models_of(work: Work) -> list[str]:
         if work.params.model is None:
             raise ValueError("A request must name its model before it is queued.")
         return [work.params.model]
-    if isinstance(work, ActivationDiffQuestion) and work.other.model != work.sequence.model:
-        return [work.sequence.model, work.other.model]
-    return [work.sequence.model]
+    return list(dict.fromkeys(sequence.model for sequence in work.sequences))
 
 
 def _new_answer(row: TraceRow, question: Question, second: TraceRow | None) -> Answer:

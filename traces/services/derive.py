@@ -7,8 +7,9 @@ from django.db import IntegrityError
 
 from inference.derive import BRANCH_FIELDS, SCORE_FIELDS, branch_request, rerun_request, score_request
 from inference.errors import InvalidInput, Unsupported, check_index
+from inference.fields import MAX_INDEX, Data, Field, Index, Text, by_name, only, refuse_unknown
 from inference.format.trace import Trace
-from inference.params import parse_text
+from inference.params import FIELDS
 from inference.plan import with_seed
 from inference.requests import Request
 from traces.conf import site_catalog
@@ -17,19 +18,27 @@ from traces.services.access import limits
 from traces.services.access.lookup import is_closed, load_ended
 from traces.services.access.viewers import Viewer
 from traces.services.errors import NotFound
-from traces.services.fields import Data, integer, only, refuse_unknown, required, whole_number
 from traces.services.model_specs import spec_if_available, spec_of
 from traces.services.replaying import require_replayable
 from traces.services.sharing import SHARING_FIELDS, parse_sharing
 from traces.services.submit import Created, check_request, enqueue
 
-FORK_FIELDS = ("step", "token_id", "text")
+RERUN_INPUT = only(FIELDS, BRANCH_FIELDS) | SHARING_FIELDS
+BRANCH_INPUT = (
+    by_name(
+        Field("step", Index("The step to replace. Those before it are kept.")),
+        Field("token_id", Index("The token to put there."), None),
+        Field("text", Text("Text to put there, in place of token_id."), None),
+    )
+    | RERUN_INPUT
+)
+SCORE_INPUT = only(FIELDS, SCORE_FIELDS) | SHARING_FIELDS
 
 
 def branch(viewer: Viewer, row: TraceRow, data: Data) -> Created:
     """The same steps before `step`, then `token_id` or the tokens of `text`, then sampling again."""
-    refuse_unknown(data, [*FORK_FIELDS, *BRANCH_FIELDS, *SHARING_FIELDS])
-    step = integer("step", required(data, "step"))
+    refuse_unknown(data, BRANCH_INPUT)
+    step = BRANCH_INPUT["step"].read(data)
     trace = _source(viewer, row, data)
     token_ids, label = _fork_tokens(trace, data)
     request = branch_request(trace, step, token_ids, only(data, BRANCH_FIELDS))
@@ -38,7 +47,7 @@ def branch(viewer: Viewer, row: TraceRow, data: Data) -> Created:
 
 def rerun(viewer: Viewer, row: TraceRow, data: Data) -> Created:
     """The same request and seed, with changes such as `ablate`."""
-    refuse_unknown(data, [*BRANCH_FIELDS, *SHARING_FIELDS])
+    refuse_unknown(data, RERUN_INPUT)
     trace = _source(viewer, row, data)
     request = rerun_request(trace, only(data, BRANCH_FIELDS), spec_if_available(trace.info.model.alias))
     return _queue_child(viewer, row, request, data, relation="rerun")
@@ -46,11 +55,11 @@ def rerun(viewer: Viewer, row: TraceRow, data: Data) -> Created:
 
 def score(viewer: Viewer, row: TraceRow, data: Data) -> Created:
     """This trace's text under another model or prompt. It works for an import too."""
-    refuse_unknown(data, [*SCORE_FIELDS, *SHARING_FIELDS])
+    refuse_unknown(data, SCORE_INPUT)
     limits.require_may_run(viewer)
     trace = load_ended(row)
     own_alias = trace.info.model.alias if trace.info.model.alias in site_catalog().entries else None
-    alias = own_alias if data.get("model") is None else parse_text("model", data["model"])
+    alias = own_alias if data.get("model") is None else SCORE_INPUT["model"].read(data)
     request = score_request(trace, only(data, SCORE_FIELDS), spec_of(alias))
     return _queue_child(viewer, row, request, data, relation="score")
 
@@ -69,11 +78,10 @@ def _fork_tokens(trace: Trace, data: Data) -> tuple[list[int], str]:
     if (data.get("token_id") is None) == (data.get("text") is None):
         raise InvalidInput.of("token_id", "A branch takes either token_id or text.")
     if data.get("text") is not None:
-        text = parse_text("text", data["text"])
+        text = BRANCH_INPUT["text"].read(data)
         return spec_of(trace.info.model.alias).encoder.encode(text), text[:80]
-    if trace.info.shape is not None:
-        check_index("token_id", integer("token_id", data["token_id"]), trace.info.shape.vocab_size)
-    token_id = whole_number("token_id", data["token_id"])
+    token_id = BRANCH_INPUT["token_id"].read(data)
+    check_index("token_id", token_id, trace.info.shape.vocab_size if trace.info.shape else MAX_INDEX + 1)
     spec = spec_if_available(trace.info.model.alias)
     piece = spec.encoder.vocabulary.piece(token_id) if spec else None
     return [token_id], piece.token if piece and piece.bytes is None else f"<id:{token_id}>"

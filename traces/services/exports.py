@@ -1,20 +1,19 @@
 """A finished trace as files. They are built from the stored parts each time that they are asked for."""
 
-import gzip
 from collections.abc import Iterator
 
 from django.urls import reverse
-from msgspec import Raw
 
-from inference.format.archive import KeptAnswer, KeptQuestion, Saved, write_archive
+from inference.format.archive import Saved, write_archive
 from inference.format.export import cannot_export, json_chunks
 from inference.format.parts import PART_TYPES
 from inference.format.table import csv_chunks
 from inference.format.trace import Trace
-from traces import queue, storage
+from traces import storage
 from traces.models import Status, TraceRow
 from traces.services.access.lookup import load_ended
 from traces.services.errors import Conflict
+from traces.services.questions import exported_answers
 from traces.services.replaying import cannot_rerun
 
 
@@ -32,12 +31,7 @@ def trace_csv(row: TraceRow) -> Iterator[bytes]:
 
 def archive(row: TraceRow) -> bytes:
     trace = _load_done(row, *PART_TYPES)
-    answers = [
-        KeptAnswer(question, Raw(gzip.decompress(ready.blob)))
-        for question, ready in queue.kept_answers(row)
-        if isinstance(question, KeptQuestion)
-    ]
-    return write_archive(Saved(trace, row.title, storage.load_request(row), answers))
+    return write_archive(Saved(trace, row.title, storage.load_request(row), exported_answers(row)))
 
 
 def cannot_export_json(row: TraceRow) -> str | None:

@@ -1,14 +1,14 @@
-"""Sharing traces. Nothing here counts them, so a page costs the same however many there are."""
+"""Listing and searching traces. Nothing here counts them, so a page costs the same however many there are."""
 
 from dataclasses import dataclass
 
 from django.db.models import QuerySet
 
+from inference.fields import Boolean, Choice, Integer, Text, declare
 from traces.models import TraceRow
 from traces.models.text import storable
 from traces.services.access.ownership import owned_by
 from traces.services.access.viewers import Viewer
-from traces.services.fields import Data, Query, choice, whole_number
 
 PAGE_SIZE = 24
 LAST_PAGE = 100_000
@@ -26,23 +26,11 @@ ORDERINGS = {
 class GalleryQuery:
     """With `mine`, the viewer's own traces of every visibility and status, in place of the public ones."""
 
-    q: str = ""
-    model: str = ""
-    ordering: str = "-created_at"
-    mine: bool = False
-    page: int = 1
-
-    @classmethod
-    def parse(cls, values: Data) -> "GalleryQuery":
-        query = Query(values)
-        page = query.optional_integer("page")
-        return cls(
-            q=values.get("q", ""),
-            model=values.get("model", ""),
-            ordering=choice("ordering", values.get("ordering") or cls.ordering, ORDERINGS),
-            mine=query.flag("mine"),
-            page=cls.page if page is None else whole_number("page", page, 1, LAST_PAGE),
-        )
+    q: str = declare(Text("Words that the title or the text must all hold, in any letter case."), "")
+    model: str = declare(Text("A catalog alias, or an import's name for its model."), "")
+    ordering: str = declare(Choice("Newest first if left out.", choices=tuple(ORDERINGS)), "-created_at")
+    mine: bool = declare(Boolean("Your own traces, of any visibility, in place of the public ones."), False)
+    page: int = declare(Integer("Counted from 1.", minimum=1, maximum=LAST_PAGE), 1)
 
 
 @dataclass(frozen=True)

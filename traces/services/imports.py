@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from django.conf import settings
 
+from inference.fields import Data
 from inference.format.archive import Saved
 from inference.format.parts import pack
 from inference.format.readers import read_file
@@ -19,7 +20,6 @@ from traces.services.access import limits
 from traces.services.access.ownership import claim
 from traces.services.access.viewers import Viewer
 from traces.services.errors import BodyTooLarge
-from traces.services.fields import Data
 from traces.services.sharing import parse_sharing
 from traces.services.submit import Created
 

@@ -1,21 +1,26 @@
-"""What only its owner may do to a trace."""
+"""Changing, deleting and cancelling a trace, which only its owner may do."""
 
 from django.db import transaction
 
+from inference.fields import Data, Field, Text, must_be, refuse_unknown
 from traces import queue
 from traces.models import Status, TraceRow
+from traces.models.trace import TITLE_LENGTH
 from traces.services.access.lookup import get_own_trace
 from traces.services.access.viewers import Viewer
 from traces.services.errors import Conflict, NotFound
-from traces.services.fields import Data, must_be, refuse_unknown
 from traces.services.sharing import SHARING_FIELDS, parse_sharing
+
+CHANGE_INPUT = SHARING_FIELDS | {
+    "title": Field("title", Text("The new title.", may_be_empty=False, max_length=TITLE_LENGTH), "")
+}
 
 
 def change(viewer: Viewer, trace_id: str, data: Data) -> TraceRow:
     """Set the title, the visibility or both."""
     with transaction.atomic():
         row = get_own_trace(viewer, trace_id)
-        refuse_unknown(data, SHARING_FIELDS)
+        refuse_unknown(data, CHANGE_INPUT)
         sharing = parse_sharing(viewer, data, default=row.visibility)
         if "title" in data and sharing.title is None:
             raise must_be("title", "some text", data["title"])

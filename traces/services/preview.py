@@ -4,13 +4,16 @@ from dataclasses import replace
 
 from msgspec import Struct
 
-from inference.params import parse_params
+from inference.fields import Data, Field, only, refuse_unknown
+from inference.params import FIELDS, parse_params
 from traces.conf import site_limits
 from traces.services.describe import TokenRow, prompt_warnings, token_rows
-from traces.services.fields import Data, refuse_unknown
 from traces.services.model_specs import spec_of
 
-PREVIEW_FIELDS = ("prompt", "model", "use_chat_template", "system_prompt", "add_bos")
+PREVIEW_INPUT = {
+    "prompt": Field("prompt", FIELDS["prompt"].rule),
+    **only(FIELDS, ("model", "use_chat_template", "system_prompt", "add_bos")),
+}
 
 
 class TokenPreview(Struct, frozen=True):
@@ -23,7 +26,7 @@ class TokenPreview(Struct, frozen=True):
 
 
 def tokenize(data: Data) -> TokenPreview:
-    refuse_unknown(data, PREVIEW_FIELDS)
+    refuse_unknown(data, PREVIEW_INPUT)
     params = parse_params(data)
     spec = spec_of(params.model)
     ids = spec.encoder.encode_prompt(params)

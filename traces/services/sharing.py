@@ -1,16 +1,24 @@
-"""A trace's title and visibility: the two fields that say nothing to the model."""
+"""A trace's title and visibility: the two request fields that are not model parameters."""
 
 from dataclasses import dataclass
 
-from inference.errors import InvalidInput
-from inference.params import parse_text
+from inference.fields import Choice, Data, Field, Text, by_name, read_all
 from traces.models import Visibility
 from traces.models.trace import TITLE_LENGTH
 from traces.services.access.viewers import Viewer
 from traces.services.errors import Forbidden
-from traces.services.fields import Data, choice, read_all
 
-SHARING_FIELDS = ("title", "visibility")
+SHARING_FIELDS = by_name(
+    Field("title", Text("Left out, from the prompt.", max_length=TITLE_LENGTH), None),
+    Field(
+        "visibility",
+        Choice(
+            "Who sees it: everyone, in the gallery; those with the link; or only the owner.",
+            choices=tuple(Visibility.values),
+        ),
+        Visibility.UNLISTED.value,
+    ),
+)
 
 
 @dataclass(frozen=True)
@@ -22,19 +30,10 @@ class Sharing:
 def parse_sharing(viewer: Viewer, data: Data, default: str = Visibility.UNLISTED) -> Sharing:
     """Read the two fields from `data`, and ignore the rest. A blank title counts as none."""
     title, visibility = read_all(
-        lambda: _parse_title(data.get("title")),
-        lambda: choice("visibility", data.get("visibility", default), Visibility.values),
+        lambda: SHARING_FIELDS["title"].read(data),
+        lambda: SHARING_FIELDS["visibility"].read({"visibility": default, **data}),
     )
     if visibility == Visibility.PUBLIC != default and not viewer.may_publish:
         message = "Only accounts may publish to this site's gallery. Sign in, or choose unlisted."
         raise Forbidden(message, code="account_required")
-    return Sharing(title, str(visibility))
-
-
-def _parse_title(value: object) -> str | None:
-    title = "" if value is None else parse_text("title", value)
-    if len(title) > TITLE_LENGTH:
-        raise InvalidInput.of(
-            "title", f"title must be at most {TITLE_LENGTH} characters; found {len(title)}."
-        )
-    return title if title.strip() else None
+    return Sharing(title if title and title.strip() else None, str(visibility))

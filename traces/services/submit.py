@@ -5,6 +5,21 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from inference.errors import InvalidInput
+from inference.fields import (
+    Data,
+    Field,
+    Fields,
+    Integer,
+    Rule,
+    Schema,
+    Text,
+    by_name,
+    expect,
+    must_be,
+    only,
+    read_all,
+    refuse_unknown,
+)
 from inference.hub.spec import ModelSpec
 from inference.params import FIELDS, MAX_BATCH, MAX_SEED, Params, parse_params
 from inference.plan import plan, with_seed
@@ -17,11 +32,33 @@ from traces.rendering.titles import default_title
 from traces.services.access import limits
 from traces.services.access.ownership import claim
 from traces.services.access.viewers import Viewer
-from traces.services.fields import Data, must_be, read_all, refuse_unknown, whole_number, without
 from traces.services.model_specs import spec_if_available
 from traces.services.sharing import SHARING_FIELDS, Sharing, parse_sharing
 
-BATCH_FIELDS = ("prompts", "samples")
+
+class Prompts(Rule):
+    """A batch's list. Each entry is checked later as a `prompt`, so that its error can say which it is."""
+
+    def parse(self, name: str, value: Any) -> Any:
+        expect(name, value, isinstance(value, list), "a list of strings")
+        if not 1 <= len(value) <= MAX_BATCH:
+            raise InvalidInput.of(name, f"{name} must hold 1 to {MAX_BATCH} prompts; found {len(value)}.")
+        return value
+
+    def schema(self) -> Schema:
+        return {
+            "type": "array",
+            "items": Text(may_be_empty=False).schema(),
+            "minItems": 1,
+            "maxItems": MAX_BATCH,
+        }
+
+
+TRACE_INPUT = {**FIELDS, **SHARING_FIELDS}
+BATCH_INPUT = TRACE_INPUT | by_name(
+    Field("prompts", Prompts("One trace for each, in place of prompt."), None),
+    Field("samples", Integer("This many traces of the one prompt.", minimum=1, maximum=MAX_BATCH), None),
+)
 
 
 @dataclass(frozen=True)
@@ -32,7 +69,7 @@ class Created:
 
 def submit(viewer: Viewer, data: Data) -> Created:
     limits.require_may_run(viewer)
-    params, sharing = _parse(viewer, data)
+    params, sharing = _parse(viewer, data, TRACE_INPUT)
     check_request(Request(params), spec_if_available(params.model))
     return enqueue(viewer, [Request(params)], sharing)[0]
 
@@ -43,14 +80,16 @@ def submit_batch(viewer: Viewer, data: Data) -> list[Created]:
     if (data.get("prompts") is None) == (data.get("samples") is None):
         raise InvalidInput.of("prompts", "A batch takes either prompts, a list, or samples, a count.")
     if data.get("samples") is not None:
-        count = whole_number("samples", data["samples"], 1, MAX_BATCH)
-        params, sharing = _parse(viewer, data, BATCH_FIELDS)
+        count = BATCH_INPUT["samples"].read(data)
+        params, sharing = _parse(viewer, data, BATCH_INPUT)
         check_request(Request(params), spec_if_available(params.model))
         members = [params] * count
     else:
-        prompts = _listed_prompts(data)
+        if data.get("prompt") is not None:
+            raise InvalidInput.of("prompt", "Give prompts or prompt, not both.")
+        prompts = BATCH_INPUT["prompts"].read(data)
         # Any sound prompt will do here: it lets the shared fields' faults be told apart from a prompt's.
-        params, sharing = _parse(viewer, {**data, "prompt": "-"}, BATCH_FIELDS)
+        params, sharing = _parse(viewer, {**data, "prompt": "-"}, BATCH_INPUT)
         spec = spec_if_available(params.model)
         members = [_with_prompt(params, prompt, index, spec) for index, prompt in enumerate(prompts)]
     seeds = _seeds(params.seed or 0, len(members))
@@ -81,23 +120,10 @@ def check_request(request: Request, spec: ModelSpec | None) -> None:
         plan(request, spec, site_limits())
 
 
-def _parse(viewer: Viewer, data: Data, others: Sequence[str] = ()) -> tuple[Params, Sharing]:
-    refuse_unknown(data, [*FIELDS, *SHARING_FIELDS, *others])
-    params, sharing = read_all(
-        lambda: parse_params(without(data, [*SHARING_FIELDS, *others])), lambda: parse_sharing(viewer, data)
-    )
+def _parse(viewer: Viewer, data: Data, declared: Fields) -> tuple[Params, Sharing]:
+    refuse_unknown(data, declared)
+    params, sharing = read_all(lambda: parse_params(only(data, FIELDS)), lambda: parse_sharing(viewer, data))
     return with_seed(replace(params, model=site_catalog().get(params.model).alias)), sharing
-
-
-def _listed_prompts(data: Data) -> list[object]:
-    prompts = data["prompts"]
-    if data.get("prompt") is not None:
-        raise InvalidInput.of("prompt", "Give prompts or prompt, not both.")
-    if not isinstance(prompts, list):
-        raise must_be("prompts", "a list of strings", prompts)
-    if not 1 <= len(prompts) <= MAX_BATCH:
-        raise InvalidInput.of("prompts", f"prompts must hold 1 to {MAX_BATCH} prompts; found {len(prompts)}.")
-    return prompts
 
 
 def _with_prompt(shared: Params, prompt: object, index: int, spec: ModelSpec | None) -> Params:

@@ -2,6 +2,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
+from inference.fields import parse_query
 from traces import storage
 from traces.conf import site_catalog
 from traces.forms.trace import TraceForm
@@ -12,7 +13,7 @@ from traces.services.gallery import ORDERINGS, GalleryQuery, list_traces
 
 @require_safe
 def gallery(request: HttpRequest) -> HttpResponse:
-    viewer, query = viewer_of(request), GalleryQuery.parse(request.GET)
+    viewer, query = viewer_of(request), parse_query(GalleryQuery, request.GET)
     page = list_traces(viewer, query)
     previews = storage.load_previews(page.rows)
     is_front_page = query == GalleryQuery()

@@ -6,9 +6,9 @@ from django.urls import reverse
 from django.views.decorators.http import require_http_methods
 
 from inference.errors import HeatmapError
+from inference.fields import only
 from traces.forms.imports import ImportForm
 from traces.services.access.viewers import viewer_of
-from traces.services.fields import only
 from traces.services.imports import Imported, import_file
 from traces.services.sharing import SHARING_FIELDS
 from traces.views.form_page import form_page

@@ -10,6 +10,7 @@ from django.views.decorators.http import require_http_methods
 
 from inference.derive import BRANCH_FIELDS
 from inference.errors import HeatmapError, InvalidInput
+from inference.fields import only
 from inference.params import FIELDS, MAX_NEW_TOKENS, Params
 from traces import queue, storage
 from traces.conf import site_catalog
@@ -19,7 +20,6 @@ from traces.services import derive, submit
 from traces.services.access import lookup
 from traces.services.access.viewers import Viewer, viewer_of
 from traces.services.errors import Conflict
-from traces.services.fields import only
 from traces.services.replaying import cannot_rerun
 from traces.services.sharing import SHARING_FIELDS
 from traces.views.form_page import form_page

@@ -13,7 +13,7 @@ from inference.format.readers.limits import BadFile, quote
 from inference.format.readers.records import Record, decode
 from inference.format.trace import Trace
 from inference.params import Params, params_as_request, parse_params
-from inference.questions import AttentionQuestion, Sequence, TrajectoriesQuestion
+from inference.questions import Sequence
 from inference.requests import Limits
 
 MAX_ANSWERS = 2_000
@@ -62,18 +62,5 @@ def _check_answer(answer: KeptAnswer, trace: Trace) -> None:
     if shape is None or question.sequence != Sequence.of(trace):
         raise BadFile("An answer is about another trace.")
     question.check(shape, Limits())
-    length = len(question.sequence.ids)
-    if isinstance(question, AttentionQuestion):
-        check_table("An attention matrix", value.matrix, length, length)
-        check_table("An attention matrix's tokens", value.tokens, length)
-    elif isinstance(question, TrajectoriesQuestion):
-        asked = sorted(question.positions)
-        if sorted(token.index for token in value.tokens) != asked or set(value.trajectories) != set(
-            map(str, asked)
-        ):
-            raise BadFile("Some trajectories are not those that were asked for.")
-        check_table("A trajectory", list(value.trajectories.values()), len(asked), shape.num_layers)
-        check_table("The explained variance", value.pca_explained_variance, 2)
-    else:
-        check_table("An attribution's heads", value.heads, shape.num_layers, shape.num_heads)
-        check_table("An attribution's MLPs", value.mlps, shape.num_layers)
+    for label, lists, lengths in question.dimensions(value, shape):
+        check_table(label, lists, *lengths)

@@ -10,13 +10,14 @@ from django.http import HttpResponse
 from django.utils.functional import cached_property
 
 from inference.errors import HeatmapError
+from inference.fields import parse_text
 from inference.hub.spec import ModelSpec
-from inference.params import parse_text
 from traces import queue
 from traces.api.base import ApiView
-from traces.api.bodies import parse_json
 from traces.api.compat.errors import explorer_error, trail_error
 from traces.api.compat.trail_request import TRAIL_FIELDS
+from traces.api.parsers import AnyTypeJsonParser
+from traces.api.permissions import AllowedOrigin, SameSiteOrReadOnly
 from traces.conf import site_catalog
 from traces.queue.answers import Work
 from traces.services.access import limits
@@ -24,18 +25,9 @@ from traces.services.model_specs import wait_for_spec
 
 
 class CompatView(ApiView):
+    permission_classes = [AllowedOrigin | SameSiteOrReadOnly]
+    parser_classes = [AnyTypeJsonParser]
     default_model: str
-
-    @property
-    def allows_other_sites(self) -> bool:  # type: ignore[override]
-        # CORS only hides the answer. A page that is not allowed must not get its job run either.
-        origin = self.request.headers.get("Origin")
-        return bool(settings.CORS_ALLOW_ALL_ORIGINS or origin in settings.CORS_ALLOWED_ORIGINS)
-
-    @cached_property
-    def body(self) -> dict[str, Any]:
-        """JSON whatever its Content-Type: some pages send it as text, to spare themselves the preflight."""
-        return parse_json(self.request._request.body or b"{}")
 
     @cached_property
     def spec(self) -> ModelSpec:

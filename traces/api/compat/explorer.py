@@ -9,20 +9,40 @@ from rest_framework.request import Request
 
 from inference import questions as q
 from inference.errors import InvalidInput, Unsupported
+from inference.fields import Field, Positions, Text, by_name, expect
+from inference.fields import Index as IndexRule
 from inference.format.trace import Index, Probability
 from inference.hub.prompt import PromptEncoder
-from inference.params import parse_text
-from traces.api.compat import schemas
 from traces.api.compat.base import ExplorerView
 from traces.api.compat.errors import ExplorerError
-from traces.api.openapi import Handler, Schema, operation
+from traces.api.openapi import Body, Handler, operation
 from traces.api.responses import json_response
 from traces.conf import site_limits
-from traces.services.fields import integer, must_be
 
 MARKER = "<|endoftext|>"
 ERRORS = (400, 403, 411, 413, 429, 500, 503)
 WORKER_ERRORS = (*ERRORS, 401, 504)
+
+
+class DistinctPositions(Positions):
+    def parse(self, name: str, value: Any) -> Any:
+        positions = super().parse(name, value)
+        return expect(name, value, len(set(positions)) == len(positions), "free of repeats")
+
+
+def _body(*fields: Field, **example: object) -> Body:
+    text = Field("text", Text("The text to read.", may_be_empty=False))
+    model = Field("model", Text(f"An alias from the catalog. Left out, {ExplorerView.default_model}."), None)
+    return Body(
+        by_name(text, *fields, model), {"text": "The cat sat on the mat", **example}, allows_unknown=True
+    )
+
+
+POSITION, COUNTED = "counted from 0, which is the start marker.", IndexRule("Counted from 0.")
+TOKENIZE_BODY = _body()
+TRACE_BODY = _body(Field("token_indices", DistinctPositions(f"Positions, {POSITION}")), token_indices=[2, 6])
+ATTENTION_BODY = _body(Field("layer", COUNTED), Field("head", COUNTED), layer=4, head=11)
+PREDICT_BODY = _body(Field("token_index", IndexRule(f"A position, {POSITION}")), token_index=5)
 
 
 class NumberedToken(Struct, frozen=True):
@@ -44,7 +64,7 @@ class AttentionPattern(Struct, frozen=True):
     tokens: list[str]
 
 
-def _route(name: str, answer: type, body: Schema, errors: tuple[int, ...]) -> Callable[[Handler], Handler]:
+def _route(name: str, answer: type, body: Body, errors: tuple[int, ...]) -> Callable[[Handler], Handler]:
     return operation(
         f"explorer_{name}",
         "Compatibility",
@@ -57,15 +77,12 @@ def _route(name: str, answer: type, body: Schema, errors: tuple[int, ...]) -> Ca
 
 class TextView(ExplorerView):
     def field(self, name: str) -> Any:
-        if self.body.get(name) is None:
+        """A required field of the declared body, with the contract's own words if it is missing."""
+        value = self.body.get(name)
+        if value is None or (name == "text" and value == ""):
             raise InvalidInput(f'"{name}" field is required')
-        return self.body[name]
-
-    @property
-    def text(self) -> str:
-        if not (text := parse_text("text", self.field("text"))):
-            raise InvalidInput('"text" field is required')
-        return text
+        assert self.operation.body is not None
+        return self.operation.body.fields[name].read(self.body)
 
     def read_sequence(self, text: str) -> q.Sequence:
         """The marker is added even to a text that starts with one, so index 1 is always the text's first."""
@@ -84,19 +101,19 @@ class TextView(ExplorerView):
 
 
 class TokenizeView(TextView):
-    @_route("tokenize", Tokenized, schemas.TOKENIZE_BODY, ERRORS)
+    @_route("tokenize", Tokenized, TOKENIZE_BODY, ERRORS)
     def post(self, request: Request) -> HttpResponse:
         """Split a text into tokens, after <|endoftext|>. This needs no worker."""
-        ids = self.read_sequence(self.text).ids
+        ids = self.read_sequence(self.field("text")).ids
         pieces = self.spec.encoder.vocabulary.pieces(ids)
         return json_response(Tokenized([NumberedToken(i, ids[i], p.token) for i, p in enumerate(pieces)]))
 
 
 class TraceView(TextView):
-    @_route("trace", q.Paths, schemas.TRACE_BODY, WORKER_ERRORS)
+    @_route("trace", q.Paths, TRACE_BODY, WORKER_ERRORS)
     def post(self, request: Request) -> HttpResponse:
         """Follow some tokens through the layers, in the plane of one shared PCA."""
-        text, indices = self.text, _token_indices(self.field("token_indices"))
+        text, indices = self.field("text"), self.field("token_indices")
         sequence = self.read_sequence(text)
         for index in indices:
             _check_token_index(index, sequence)
@@ -104,11 +121,11 @@ class TraceView(TextView):
 
 
 class AttentionView(TextView):
-    @_route("attention", AttentionPattern, schemas.ATTENTION_BODY, WORKER_ERRORS)
+    @_route("attention", AttentionPattern, ATTENTION_BODY, WORKER_ERRORS)
     def post(self, request: Request) -> HttpResponse:
         """Get one head's attention over a whole text."""
-        text = self.text
-        layer, head = (integer(name, self.field(name)) for name in ("layer", "head"))
+        text = self.field("text")
+        layer, head = (self.field(name) for name in ("layer", "head"))
         sequence, shape = self.read_sequence(text), self.spec.shape
         if not shape.num_heads:
             raise Unsupported(f"The model {sequence.model} has no attention heads.")
@@ -122,10 +139,10 @@ class AttentionView(TextView):
 
 
 class PredictView(TextView):
-    @_route("predict", q.Predictions, schemas.PREDICT_BODY, WORKER_ERRORS)
+    @_route("predict", q.Predictions, PREDICT_BODY, WORKER_ERRORS)
     def post(self, request: Request) -> HttpResponse:
         """Get each layer's five best guesses at what follows a token, by the logit lens."""
-        text, index = self.text, integer("token_index", self.field("token_index"))
+        text, index = self.field("text"), self.field("token_index")
         sequence = self.read_sequence(text)
         _check_token_index(index, sequence)
         return json_response(self.ask(q.PredictionsQuestion(sequence, index, top_k=5)))
@@ -136,14 +153,6 @@ def _opening(encoder: PromptEncoder) -> list[int]:
     if len(marker := encoder.encode(MARKER)) == 1:
         return marker
     return [token_id for token_id in (encoder.bos_id, encoder.eos_id) if token_id is not None][:1]
-
-
-def _token_indices(value: object) -> list[int]:
-    if not isinstance(value, list) or not value or any(type(index) is not int for index in value):
-        raise must_be("token_indices", "a list of one or more whole numbers", value)
-    if len(set(value)) < len(value):
-        raise must_be("token_indices", "free of repeats", value)
-    return value
 
 
 def _check_token_index(index: int, sequence: q.Sequence) -> None:

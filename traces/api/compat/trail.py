@@ -11,14 +11,14 @@ from inference.plan import plan
 from traces import queue
 from traces.api.compat.base import TrailView
 from traces.api.compat.errors import TrailError
-from traces.api.compat.schemas import TRAIL_BODY
 from traces.api.compat.trail_answer import TrailTrace, trail_trace
-from traces.api.compat.trail_request import check_prompt_tokens, parse_trail_request
-from traces.api.openapi import operation
+from traces.api.compat.trail_request import TRAIL_FIELDS, check_prompt_tokens, parse_trail_request
+from traces.api.openapi import Body, operation
 from traces.api.responses import json_response
 from traces.conf import site_catalog, site_limits
 
 ERRORS = (411, 413, 422, 500, 503)
+TRAIL_BODY = Body(TRAIL_FIELDS, {"prompt": "The cat sat on the", "model": "gpt2", "max_new_tokens": 4})
 
 
 class TrailModel(Struct, frozen=True):

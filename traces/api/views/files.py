@@ -1,32 +1,43 @@
 """Traces as files, in and out."""
 
 from collections.abc import Iterable
+from typing import Any
 
 from django.core.exceptions import SuspiciousOperation
 from django.http import HttpResponse, StreamingHttpResponse
 from django.utils.http import content_disposition_header
 from msgspec import Struct
+from rest_framework.parsers import MultiPartParser
 from rest_framework.request import Request
 
 from inference.errors import InvalidInput
+from inference.fields import Field, Rule, Schema, refuse_unknown
 from traces.api.base import ApiView
-from traces.api.openapi import File, operation
+from traces.api.openapi import Body, File, operation
 from traces.api.responses import json_response
-from traces.api.schemas import SHARING
 from traces.models import TraceRow
 from traces.services import exports
 from traces.services.access.lookup import get_trace
-from traces.services.fields import refuse_unknown
 from traces.services.imports import import_file
+from traces.services.sharing import SHARING_FIELDS
 
 CSV, GZIP = "text/csv", "application/gzip"
 TRACE_FILE = {"type": "object", "required": ["schema_version", "metadata", "tokens", "steps"]}
-UPLOAD = {
-    "type": "object",
-    "properties": {"file": {"type": "string", "format": "binary"}, **SHARING},
-    "required": ["file"],
-    "additionalProperties": False,
-}
+
+
+class OneFile(Rule):
+    def parse(self, name: str, value: Any) -> Any:
+        if len(value) != 1:
+            how = f"in the multipart field {name}, as curl -F {name}=@NAME does"
+            raise InvalidInput.of(name, f"Send one file {how}; found {len(value)}.")
+        return value[0]
+
+    def schema(self) -> Schema:
+        return {"type": "string", "format": "binary"}
+
+
+FILE = Field("file", OneFile("The file to import."))
+UPLOAD = Body({"file": FILE, **SHARING_FIELDS}, media_type=MultiPartParser.media_type)
 
 
 class ImportedTrace(Struct, frozen=True):
@@ -43,14 +54,9 @@ class ImportResult(Struct, frozen=True):
 
 
 class ImportsView(ApiView):
-    @operation(
-        "import_file",
-        "Files",
-        {201: ImportResult},
-        errors=[429],
-        body=UPLOAD,
-        body_type="multipart/form-data",
-    )
+    parser_classes = [MultiPartParser]
+
+    @operation("import_file", "Files", {201: ImportResult}, errors=[429], body=UPLOAD)
     def post(self, request: Request) -> HttpResponse:
         """Import a trace file, an archive, or a server's saved response.
 
@@ -60,13 +66,9 @@ class ImportsView(ApiView):
             files, fields = request.FILES.getlist("file"), request.POST.dict()
         except SuspiciousOperation as error:
             raise InvalidInput("The form has too many fields or files.") from error
-        if len(files) != 1:
-            message = (
-                f"Send one file in the multipart field file, as curl -F file=@NAME does; found {len(files)}."
-            )
-            raise InvalidInput.of("file", message)
-        refuse_unknown({**fields, **request.FILES}, ["file", *SHARING])
-        imported = import_file(self.viewer, files[0].read(), name=files[0].name or "", sharing=fields)
+        file = FILE.read({"file": files})
+        refuse_unknown({**fields, **request.FILES}, UPLOAD.fields)
+        imported = import_file(self.viewer, file.read(), name=file.name or "", sharing=fields)
         traces = [ImportedTrace(t.row.pk, t.row.get_absolute_url(), t.manage_key) for t in imported.traces]
         return json_response(ImportResult(traces, imported.warnings), 201)
 

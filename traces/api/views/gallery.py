@@ -7,23 +7,14 @@ from msgspec import Struct
 from rest_framework.request import Request
 from rest_framework.utils.urls import replace_query_param
 
-from traces.api import schemas
 from traces.api.base import ApiView
-from traces.api.openapi import Parameter, operation
+from traces.api.openapi import Body, operation
 from traces.api.responses import json_response
 from traces.api.views.making import Accepted
 from traces.models import Status, TraceRow, Visibility
 from traces.services import gallery, submit
 
-LIST_PARAMETERS = [
-    Parameter("q", {"type": "string"}, "Words that the title or the text must all hold, in any letter case."),
-    Parameter("model", {"type": "string"}, "A catalog alias, or an import's name for its model."),
-    Parameter("ordering", {"type": "string", "enum": list(gallery.ORDERINGS)}, "Newest first if left out."),
-    Parameter(
-        "mine", {"type": "boolean"}, "Your own traces, of any visibility, in place of the public ones."
-    ),
-    Parameter("page", {"type": "integer", "minimum": 1, "maximum": gallery.LAST_PAGE}, "Counted from 1."),
-]
+TRACE_BODY = Body(submit.TRACE_INPUT, {"prompt": "The cat sat on the", "max_new_tokens": 8})
 
 
 class ListedTrace(Struct, frozen=True):
@@ -65,10 +56,10 @@ class TracePage(Struct, frozen=True):
 
 
 class TracesView(ApiView):
-    @operation("list_traces", "Read", {200: TracePage}, parameters=LIST_PARAMETERS)
+    @operation("list_traces", "Read", {200: TracePage}, query=gallery.GalleryQuery)
     def get(self, request: Request) -> HttpResponse:
         """List and search the public traces."""
-        page = gallery.list_traces(self.viewer, gallery.GalleryQuery.parse(self.query.values))
+        page = gallery.list_traces(self.viewer, self.query)
         here = request.build_absolute_uri()
         return json_response(
             TracePage(
@@ -78,7 +69,7 @@ class TracesView(ApiView):
             )
         )
 
-    @operation("make_trace", "Make", {202: Accepted}, errors=[429], body=schemas.TRACE_BODY)
+    @operation("make_trace", "Make", {202: Accepted}, errors=[429], body=TRACE_BODY)
     def post(self, request: Request) -> HttpResponse:
         """Make a trace: sample from a prompt, or score a given continuation.
 

@@ -5,14 +5,18 @@ from msgspec import Struct
 from msgspec.structs import asdict
 from rest_framework.request import Request
 
-from traces.api import schemas
 from traces.api.base import ApiView
-from traces.api.openapi import operation
+from traces.api.openapi import Body, operation
 from traces.api.responses import json_response
 from traces.models import Status, TraceRow
 from traces.services import derive, submit
 from traces.services.access.lookup import get_trace
 from traces.services.comparing import compare_url
+
+BATCH_BODY = Body(submit.BATCH_INPUT, {"prompt": "The cat sat on the", "samples": 2, "max_new_tokens": 8})
+BRANCH_BODY = Body(derive.BRANCH_INPUT, {"step": 0, "text": " sofa"}, has_defaults=False)
+RERUN_BODY = Body(derive.RERUN_INPUT, {"ablate": [{"layer": 1, "head": 0}]}, has_defaults=False)
+SCORE_BODY = Body(derive.SCORE_INPUT, {"prompt": "The dog slept on the"}, has_defaults=False)
 
 
 class Accepted(Struct, frozen=True):
@@ -40,7 +44,7 @@ class AcceptedBatch(Struct, frozen=True):
 
 
 class BatchesView(ApiView):
-    @operation("make_batch", "Make", {202: AcceptedBatch}, errors=[429], body=schemas.BATCH_BODY)
+    @operation("make_batch", "Make", {202: AcceptedBatch}, errors=[429], body=BATCH_BODY)
     def post(self, request: Request) -> HttpResponse:
         """Make up to 16 traces together.
 
@@ -51,7 +55,7 @@ class BatchesView(ApiView):
 
 
 class BranchView(ApiView):
-    @operation("branch", "What if", {202: AcceptedChild}, errors=[409, 429], body=schemas.BRANCH_BODY)
+    @operation("branch", "What if", {202: AcceptedChild}, errors=[409, 429], body=BRANCH_BODY)
     def post(self, request: Request, trace_id: str) -> HttpResponse:
         """Put another token at a step, and sample on from there.
 
@@ -62,7 +66,7 @@ class BranchView(ApiView):
 
 
 class RerunView(ApiView):
-    @operation("rerun", "What if", {202: AcceptedChild}, errors=[409, 429], body=schemas.RERUN_BODY)
+    @operation("rerun", "What if", {202: AcceptedChild}, errors=[409, 429], body=RERUN_BODY)
     def post(self, request: Request, trace_id: str) -> HttpResponse:
         """Run a trace again with the same seed, and with changes such as an ablation."""
         row = get_trace(self.viewer, trace_id)
@@ -70,7 +74,7 @@ class RerunView(ApiView):
 
 
 class ScoreView(ApiView):
-    @operation("score", "What if", {202: AcceptedChild}, errors=[409, 429], body=schemas.SCORE_BODY)
+    @operation("score", "What if", {202: AcceptedChild}, errors=[409, 429], body=SCORE_BODY)
     def post(self, request: Request, trace_id: str) -> HttpResponse:
         """Score a trace's text under another model or prompt.
 

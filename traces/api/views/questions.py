@@ -1,49 +1,34 @@
-"""Routes that may need the worker: 202 with Retry-After until the answer is there, which is then kept."""
+"""On-demand probes: one view for every entry of `inference.questions.TABLE`.
 
-from django.http import HttpRequest, HttpResponse
+Each answers 202 with Retry-After until a worker has computed the result, which is then kept.
+"""
+
+import inspect
+import re
+from pathlib import PurePosixPath
+from typing import Any, ClassVar
+
+from django.http import HttpResponse
+from django.urls import URLPattern, path
 from msgspec import Struct
 from rest_framework.request import Request
 
-from inference.compare import Comparison
-from inference.questions import ActivationDiff, HeadMatrix, Paths, Shares
+from inference.fields import fields_of
+from inference.questions import TABLE, Entry
 from traces.api.base import ApiView
-from traces.api.openapi import File, Parameter, operation
+from traces.api.openapi import TRACE_ID, File, operation
 from traces.api.responses import json_response, stored_json_response
-from traces.api.schemas import INDEX, TEXT
 from traces.models import Stage
-from traces.queue import Pending
 from traces.services import questions
 from traces.services.access.lookup import get_trace
-from traces.services.comparing import compare_traces
-from traces.services.fields import Query
 
-ERRORS = (404, 409, 429)
-NPZ = "application/octet-stream"
+BINARY = "application/octet-stream"
+PLACEHOLDER = re.compile(r"\{(\w+)\}")
 WAITING_FOR: dict[str, str] = {
     Stage.QUEUED: "Waiting for the worker.",
     Stage.DOWNLOADING: "The model is being downloaded.",
     Stage.LOADING: "The model is being loaded.",
 }
-HEAD = [
-    Parameter("layer", INDEX, "Counted from 0.", required=True),
-    Parameter("head", INDEX, "Counted from 0.", required=True),
-]
-POSITIONS = [
-    Parameter(
-        "positions",
-        {"type": "array", "items": INDEX, "minItems": 1, "uniqueItems": True},
-        "Token positions, counted through the prompt and on into the steps.",
-        required=True,
-    ),
-    Parameter("normalize", {"type": "boolean"}, "Scale each vector to length 1 before the PCA."),
-]
-TARGET = [
-    Parameter("step", INDEX, "The step to explain."),
-    Parameter("token", INDEX, "In place of step: a position, so that a prompt token can be explained."),
-    Parameter("versus_token_id", INDEX, "Explain the lead over this token, not over the mean logit."),
-]
-STEP = Parameter("step", INDEX, "The step.", required=True, where="path")
-PAIR = [Parameter(name, TEXT, "A trace's id.", required=True) for name in "ab"]
 
 
 class Waiting(Struct, frozen=True):
@@ -54,69 +39,52 @@ class Waiting(Struct, frozen=True):
     worker_available: bool
 
 
-class AttentionView(ApiView):
-    @operation("read_attention", "Inside", {200: HeadMatrix, 202: Waiting}, errors=ERRORS, parameters=HEAD)
-    def get(self, request: Request, trace_id: str) -> HttpResponse:
-        """Read one head's attention matrix, over all positions."""
-        row, query = get_trace(self.viewer, trace_id), self.query
-        return _answer(
-            request, questions.attention(self.viewer, row, query.integer("layer"), query.integer("head"))
-        )
+class QuestionView(ApiView):
+    entry: ClassVar[Entry]
 
-
-class TrajectoriesView(ApiView):
-    @operation("read_trajectories", "Inside", {200: Paths, 202: Waiting}, errors=ERRORS, parameters=POSITIONS)
-    def get(self, request: Request, trace_id: str) -> HttpResponse:
-        """Read chosen tokens' paths through the layers, in two principal components."""
-        row, query = get_trace(self.viewer, trace_id), self.query
-        positions, normalize = query.integers("positions"), query.flag("normalize")
-        return _answer(request, questions.trajectories(self.viewer, row, positions, normalize))
-
-
-class SidecarView(ApiView):
-    @operation("read_sidecar", "Inside", {200: File(NPZ), 202: Waiting}, errors=ERRORS, parameters=[STEP])
-    def get(self, request: Request, trace_id: str, step: str) -> HttpResponse:
-        """Download a step's attention weights and Q, K and V, for `numpy.load`."""
-        row, index = get_trace(self.viewer, trace_id), Query({"step": step}).integer("step")
-        outcome = questions.sidecar(self.viewer, row, index)
-        if isinstance(outcome, Pending):
+    def answer(self) -> HttpResponse:
+        kind = self.entry.question
+        ids = [self.kwargs["trace_id"]] if self.entry.traces == 1 else [self.query.a, self.query.b]
+        rows = [get_trace(self.viewer, trace_id) for trace_id in ids]
+        outcome = questions.ask(self.viewer, kind, self.query, *rows)
+        if isinstance(outcome, questions.Pending):
             return _waiting(outcome)
-        disposition = f'attachment; filename="{row.pk}-{index}.npz"'
-        return HttpResponse(outcome.value, content_type=NPZ, headers={"Content-Disposition": disposition})
+        if kind.answer_type is not bytes:
+            return stored_json_response(self.request, outcome.blob)
+        file = PurePosixPath(str(self.entry.route).format(**vars(self.query))).name
+        disposition = f'attachment; filename="{rows[0].pk}-{file}"'
+        return HttpResponse(outcome.value, content_type=BINARY, headers={"Content-Disposition": disposition})
 
 
-class AttributionView(ApiView):
-    @operation("read_attribution", "What if", {200: Shares, 202: Waiting}, errors=ERRORS, parameters=TARGET)
-    def get(self, request: Request, trace_id: str) -> HttpResponse:
-        """Read each head's and MLP's share in a token's logit."""
-        row, query = get_trace(self.viewer, trace_id), self.query
-        step, token, versus = (query.optional_integer(parameter.name) for parameter in TARGET)
-        return _answer(request, questions.attribution(self.viewer, row, step, token, versus))
+def question_routes() -> list[URLPattern]:
+    return [_route(entry, entry.route) for entry in TABLE if entry.route is not None]
 
 
-class CompareView(ApiView):
-    @operation("compare", "What if", {200: Comparison}, errors=[404, 409], parameters=PAIR)
-    def get(self, request: Request) -> HttpResponse:
-        """Align two traces, and read where and by how much they differ."""
-        query = self.query
-        return json_response(compare_traces(self.viewer, query.text("a"), query.text("b")).comparison)
+def _route(entry: Entry, route: str) -> URLPattern:
+    """A subclass for each entry, since OpenAPI reads a route's description from its view's method."""
+    kind = entry.question
+    in_path = [fields_of(kind.query_type)[name] for name in PLACEHOLDER.findall(route)]
+    if entry.traces == 1:
+        route, in_path = f"traces/{{trace_id}}/{route}", [TRACE_ID, *in_path]
+
+    class View(QuestionView):
+        @operation(
+            entry.operation_id or f"read_{entry.name}",
+            entry.section,
+            {200: File(BINARY) if kind.answer_type is bytes else kind.answer_type, 202: Waiting},
+            errors=(404, 409, 429),
+            query=kind.query_type,
+            path=in_path,
+            docstring=inspect.getdoc(kind.query_type),
+        )
+        def get(self, request: Request, **_: Any) -> HttpResponse:
+            return self.answer()
+
+    View.entry = entry
+    return path(PLACEHOLDER.sub(r"<str:\1>", route), View.as_view(), name=entry.name.replace("_", "-"))
 
 
-class ActivationDiffView(ApiView):
-    @operation(
-        "compare_activations", "What if", {200: ActivationDiff, 202: Waiting}, errors=ERRORS, parameters=PAIR
-    )
-    def get(self, request: Request) -> HttpResponse:
-        """Read two traces' activation diff, in schema 1.0.0."""
-        a, b = (get_trace(self.viewer, self.query.text(name)) for name in "ab")
-        return _answer(request, questions.activation_diff(self.viewer, a, b))
-
-
-def _answer(request: HttpRequest, outcome: questions.Outcome) -> HttpResponse:
-    return _waiting(outcome) if isinstance(outcome, Pending) else stored_json_response(request, outcome.blob)
-
-
-def _waiting(pending: Pending) -> HttpResponse:
+def _waiting(pending: questions.Pending) -> HttpResponse:
     if pending.worker_available:
         message, seconds = WAITING_FOR.get(pending.stage, "The worker is computing this."), "1"
     else:

@@ -11,15 +11,17 @@ from drf_spectacular.utils import extend_schema
 from msgspec import Struct
 from rest_framework.request import Request
 
+from inference.fields import Schema
 from traces import queue
-from traces.api import schemas
 from traces.api.base import ApiView
 from traces.api.compat.base import TrailView
 from traces.api.compat.errors import TrailError
-from traces.api.openapi import Schema, operation
+from traces.api.openapi import Body, operation
 from traces.api.responses import json_response
 from traces.services.models_list import ListedModel, list_models
-from traces.services.preview import TokenPreview, tokenize
+from traces.services.preview import PREVIEW_INPUT, TokenPreview, tokenize
+
+TOKENIZE_BODY = Body(PREVIEW_INPUT, {"prompt": "The cat sat on the"}, has_defaults=False)
 
 
 class Models(Struct, frozen=True):
@@ -39,7 +41,7 @@ class ModelsView(ApiView):
 
 
 class TokenizeView(ApiView):
-    @operation("preview_tokens", "Make", {200: TokenPreview}, body=schemas.TOKENIZE_BODY)
+    @operation("preview_tokens", "Make", {200: TokenPreview}, body=TOKENIZE_BODY)
     def post(self, request: Request) -> HttpResponse:
         """See a prompt's tokens as the model would get them. Nothing is queued or stored."""
         return json_response(tokenize(self.body))

@@ -1,27 +1,32 @@
 """Reading and changing one trace. None of this needs a worker."""
 
+from dataclasses import dataclass
+
 from django.http import HttpResponse
 from msgspec import Struct
 from rest_framework.request import Request
 
+from inference.fields import MAX_INDEX, Choice, Field, Integer, declare
 from inference.format.parts import PART_TYPES
-from inference.params import MAX_INDEX
 from traces import storage
-from traces.api import schemas
 from traces.api.base import ApiView
-from traces.api.openapi import Parameter, operation
+from traces.api.openapi import Body, operation
 from traces.api.responses import json_response, stored_json_response
 from traces.services import manage
 from traces.services.access.lookup import get_trace
 from traces.services.describe import Progress, TraceDetail, describe, progress
 from traces.services.errors import Conflict, NotFound
-from traces.services.fields import whole_number
 from traces.services.lineage import Relative, relatives_of
 
-AFTER = Parameter(
-    "after", {**schemas.INDEX, "minimum": -1}, "Leave out the steps up to and including this one."
-)
-PART = Parameter("name", {"type": "string", "enum": list(PART_TYPES)}, "The part.", True, "path")
+CHANGE_BODY = Body(manage.CHANGE_INPUT, {"title": "Where the cat sat"}, has_defaults=False)
+PART = Field("name", Choice("The part.", choices=tuple(PART_TYPES)))
+
+
+@dataclass(frozen=True)
+class StepsQuery:
+    after: int = declare(
+        Integer("Leave out the steps up to and including this one.", minimum=-1, maximum=MAX_INDEX), -1
+    )
 
 
 class Family(Struct, frozen=True):
@@ -34,7 +39,7 @@ class TraceView(ApiView):
         """Read a trace's state, parameters, prompt and text."""
         return json_response(describe(self.viewer, get_trace(self.viewer, trace_id)))
 
-    @operation("change_trace", "Manage", {200: TraceDetail}, body=schemas.CHANGE_BODY)
+    @operation("change_trace", "Manage", {200: TraceDetail}, body=CHANGE_BODY)
     def patch(self, request: Request, trace_id: str) -> HttpResponse:
         """Change the title or the visibility of your trace."""
         return json_response(describe(self.viewer, manage.change(self.viewer, trace_id, self.body)))
@@ -57,17 +62,14 @@ class CancelView(ApiView):
 
 
 class StepsView(ApiView):
-    @operation("read_steps", "Read", {200: Progress}, parameters=[AFTER])
+    @operation("read_steps", "Read", {200: Progress}, query=StepsQuery)
     def get(self, request: Request, trace_id: str) -> HttpResponse:
         """Read the steps, also while the trace runs."""
-        row, after = get_trace(self.viewer, trace_id), self.query.optional_integer("after")
-        return json_response(
-            progress(row, -1 if after is None else whole_number("after", after, -1, MAX_INDEX))
-        )
+        return json_response(progress(get_trace(self.viewer, trace_id), self.query.after))
 
 
 class PartView(ApiView):
-    @operation("read_part", "Read", {200: {"type": ["object", "array"]}}, errors=[409], parameters=[PART])
+    @operation("read_part", "Read", {200: {"type": ["object", "array"]}}, errors=[409], path=[PART])
     def get(self, request: Request, trace_id: str, name: str) -> HttpResponse:
         """Read one stored part, such as the candidates or the logit lens."""
         row = get_trace(self.viewer, trace_id)

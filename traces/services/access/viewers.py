@@ -67,6 +67,7 @@ def pseudonym(name: str) -> str:
 
 
 def viewer_of(request: HttpRequest) -> Viewer:
+    """Who is asking for a page. An API view gets the same from `traces.api.authentication`."""
     viewer: Viewer | None = getattr(request, "viewer", None)
     if viewer is None:
         viewer = request.viewer = _identify(request)  # type: ignore[attr-defined]
@@ -79,37 +80,45 @@ def browser_of(request: HttpRequest) -> str:
     return digest(cookie) if re.fullmatch(r"[A-Za-z0-9_-]{20,64}", cookie) else ""
 
 
-def _identify(request: HttpRequest) -> Viewer:
-    has_cookies = _cookies_count(request)
-    user_id = _token_user_id(request)
-    if user_id is None and has_cookies:
-        user_id = request.user.pk
-    keys = request.headers.get("X-Manage-Key", "").replace(",", " ").split()[:MAX_MANAGE_KEYS]
+def viewer_as(request: HttpRequest, user_id: int | None) -> Viewer:
+    """This account, or none, with the request's address, browser cookie and manage keys."""
     return Viewer(
         address=address_of(request),
-        browser=browser_of(request) if has_cookies else "",
+        browser=browser_of(request) if cookies_are_trusted(request) else "",
         user_id=user_id,
-        manage_keys=frozenset(map(digest, keys)),
+        manage_keys=manage_keys_of(request),
     )
 
 
-def _token_user_id(request: HttpRequest) -> int | None:
+def manage_keys_of(request: HttpRequest) -> frozenset[str]:
+    """The digests of the keys in X-Manage-Key."""
+    keys = request.headers.get("X-Manage-Key", "").replace(",", " ").split()[:MAX_MANAGE_KEYS]
+    return frozenset(map(digest, keys))
+
+
+def token_of(request: HttpRequest) -> ApiToken | None:
     scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
     if scheme.lower() != "bearer":
         return None
     token = ApiToken.objects.use(secret.strip())
     if token is None:
         raise BadCredentials("This API token is not valid. It may have been revoked.")
-    return token.user_id
+    return token
 
 
-def _cookies_count(request: HttpRequest) -> bool:
-    """Whether the cookies speak for the user, and not for another site that had the browser send them."""
+def cookies_are_trusted(request: HttpRequest) -> bool:
+    """False with no cookies, or if the CSRF check fails: another site may have had the browser send them."""
     if not request.COOKIES:
         return False
     if request.method in SAFE_METHODS or request.headers.get("Sec-Fetch-Site") == "same-origin":
         return True
     return _QuietCsrfCheck(_no_view).process_view(request, _no_view, (), {}) is None
+
+
+def _identify(request: HttpRequest) -> Viewer:
+    if token := token_of(request):
+        return viewer_as(request, token.user_id)
+    return viewer_as(request, request.user.pk if cookies_are_trusted(request) else None)
 
 
 class _QuietCsrfCheck(CsrfViewMiddleware):

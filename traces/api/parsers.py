@@ -1,30 +1,37 @@
-"""A request's JSON body."""
+"""Parser classes for JSON bodies. A request with no body at all reads as an empty object."""
 
 import json
 import math
-from typing import Any
+from collections.abc import Mapping
+from typing import IO, Any
 
-from django.http import HttpRequest
+from rest_framework.parsers import BaseParser
 
 from inference.errors import InvalidInput
-from inference.params import describe_value
-from traces.services.errors import WrongMediaType
+from inference.fields import describe_value
 
 MAX_DEPTH = 16
 _TOO_DEEP = f"The body is nested too deeply: the limit is {MAX_DEPTH} levels."
 
 
-def read_json(request: HttpRequest) -> dict[str, Any]:
-    """The body as an object; no body at all reads as an empty one."""
-    if not request.body:
-        return {}
-    if request.content_type != "application/json":
-        found = describe_value(request.content_type) if request.content_type else "none"
-        raise WrongMediaType(f"Content-Type must be application/json; found {found}.")
-    return parse_json(request.body)
+class JsonParser(BaseParser):
+    """A JSON object of bounded depth, with errors that say where the fault is."""
+
+    media_type = "application/json"
+
+    def parse(
+        self, stream: IO[Any], media_type: str | None = None, parser_context: Mapping[str, Any] | None = None
+    ) -> dict[str, Any]:
+        return _parse_object(stream.read() or b"{}")
 
 
-def parse_json(body: bytes) -> dict[str, Any]:
+class AnyTypeJsonParser(JsonParser):
+    """JSON whatever its Content-Type: some pages send it as text, to avoid the CORS preflight."""
+
+    media_type = "*/*"
+
+
+def _parse_object(body: bytes) -> dict[str, Any]:
     # The standard parser lets NaN, 1e999 and lone surrogates through, so that the check of each
     # field can refuse them by name. A strict one could only give a byte offset.
     try:

@@ -1,0 +1,119 @@
+"""What every question has: the token ids that it is about, and the hooks that the site calls."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, Self
+
+from msgspec import Struct
+
+from inference.errors import InvalidInput, Unsupported, check_index
+from inference.fields import Text, declare
+from inference.format.trace import ModelShape, Trace
+from inference.params import Ablation
+from inference.requests import Limits
+
+_IMPORTED = "This trace was imported, so it cannot be replayed. Score its text first."
+
+
+class Sequence(Struct, frozen=True):
+    """Token ids under a model, given by its alias. With `revision`, any other one is refused."""
+
+    model: str
+    ids: list[int]
+    revision: str | None = None
+    ablate: tuple[Ablation, ...] = ()
+
+    @classmethod
+    def of(cls, trace: Trace) -> "Sequence":
+        model = trace.info.model
+        ids = [token.token_id for token in trace.tokens if token.token_id is not None]
+        if model.alias is None or len(ids) != len(trace.tokens):
+            raise Unsupported(_IMPORTED)
+        return cls(model.alias, ids, model.revision, trace.info.ablate)
+
+
+class Dimensions(NamedTuple):
+    """Nested lists in an answer, and the lengths that they must have, outermost first."""
+
+    label: str
+    lists: Any
+    lengths: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class PairQuery:
+    """The start of any query about two traces."""
+
+    a: str = declare(Text("A trace's id.", may_be_empty=False))
+    b: str = declare(Text("A trace's id.", may_be_empty=False))
+
+
+class BaseQuestion(Struct, frozen=True, tag_field="ask"):
+    """A request for an on-demand probe.
+
+    A kept answer is found by a hash of its encoded question, defaults included. So a released question
+    must never gain, lose or reorder a field: that would orphan every answer that users have stored.
+    """
+
+    answer_type: ClassVar[Any]
+    # The model's capability that it needs, as `Info.unavailable` names them.
+    capability: ClassVar[str]
+    # "module:function". It is a name and not an import, since probes load torch.
+    computed_by: ClassVar[str]
+    # The route's parameters: a dataclass of declared fields, whose docstring is the summary in OpenAPI.
+    query_type: ClassVar[Any]
+    sequence: Sequence
+
+    @property
+    def sequences(self) -> tuple[Sequence, ...]:
+        """All that it replays. A worker must serve the model of each."""
+        return (self.sequence,)
+
+    def check(self, shape: ModelShape, limits: Limits) -> None:
+        """Raise `InvalidInput` for an index out of range or an answer past the size limit."""
+        raise NotImplementedError
+
+    @classmethod
+    def from_query(cls, query: Any, *traces: Any) -> Self:
+        """The question that a `query_type` asks of a trace, or of two. Needed if it has a route."""
+        raise NotImplementedError
+
+    def to_query(self) -> Any:
+        """The query as the page sends it, which keys the answer in an offline file. Needed if exported."""
+        raise NotImplementedError
+
+    def dimensions(self, answer: Any, shape: ModelShape) -> Iterator[Dimensions]:
+        """The sizes that an imported answer must have. It may raise `InvalidInput`. Needed if exported."""
+        raise NotImplementedError
+
+
+def shape_of(trace: Trace) -> ModelShape:
+    if trace.info.shape is None:
+        raise Unsupported(_IMPORTED)
+    return trace.info.shape
+
+
+def position_of(trace: Trace, step: int) -> int:
+    """A step's position, counted through the prompt and on into the steps."""
+    check_index("step", step, len(trace.steps))
+    return len(trace.prompt_tokens) + step
+
+
+def explained_position(trace: Trace, step: int | None, token: int | None) -> int:
+    """The position of a predicted token, which a query gives either as `step` or as `token`."""
+    if step is not None and token is None:
+        token = position_of(trace, step)
+    elif step is not None or token is None:
+        raise InvalidInput.of("step", "Give either step or token.")
+    if not 1 <= token < len(trace.tokens):
+        valid = f"between 1 and {len(trace.tokens) - 1}, as nothing predicts the first token"
+        raise InvalidInput.of("token", f"token must be {valid}; found {token}.")
+    return token
+
+
+def check_size(field: str, numbers: int, limits: Limits, advice: str) -> None:
+    if numbers > limits.max_numbers:
+        message = (
+            f"The result would take {numbers:,} numbers, and the limit is {limits.max_numbers:,}. {advice}"
+        )
+        raise InvalidInput.of(field, message, code="result_too_large")

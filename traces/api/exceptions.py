@@ -1,0 +1,31 @@
+"""The API's one exception handler."""
+
+from typing import Any
+
+from django.http import HttpResponse
+from rest_framework.exceptions import APIException, MethodNotAllowed, UnsupportedMediaType
+
+from inference.errors import HeatmapError, InvalidInput
+from inference.fields import describe_value
+from traces.api.parsers import JsonParser
+from traces.services.errors import WrongMediaType
+
+
+def exception_handler(error: Exception, context: dict[str, Any]) -> HttpResponse | None:
+    """Answer the site's errors and DRF's alike, in the view's error format. Any other is raised again."""
+    view, request = context["view"], context["request"]
+    match error:
+        case HeatmapError():
+            return view.refuse(error)
+        case MethodNotAllowed():
+            message = f"This route takes {', '.join(view.allowed_methods)}; found {request.method}."
+            return view.refuse(HeatmapError(message, code="method_not_allowed"), 405)
+        case UnsupportedMediaType() if JsonParser in view.parser_classes:
+            sent = request._request.content_type
+            found = describe_value(sent) if sent else "none"
+            return view.refuse(WrongMediaType(f"Content-Type must be application/json; found {found}."))
+        case UnsupportedMediaType():
+            return view.refuse(WrongMediaType(str(error.detail)))
+        case APIException():
+            return view.refuse(InvalidInput(str(error.detail)))
+    return None
