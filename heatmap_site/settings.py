@@ -1,5 +1,6 @@
 """Every choice that an operator has is a `HEATMAP_` environment variable; docs/settings.md lists them."""
 
+import ssl
 import sys
 from pathlib import Path
 from typing import Any
@@ -207,6 +208,8 @@ DATABASES = {"default": {**database, "CONN_MAX_AGE": 600, "CONN_HEALTH_CHECKS": 
 
 HEATMAP_LEASE_SECONDS = env.number("HEATMAP_LEASE_SECONDS", 30, minimum=1)
 HEATMAP_DRAIN_SECONDS = env.number("HEATMAP_DRAIN_SECONDS", 20)
+HEATMAP_BATCH_TRACES = env.integer("HEATMAP_BATCH_TRACES", 16)
+HEATMAP_BATCH_TOKENS = env.integer("HEATMAP_BATCH_TOKENS", 3072)
 
 CELERY_BROKER_URL = env.url("HEATMAP_BROKER_URL", ("redis", "rediss")) or "filesystem://localhost"
 if CELERY_BROKER_URL == "filesystem://localhost":
@@ -215,6 +218,9 @@ if CELERY_BROKER_URL == "filesystem://localhost":
 else:
     # Without these, and with retries, a dead broker would hang the request that publishes.
     CELERY_BROKER_TRANSPORT_OPTIONS = {"socket_connect_timeout": 1, "socket_timeout": 2, "max_retries": 0}
+if CELERY_BROKER_URL.startswith("rediss://"):
+    # Left unset, Kombu accepts any certificate.
+    CELERY_BROKER_USE_SSL = {"ssl_cert_reqs": ssl.CERT_REQUIRED, "ssl_check_hostname": True}
 CELERY_TASK_PUBLISH_RETRY = False
 CELERY_TASK_IGNORE_RESULT = True
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None

@@ -61,4 +61,5 @@ class Migration(migrations.Migration):
                 ],
             },
         ),
+        migrations.AddField("Worker", "downloading", models.JSONField(default=list)),
     ]

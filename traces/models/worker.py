@@ -11,7 +11,7 @@ class WorkerQuerySet(models.QuerySet["Worker"]):
 
 
 class Worker(models.Model):
-    """What a worker process last said about itself. The three lists hold catalog aliases."""
+    """What a worker process last said about itself. The lists hold catalog aliases."""
 
     name = models.CharField(primary_key=True, max_length=200)
     started_at = models.DateTimeField(default=timezone.now)
@@ -19,7 +19,8 @@ class Worker(models.Model):
     serves = models.JSONField(default=list)
     loaded = models.JSONField(default=list)
     ever_loaded = models.JSONField(default=list)
-    # The alias that it is downloading or loading now.
+    downloading = models.JSONField(default=list)
+    # The alias that it is loading now.
     loading = models.CharField(max_length=200, blank=True)
     # Why a model did not load the last time that it was tried, by alias.
     load_failures = models.JSONField(default=dict)
