@@ -9,10 +9,10 @@ from msgspec.structs import replace
 
 from inference.alignment import Alignment, Mode, Stretch, nothing_to_align
 from inference.errors import InvalidInput, Unsupported
+from inference.fields import MAX_INDEX
 from inference.format.lazy import AnyTrace, from_index
 from inference.format.summary import Summary, summarize_logprobs
 from inference.format.trace import Info, Token, Trace
-from inference.params import MAX_INDEX
 from inference.questions import (
     ActivationDiff,
     ActivationDiffQuestion,
