@@ -7,10 +7,10 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.template.defaultfilters import pluralize
 
-from traces import queue, storage
 from traces.accounts.attempts import lift_waits
 from traces.models import ApiToken, TraceRow
 from traces.models.text import storable
+from traces.services import content, manage
 
 admin.site.site_header = admin.site.site_title = "Token Heatmap Gallery"
 
@@ -35,7 +35,7 @@ class TraceAdmin(NoAddAdmin):
 
     @admin.display(description="Text")
     def text(self, row: TraceRow) -> str:
-        trace = storage.load_trace(row)
+        trace = content.text_so_far(row)
         return storable("".join(token.text for token in trace.tokens)) if trace else row.search_text
 
     @admin.action(description="Hide from everyone but the owner", permissions=["change"])
@@ -62,11 +62,11 @@ class TraceAdmin(NoAddAdmin):
         obj.save(update_fields=["is_hidden"])
 
     def delete_model(self, request: HttpRequest, obj: TraceRow) -> None:
-        queue.remove(obj)
+        manage.remove(obj)
 
     def delete_queryset(self, request: HttpRequest, queryset: QuerySet[TraceRow]) -> None:
         for row in queryset:
-            queue.remove(row)
+            manage.remove(row)
 
 
 @admin.register(ApiToken)

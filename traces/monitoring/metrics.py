@@ -6,7 +6,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from traces.models import Status, TraceRow
-from traces.monitoring.snapshot import take_snapshot
+from traces.services.snapshot import take_snapshot
 
 Sample = tuple[list[str], float]
 

@@ -7,7 +7,7 @@ from django.views.decorators.http import require_safe
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from traces.monitoring.metrics import exposition
-from traces.monitoring.snapshot import take_snapshot
+from traces.services.snapshot import take_snapshot
 
 
 @require_safe

@@ -32,8 +32,12 @@ def change(viewer: Viewer, trace_id: str, data: Data) -> TraceRow:
 
 
 def delete(viewer: Viewer, trace_id: str) -> None:
-    """Its branches stay whole: each holds its own copy of the steps that it took over."""
-    queue.remove(get_own_trace(viewer, trace_id))
+    remove(get_own_trace(viewer, trace_id))
+
+
+def remove(row: TraceRow) -> None:
+    """Delete with no check of ownership. Branches stay whole: each has its own copy of the shared steps."""
+    queue.remove(row)
 
 
 def cancel(viewer: Viewer, trace_id: str) -> TraceRow:

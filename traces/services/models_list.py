@@ -1,5 +1,7 @@
 """The catalog, with what the workers say of each model."""
 
+from django.conf import settings
+from django.db import DatabaseError
 from msgspec import Struct
 
 from inference.format.trace import ModelShape
@@ -21,6 +23,18 @@ class ListedModel(Struct, frozen=True):
     state: State
     ready: bool
     error: str | None
+
+
+def is_default_ready() -> bool:
+    """Whether a live worker has loaded the default model. False if the database cannot say."""
+    try:
+        return queue.is_ready(settings.HEATMAP_DEFAULT_MODEL)
+    except DatabaseError:
+        return False
+
+
+def ready_aliases() -> set[str]:
+    return {alias for alias, state in queue.model_states().items() if state.ready}
 
 
 def list_models() -> list[ListedModel]:

@@ -10,10 +10,10 @@ from django.views.decorators.http import require_safe
 from inference.errors import HeatmapError
 from inference.format.summary import Summary
 from inference.format.trace import Trace
-from traces import storage
 from traces.models import TraceRow
 from traces.rendering.facts import Badge, badges, caption, facts
 from traces.rendering.page_trace import PageTrace
+from traces.services import content
 from traces.services.access.lookup import get_trace, load_ended
 from traces.services.access.viewers import Viewer, viewer_of
 from traces.services.comparing import Compared, compare_traces, compare_url
@@ -114,5 +114,5 @@ def _page_trace(side: Side) -> PageTrace:
         info=trace.info,
         tokens=trace.tokens,
         prompt_length=len(trace.prompt_tokens),
-        parts=storage.part_names(row),
+        parts=content.part_names(row),
     )

@@ -3,10 +3,10 @@ from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
 from inference.fields import parse_query
-from traces import storage
 from traces.conf import site_catalog
 from traces.forms.trace import TraceForm
 from traces.models import TraceRow
+from traces.services import content
 from traces.services.access.viewers import viewer_of
 from traces.services.gallery import ORDERINGS, GalleryQuery, list_traces
 
@@ -15,7 +15,6 @@ from traces.services.gallery import ORDERINGS, GalleryQuery, list_traces
 def gallery(request: HttpRequest) -> HttpResponse:
     viewer, query = viewer_of(request), parse_query(GalleryQuery, request.GET)
     page = list_traces(viewer, query)
-    previews = storage.load_previews(page.rows)
     is_front_page = query == GalleryQuery()
     models = [*site_catalog().entries, query.model, *(row.model_label for row in page.rows)]
     context = {
@@ -23,7 +22,7 @@ def gallery(request: HttpRequest) -> HttpResponse:
         "form": TraceForm(viewer),
         "query": query,
         "page": page,
-        "cards": [(row, previews.get(row.pk)) for row in page.rows],
+        "cards": content.with_previews(page.rows),
         "models": [model for model in dict.fromkeys(models) if model],
         "orderings": ORDERINGS,
         "are_examples_coming": is_front_page

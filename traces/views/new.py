@@ -12,11 +12,10 @@ from inference.derive import BRANCH_FIELDS
 from inference.errors import HeatmapError, InvalidInput
 from inference.fields import only
 from inference.params import FIELDS, MAX_NEW_TOKENS, Params
-from traces import queue, storage
 from traces.conf import site_catalog
 from traces.forms.trace import TraceForm
 from traces.models import TraceRow, Visibility
-from traces.services import derive, submit
+from traces.services import content, derive, submit
 from traces.services.access import lookup
 from traces.services.access.viewers import Viewer, viewer_of
 from traces.services.errors import Conflict
@@ -56,7 +55,7 @@ def new(request: HttpRequest) -> HttpResponse:
             except HeatmapError as error:
                 refusal = error
             else:
-                queue.wait_for_first_step(row)
+                submit.wait_for_first_step(row)
                 return redirect(row)
     else:
         form = TraceForm(viewer, initial=source.initial if source else None)
@@ -66,7 +65,7 @@ def new(request: HttpRequest) -> HttpResponse:
 
 def _source(viewer: Viewer, trace_id: str) -> Source:
     row = lookup.get_trace(viewer, trace_id)
-    trace, request = storage.load_trace(row), storage.load_request(row)
+    trace, request = content.text_so_far(row), content.request_of(row)
     params = request.params if request else trace and trace.info.params
     if not params:
         raise Conflict("This trace came from another tool, so there are no settings to run again.")

@@ -11,12 +11,12 @@ from django.views.decorators.http import require_safe
 
 from inference.format.summary import summarize
 from inference.format.trace import Info, Trace
-from traces import storage
 from traces.conf import site_catalog
 from traces.forms.sharing import SharingForm
 from traces.models import TraceRow
 from traces.rendering.facts import badges, caption, facts
 from traces.rendering.page_trace import PageTrace
+from traces.services import content
 from traces.services.access import lookup
 from traces.services.access.viewers import viewer_of
 from traces.services.describe import info_before_start, warnings_of
@@ -74,9 +74,9 @@ def embed(request: HttpRequest, trace_id: str) -> HttpResponse:
 
 def _viewer_context(row: TraceRow) -> dict[str, Any]:
     """What the page and the embed share. Before the prompt is read, the request stands in for the trace."""
-    parts = storage.part_names(row)
-    trace = storage.load_trace(row)
-    info = trace.info if trace else info_before_start(row, storage.load_request(row))
+    parts = content.part_names(row)
+    trace = content.text_so_far(row)
+    info = trace.info if trace else info_before_start(row, content.request_of(row))
     return {
         "row": row,
         "title": row.title,

@@ -12,15 +12,13 @@ from django.utils.functional import cached_property
 from inference.errors import HeatmapError
 from inference.fields import parse_text
 from inference.hub.spec import ModelSpec
-from traces import queue
 from traces.api.base import ApiView
 from traces.api.compat.errors import explorer_error, trail_error
 from traces.api.compat.trail_request import TRAIL_FIELDS
 from traces.api.parsers import AnyTypeJsonParser
 from traces.api.permissions import AllowedOrigin, SameSiteOrReadOnly
 from traces.conf import site_catalog
-from traces.queue.answers import Work
-from traces.services.access import limits
+from traces.services import direct
 from traces.services.model_specs import wait_for_spec
 
 
@@ -36,16 +34,9 @@ class CompatView(ApiView):
         entry = site_catalog().get(self.default_model if alias is None else parse_text("model", alias))
         return wait_for_spec(entry, self._seconds_left)
 
-    def run(self, work: Work) -> Any:
-        viewer = self.viewer
-        limits.require_may_run(viewer)
-        return queue.run_and_wait(
-            work,
-            client=viewer.client,
-            timeout=self._seconds_left,
-            admit=partial(limits.admit_question, viewer),
-            is_abandoned=partial(_has_hung_up, self.request.META.get("gunicorn.socket")),
-        )
+    def run(self, work: direct.Work) -> Any:
+        has_hung_up = partial(_has_hung_up, self.request.META.get("gunicorn.socket"))
+        return direct.run_and_wait(self.viewer, work, timeout=self._seconds_left, is_abandoned=has_hung_up)
 
     @cached_property
     def _deadline(self) -> float:

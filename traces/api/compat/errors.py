@@ -8,8 +8,8 @@ from django.http import HttpResponse
 from msgspec import Struct
 
 from inference.errors import HeatmapError, InferenceFailed, ModelUnavailable, Unsupported
-from traces import queue
 from traces.api.responses import json_response
+from traces.services import direct
 from traces.services.errors import LimitReached, headers_of, status_of
 
 Refuse = Callable[[HeatmapError, int | None], HttpResponse]
@@ -18,11 +18,11 @@ Refuse = Callable[[HeatmapError, int | None], HttpResponse]
 CLIENT_GONE = 499
 STATUSES: dict[type[HeatmapError], int] = {
     Unsupported: 400,
-    queue.TooManyWaiters: 429,
-    queue.Abandoned: CLIENT_GONE,
+    direct.TooManyWaiters: 429,
+    direct.Abandoned: CLIENT_GONE,
     InferenceFailed: 500,
-    queue.NotReady: 503,
-    queue.TimedOut: 504,
+    direct.NotReady: 503,
+    direct.TimedOut: 504,
 }
 RETRY_SECONDS = {429: 1, 503: 5}
 TRAIL_CODES = {

@@ -8,7 +8,6 @@ from rest_framework.request import Request
 
 from inference import requests
 from inference.plan import plan
-from traces import queue
 from traces.api.compat.base import TrailView
 from traces.api.compat.errors import TrailError
 from traces.api.compat.trail_answer import TrailTrace, trail_trace
@@ -16,6 +15,7 @@ from traces.api.compat.trail_request import TRAIL_FIELDS, check_prompt_tokens, p
 from traces.api.openapi import Body, operation
 from traces.api.responses import json_response
 from traces.conf import site_catalog, site_limits
+from traces.services.models_list import ready_aliases
 
 ERRORS = (411, 413, 422, 500, 503)
 TRAIL_BODY = Body(TRAIL_FIELDS, {"prompt": "The cat sat on the", "model": "gpt2", "max_new_tokens": 4})
@@ -56,9 +56,9 @@ class ModelsView(TrailView):
     @operation("trail_models", "Compatibility", {200: TrailModels}, only_errors=ERRORS, error_type=TrailError)
     def get(self, request: Request) -> HttpResponse:
         """List the catalog, in Token Trail's shape."""
-        states = queue.model_states()
+        ready = ready_aliases()
         models = [
-            TrailModel(alias, entry.repository, entry.revision, states[alias].ready)
+            TrailModel(alias, entry.repository, entry.revision, alias in ready)
             for alias, entry in site_catalog().entries.items()
         ]
         return json_response(TrailModels(models))

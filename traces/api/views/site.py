@@ -3,8 +3,6 @@
 from functools import cache
 from typing import Literal
 
-from django.conf import settings
-from django.db import DatabaseError
 from django.http import HttpResponse
 from drf_spectacular.generators import SchemaGenerator
 from drf_spectacular.utils import extend_schema
@@ -12,13 +10,12 @@ from msgspec import Struct
 from rest_framework.request import Request
 
 from inference.fields import Schema
-from traces import queue
 from traces.api.base import ApiView
 from traces.api.compat.base import TrailView
 from traces.api.compat.errors import TrailError
 from traces.api.openapi import Body, operation
 from traces.api.responses import json_response
-from traces.services.models_list import ListedModel, list_models
+from traces.services.models_list import ListedModel, is_default_ready, list_models
 from traces.services.preview import PREVIEW_INPUT, TokenPreview, tokenize
 
 TOKENIZE_BODY = Body(PREVIEW_INPUT, {"prompt": "The cat sat on the"}, has_defaults=False)
@@ -51,10 +48,7 @@ class HealthView(TrailView):
     @operation("health", "Site", {200: Health}, only_errors=(411, 413, 422), error_type=TrailError)
     def get(self, request: Request) -> HttpResponse:
         """Learn whether a live worker has loaded the default model. The status is 200 either way."""
-        try:
-            ready = queue.is_ready(settings.HEATMAP_DEFAULT_MODEL)
-        except DatabaseError:
-            ready = False
+        ready = is_default_ready()
         return json_response(
             Health("ready" if ready else "not_ready", ready), headers={"Cache-Control": "no-store"}
         )

@@ -8,14 +8,12 @@ from rest_framework.request import Request
 
 from inference.fields import MAX_INDEX, Choice, Field, Integer, declare
 from inference.format.parts import PART_TYPES
-from traces import storage
 from traces.api.base import ApiView
 from traces.api.openapi import Body, operation
 from traces.api.responses import json_response, stored_json_response
-from traces.services import manage
+from traces.services import content, manage
 from traces.services.access.lookup import get_trace
 from traces.services.describe import Progress, TraceDetail, describe, progress
-from traces.services.errors import Conflict, NotFound
 from traces.services.lineage import Relative, relatives_of
 
 CHANGE_BODY = Body(manage.CHANGE_INPUT, {"title": "Where the cat sat"}, has_defaults=False)
@@ -72,14 +70,7 @@ class PartView(ApiView):
     @operation("read_part", "Read", {200: {"type": ["object", "array"]}}, errors=[409], path=[PART])
     def get(self, request: Request, trace_id: str, name: str) -> HttpResponse:
         """Read one stored part, such as the candidates or the logit lens."""
-        row = get_trace(self.viewer, trace_id)
-        if name not in PART_TYPES:
-            raise NotFound(f"There is no such part. The parts are: {', '.join(PART_TYPES)}.")
-        if (blob := storage.read_blob(row, name)) is not None:
-            return stored_json_response(request, blob)
-        if not row.is_finished:
-            raise Conflict(f"This trace is still {row.status}, and has no {name} yet.", code="not_finished")
-        raise NotFound(f"This trace has no {name}.")
+        return stored_json_response(request, content.stored_part(get_trace(self.viewer, trace_id), name))
 
 
 class FamilyView(ApiView):
