@@ -1,4 +1,4 @@
-"""Requests that start from a finished trace: a branch, a rerun, or its text scored anew. No torch."""
+"""Requests that start from a finished trace: a branch or a rerun. No torch."""
 
 import math
 from collections.abc import Collection, Mapping
@@ -9,18 +9,18 @@ from inference.fields import refuse_unknown
 from inference.format.trace import Trace
 from inference.hub.spec import ModelSpec
 from inference.params import FIELDS, MAX_NEW_TOKENS, Params, params_as_request, parse_params
+from inference.plan import encode_request
 from inference.questions import Sequence
 from inference.requests import DEFAULT_LIMITS, Prefix, Request
 
 SAMPLING_FIELDS = [name for name, field in FIELDS.items() if field.rule.group == "sampling"]
 # A branch keeps its model and its ids, so only what comes after them can change.
 BRANCH_FIELDS = [name for name, field in FIELDS.items() if field.rule.group not in ("text", "prompting")]
-SCORE_FIELDS = [name for name in FIELDS if name not in SAMPLING_FIELDS and "continuation" not in name]
 
 
 def branch_request(trace: Trace, step: int, token_ids: list[int], overrides: Mapping[str, object]) -> Request:
     """The same steps before `step`, then these tokens, then sampling again."""
-    params = _params_of(trace)
+    params = params_of(trace)
     check_index("step", step, len(trace.steps))
     if not token_ids:
         raise InvalidInput.of("text", "A branch needs at least one token.")
@@ -28,7 +28,7 @@ def branch_request(trace: Trace, step: int, token_ids: list[int], overrides: Map
     if params.is_scoring:
         params = _for_sampling(trace, params, given_count)
     params = replace(params, max_new_tokens=max(params.max_new_tokens, given_count))
-    params = _override(_within_bound(params, given_count), overrides, BRANCH_FIELDS)
+    params = override(_within_bound(params, given_count), overrides, BRANCH_FIELDS)
     if params.max_new_tokens < given_count:
         raise InvalidInput.of(
             "max_new_tokens",
@@ -41,9 +41,9 @@ def branch_request(trace: Trace, step: int, token_ids: list[int], overrides: Map
 def rerun_request(trace: Trace, overrides: Mapping[str, object], spec: ModelSpec | None = None) -> Request:
     """The same prompt, seed and forced tokens, with changes such as an ablation.
 
-    With `spec`, a prompt that now gives other tokens is taken by id. A template may print today's date.
+    With `spec`, a text that now gives other tokens is taken by id. A template may print today's date.
     """
-    params = _override(_params_of(trace), overrides, BRANCH_FIELDS)
+    params = override(params_of(trace), overrides, BRANCH_FIELDS)
     steps = trace.steps if params.is_scoring else trace.steps[: params.max_new_tokens]
     kept_steps = max((step + 1 for step, token in enumerate(steps) if token.forced), default=0)
     is_by_id = (kept_steps > 0 and not params.is_scoring) or (spec is not None and _has_drifted(trace, spec))
@@ -51,62 +51,7 @@ def rerun_request(trace: Trace, overrides: Mapping[str, object], spec: ModelSpec
     return Request(_within_bound(params, kept_steps), prefix, trace.info.model.revision)
 
 
-def score_request(trace: Trace, overrides: Mapping[str, object], spec: ModelSpec) -> Request:
-    """This trace's continuation, scored by the model of `spec`: by id if the tokenizers match."""
-    ids = [token.token_id for token in trace.tokens if token.token_id is not None]
-    has_same_ids = trace.info.tokenizer_fingerprint == spec.encoder.fingerprint and len(ids) == len(
-        trace.tokens
-    )
-    params = _prompting(trace, spec, has_same_ids=has_same_ids)
-    # What the source's run filled in went with its prompt and template.
-    if "prompt" in overrides and params.prompt is None:
-        params = replace(params, use_chat_template=None, add_bos=None)
-    elif overrides.get("use_chat_template", params.use_chat_template) != params.use_chat_template:
-        params = replace(params, add_bos=None)
-    start = len(trace.prompt_tokens)
-    if lent_first_token(trace) and "prompt" not in overrides:
-        if has_same_ids:
-            start = 0
-        else:
-            params = replace(params, prompt=trace.prompt_tokens[0].text or None, use_chat_template=False)
-    if has_same_ids and trace.steps:
-        params = replace(params, continuation=None, continuation_token_ids=tuple(ids[start:]))
-    elif trace.info.text:
-        params = replace(params, continuation=trace.info.text, continuation_token_ids=None)
-    else:
-        raise InvalidInput("This trace has no text to score.")
-    return Request(replace(_override(params, overrides, SCORE_FIELDS), model=spec.ref.alias))
-
-
-def lent_first_token(trace: Trace) -> bool:
-    """True for a text scored with no prompt and no BOS, whose own first token served as the prompt."""
-    params = trace.info.params
-    return params is not None and params.prompt is None and not trace.prompt_tokens[0].special
-
-
-def _prompting(trace: Trace, spec: ModelSpec, *, has_same_ids: bool) -> Params:
-    """As much of how the source was prompted and probed as holds for the model of `spec`."""
-    info, encoder = trace.info, spec.encoder
-    if info.params is not None and info.model.alias == spec.ref.alias:
-        return _params_of(trace)
-    if info.params is not None and has_same_ids:
-        return replace(_params_of(trace), layers=None, ablate=())
-    # A branch of a text with no prompt has its start token as one, which means nothing to another model.
-    is_only_special = bool(trace.prompt_tokens) and all(token.special for token in trace.prompt_tokens)
-    params = Params(prompt=None if is_only_special else info.prompt or None)
-    stated = info.params or info.reported
-    if stated is not None and params.prompt is not None and encoder.is_chat:
-        params = replace(params, system_prompt=stated.system_prompt)
-    if info.model.repository == spec.ref.repository and trace.prompt_tokens:
-        # An imported file of this very model shows whether it had the template and the start token.
-        is_plain = stated is not None and stated.use_chat_template is False
-        params = replace(params, use_chat_template=False, system_prompt=None) if is_plain else params
-        if encoder.bos_id is not None and trace.prompt_tokens[0].token_id == encoder.bos_id:
-            params = replace(params, add_bos=True)
-    return params
-
-
-def _params_of(trace: Trace) -> Params:
+def params_of(trace: Trace) -> Params:
     if (params := trace.info.params) is None:
         raise Unsupported("This trace was imported, so it cannot be rerun. Score its text first.")
     return parse_params(params_as_request(params)) if params.is_scoring else params
@@ -118,10 +63,10 @@ def _within_bound(params: Params, given_count: int) -> Params:
 
 
 def _has_drifted(trace: Trace, spec: ModelSpec) -> bool:
-    params = _params_of(trace)
-    if not params.use_chat_template:
-        return False
-    return spec.encoder.encode_prompt(params) != [token.token_id for token in trace.prompt_tokens]
+    params = params_of(trace)
+    prompt_ids, given_ids = encode_request(params, spec)
+    kept = trace.tokens if params.is_scoring else trace.prompt_tokens
+    return (prompt_ids + given_ids)[: len(trace.tokens)] != [token.token_id for token in kept]
 
 
 def _prefix(trace: Trace, params: Params, kept_steps: int, added_ids: list[int]) -> Prefix:
@@ -134,7 +79,7 @@ def _prefix(trace: Trace, params: Params, kept_steps: int, added_ids: list[int])
     return Prefix(ids[:start], step_ids, forced)
 
 
-def _override(params: Params, overrides: Mapping[str, object], allowed: Collection[str]) -> Params:
+def override(params: Params, overrides: Mapping[str, object], allowed: Collection[str]) -> Params:
     refuse_unknown(overrides, allowed)
     return parse_params(overrides, params)
 

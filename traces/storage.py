@@ -7,9 +7,10 @@ from typing import Any
 from django.db import transaction
 from msgspec import Struct
 
-from inference.format.parts import FORMAT_VERSION, PART_TYPES, pack, unpack
+from inference.format.lazy import LazyTrace, LensRanks, PackedList
+from inference.format.parts import FORMAT_VERSION, PART_TYPES, check_version, pack, unpack
 from inference.format.summary import summarize
-from inference.format.trace import Token, Trace
+from inference.format.trace import Choice, Token, Trace
 from inference.requests import Request
 from traces.models import Part, Status, TraceRow
 from traces.models.text import searchable
@@ -72,6 +73,20 @@ def load_trace(row: TraceRow, *extras: str) -> Trace | None:
     """The info and tokens, with the optional parts named in `extras`. None until the prompt is read."""
     parts = load_parts(row, "info", "prompt_tokens", "steps", *extras)
     return Trace(**{"steps": [], **parts}) if "info" in parts else None
+
+
+def open_trace(row: TraceRow, *extras: str) -> LazyTrace | None:
+    """As `load_trace`, but its lists stay packed. Of the optional parts it has `candidates` and `lens`."""
+    parts: dict[str, Any] = {"steps": []}
+    for part in Part.objects.filter(trace=row, name__in=["info", "prompt_tokens", "steps", *extras]):
+        check_version(part.version)
+        if part.name in ("info", "lens"):
+            parts[part.name] = unpack(
+                bytes(part.blob), LensRanks if part.name == "lens" else STORED_TYPES["info"]
+            )
+        else:
+            parts[part.name] = PackedList(bytes(part.blob), Choice if part.name == "candidates" else Token)
+    return LazyTrace(**parts) if "info" in parts else None
 
 
 def load_whole_trace(row: TraceRow) -> Trace | None:

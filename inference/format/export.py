@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC
+from itertools import chain
 from typing import Any, cast
 
 import msgspec
@@ -10,6 +11,7 @@ import msgspec
 from inference.errors import Unsupported
 from inference.format import document as doc
 from inference.format.ablation import mark_model
+from inference.format.lazy import AnyTrace, from_index
 from inference.format.trace import Activations, Attention, Distribution, Info, Lens, ReportedSettings, Trace
 from inference.format.validation import validate_trace
 
@@ -45,21 +47,22 @@ def json_chunks(trace: Trace, sidecar_ref: SidecarRef | None = None) -> Iterator
     return chunks()
 
 
-def cannot_export(trace: Trace) -> str | None:
+def cannot_export(trace: AnyTrace) -> str | None:
     """What the strict schema needs and this trace lacks, as a message; None when it can be written.
 
     The probes are not looked at, so a caller need not load them.
     """
     info, settings = trace.info, _settings(trace.info, len(trace.steps))
-    choices = (trace.candidates or [])[len(trace.prompt_tokens) :]
-    distributions = [distribution for choice in choices for distribution in (choice.raw, choice.processed)]
+    choices = from_index(trace.candidates or [], len(trace.prompt_tokens))
+    distributions = (distribution for choice in choices for distribution in (choice.raw, choice.processed))
     sampling = (settings.max_new_tokens, settings.temperature, settings.top_p, settings.sample_top_k)
     needs = {
         "the model's name": (info.model.repository or info.model.alias) is not None,
         "the prompt": info.generated_text is not None,
-        "token ids": all(token.token_id is not None for token in trace.tokens),
+        "token ids": all(token.token_id is not None for token in chain(trace.prompt_tokens, trace.steps)),
         "the raw and processed distributions with their entropies and ranks": (
-            len(choices) == len(trace.steps) and all(map(_is_complete, distributions))
+            all(map(_is_complete, distributions))
+            and len(trace.candidates or ()) == len(trace.prompt_tokens) + len(trace.steps)
         ),
         "the sampling settings": None not in sampling and bool(settings.temperature),
         "the rule that chose the candidates": all((settings.min_k, settings.max_k, settings.mass_threshold)),

@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar, overload
 import msgspec
 from msgspec import Raw, Struct
 
-from inference.format.trace import Info, Token, Trace
+from inference.format.trace import Choice, Info, Token, Trace
 
 Item = TypeVar("Item")
 
@@ -85,6 +85,7 @@ class LazyTrace(Struct, frozen=True):
     info: Info
     prompt_tokens: Sequence[Token]
     steps: Sequence[Token]
+    candidates: Sequence[Choice] | None = None
     lens: LensRanks | None = None
 
 

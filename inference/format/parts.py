@@ -24,6 +24,10 @@ def pack(value: object, kind: Any) -> bytes:
 
 
 def unpack(blob: bytes, kind: Any, version: int = FORMAT_VERSION) -> Any:
+    check_version(version)
+    return msgspec.json.decode(gzip.decompress(blob), type=kind)
+
+
+def check_version(version: int) -> None:
     if version != FORMAT_VERSION:
         raise Unsupported(f"This was stored in format {version}; this release reads format {FORMAT_VERSION}.")
-    return msgspec.json.decode(gzip.decompress(blob), type=kind)

@@ -23,6 +23,7 @@ from inference.questions.attention import AttentionQuestion, HeadMatrix
 from inference.questions.attribution import AttributionQuestion, Shares
 from inference.questions.base import BaseQuestion, PairQuery, Sequence, check_size, shape_of
 from inference.questions.predictions import LayerPrediction, PredictedToken, Predictions, PredictionsQuestion
+from inference.questions.probabilities import Probabilities, ProbabilitiesQuestion, RankedToken
 from inference.questions.sidecar import SidecarQuestion
 from inference.questions.trajectories import PathPoint, Paths, PathToken, TrajectoriesQuestion
 
@@ -63,6 +64,7 @@ TABLE = (
         traces=2,
         operation_id="compare_activations",
     ),
+    Entry(ProbabilitiesQuestion, "compare/token/", "What if", traces=2, operation_id="compare_token"),
     # Asked only by the GPT-2 explorer's /predict, about a text that is no stored trace.
     Entry(PredictionsQuestion, None),
 )
@@ -100,7 +102,10 @@ __all__ = [
     "PredictedToken",
     "Predictions",
     "PredictionsQuestion",
+    "Probabilities",
+    "ProbabilitiesQuestion",
     "Question",
+    "RankedToken",
     "Sequence",
     "Shares",
     "SidecarQuestion",

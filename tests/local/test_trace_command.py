@@ -52,6 +52,7 @@ def test_one_command_draws_a_real_trace_and_writes_its_files_with_no_database(tm
     for name in ("trace.json", "trace.csv", "trace.archive.json.gz"):
         (saved,) = read_file((tmp_path / "a/b" / name).read_bytes()).traces
         assert saved.trace.steps[0].logprob == pytest.approx(-2.5719, abs=1e-3)
+    assert '\n5,0,4314," floor",0.076' in (tmp_path / "a/b/tokens.csv").read_text()
     assert "asleep" in (tmp_path / "a/b/trace.html").read_text()
 
 

@@ -10,6 +10,7 @@ one_trace = [
     path("steps/", trace.StepsView.as_view(), name="steps"),
     path("parts/<str:name>/", trace.PartView.as_view(), name="part"),
     path("family/", trace.FamilyView.as_view(), name="family"),
+    path("tokens.csv", files.TokensCsvView.as_view(), name="tokens-csv"),
     path("trace.json", files.TraceJsonView.as_view(), name="trace-json"),
     path("trace.csv", files.TraceCsvView.as_view(), name="trace-csv"),
     path("archive.json.gz", files.ArchiveView.as_view(), name="trace-archive"),

@@ -5,15 +5,19 @@ from typing import Any
 import msgspec
 from django.db import IntegrityError
 
-from inference.derive import BRANCH_FIELDS, SCORE_FIELDS, branch_request, rerun_request, score_request
+from inference.derive import BRANCH_FIELDS, branch_request, rerun_request
 from inference.errors import InvalidInput, Unsupported, check_index
-from inference.fields import MAX_INDEX, Data, Field, Index, Text, by_name, only, refuse_unknown
+from inference.fields import MAX_INDEX, Boolean, Data, Field, Index, Text, by_name, only, refuse_unknown
 from inference.format.trace import Trace
+from inference.hub.spec import ModelSpec, read_shape
 from inference.params import FIELDS
-from inference.plan import with_seed
+from inference.plan import check_embedded, token_limit, with_seed
+from inference.questions import Sequence
 from inference.requests import Request
-from traces.conf import site_catalog
+from inference.scoring import SCORE_FIELDS, part_that_fits, score_request
+from traces.conf import site_catalog, site_limits
 from traces.models import TraceRow, Visibility
+from traces.models.trace import TITLE_LENGTH
 from traces.services.access import limits
 from traces.services.access.lookup import is_closed, load_ended
 from traces.services.access.viewers import Viewer
@@ -32,7 +36,10 @@ BRANCH_INPUT = (
     )
     | RERUN_INPUT
 )
-SCORE_INPUT = only(FIELDS, SCORE_FIELDS) | SHARING_FIELDS
+TRUNCATE = Field(
+    "truncate", Boolean("If the text is too long for the model, score the part that fits."), False
+)
+SCORE_INPUT = only(FIELDS, SCORE_FIELDS) | by_name(TRUNCATE) | SHARING_FIELDS
 
 
 def branch(viewer: Viewer, row: TraceRow, data: Data) -> Created:
@@ -40,7 +47,7 @@ def branch(viewer: Viewer, row: TraceRow, data: Data) -> Created:
     refuse_unknown(data, BRANCH_INPUT)
     step = BRANCH_INPUT["step"].read(data)
     trace = _source(viewer, row, data)
-    token_ids, label = _fork_tokens(trace, data)
+    token_ids, label = _fork_tokens(trace, step, data)
     request = branch_request(trace, step, token_ids, only(data, BRANCH_FIELDS))
     return _queue_child(viewer, row, request, data, relation="branch", parent_step=step, branch_token=label)
 
@@ -60,8 +67,34 @@ def score(viewer: Viewer, row: TraceRow, data: Data) -> Created:
     trace = load_ended(row)
     own_alias = trace.info.model.alias if trace.info.model.alias in site_catalog().entries else None
     alias = own_alias if data.get("model") is None else SCORE_INPUT["model"].read(data)
-    request = score_request(trace, only(data, SCORE_FIELDS), spec_of(alias))
-    return _queue_child(viewer, row, request, data, relation="score")
+    spec, may_truncate = spec_of(alias), TRUNCATE.read(data)
+    whole = score_request(trace, only(data, SCORE_FIELDS), spec).params
+    fitted = part_that_fits(whole, spec, token_limit(spec.shape, site_limits()))
+    if fitted is not whole:
+        if not may_truncate:
+            raise _too_long(
+                trace, spec, len(fitted.continuation_token_ids or ()), fitted.prompt != whole.prompt
+            )
+        data = {**data, "title": data.get("title") or f"Part of: {row.title}"[:TITLE_LENGTH]}
+    return _queue_child(viewer, row, Request(fitted), data, relation="score")
+
+
+def _too_long(trace: Trace, spec: ModelSpec, fitting: int, cuts_prompt: bool) -> InvalidInput:
+    """Other models are judged by the trace's own count of tokens, as reading each one's tokenizer is slow."""
+    limit = token_limit(spec.shape, site_limits())
+    needed = max(limit + 1, len(trace.tokens))
+    shapes = {alias: read_shape(entry) for alias, entry in site_catalog().entries.items()}
+    larger = [
+        alias for alias, shape in shapes.items() if shape and token_limit(shape, site_limits()) >= needed
+    ]
+    part = f"{'the end of the prompt and ' if cuts_prompt else ''}the text's first {fitting:,} tokens"
+    others = f"Or choose a model that holds more: {', '.join(larger)}." if larger else ""
+    message = (
+        f"This is too long for {spec.ref.alias}, which reads {limit:,} tokens, the prompt's included. "
+        f"You can score the part that fits: {part}. {others}"
+    )
+    fields = {"truncate": ["Set truncate to true to score the part that fits."]}
+    return InvalidInput(message.strip(), fields=fields, code="prompt_too_long")
 
 
 def _source(viewer: Viewer, row: TraceRow, data: Data) -> Trace:
@@ -73,13 +106,16 @@ def _source(viewer: Viewer, row: TraceRow, data: Data) -> Trace:
     return trace
 
 
-def _fork_tokens(trace: Trace, data: Data) -> tuple[list[int], str]:
+def _fork_tokens(trace: Trace, step: int, data: Data) -> tuple[list[int], str]:
     """The ids to put at the step, and how the family tree labels them."""
     if (data.get("token_id") is None) == (data.get("text") is None):
         raise InvalidInput.of("token_id", "A branch takes either token_id or text.")
     if data.get("text") is not None:
         text = BRANCH_INPUT["text"].read(data)
-        return spec_of(trace.info.model.alias).encoder.encode(text), text[:80]
+        model = spec_of(trace.info.model.alias)
+        ids = model.encoder.encode_after(Sequence.of(trace).ids[: len(trace.prompt_tokens) + step], text)
+        check_embedded("text", ids, model)
+        return ids, text[:80]
     token_id = BRANCH_INPUT["token_id"].read(data)
     check_index("token_id", token_id, trace.info.shape.vocab_size if trace.info.shape else MAX_INDEX + 1)
     spec = spec_if_available(trace.info.model.alias)

@@ -12,7 +12,7 @@ from traces.services.model_specs import spec_of
 
 PREVIEW_INPUT = {
     "prompt": Field("prompt", FIELDS["prompt"].rule),
-    **only(FIELDS, ("model", "use_chat_template", "system_prompt", "add_bos")),
+    **only(FIELDS, ("continuation", "model", "use_chat_template", "system_prompt", "add_bos")),
 }
 
 
@@ -23,6 +23,8 @@ class TokenPreview(Struct, frozen=True):
     count: int
     limit: int
     warnings: list[str]
+    # Those of `continuation`, as it would be scored after the prompt. They stop at `limit` too.
+    continuation_tokens: list[TokenRow]
 
 
 def tokenize(data: Data) -> TokenPreview:
@@ -35,4 +37,8 @@ def tokenize(data: Data) -> TokenPreview:
     warnings += spec.encoder.loss_warnings(params)
     if len(ids) >= limit:
         warnings.append(f"The prompt has {len(ids)} tokens, and the limit with the new ones is {limit}.")
-    return TokenPreview(token_rows(spec.encoder.vocabulary.tokens(ids[:limit])), len(ids), limit, warnings)
+    shown = ids[:limit]
+    added = spec.encoder.encode_after(ids, params.continuation or "")[:limit]
+    tokens = spec.encoder.vocabulary.tokens(shown + added)
+    prompt_rows, added_rows = token_rows(tokens[: len(shown)]), token_rows(tokens[len(shown) :])
+    return TokenPreview(prompt_rows, len(ids), limit, warnings, added_rows)

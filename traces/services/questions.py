@@ -23,17 +23,20 @@ BRIEF_WAIT_SECONDS = 0.6
 
 
 def ask(viewer: Viewer, kind: type[BaseQuestion], query: Any, *rows: TraceRow) -> queue.Ready | Pending:
-    """The answer to a query about one trace or two, or else the state of the job that computes it."""
+    """The answer to a query about one trace or two, or else the state of the job that computes it.
+
+    A question about two that replays only one sequence does so under the second's model.
+    """
     traces = [load_ended(row) for row in rows]
     for trace in traces:
         if reason := trace.info.unavailable.get(kind.capability):
             raise Unsupported(reason)
     question = kind.from_query(query, *traces)
-    question.check(shape_of(traces[0]), site_limits())
+    question.check(shape_of(traces[-1]), site_limits())
 
     def admit() -> None:
         # Checked only for a new job, so that a kept answer outlives its model.
-        for trace in traces:
+        for trace in traces[-len(question.sequences) :]:
             require_replayable(trace.info)
         limits.admit_question(viewer)
 

@@ -73,6 +73,14 @@ class ImportsView(ApiView):
         return json_response(ImportResult(traces, imported.warnings), 201)
 
 
+class TokensCsvView(ApiView):
+    @operation("export_tokens", "Files", {200: File(CSV)}, errors=[409])
+    def get(self, request: Request, trace_id: str) -> StreamingHttpResponse:
+        """Download the numbers that the page shows, with a row for each token of the prompt and the steps."""
+        row = get_trace(self.viewer, trace_id)
+        return _download(row, exports.tokens_csv(row), f"{CSV}; charset=utf-8", "tokens.csv")
+
+
 class TraceJsonView(ApiView):
     @operation("export_json", "Files", {200: TRACE_FILE}, errors=[409])
     def get(self, request: Request, trace_id: str) -> StreamingHttpResponse:

@@ -2,6 +2,9 @@
 
 import re
 
+from msgspec.structs import replace
+
+from inference.format.lazy import LazyTrace
 from inference.format.trace import Trace
 from traces import storage
 from traces.models import TraceRow, Visibility
@@ -47,9 +50,34 @@ def visible_parent(viewer: Viewer, row: TraceRow) -> TraceRow | None:
 
 def load_ended(row: TraceRow, *extras: str) -> Trace:
     """The content of a trace that has ended with steps: done, or cut short with some of them kept."""
-    if not row.is_finished:
-        raise Conflict(f"This trace is still {row.status}. Wait until it has finished.", code="not_finished")
+    _require_ended(row)
     trace = storage.load_trace(row, *extras)
     if trace is None or not trace.steps:
-        raise Conflict(f"This trace has no steps: its status is {row.status}.", code="no_steps")
+        raise _no_steps(row)
+    return _with_text(trace) if trace.info.text_offsets == [] else trace
+
+
+def open_ended(row: TraceRow, *extras: str) -> LazyTrace:
+    """As `load_ended`, for a reader that needs no more than a batch of tokens at a time."""
+    _require_ended(row)
+    trace = storage.open_trace(row, *extras)
+    if trace is None or not trace.steps[:1]:
+        raise _no_steps(row)
     return trace
+
+
+def _require_ended(row: TraceRow) -> None:
+    if not row.is_finished:
+        raise Conflict(f"This trace is still {row.status}. Wait until it has finished.", code="not_finished")
+
+
+def _no_steps(row: TraceRow) -> Conflict:
+    return Conflict(f"This trace has no steps: its status is {row.status}.", code="no_steps")
+
+
+def _with_text(trace: Trace) -> Trace:
+    """A trace that lost its worker has its steps, but the info from before the first of them."""
+    text = "".join(token.text for token in trace.steps if not token.special)
+    whole = (trace.info.generated_text or "") + text
+    info = replace(trace.info, text=text, generated_text=whole, text_offsets=None, timing=None)
+    return replace(trace, info=info)

@@ -100,8 +100,9 @@ export function createAlternative({ trace, selection, token, source }, onNamed) 
  * @param {string | null} model
  */
 async function tokenOf(text, model) {
-  const request = { prompt: text.replaceAll("␣", " "), model, add_bos: false, use_chat_template: false };
-  const { tokens } = await send("POST", "/api/tokenize/", request);
+  // After any prompt, since some tokenizers add a space to the start of a text.
+  const request = { prompt: "a", continuation: text.replaceAll("␣", " "), model, use_chat_template: false };
+  const { continuation_tokens: tokens } = await send("POST", "/api/tokenize/", request);
   if (tokens.length === 1) return tokens[0];
   const split = tokens.slice(0, 8).map(label).join(" + ");
   throw new Refusal(

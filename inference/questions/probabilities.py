@@ -1,0 +1,74 @@
+"""Any tokens' exact probability and rank at one position, however unlikely they are."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from inference import fields
+from inference.alignment import share_tokenizer
+from inference.errors import Unsupported, check_index
+from inference.format.trace import Hex, Index, ModelShape, Rank, Trace
+from inference.questions.base import BaseQuestion, PairQuery, Sequence, explained_position
+from inference.requests import Limits
+
+
+class RankedToken(Struct, frozen=True):
+    """On the `model` basis. Two log-probabilities at one position differ as their logits do."""
+
+    token_id: Index
+    token: str
+    bytes: Hex | None
+    logprob: float
+    rank: Rank
+
+
+class Probabilities(Struct, frozen=True):
+    """In the order in which they were asked for."""
+
+    tokens: list[RankedToken]
+
+
+@dataclass(frozen=True)
+class TokenUnderOtherQuery(PairQuery):
+    """Read the probability and rank of a token of a, under the model, prompt and ablations of b.
+
+    b is given the steps of a up to that token, so it may have sampled any others itself.
+    """
+
+    step: int | None = fields.declare(fields.Index("The step of a."), None)
+    token: int | None = fields.declare(fields.Index("In place of step: a position in a."), None)
+    versus_token_id: int | None = fields.declare(fields.Index("Another token to read there too."), None)
+
+
+class ProbabilitiesQuestion(BaseQuestion, frozen=True, tag="probabilities"):
+    """How likely each of `token_ids` is to follow the whole sequence."""
+
+    answer_type = Probabilities
+    # Every model has it.
+    capability = "probabilities"
+    computed_by = "inference.probes.probabilities:probabilities"
+    query_type = TokenUnderOtherQuery
+    token_ids: list[int]
+
+    def check(self, shape: ModelShape, limits: Limits) -> None:
+        for token_id in self.token_ids:
+            check_index("token_id", token_id, shape.vocab_size)
+
+    @classmethod
+    def from_query(cls, query: TokenUnderOtherQuery, *traces: Trace) -> Self:
+        a, b = traces
+        sequence = Sequence.of(b)
+        ids = [token.token_id for token in a.tokens if token.token_id is not None]
+        if not share_tokenizer(a, b) or len(ids) != len(a.tokens):
+            raise Unsupported(
+                "The tokenizers differ. Score the text of a under b's model, and compare with that."
+            )
+        position = explained_position(a, query.step, query.token)
+        start = len(a.prompt_tokens)
+        context = (
+            ids[:position] if position < start else sequence.ids[: len(b.prompt_tokens)] + ids[start:position]
+        )
+        versus = [] if query.versus_token_id is None else [query.versus_token_id]
+        return cls(replace(sequence, ids=context), [ids[position], *versus])

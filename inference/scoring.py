@@ -1,0 +1,148 @@
+"""Scoring a finished trace's text anew, under another model or prompt. No torch."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from inference.alignment import lent_first_token
+from inference.derive import SAMPLING_FIELDS, override, params_of
+from inference.errors import InvalidInput
+from inference.format.trace import Info, Trace
+from inference.hub.prompt import PromptEncoder
+from inference.hub.spec import ModelSpec
+from inference.params import FIELDS, Ablation, Params
+from inference.plan import encode_request
+from inference.requests import Request
+
+SCORE_FIELDS = [name for name in FIELDS if name not in SAMPLING_FIELDS and "continuation" not in name]
+# Kinds of response whose prompt is the very text that the model read, and not a message in a chat.
+PLAIN_SOURCES = ("OpenAI completions", "llama.cpp", "TGI", "SGLang", "vLLM offline")
+# No real text has this many characters for each token, so the rest of a longer one need not be tokenized.
+CHARACTERS_PER_TOKEN = 64
+
+
+def score_request(trace: Trace, overrides: Mapping[str, object], spec: ModelSpec) -> Request:
+    """This trace's continuation, scored by the model of `spec`: by id if the tokenizers match."""
+    ids = [token.token_id for token in trace.tokens if token.token_id is not None]
+    has_all_ids = len(ids) == len(trace.tokens)
+    has_same_ids = has_all_ids and trace.info.tokenizer_fingerprint == spec.encoder.fingerprint
+    params = _with_changed_prompting(_prompting(trace, spec, has_same_ids=has_same_ids), overrides)
+    start = len(trace.prompt_tokens)
+    if lent_first_token(trace) and "prompt" not in overrides:
+        if has_same_ids:
+            start = 0
+        else:
+            params = replace(params, prompt=trace.prompt_tokens[0].text or None, use_chat_template=False)
+    if has_same_ids and trace.steps:
+        params = replace(params, continuation=None, continuation_token_ids=tuple(ids[start:]))
+    elif trace.info.text:
+        params = replace(params, continuation=trace.info.text, continuation_token_ids=None)
+    else:
+        raise InvalidInput("This trace has no text to score.")
+    params = replace(override(params, overrides, SCORE_FIELDS), model=spec.ref.alias)
+    if "system_prompt" not in overrides and not _takes_system_prompt(params, spec.encoder):
+        params = replace(params, system_prompt=None)
+    if params.ablate and "ablate" not in overrides and start > 0:
+        new_ids = spec.encoder.encode_prompt(params)
+        params = replace(params, ablate=tuple(_moved(part, ids[:start], new_ids) for part in params.ablate))
+    return Request(params)
+
+
+def part_that_fits(params: Params, spec: ModelSpec, limit: int) -> Params:
+    """The start of the text, up to `limit` tokens in all; `params` itself if the whole fits.
+
+    A prompt that leaves no room keeps its end, within half of the limit.
+    """
+    most = limit * CHARACTERS_PER_TOKEN
+    fitted = replace(
+        params,
+        prompt=params.prompt and params.prompt[-most:],
+        continuation=params.continuation and params.continuation[:most],
+    )
+    prompt_ids, given_ids = encode_request(fitted, spec)
+    if fitted == params and len(prompt_ids) + len(given_ids) <= limit:
+        return params
+    if len(prompt_ids) >= limit and fitted.prompt is not None:
+        kept = spec.encoder.vocabulary.tokens(spec.encoder.encode(fitted.prompt))[-(limit // 2) :]
+        fitted = replace(fitted, prompt="".join(token.text for token in kept))
+        prompt_ids, given_ids = encode_request(fitted, spec)
+    ids = (prompt_ids + given_ids)[: max(limit, len(prompt_ids) + 1)]
+    tokens = spec.encoder.vocabulary.tokens(ids)
+    # It ends on a whole character.
+    while len(ids) > len(prompt_ids) + 1 and not tokens[len(ids) - 1].text:
+        ids.pop()
+    # With no prompt or start token, the text's first token serves as the prompt, and is part of the text.
+    start = len(spec.encoder.encode_prompt(fitted))
+    return replace(fitted, continuation=None, continuation_token_ids=tuple(ids[start:]))
+
+
+def was_templated(info: Info) -> bool | None:
+    """Whether the source's prompt was wrapped in a chat template, if that is known."""
+    stated = info.params or info.reported
+    if stated is not None and stated.use_chat_template is not None:
+        return stated.use_chat_template
+    return False if info.source in PLAIN_SOURCES else None
+
+
+def _prompting(trace: Trace, spec: ModelSpec, *, has_same_ids: bool) -> Params:
+    """As much of how the source was prompted and probed as the model of `spec` allows."""
+    info, encoder = trace.info, spec.encoder
+    if info.params is not None and info.model.alias == spec.ref.alias:
+        return params_of(trace)
+    if info.params is not None and has_same_ids:
+        params = replace(params_of(trace), layers=None, ablate=())
+        if encoder.has_template or not params.use_chat_template:
+            return params
+        return replace(params, use_chat_template=False, add_bos=None)
+    # A branch of a text with no prompt has its start token as one, which means nothing to another model.
+    is_only_special = bool(trace.prompt_tokens) and all(token.special for token in trace.prompt_tokens)
+    if is_only_special or not info.prompt:
+        return Params()
+    stated, templated = info.params or info.reported, was_templated(info)
+    if info.params is not None:
+        # A template's own start token is no choice of the user's. Nor is the lack of one a reason to
+        # leave it out for a model that was trained with it.
+        had_bos = info.params.add_bos and not templated
+    else:
+        is_same_model = info.model.repository == spec.ref.repository and bool(trace.prompt_tokens)
+        had_bos = is_same_model and trace.prompt_tokens[0].token_id == encoder.bos_id
+    return Params(
+        prompt=info.prompt,
+        use_chat_template=templated and encoder.has_template,
+        system_prompt=stated.system_prompt if stated else None,
+        add_bos=True if had_bos and encoder.bos_id is not None else None,
+    )
+
+
+def _with_changed_prompting(params: Params, overrides: Mapping[str, object]) -> Params:
+    """What the source's run filled in went with its prompt and template."""
+    prompt = overrides.get("prompt", params.prompt)
+    if (params.prompt is None and "prompt" in overrides) or (prompt is None and params.use_chat_template):
+        return replace(params, use_chat_template=None, add_bos=None)
+    if overrides.get("use_chat_template", params.use_chat_template) != params.use_chat_template:
+        return replace(params, add_bos=None)
+    if overrides.get("system_prompt") and not params.use_chat_template:
+        # Asking for a system prompt is asking for the template.
+        return replace(params, use_chat_template=None, add_bos=None)
+    return params
+
+
+def _takes_system_prompt(params: Params, encoder: PromptEncoder) -> bool:
+    """Plain text has no place for one, and some templates refuse it."""
+    try:
+        encoder.encode_prompt(replace(params, prompt=params.prompt and "-"))
+    except InvalidInput as error:
+        return "system_prompt" not in error.fields
+    return True
+
+
+def _moved(part: Ablation, old_prompt: list[int], new_prompt: list[int]) -> Ablation:
+    """The same ablation after another prompt.
+
+    It keeps its distance from the text, unless it starts at the first token or in an opening that both share.
+    """
+    alike = [old == new for old, new in zip(old_prompt[:-1], new_prompt[:-1], strict=False)]
+    shared = [*alike, False].index(False)
+    if part.from_position < shared or (part.from_position == 0 and len(old_prompt) > 1):
+        return part
+    shift = len(new_prompt) - len(old_prompt)
+    return replace(part, from_position=max(shared, part.from_position + shift))
