@@ -13,8 +13,12 @@ RUN pip install -c constraints.txt ".[postgres]"
 
 FROM python:3.12-slim-bookworm
 
-# Link cards fall back on this font for letters that the site's own lack.
-RUN apt-get update && apt-get install -y --no-install-recommends fonts-dejavu-core && rm -rf /var/lib/apt/lists
+# Link previews fall back on this font for letters that the site's own lack. On CUDA, torch runs some
+# products through Triton, which compiles a C launcher at the first call.
+ARG TORCH_VARIANT=cpu
+RUN apt-get update \
+ && apt-get install -y --no-install-recommends fonts-dejavu-core $([ "$TORCH_VARIANT" = cpu ] || echo gcc libc6-dev) \
+ && rm -rf /var/lib/apt/lists
 RUN useradd --uid 10001 --create-home heatmap && install -d -o heatmap /data /models
 COPY --from=build /opt/heatmap /opt/heatmap
 ENV PATH=/opt/heatmap/bin:$PATH PYTHONUNBUFFERED=1 HEATMAP_DATA_DIR=/data HF_HOME=/models

@@ -1,37 +1,27 @@
-"""The catalog, loading, and what happens when a model or a kernel misbehaves."""
+"""The catalog, loading, and the refusal of a model that would give wrong numbers."""
 
 import subprocess
 import sys
 
 import pytest
 import torch
-from safetensors.torch import load_file, save_file
+import transformers
 
 from inference.catalog import Catalog, CatalogEntry
-from inference.decoding.fused import kernels
 from inference.errors import InferenceFailed, InvalidInput, ModelUnavailable
+from inference.format.trace import ModelShape
 from inference.loading import ModelPool
-from inference.network.families import FAMILIES, BlockLayout
+from inference.network.weights import no_hub_kernels
 from tests.support.needs import ROOT
-from tests.support.tiny_models import save_tiny_model
-from tests.support.tracing import Judge, assert_near, ids_of, trace_of
-
-
-def pool_of(folder, **options):
-    return ModelPool(Catalog.load().with_entry(CatalogEntry("mine", "mine", path=folder)), **options)
-
-
-def change_weights(folder, change):
-    weights = load_file(folder / "model.safetensors")
-    change(weights)
-    save_file(weights, folder / "model.safetensors", {"format": "pt"})
-
-
-def assert_exact(model):
-    trace = trace_of(model)
-    ids = ids_of(trace)
-    exact = Judge(model, ids).exact.logits.log_softmax(-1)[range(len(ids) - 1), ids[1:]]
-    assert_near([token.logprob for token in trace.tokens[1:]], exact, 1e-4)
+from tests.support.reference import plain_logits, plain_model
+from tests.support.tiny_models import (
+    change_config,
+    change_weights,
+    pool_of,
+    save_tiny_model,
+    save_tiny_tokenizer,
+)
+from tests.support.tracing import assert_exact, assert_logprobs, ids_of, trace_of
 
 
 def test_an_operator_adds_models_from_the_hub_or_a_folder(tmp_path):
@@ -95,11 +85,6 @@ def test_a_model_whose_output_is_not_finite_fails_visibly(tmp_path):
         trace_of(pool_of(tmp_path).get("mine"))
 
 
-def test_a_device_that_is_not_there_is_named(tmp_path):
-    with pytest.raises(ModelUnavailable, match="device is set to tpu, and this machine has only"):
-        pool_of(save_tiny_model("gpt2", tmp_path), device="tpu").get("mine")
-
-
 def test_the_least_recently_used_model_makes_way(tiny_catalog):
     pool = ModelPool(tiny_catalog, device="cpu", memory_budget=850_000)
     for alias in ("tiny-llama", "tiny-qwen2", "tiny-llama", "tiny-mistral"):
@@ -107,48 +92,105 @@ def test_the_least_recently_used_model_makes_way(tiny_catalog):
     assert pool.loaded == ["tiny-llama", "tiny-mistral"]
 
 
-def test_running_out_of_memory_fails_that_trace_and_not_the_next(load):
-    model = load("tiny-llama", False)
-    too_much = (
-        model.architecture.blocks[1]
-        .mlps[0]
-        .register_forward_pre_hook(lambda *_: torch.empty(2**60, dtype=torch.uint8, device=model.device))
-    )
-    with too_much, pytest.raises(InferenceFailed, match="ran out of memory") as failure:
-        trace_of(model)
-    assert failure.value.code == "out_of_memory"
+def test_a_masked_model_is_refused(tmp_path):
+    folder = save_tiny_model("bert", tmp_path, num_attention_heads=4, intermediate_size=48)
+    with pytest.raises(ModelUnavailable, match="not a causal language model"):
+        pool_of(folder).get("mine")
+
+
+def test_the_same_model_as_a_decoder_is_not(tmp_path):
+    folder = save_tiny_model("bert", tmp_path, num_attention_heads=4, intermediate_size=48, is_decoder=True)
+    assert_exact(pool_of(folder).get("mine"))
+
+
+def test_the_context_ends_where_longrope_would_change_its_frequencies(tmp_path, tuned):
+    rope = {"rope_type": "longrope", "short_factor": [1.0, 1.5], "long_factor": [4.0, 9.0]}
+    folder = save_tiny_model("phi3", tmp_path, rope_parameters=rope, original_max_position_embeddings=24)
+    model = pool_of(folder, tuned=tuned).get("mine")
+    assert len(assert_exact(model, prompt="~" * 4, continuation="~" * 20).tokens) == 24
+    with pytest.raises(InvalidInput, match="limit for both together on mine is 24"):
+        trace_of(model, prompt="~" * 4, max_new_tokens=21)
+
+
+def test_a_text_config_that_leans_on_its_class_defaults_loads(tmp_path):
+    """As Gemma 3 4B's does, which states neither its vocabulary, its heads nor its context."""
+    text = {"model_type": "gemma3_text", "hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 2}
+    vision = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
+    config = transformers.Gemma3Config(text_config=text, vision_config=vision)
+    transformers.AutoModelForCausalLM.from_config(config).save_pretrained(tmp_path)
+    change_config(tmp_path, text_config=text)
+    save_tiny_tokenizer(tmp_path)
+    model, full = pool_of(tmp_path).get("mine"), config.text_config
+    assert model.spec.shape == ModelShape("gemma3_text", 2, 8, 8, 262_208, full.max_position_embeddings)
+    assert (model.unavailable, model.decoder_name[:5]) == ({}, "fused")
     assert_exact(model)
 
 
-@pytest.mark.parametrize("name", list(kernels.KERNELS))
-@pytest.mark.parametrize("family", ["gpt2", "llama"])
-def test_every_kernel_that_can_win_gives_exact_numbers(tiny_catalog, monkeypatch, name, family):
-    if name == "packed" and not torch.backends.mkldnn.is_available():
-        pytest.skip("This build of torch has no oneDNN.")
-    monkeypatch.setattr(kernels, "race", lambda matrices: [name] * len(kernels.RACED_ROWS))
-    # An odd count, so that the matrices need padding.
-    monkeypatch.setattr(torch, "get_num_threads", lambda: 5)
-    model = ModelPool(tiny_catalog, device="cpu").get(f"tiny-{family}")
-    assert name in model.decoder_name
-    assert_exact(model)
+@pytest.mark.parametrize(
+    ("config", "named"),
+    [
+        ({"quantization_config": {"quant_method": "gptq", "bits": 4}}, r"quantised \(gptq\), and"),
+        ({"quantization": {"group_size": 64, "bits": 4}}, "quantised, and"),
+    ],
+)
+def test_quantised_weights_are_refused_before_they_are_fetched(tmp_path, config, named):
+    change_config(save_tiny_model("llama", tmp_path), **config)
+    (tmp_path / "model.safetensors").unlink()
+    with pytest.raises(ModelUnavailable, match=f"{named} .* unquantised repository"):
+        pool_of(tmp_path).get("mine")
 
 
-def test_a_kernel_that_is_wrong_or_missing_never_wins(tiny_catalog, monkeypatch):
-    def missing(matrix):
-        raise AttributeError
+def test_mxfp4_experts_are_unpacked_to_the_values_that_they_stand_for(tmp_path):
+    packed, plain = (save_tiny_model("gpt_oss", tmp_path / n, intermediate_size=64) for n in "ab")
+    # A weight is a sign and one of eight sizes in four bits, times a power of two that 32 weights share.
+    sizes = torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6])
+    unpacked = {}
 
-    monkeypatch.setitem(kernels.KERNELS, "split", lambda matrix: lambda x: x.new_zeros(len(x), matrix.out))
-    monkeypatch.setitem(kernels.KERNELS, "packed", missing)
-    assert ModelPool(tiny_catalog, device="cpu").get("tiny-llama").decoder_name.count("stock") == len(
-        kernels.RACED_ROWS
-    )
+    def quantise(weights):
+        for name in [
+            name for name in weights if name.endswith(("experts.gate_up_proj", "experts.down_proj"))
+        ]:
+            experts, inputs, outputs = weights.pop(name).shape
+            codes = torch.randint(16, (experts, outputs, inputs // 32, 32))
+            scales = torch.randint(122, 125, codes.shape[:-1])
+            values = torch.cat([sizes, -sizes])[codes] * 2.0 ** (scales[..., None] - 127)
+            unpacked[name] = values.flatten(2).mT.contiguous()
+            weights[f"{name}_blocks"] = (codes[..., ::2] + 16 * codes[..., 1::2]).byte()
+            weights[f"{name}_scales"] = scales.byte()
+
+    change_weights(packed, quantise)
+    change_weights(plain, lambda weights: weights.update(unpacked))
+    change_config(packed, quantization_config={"quant_method": "mxfp4"})
+    trace = trace_of(pool_of(packed).get("mine"))
+    assert len(unpacked) == 6
+    assert_logprobs(trace, plain_logits(plain_model(plain), ids_of(trace)))
 
 
-def test_a_tuned_path_that_disagrees_with_the_model_gives_way_to_stock(tiny_catalog, monkeypatch):
-    monkeypatch.setitem(FAMILIES, "llama", BlockLayout(mlp_norm="input_layernorm"))
-    model = ModelPool(tiny_catalog).get("tiny-llama")
-    assert model.decoder_name == "stock"
-    assert_exact(model)
+# A process of its own, since GPT-Neo's module looks for a kernel only when it is first imported.
+LOAD_AND_COUNT_KERNELS = """
+import sys, pathlib, kernels
+asked = []
+kernels.get_kernel = lambda name, **options: asked.append(name) or 1 / 0
+from tests.support.tiny_models import pool_of
+from tests.support.tracing import trace_of
+for folder in sys.argv[1:]:
+    trace_of(pool_of(pathlib.Path(folder)).get("mine"))
+assert asked == [], asked
+from transformers.utils.import_utils import is_flash_attn_kernel_fallback_available
+is_flash_attn_kernel_fallback_available(2)
+assert asked, "The caller's own use of hub kernels is left as it was."
+"""
+
+
+def test_no_hub_kernel_is_fetched(tmp_path):
+    with no_hub_kernels():
+        layers = [[["global"], 3]]
+        neo = save_tiny_model("gpt_neo", tmp_path / "neo", num_heads=4, attention_types=layers)
+    experts = save_tiny_model("mixtral", tmp_path / "experts")
+    change_config(experts, attn_implementation="someone/kernel", experts_implementation="sonicmoe")
+    command = [sys.executable, "-c", LOAD_AND_COUNT_KERNELS, neo, experts]
+    result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
 
 
 def test_the_engine_needs_no_django_and_its_planning_no_torch():

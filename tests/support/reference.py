@@ -27,6 +27,11 @@ def plain_model(folder, dtype=torch.float64):
     ).eval()
 
 
+@torch.no_grad()
+def plain_logits(network, ids):
+    return network(torch.tensor([ids]), use_cache=False).logits[0].double()
+
+
 class Reference:
     """One forward pass. `seen[name][layer]` is a tensor of the one sequence."""
 

@@ -5,6 +5,8 @@ from pathlib import Path
 
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
 
+from inference.catalog import Catalog, CatalogEntry
+
 TEXT = "the cat sat on the mat and the dog sat on the log while the cat and the dog had a nap"
 # Wider than either tokenizer, as real output layers often are.
 VOCAB_SIZE = 336
@@ -90,7 +92,27 @@ UNLISTED = {
 EVERY_FAMILY = FAMILIES | EXPERTS | HYBRIDS | UNLISTED
 
 
-def save_tiny_model(family, folder, **overrides):
+def pool_of(folder, **options):
+    """A pool in which the folder's model is `mine`."""
+    from inference.loading import ModelPool
+
+    return ModelPool(Catalog.load().with_entry(CatalogEntry("mine", "mine", path=folder)), **options)
+
+
+def change_weights(folder, change):
+    from safetensors.torch import load_file, save_file
+
+    weights = load_file(folder / "model.safetensors")
+    change(weights)
+    save_file(weights, folder / "model.safetensors", {"format": "pt"})
+
+
+def change_config(folder, **changes):
+    file = folder / "config.json"
+    file.write_text(json.dumps(json.loads(file.read_text()) | changes))
+
+
+def save_tiny_model(family, folder, *, saved_as="float32", **overrides):
     """Write the model to `folder`. Llama and Mistral get a SentencePiece-style tokenizer that adds BOS."""
     import torch
     import transformers
@@ -103,7 +125,7 @@ def save_tiny_model(family, folder, **overrides):
         # Fresh weights are nearly zero and fresh norms do nothing, which would hide most mistakes.
         for parameter in network.parameters():
             parameter.add_(torch.randn_like(parameter) * 0.2)
-    network.save_pretrained(folder)
+    network.to(getattr(torch, saved_as)).save_pretrained(folder)
     save_tiny_tokenizer(folder, sentencepiece=family in ("llama", "mistral"))
     return Path(folder)
 

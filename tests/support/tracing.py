@@ -5,7 +5,7 @@ import torch
 from inference.engine import make_trace
 from inference.params import parse_params
 from inference.requests import Request
-from tests.support.reference import Reference
+from tests.support.reference import Reference, plain_logits, plain_model
 from tests.support.tiny_models import EXPERTS, FAMILIES
 
 REAL = ["gpt2", "smollm2-135m-instruct", "pythia-70m"]
@@ -55,6 +55,19 @@ class Judge:
 def assert_near(found, exact, tolerance, relative=0.0):
     found, exact = (torch.as_tensor(values, dtype=torch.float64) for values in (found, exact))
     torch.testing.assert_close(found, exact, atol=tolerance, rtol=relative)
+
+
+def assert_exact(model, tolerance=1e-4, **fields):
+    """Make a trace, and hold its log-probabilities against the model's own forward pass in float64."""
+    trace = trace_of(model, **fields)
+    assert_logprobs(trace, plain_logits(plain_model(model.spec.files.folder), ids_of(trace)), tolerance)
+    return trace
+
+
+def assert_logprobs(trace, logits, tolerance=1e-4):
+    ids = ids_of(trace)
+    exact = logits.log_softmax(-1)[range(len(ids) - 1), ids[1:]]
+    assert_near([token.logprob for token in trace.tokens[1:]], exact, tolerance)
 
 
 def assert_rank(found, logprobs, token_id, slack):

@@ -19,11 +19,12 @@ DOCKERFILE = (ROOT / "Dockerfile").read_text()
 SERVICES = yaml.safe_load((ROOT / "compose.yaml").read_text())["services"]
 
 
-def compose_config(folder, env_file):
-    shutil.copy(ROOT / "compose.yaml", folder)
+def compose_config(folder, env_file, files=("compose.yaml",)):
+    for name in files:
+        shutil.copy(ROOT / name, folder)
     (folder / ".env").write_text(env_file)
     environment = {name: value for name, value in os.environ.items() if not name.startswith("HEATMAP_")}
-    command = [program("docker-compose"), "config"]
+    command = [program("docker-compose"), *(f"--file={name}" for name in files), "config"]
     return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
 
 
@@ -44,6 +45,26 @@ def test_compose_refuses_to_start_without_a_secret_key(tmp_path):
 
     assert result.returncode != 0
     assert "HEATMAP_SECRET_KEY" in result.stderr
+
+
+def test_the_gpu_file_gives_the_worker_a_gpu_and_nothing_else_one(tmp_path):
+    settings = "HEATMAP_SECRET_KEY=key\nPOSTGRES_PASSWORD=word\nTORCH_VARIANT=cu130\n"
+    result = compose_config(tmp_path, settings, ["compose.yaml", "compose.gpu.yaml"])
+
+    assert result.returncode == 0, result.stderr
+    services = yaml.safe_load(result.stdout)["services"]
+    assert [name for name, service in services.items() if "deploy" in service] == ["worker"]
+    assert services["worker"]["deploy"]["resources"]["reservations"]["devices"][0]["capabilities"] == ["gpu"]
+    assert services["worker"]["build"]["args"]["TORCH_VARIANT"] == "cu130"
+
+
+@pytest.mark.parametrize(("variant", "has_compiler"), [("cpu", False), ("cu130", True)])
+def test_only_a_cuda_image_gets_a_compiler(variant, has_compiler):
+    last_stage = DOCKERFILE.rpartition("\nFROM ")[2]
+    (packages,) = re.findall(r"^ARG TORCH_VARIANT.*?apt-get install (.*?) \\$", last_stage, re.M | re.S)
+    listed = subprocess.check_output(["/bin/sh", "-c", f"echo {packages}"], env={"TORCH_VARIANT": variant})
+
+    assert ({b"gcc", b"libc6-dev"} <= set(listed.split())) == has_compiler
 
 
 def test_the_build_context_holds_all_that_the_wheel_needs():

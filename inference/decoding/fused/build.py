@@ -1,6 +1,5 @@
 """Building a model's fused decoder, which is used only if it gives the model's own logits."""
 
-import itertools
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -21,9 +20,6 @@ from inference.network.norms import Norm
 from inference.network.tolerance import agree
 
 logger = logging.getLogger(__name__)
-
-# Enough weights that they come from memory, as they do in decoding, and not from the cache.
-RACED_BYTES = 96 * 2**20
 
 
 @dataclass(frozen=True)
@@ -49,11 +45,7 @@ def _fuse(architecture: Architecture, ids: list[int], expected: Tensor) -> Fused
     winners = ["stock"] * len(kernels.RACED_ROWS)
     if architecture.dtype == torch.float32 and architecture.device.type == "cpu":
         projections.append(Projection([architecture.head]))
-        matrices = [projection.matrix for projection in projections]
-        sizes = itertools.accumulate((matrix.weight.nbytes for matrix in matrices), initial=0)
-        winners = kernels.race(
-            [m for m, before in zip(matrices, sizes, strict=False) if before < RACED_BYTES]
-        )
+        winners = kernels.race([projection.matrix for projection in projections])
     # The weights as they were loaded are gone, and make way for the packed ones.
     release_memory()
     for projection in projections:

@@ -1,10 +1,12 @@
 """Ways to multiply by a weight matrix on a CPU, and the race that picks among them.
 
-Which is quickest depends on the processor and on the number of rows, and the oneDNN operators are
-private to torch. So each is timed at load, and one that fails or disagrees with stock is left out.
+Which is quickest depends on the processor and on the number of rows, and two use operators that torch does
+not promise to keep. So each is timed at load, and one that fails or disagrees with stock is left out.
 """
 
+import itertools
 import logging
+import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -21,6 +23,10 @@ Product = Callable[[Tensor], Tensor]
 # The row counts that are raced: one sequence, a small batch, a batch, and a prompt or replay.
 RACED_ROWS = (1, 2, 8, 64)
 RACE_ROUNDS = 3
+# Enough weights that they come from memory, as they do in decoding, and not from the cache.
+RACED_BYTES = 96 * 2**20
+# bfloat16 weights fit float16 but for the very smallest, which move by up to 3e-8.
+FLOAT16_MAX_CHANGE = 1e-7
 
 
 @dataclass(frozen=True)
@@ -68,27 +74,57 @@ def packed(matrix: Matrix) -> Product:
     return lambda x: linear(x, blocked, bias, "none", [], "")
 
 
-KERNELS: dict[str, Callable[[Matrix], Product]] = {"stock": stock, "split": split, "packed": packed}
+def float16(matrix: Matrix) -> Product:
+    """FBGEMM, with float32 arithmetic on a float16 copy of the weights: half the bytes to read."""
+    stored = torch.ops.quantized.linear_prepack_fp16(*matrix.unpadded)
+    linear = torch.ops.quantized.linear_dynamic_fp16.default
+    return lambda x: linear(x, stored)
+
+
+KERNELS: dict[str, Callable[[Matrix], Product]] = {
+    "stock": stock,
+    "split": split,
+    "packed": packed,
+    "float16": float16,
+}
+# Each keeps a copy of the weights, and the memory budget allows for one.
+COPYING = ("packed", "float16")
 
 
 def race(matrices: list[Matrix]) -> list[str]:
-    """The quickest sound kernel for each of `RACED_ROWS`, over matrices too many to stay in the cache."""
+    """The quickest sound kernel for each of `RACED_ROWS`, for a model with these matrices."""
+    names = [name for name in KERNELS if name != "float16" or all(map(_fits_float16, matrices))]
+    bytes_before = itertools.accumulate((matrix.weight.nbytes for matrix in matrices), initial=0)
+    raced = [matrix for matrix, before in zip(matrices, bytes_before, strict=False) if before < RACED_BYTES]
     generator = torch.Generator().manual_seed(0)
-    inputs = [
-        torch.randn(max(RACED_ROWS), matrix.weight.shape[1], generator=generator) for matrix in matrices
-    ]
-    entrants = {name: products for name in KERNELS if (products := _entrant(name, matrices, inputs[0]))}
-    winners = []
-    for rows in RACED_ROWS:
-        best = dict.fromkeys(entrants, float("inf"))
-        for _ in range(RACE_ROUNDS):
-            for name, products in entrants.items():
-                started = time.perf_counter()
-                for product, x in zip(products, inputs, strict=True):
-                    product(x[:rows])
-                best[name] = min(best[name], time.perf_counter() - started)
-        winners.append(min(best, key=best.__getitem__))
-    return winners
+    inputs = [torch.randn(max(RACED_ROWS), matrix.weight.shape[1], generator=generator) for matrix in raced]
+    entrants = {name: products for name in names if (products := _entrant(name, raced, inputs[0]))}
+    return _winners([_best_times(entrants, [x[:rows] for x in inputs]) for rows in RACED_ROWS])
+
+
+def _winners(times: list[dict[str, float]]) -> list[str]:
+    """From each row count's seconds by kernel. Only the copying kernel that gains most overall can win."""
+
+    def without(left_out: str) -> list[tuple[float, str]]:
+        return [min((spent, name) for name, spent in one.items() if name != left_out) for one in times]
+
+    best = min(map(without, COPYING), key=lambda team: math.prod(spent for spent, _ in team))
+    return [name for _, name in best]
+
+
+def _best_times(entrants: dict[str, list[Product]], inputs: list[Tensor]) -> dict[str, float]:
+    best = dict.fromkeys(entrants, math.inf)
+    for _ in range(RACE_ROUNDS):
+        for name, products in entrants.items():
+            started = time.perf_counter()
+            for product, x in zip(products, inputs, strict=True):
+                product(x)
+            best[name] = min(best[name], time.perf_counter() - started)
+    return best
+
+
+def _fits_float16(matrix: Matrix) -> bool:
+    return all((rows.half() - rows).abs_().max() < FLOAT16_MAX_CHANGE for rows in matrix.weight.split(512))
 
 
 def _entrant(name: str, matrices: list[Matrix], x: Tensor) -> list[Product] | None:
