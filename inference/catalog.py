@@ -39,6 +39,12 @@ BUILT_IN = (
         description="GPT-2 small, the most studied model. It continues text.",
     ),
     CatalogEntry(
+        "gpt2-medium",
+        "openai-community/gpt2-medium",
+        "6dcaa7a952f72f9298047fd5137cd6e4f05f41da",
+        description="GPT-2 at three times the size, with the same tokenizer.",
+    ),
+    CatalogEntry(
         "distilgpt2",
         "distilbert/distilgpt2",
         "2290a62682d06624634c1f46a6ad5be0f47f38aa",
@@ -49,6 +55,24 @@ BUILT_IN = (
         "HuggingFaceTB/SmolLM2-135M-Instruct",
         "12fd25f77366fa6b3b4b768ec3050bf629380bac",
         description="A small chat model that answers questions.",
+    ),
+    CatalogEntry(
+        "smollm2-360m-instruct",
+        "HuggingFaceTB/SmolLM2-360M-Instruct",
+        "a10cc1512eabd3dde888204e902eca88bddb4951",
+        description="A larger SmolLM2, which answers better and takes longer.",
+    ),
+    CatalogEntry(
+        "granite-4.0-350m",
+        "ibm-granite/granite-4.0-350m",
+        "bd8a1497065c0d6ba1ef19af6b0d2b14bacf71c2",
+        description="IBM's small multilingual chat model of 2025.",
+    ),
+    CatalogEntry(
+        "qwen3-0.6b",
+        "Qwen/Qwen3-0.6B",
+        "c1899de289a04d12100db370d81485cdf75e47ca",
+        description="A multilingual chat model of 2025, which reasons before it answers.",
     ),
     CatalogEntry(
         "pythia-70m",

@@ -40,7 +40,8 @@ def shares(replayer: Replayer, question: AttributionQuestion) -> Shares:
             layer_heads, biases = _attention_shares(architecture, block, vectors, reading)
             rest += biases
         else:
-            layer_heads, mixers[layer] = reading[:0], vectors["attn_out"] @ reading
+            layer_heads = reading.new_zeros(architecture.num_heads)
+            mixers[layer] = vectors["attn_out"] @ reading
         heads.append(layer_heads)
     embedding = layers[0]["resid_pre"] @ reading
     mlps = torch.stack([vectors["mlp_out"] @ reading for vectors in layers])
@@ -53,6 +54,7 @@ def shares(replayer: Replayer, question: AttributionQuestion) -> Shares:
         heads=[as_lists(layer_heads) for layer_heads in heads],
         mlps=as_lists(mlps),
         rest=as_lists(torch.as_tensor(rest)),
+        mixers={layer: as_lists(share) for layer, share in mixers.items()},
     )
 
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from inference import fields
 from inference.errors import check_index
-from inference.format.trace import ModelShape, Trace
+from inference.format.trace import Index, ModelShape, Trace
 from inference.questions.base import (
     BaseQuestion,
     Dimensions,
@@ -18,14 +18,18 @@ from inference.questions.base import (
 from inference.requests import Limits
 
 
-class Shares(Struct, frozen=True):
-    """`heads` is [layer][head]. The parts sum to `total`."""
+class Shares(Struct, frozen=True, omit_defaults=True):
+    """`heads` is [layer][head]. The parts sum to `total`.
+
+    In a hybrid model, a layer with no attention has zeros in `heads`, and its own share in `mixers`.
+    """
 
     total: float
     embedding: float
     heads: list[list[float]]
     mlps: list[float]
     rest: float
+    mixers: dict[Index, float] = {}
 
 
 @dataclass(frozen=True)

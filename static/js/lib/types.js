@@ -90,6 +90,7 @@
  * @property {Ablation[]} ablate
  * @property {ModelShape | null} shape
  * @property {Record<string, string>} unavailable
+ * @property {Record<number, string>} layers_without_attention In a hybrid model, what each of them is.
  *
  * @typedef {{ candidates: Choice[], lens: Lens, attention: Attention, activations: Activations }} Parts
  * @typedef {keyof Parts} PartName

@@ -40,7 +40,7 @@ export function createViewHost({ trace, selection, source, token }) {
     closing = new AbortController();
     view = null;
     tabs.set(entry.id);
-    setChildren(explanation, about(entry.summary, entry.more));
+    setChildren(explanation, about(entry.summary, entry.more), hybridNote(entry, trace));
     slot.show(obstacle && placeholder(obstacle.message, obstacle));
     if (!obstacle) slot.load(({ signal }) => mount(entry, signal));
   }
@@ -66,6 +66,23 @@ export function createViewHost({ trace, selection, source, token }) {
 }
 
 /**
+ * What a hybrid model's other layers are, for a view to which that matters.
+ * @param {ViewEntry} entry
+ * @param {Trace} trace
+ */
+function hybridNote({ withoutAttention }, { info }) {
+  const kinds = Object.entries(info?.layers_without_attention ?? {});
+  if (!withoutAttention || !kinds.length) return null;
+  const lists = [...new Set(kinds.map(([, kind]) => kind))].map((kind) => {
+    const layers = kinds.filter(([, other]) => other === kind).map(([layer]) => layer);
+    return layers.length > 1
+      ? `Layers ${layers.join(", ")} are ${kind} layers`
+      : `Layer ${layers[0]} is a ${kind} layer`;
+  });
+  return html("p", { class: "hint" }, `${lists.join(". ")}, with no attention heads. ${withoutAttention}`);
+}
+
+/**
  * Why a view cannot be shown now, if it cannot.
  * @param {ViewEntry} entry
  * @param {Trace} trace
@@ -83,6 +100,9 @@ function obstacleTo({ needs, asks }, { info, status, parts, cannot_rerun }) {
   if (status === "queued" || status === "running") {
     const awaited = parts.includes("candidates") ? "the probes, which are being read" : "the text";
     return { message: `Waiting for ${awaited}.`, isBusy: true };
+  }
+  if (needs === "attention" && status === "done") {
+    return { message: "None of the layers that this trace probed has attention." };
   }
   if (needs || !info || status !== "done") return { message: "The run ended before it reached this." };
   return cannot_rerun ? { message: cannot_rerun } : null;

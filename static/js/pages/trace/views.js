@@ -27,6 +27,7 @@
  * @property {string} more A paragraph, shown on request.
  * @property {PartName} [needs] A stored part.
  * @property {string} [asks] What it asks the model for on demand, as named in `info.unavailable`.
+ * @property {string} [withoutAttention] What it does with a hybrid model's layers that have no attention.
  * @property {() => Promise<{ mount: (context: ViewContext) => View }>} load
  */
 
@@ -67,6 +68,7 @@ export const VIEWS = [
       "a head with high entropy looks everywhere. Attention shows where a head reads, not whether that " +
       "mattered: Why this token shows that.",
     needs: "attention",
+    withoutAttention: "Only the attention layers are shown.",
     load: () => import("heatmap/pages/trace/attention.js"),
   },
   {
@@ -79,6 +81,7 @@ export const VIEWS = [
       "values under 0.000001 in size. The top neurons are its largest entries. A token's column is read where it " +
       "was predicted, one position back. The first is often far larger than the rest, and does not set the scale.",
     needs: "activations",
+    withoutAttention: "There, “Attention output” is the output of the part that stands in its place.",
     load: () => import("heatmap/pages/trace/activations.js"),
   },
   {
@@ -103,6 +106,7 @@ export const VIEWS = [
       "are direct effects: a part can also act through later ones, and others can make up for its loss. " +
       "To test a part, switch it off: its output is set to zero, and the new run is compared with this one.",
     asks: "attribution",
+    withoutAttention: "The share of the part that stands in their place is under Mixer.",
     load: () => import("heatmap/pages/trace/why.js"),
   },
 ];

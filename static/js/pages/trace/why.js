@@ -3,7 +3,8 @@
  *
  * @import { Part } from "heatmap/pages/trace/why/ablation.js"
  * @import { View, ViewContext } from "heatmap/pages/trace/views.js"
- * @typedef {{ total: number, embedding: number, heads: number[][], mlps: number[], rest: number }} Shares
+ * @typedef {{ total: number, embedding: number, heads: number[][], mlps: number[], rest: number,
+ *   mixers?: Record<number, number> }} Shares
  */
 import { createAnswerSlot } from "heatmap/components/answer-slot.js";
 import { chip, toolbar } from "heatmap/components/controls.js";
@@ -33,13 +34,25 @@ export function mount(context) {
   const headCount = trace.info.shape?.num_heads ?? 0;
   const alternative = createAlternative(context, () => draw());
   const ablator = createAblator(context);
-  /** @type {(layer: number, column: number) => Part} */
-  const partAt = (layer, column) => ({ layer, head: column < headCount ? column : "mlp" });
+  const kinds = trace.info.layers_without_attention;
+  // After the heads comes the MLP, and in a hybrid model then what a layer has in place of attention.
+  const lastColumns = Object.keys(kinds).length ? ["MLP", "Mixer"] : ["MLP"];
+  /** @type {(layer: number, column: number) => Part | null} Null where there is nothing to switch off. */
+  function partAt(layer, column) {
+    if (column === headCount) return { layer, head: "mlp" };
+    return column < headCount && !kinds[layer] ? { layer, head: column } : null;
+  }
+  /** @type {(layer: number, column: number) => string} */
+  function nameAt(layer, column) {
+    const part = partAt(layer, column);
+    return part ? partName(part) : `Layer ${layer}, ${kinds[layer] ?? "attention"}`;
+  }
   const grid = createGrid({
     label: "Each part's share",
     onPick({ row, column }, how) {
-      selection.set(partAt(row, column), { isStep: true });
-      if (!how.isStep && shares) ablator.pick(partAt(row, column));
+      const part = partAt(row, column);
+      selection.set(part ?? { layer: row, head: column }, { isStep: true });
+      if (part && !how.isStep && shares) ablator.pick(part);
     },
   });
   grid.element.classList.add("is-tall");
@@ -66,8 +79,13 @@ export function mount(context) {
 
   function draw() {
     if (!shares) return;
-    const rows = shares.heads.map((heads, layer) => [...heads, shares?.mlps[layer] ?? 0]);
-    const scale = scaleFor(rows.flat());
+    const { heads, mlps, mixers } = shares;
+    const rows = heads.map((values, layer) => [
+      ...values.map((value) => (kinds[layer] ? null : value)),
+      mlps[layer],
+      mixers?.[layer] ?? null,
+    ]);
+    const scale = scaleFor(rows.flat().filter((value) => value !== null));
     const [own, rival] = [trace.tokens[token()], alternative.piece()];
     const verb = shares.total < 0 ? " trails " : " leads ";
     setChildren(
@@ -87,40 +105,45 @@ export function mount(context) {
     setChildren(tables, totals(shares), strongest(rows));
     grid.draw({
       rows: rows.length,
-      columns: headCount + 1,
+      columns: headCount + lastColumns.length,
       cellWidth: 40,
       maxCellWidth: 88,
       cellHeight: layerHeight(rows.length),
       corner: "layer",
       rowLabel: String,
-      columnLabel: (column) => (column < headCount ? `H${column}` : "MLP"),
+      columnLabel: (column) => (column < headCount ? `H${column}` : lastColumns[column - headCount]),
       cell(row, column) {
         const [value, part] = [rows[row][column], partAt(row, column)];
+        if (value === null) return { swatch: scale.swatch(null) };
         const text = decimal(value, Math.abs(value) < 10 ? 2 : Math.abs(value) < 100 ? 1 : 0);
         return {
           swatch: scale.swatch(value),
           text,
-          isMarked: ablator.isPicked(part),
-          isStruck: ablator.isOff(part),
+          isMarked: part !== null && ablator.isPicked(part),
+          isStruck: part !== null && ablator.isOff(part),
         };
       },
-      describe: (row, column) =>
-        `${partName(partAt(row, column))}: ${signed(rows[row][column])}` +
-        (ablator.isOff(partAt(row, column)) ? ", switched off in this trace" : ""),
+      describe(row, column) {
+        const [value, part] = [rows[row][column], partAt(row, column)];
+        if (value === null) return `${nameAt(row, column)}: it has no such part`;
+        const isOff = part !== null && ablator.isOff(part);
+        return `${nameAt(row, column)}: ${signed(value)}${isOff ? ", switched off in this trace" : ""}`;
+      },
     });
-    const column = selection.text("head") === "mlp" ? headCount : selection.index("head", headCount);
+    const columns = headCount + lastColumns.length;
+    const column = selection.text("head") === "mlp" ? headCount : selection.index("head", columns);
     grid.select(column === null ? {} : { row: selection.index("layer", rows.length), column });
   }
 
-  /** @param {number[][]} rows */
+  /** @param {(number | null)[][]} rows */
   function strongest(rows) {
     const parts = rows.flatMap((values, layer) =>
-      values.map((value, column) => ({ ...partAt(layer, column), value })),
+      values.flatMap((value, column) => (value === null ? [] : { name: nameAt(layer, column), value })),
     );
     const listed = parts.sort((a, b) => Math.abs(b.value) - Math.abs(a.value)).slice(0, LISTED);
     const largest = Math.abs(listed[0].value);
-    const lines = listed.map(({ value, ...part }) => [
-      partName(part),
+    const lines = listed.map(({ name, value }) => [
+      name,
       [signed(value), bar(value / largest, { isSigned: true })],
     ]);
     return titled("The largest shares", table(["Part", "Share"], lines));
@@ -170,10 +193,11 @@ function scaleFor(values) {
 }
 
 /** @param {Shares} shares */
-function totals({ total, embedding, heads, mlps, rest }) {
+function totals({ total, embedding, heads, mlps, rest, mixers }) {
   const rows = [
     ["Embedding", signed(embedding)],
     ["All heads", signed(sum(heads.flat()))],
+    ...(mixers ? [["All mixers", signed(sum(Object.values(mixers)))]] : []),
     ["All MLPs", signed(sum(mlps))],
     ["Biases", signed(rest)],
     [html("b", {}, "Total"), html("b", {}, signed(total))],
