@@ -11,12 +11,12 @@ from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
+from benchmarks.watching import LONGEST_PAUSE, Pace
 from tests.support.stack import UNFINISHED, Stack
 
 PROMPTS = ("The cat sat on the", "Once upon a time", "The capital of France is", "def fibonacci(n):")
 # One client in four browses, and the others watch a trace being made.
 BROWSER_EVERY = 4
-SHORTEST_PAUSE, LONGEST_PAUSE = 0.1, 1.5
 READING_SECONDS = (2, 6)
 
 
@@ -44,18 +44,13 @@ class Crowd:
 
     def watch(self, chance: random.Random) -> None:
         """Follow whichever trace is being made, at the pace of static/js/pages/trace/watch.js."""
-        trace, query, pause, last_news = "", "", chance.uniform(0, LONGEST_PAUSE), time.monotonic()
-        answer_times = (0.0, 0.0)
+        trace, pace, pause = "", Pace(), chance.uniform(0, LONGEST_PAUSE)
         while not self.over.wait(pause):
             asked = time.monotonic()
             if trace != self.live:
-                trace, query, last_news = self.live, "", asked
-            body = self.fetch("watching", f"/api/traces/{trace}/steps/{query}")
-            now = time.monotonic()
-            if body and (steps := json.loads(body)["steps"]):
-                query, last_news = f"?after={steps[-1]['step']}", now
-            answer_times = (answer_times[1], now - asked)
-            pause = min(max((now - last_news) / 10, min(answer_times) * 10, SHORTEST_PAUSE), LONGEST_PAUSE)
+                trace, pace = self.live, Pace()
+            if body := self.fetch("watching", f"/api/traces/{trace}/steps/{pace.query}"):
+                pause = pace.pause_after(json.loads(body), asked)
 
     def browse(self, chance: random.Random) -> None:
         while not self.over.wait(chance.uniform(*READING_SECONDS)):

@@ -1,13 +1,15 @@
 """Making traces: decode, then replay the finished ids for the probes."""
 
 import time
+from collections import deque
 from collections.abc import Iterator
 
 import torch
 from msgspec.structs import replace
 
-from inference.decoding.generate import IsStopped, generate
+from inference.decoding.generate import IsStopped, OnFailure, generate
 from inference.decoding.trace_builder import TraceBuilder
+from inference.errors import HeatmapError, InferenceFailed
 from inference.format.trace import Trace
 from inference.network.devices import device_errors_explained
 from inference.network.model import CancelCheck, LoadedModel, never_cancel
@@ -22,6 +24,10 @@ class _Stopped(Exception):
     """One trace was stopped while its probes ran."""
 
 
+def raise_failure(index: int, error: HeatmapError) -> None:
+    raise error
+
+
 @torch.inference_mode()
 def run(
     model: LoadedModel,
@@ -30,28 +36,58 @@ def run(
     *,
     checkpoint: CancelCheck = never_cancel,
     is_stopped: IsStopped = lambda index: False,
+    on_failure: OnFailure = raise_failure,
+    probe_early: bool = False,
 ) -> Iterator[Event]:
     """Decode the requests together, then probe each.
 
     `checkpoint` ends everything by raising. `is_stopped` ends one trace, which keeps its steps and is
     never `Finished`: its last event is `Decoded` with `stopped` set.
+
+    `on_failure` gets an error that is one trace's own, such as a bad request or logits that are not
+    finite. If it returns, that trace has no further events and the others go on. With `probe_early`,
+    a trace is probed as soon as its text is complete, while longer ones are still being decoded.
     """
-    builders = [TraceBuilder(index, request, model, limits) for index, request in enumerate(requests)]
-    for builder in builders:
-        model.check_ablations(builder.plan.params.ablate)
+    builders: dict[int, TraceBuilder] = {}
+    for index, request in enumerate(requests):
+        try:
+            builder = TraceBuilder(index, request, model, limits)
+            model.check_ablations(builder.plan.params.ablate)
+            builders[index] = builder
+        except HeatmapError as error:
+            on_failure(index, error)
+    to_probe: deque[Decoded] = deque()
+
+    def probe_decoded() -> Iterator[Event]:
+        while to_probe:
+            decoded = to_probe.popleft()
+            try:
+                probed = _probe(model, builders.pop(decoded.index), decoded.trace, checkpoint, is_stopped)
+            except InferenceFailed as error:
+                on_failure(decoded.index, error)
+            else:
+                yield probed
+
     with device_errors_explained():
-        to_probe = []
-        for group in _groups(model, builders):
-            for event in generate(model, group, checkpoint, is_stopped):
+        for group in _groups(model, list(builders.values())):
+            for event in generate(model, group, checkpoint, is_stopped, on_failure):
                 yield event
                 if isinstance(event, Decoded) and not event.stopped:
                     to_probe.append(event)
-        for event in to_probe:
-            yield _probe(model, builders[event.index], event.trace, checkpoint, is_stopped)
+                elif probe_early:
+                    yield from probe_decoded()
+        yield from probe_decoded()
 
 
-def make_trace(model: LoadedModel, request: Request, limits: Limits = DEFAULT_LIMITS) -> Trace:
-    (trace,) = (event.trace for event in run(model, [request], limits) if isinstance(event, Finished))
+def make_trace(
+    model: LoadedModel,
+    request: Request,
+    limits: Limits = DEFAULT_LIMITS,
+    *,
+    checkpoint: CancelCheck = never_cancel,
+) -> Trace:
+    events = run(model, [request], limits, checkpoint=checkpoint)
+    (trace,) = (event.trace for event in events if isinstance(event, Finished))
     return trace
 
 

@@ -1,31 +1,37 @@
-"""The only doorway to torch: runs claimed jobs through the engine. Only a worker imports this."""
+"""Runs claimed jobs through the engine. It imports torch, so only a worker imports it."""
 
 import logging
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
 from django import db
 from django.conf import settings
-from django.utils import timezone
 
 from inference import engine
 from inference.answers import answer
-from inference.errors import HeatmapError, InferenceFailed
+from inference.errors import DeviceLost, HeatmapError, InferenceFailed
 from inference.format.parts import FORMAT_VERSION, unpack
 from inference.loading import ModelPool
-from inference.network.model import LoadedModel
+from inference.network.model import CancelCheck, LoadedModel
 from inference.requests import Finished, Request
 from traces.conf import site_catalog, site_limits
-from traces.models import Answer, Job, Stage, Status, TraceRow
+from traces.models import Answer, Job, Priority, Stage, Status
 from traces.queue.answers import Payload, Work, models_of, pack_result
 from traces.worker import endings
 from traces.worker.attempt import Attempt, LostJob, drop_connection
+from traces.worker.batching import gather_batch
+from traces.worker.downloads import Downloads
 from traces.worker.presence import Presence
 from traces.worker.recorder import Recorder, Stopped
-from traces.worker.stopwatch import Stopwatch
+from traces.worker.report import Report
+from traces.worker.stages import show_downloads, show_stage
 
 logger = logging.getLogger(__name__)
+
+DOWNLOAD_POLL_SECONDS = 0.1
+ABANDONED, RETRIED = "abandoned", "retried"
 
 
 def site_pool() -> ModelPool:
@@ -36,123 +42,178 @@ def site_pool() -> ModelPool:
 
 
 class Runner:
-    """Does one job at a time. No job's failure stops it."""
+    """Runs one batch of traces, or one question, at a time. Of all failures only `DeviceLost` stops it."""
 
     def __init__(self, pool: ModelPool, presence: Presence) -> None:
         self.pool = pool
         self.presence = presence
         self.attempt: Attempt | None = None
+        self._downloads = Downloads(pool.catalog)
+        self._preloading: set[str] = set()
 
-    def preload(self, alias: str) -> None:
+    def preload(self, alias: str, should_stop: Callable[[], bool] = lambda: False) -> None:
+        """Load a model that no job needs yet. While it downloads, jobs for other models run."""
+        self._preloading = {alias}
+        while alias in self._update_downloads(self._preloading):
+            if should_stop():
+                return
+            self._tolerating_database_faults(partial(self.run_next_job, should_stop))
+        self._preloading = set()
         try:
             self._load(alias)
+        except DeviceLost:
+            raise
         except Exception as error:
             logger.error("model not loaded", extra={"model": alias, "reason": _readable(error).message})
 
     def run_waiting_jobs(self, should_stop: Callable[[], bool] = lambda: False) -> None:
+        while not should_stop() and self._tolerating_database_faults(partial(self.run_next_job, should_stop)):
+            pass
+
+    def _tolerating_database_faults(self, step: Callable[[], bool]) -> bool:
         try:
-            while not should_stop() and self.run_next_job():
-                pass
+            return step()
         except db.Error:
-            # Nothing is lost: the watchdog wakes this worker again, and a claimed job's lease lapses.
+            # Nothing is lost: an idle worker looks again, and a claimed job's lease lapses.
             drop_connection()
             logger.exception("database fault")
-
-    def run_next_job(self) -> bool:
-        attempt = Attempt.claim(self.presence.name, self.presence.serves, self.pool.loaded)
-        if attempt is None:
+            time.sleep(1)
             return False
-        job, watch = attempt.job, Stopwatch()
-        details = {
-            "job": job.pk,
-            "attempt": job.attempt,
-            "model": job.model,
-            "traces": len(attempt.trace_ids),
-        }
-        details["queued_ms"] = round((timezone.now() - job.created_at).total_seconds() * 1000)
-        self.attempt = attempt
+
+    def run_next_job(self, should_stop: Callable[[], bool] = lambda: False) -> bool:
+        """Returns whether there may be more to do: a job ran, or a download is under way."""
+        wanted = Job.objects.waiting().for_models(self.presence.serves).models_needed()
+        downloading = self._update_downloads(wanted | self._preloading)
+        show_downloads(wanted.intersection(downloading))
+        ready = wanted.difference(downloading)
+        attempt = Attempt.claim(self.presence.name, ready, self.pool.loaded) if ready else None
+        if attempt is None:
+            time.sleep(DOWNLOAD_POLL_SECONDS if downloading else 0)
+            return bool(downloading)
+        self.attempt, started = attempt, time.monotonic()
         try:
-            outcome = (self._make_traces if job.payload is None else self._make_answer)(attempt, watch)
-        except LostJob:
-            outcome = "abandoned"
+            if attempt.job.payload is None:
+                self._make_traces(attempt, should_stop)
+            else:
+                self._make_answer(attempt, attempt.job)
+        except DeviceLost as error:
+            # Any of the jobs may have caused it, or none. Each has its retry, in a new process.
+            with suppress(LostJob):
+                attempt.write_each(partial(endings.retry_or_fail, error=error))
+            raise
         finally:
             self.attempt = None
-        self.presence.outcomes[outcome] += 1
-        self.presence.busy_seconds += watch.elapsed
-        timings = watch.report(writing=attempt.seconds_writing)
-        logger.info("job ended", extra={**details, "outcome": outcome, **timings})
+            self.presence.busy_seconds += time.monotonic() - started
         return True
 
-    def _make_traces(self, attempt: Attempt, watch: Stopwatch) -> str:
-        recorder = Recorder(attempt)
-        try:
-            model = self._load(attempt.job.model, attempt)
-            attempt.start_clock()
-            watch.lap("load")
-            events = engine.run(
-                model,
-                recorder.requests,
-                site_limits(),
-                checkpoint=recorder.check_cancelled,
-                is_stopped=recorder.is_stopped,
-            )
-            for event in events:
-                watch.lap("probes" if isinstance(event, Finished) else "generate")
-                recorder.record(event)
-                watch.lap("store")
-        except LostJob:
-            raise
-        except Stopped:
-            recorder.close()
-        except Exception as error:
-            recorder.close(_readable(error))
-        else:
-            recorder.close()
-        statuses = set(recorder.statuses.values())
-        return next((status for status in (Status.FAILED, Status.DONE) if status in statuses), "cancelled")
+    def _update_downloads(self, wanted: set[str]) -> list[str]:
+        downloading = self._downloads.update(wanted.difference(self.pool.loaded))
+        if downloading != self.presence.downloading:
+            self.presence.downloading = downloading
+            self.presence.publish()
+        return downloading
 
-    def _make_answer(self, attempt: Attempt, watch: Stopwatch) -> str:
+    def _make_traces(self, attempt: Attempt, should_stop: Callable[[], bool]) -> None:
+        report, recorder, otherwise = Report(), None, ABANDONED
+        try:
+            model = self._load(attempt.job.model, partial(show_stage, attempt, attempt.job))
+            report.lap("load")
+            recorder = Recorder(attempt, gather_batch(attempt, model.spec))
+            self._run_batch(model, recorder, report, should_stop)
+        except LostJob:
+            pass
+        except (DeviceLost, db.Error):
+            raise
+        except Exception as error:
+            with suppress(LostJob):
+                otherwise = _end_failed_batch(attempt, recorder, _readable(error))
+        finally:
+            outcomes = recorder.outcomes if recorder else {}
+            for job in attempt.jobs.values():
+                if job.payload is None:
+                    self._log(report, attempt, job, outcomes.get(job.pk, otherwise))
+
+    def _run_batch(
+        self, model: LoadedModel, recorder: Recorder, report: Report, should_stop: Callable[[], bool]
+    ) -> None:
+        attempt = recorder.attempt
+        attempt.start_clock(attempt.job)
+        events = engine.run(
+            model,
+            recorder.requests,
+            site_limits(),
+            checkpoint=recorder.check_cancelled,
+            is_stopped=recorder.is_stopped,
+            on_failure=recorder.fail,
+            probe_early=True,
+        )
+        with suppress(Stopped):
+            for event in events:
+                report.lap("probes" if isinstance(event, Finished) else "generate")
+                recorder.record(event)
+                report.lap("store")
+                if isinstance(event, Finished) and recorder.unfinished:
+                    self._answer_waiting_questions(attempt, should_stop)
+                    recorder.charge(set())
+                    report.lap("questions")
+        recorder.close()
+
+    def _answer_waiting_questions(self, attempt: Attempt, should_stop: Callable[[], bool]) -> None:
+        """Between two traces of a batch, so that a question does not wait for all of them."""
+        questions = Job.objects.filter(priority=Priority.WAITED_FOR).exclude(payload=None)
+        while not should_stop() and (taken := attempt.take(questions.for_models(self.pool.loaded), most=1)):
+            self._make_answer(attempt, *taken)
+
+    def _make_answer(self, attempt: Attempt, job: Job) -> None:
         def check_cancelled() -> None:
-            if attempt.is_lost:
+            if job.pk in attempt.released:
                 raise LostJob
-            if attempt.is_overdue:
+            if attempt.is_overdue(job.pk):
                 raise endings.time_limit_error()
 
+        report, outcome = Report(), ABANDONED
         try:
-            payload = unpack(bytes(attempt.job.payload or b""), Payload)
+            payload = unpack(bytes(job.payload or b""), Payload)
             work = payload.question or payload.request
             for alias in models_of(work):
-                self._load(alias, attempt)
-            attempt.start_clock()
-            watch.lap("load")
+                self._load(alias, partial(show_stage, attempt, job))
+            attempt.start_clock(job)
+            report.lap("load")
             result = self._work_out(work, check_cancelled)
-            watch.lap("generate")
-            attempt.write(partial(_store_answer, attempt.job, pack_result(result, work)))
-            watch.lap("store")
+            report.lap("generate")
+            attempt.write_one(job, partial(_store_answer, pack_result(result, work)))
+            report.lap("store")
+            outcome = Status.DONE
         except LostJob:
+            pass
+        except DeviceLost:
             raise
         except Exception as error:
-            attempt.write(partial(endings.fail, attempt.job, _readable(error)))
-            return Status.FAILED
-        return Status.DONE
+            with suppress(LostJob):
+                attempt.write_one(job, partial(endings.fail, error=_readable(error)))
+                outcome = Status.FAILED
+        finally:
+            self._log(report, attempt, job, outcome)
 
-    def _work_out(self, work: Work, check_cancelled: Callable[[], None]) -> object:
+    def _work_out(self, work: Work, check_cancelled: CancelCheck) -> object:
         if isinstance(work, Request):
-            events = engine.run(
-                self.pool.get(work.params.model), [work], site_limits(), checkpoint=check_cancelled
-            )
-            (trace,) = (event.trace for event in events if isinstance(event, Finished))
-            return trace
+            model = self.pool.get(work.params.model)
+            return engine.make_trace(model, work, site_limits(), checkpoint=check_cancelled)
         return answer(work, self.pool, site_limits(), checkpoint=check_cancelled)
 
-    def _load(self, alias: str, attempt: Attempt | None = None) -> LoadedModel:
+    def _log(self, report: Report, attempt: Attempt, job: Job, outcome: str) -> None:
+        self.presence.outcomes[outcome] += 1
+        report.log(attempt, job, outcome)
+
+    def _load(self, alias: str, on_stage: Callable[[str], None] = lambda stage: None) -> LoadedModel:
         presence = self.presence
         if alias in self.pool.loaded and alias in presence.loaded:
             return self.pool.get(alias)
         presence.loading = alias
         presence.publish()
         try:
-            model = self.pool.get(alias, on_stage=partial(_show_stage, attempt))
+            self._downloads.raise_failure(alias)
+            model = self.pool.get(alias, on_stage=on_stage)
         except Exception as error:
             presence.load_failures[alias] = _readable(error, log=False).message
             raise
@@ -162,24 +223,26 @@ class Runner:
         finally:
             presence.loading, presence.loaded = "", list(self.pool.loaded)
             presence.publish()
-        logger.info("model loaded", extra={"model": alias, "device": model.device, "tuning": model.tuning})
-        _show_stage(attempt, Stage.GENERATING)
+        logger.info(
+            "model loaded", extra={"model": alias, "device": model.device, "decoder": model.decoder_name}
+        )
+        on_stage(Stage.GENERATING)
         return model
 
 
-def _show_stage(attempt: Attempt | None, stage: str) -> None:
-    # A download or a load goes on although its job is gone, since the next one will want it.
-    if attempt is not None:
-        with suppress(LostJob):
-            attempt.write(partial(_store_stage, attempt.job, stage))
+def _end_failed_batch(attempt: Attempt, recorder: Recorder | None, error: HeatmapError) -> str:
+    """For an error that the engine could not pin on one trace. Returns the jobs' outcome."""
+    if recorder is None:
+        attempt.write_each(partial(endings.fail, error=error))
+    elif len(recorder.requests) == 1:
+        recorder.fail(0, error)
+    else:
+        attempt.write_each(partial(endings.retry_or_fail, error=error))
+        return RETRIED
+    return Status.FAILED
 
 
-def _store_stage(job: Job, stage: str) -> None:
-    TraceRow.objects.unfinished().filter(job=job).update(stage=stage)
-    Answer.objects.filter(job=job).update(stage=stage)
-
-
-def _store_answer(job: Job, blob: bytes) -> None:
+def _store_answer(blob: bytes, job: Job) -> None:
     Answer.objects.filter(job=job).update(blob=blob, version=FORMAT_VERSION, stage="")
     Job.objects.filter(pk=job.pk).delete()
 

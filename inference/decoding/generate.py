@@ -1,23 +1,39 @@
 """The decode loop: a batch of sequences, each step yielded as it is chosen."""
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from inference.decoding.trace_builder import TraceBuilder
+from inference.errors import HeatmapError, InferenceFailed
 from inference.network.edits import edits_of
 from inference.network.model import CancelCheck, Decoder, LoadedModel, Row
 from inference.requests import Decoded, Event, Started, Stepped
 
 IsStopped = Callable[[int], bool]
+OnFailure = Callable[[int, HeatmapError], None]
 
 
 def generate(
-    model: LoadedModel, builders: list[TraceBuilder], check_cancelled: CancelCheck, is_stopped: IsStopped
+    model: LoadedModel,
+    builders: list[TraceBuilder],
+    check_cancelled: CancelCheck,
+    is_stopped: IsStopped,
+    on_failure: OnFailure,
 ) -> Iterator[Event]:
-    """Yield `Started`, every `Stepped` and `Decoded` for each builder."""
+    """Yield `Started`, every `Stepped` and `Decoded` for each builder that does not fail."""
     decoder = model.decoder([_row(builder) for builder in builders], check_cancelled)
-    for row, builder in enumerate(builders):
-        yield from _read_known_ids(decoder, row, builder, check_cancelled, is_stopped)
     active = dict(enumerate(builders))
+
+    @contextmanager
+    def failing_alone(row: int) -> Iterator[None]:
+        try:
+            yield
+        except InferenceFailed as error:
+            on_failure(active.pop(row).index, error)
+
+    for row, builder in enumerate(builders):
+        with failing_alone(row):
+            yield from _read_known_ids(decoder, row, builder, check_cancelled, is_stopped)
     while True:
         for row, builder in list(active.items()):
             if builder.finish_reason is not None or is_stopped(builder.index):
@@ -27,8 +43,9 @@ def generate(
             return
         check_cancelled()
         logits = decoder.step({row: builder.ids[-1] for row, builder in active.items()}).cpu().numpy()
-        for builder, row_logits in zip(active.values(), logits, strict=True):
-            yield Stepped(builder.index, builder.advance(row_logits))
+        for (row, builder), row_logits in zip(list(active.items()), logits, strict=True):
+            with failing_alone(row):
+                yield Stepped(builder.index, builder.advance(row_logits))
 
 
 def _row(builder: TraceBuilder) -> Row:

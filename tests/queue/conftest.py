@@ -3,10 +3,35 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
+from inference import engine
 from inference.params import Params
 from inference.requests import Request
 from traces import queue
 from traces.models import Job, Priority, TraceRow
+
+
+def fresh(row):
+    return TraceRow.objects.get(pk=row.pk)
+
+
+@pytest.fixture
+def after_event(monkeypatch, runner):
+    """Act as a visitor would between two of the real engine's events, then look as the watchdog would."""
+
+    def install(matches, action):
+        run = engine.run
+
+        def interrupted(*args, **options):
+            pending = [action]
+            for event in run(*args, **options):
+                yield event
+                if pending and matches(event):
+                    pending.pop()()
+                    runner.attempt.refresh()
+
+        monkeypatch.setattr(engine, "run", interrupted)
+
+    return install
 
 
 @pytest.fixture

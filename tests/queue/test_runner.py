@@ -1,4 +1,5 @@
 import logging
+import sys
 
 import msgspec
 import pytest
@@ -6,36 +7,15 @@ import pytest
 from inference import engine
 from inference.params import PROBES
 from inference.requests import Decoded, Stepped
+from tests.queue.conftest import fresh
 from traces import queue, storage
 from traces.models import Job, Stage, Status, TraceRow
-
-
-@pytest.fixture
-def after_event(monkeypatch, runner):
-    """Act as a visitor would between two of the real engine's events, then look as the watchdog would."""
-
-    def install(matches, action):
-        run = engine.run
-
-        def interrupted(*args, **options):
-            pending = [action]
-            for event in run(*args, **options):
-                yield event
-                if pending and matches(event):
-                    pending.pop()()
-                    runner.attempt.refresh()
-
-        monkeypatch.setattr(engine, "run", interrupted)
-
-    return install
+from traces.worker import recorder
+from traces.worker.sweep import write_off
 
 
 def is_step(event):
     return isinstance(event, Stepped)
-
-
-def fresh(row):
-    return TraceRow.objects.get(pk=row.pk)
 
 
 def test_what_is_stored_is_what_the_engine_made(enqueue, run_jobs, pool):
@@ -129,3 +109,33 @@ def test_a_crash_in_the_model_is_shown_without_its_text(enqueue, run_jobs, after
     assert [record.msg for record in caplog.records if record.levelno == logging.ERROR] == [
         "unforeseen error"
     ]
+
+
+@pytest.mark.parametrize("dies_after", [Stepped, Decoded])
+def test_a_cancel_during_a_retry_keeps_the_steps_that_were_shown(
+    enqueue, runner, after_event, monkeypatch, dies_after
+):
+    monkeypatch.setattr(recorder, "LONGEST_FLUSH_SECONDS", 0)
+    row, counts = enqueue(max_new_tokens=12, probes=PROBES), []
+
+    def is_far_enough(event):
+        return isinstance(event, dies_after) and len(storage.load_part(row, "steps")) >= 8
+
+    with pytest.MonkeyPatch.context() as first_attempt:
+        first_attempt.setattr(engine, "run", engine.run)
+        after_event(is_far_enough, sys.exit)
+        with pytest.raises(SystemExit):
+            runner.run_next_job()
+    write_off(runner.presence.name)
+    shown = storage.load_whole_trace(row)
+
+    def cancel():
+        counts.append(len(storage.load_part(row, "steps")))
+        queue.cancel(row)
+
+    after_event(is_step, cancel)
+    runner.run_next_job()
+
+    assert (fresh(row).status, fresh(row).step_count) == (Status.CANCELLED, len(shown.steps))
+    assert counts == [len(shown.steps)]
+    assert storage.load_whole_trace(row) == shown

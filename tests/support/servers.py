@@ -94,13 +94,18 @@ class Postgres:
 class Redis:
     """It saves nothing, so it starts empty each time."""
 
-    def __init__(self):
+    def __init__(self, certificate=None):
+        """With `certificate`, a file that also holds its key, it speaks only TLS."""
         self.port = free_port()
-        self.url = f"redis://127.0.0.1:{self.port}/0"
+        self.url = f"redis{'s' if certificate else ''}://127.0.0.1:{self.port}/0"
+        self._options = ["--port", str(self.port)]
+        if certificate:
+            files = ["--tls-cert-file", certificate, "--tls-key-file", certificate]
+            self._options = ["--port", "0", "--tls-port", str(self.port), "--tls-auth-clients", "no", *files]
         self.start()
 
     def start(self):
-        command = [program("redis-server"), "--port", str(self.port), "--bind", "127.0.0.1", "--save", ""]
+        command = [program("redis-server"), *self._options, "--bind", "127.0.0.1", "--save", ""]
         self.process = subprocess.Popen(command, stdout=subprocess.DEVNULL, cwd=tempfile.gettempdir())
         wait_until(lambda: is_listening(self.port), what="Redis")
 

@@ -1,12 +1,13 @@
-"""Every accepted job ends exactly once, whatever breaks. Each test runs on both stacks."""
+"""Every accepted job ends exactly once, whatever breaks. Most tests run on both stacks."""
 
 import pytest
 
-from tests.system.cluster import LONG, ScaledCluster, interrupt, token_ids
+from tests.system.cluster import LONG, EmbeddedCluster, ScaledCluster, interrupt, token_ids
 
 only_scaled = pytest.mark.parametrize(
     "running_cluster", [ScaledCluster], indirect=True, ids=["postgresql-redis"]
 )
+only_embedded = pytest.mark.parametrize("running_cluster", [EmbeddedCluster], indirect=True, ids=["sqlite"])
 
 
 def assert_done_as_if_undisturbed(cluster, trace):
@@ -14,6 +15,18 @@ def assert_done_as_if_undisturbed(cluster, trace):
     assert (ended["status"], ended["error"]) == ("done", None)
     assert token_ids(ended) == cluster.undisturbed_tokens
     return ended
+
+
+def interrupt_together(cluster):
+    """Two jobs that one worker has taken together, as soon as each has its first steps."""
+    cluster.freeze(cluster.worker)
+    try:
+        traces = [cluster.submit(**LONG) for _ in range(2)]
+    finally:
+        cluster.worker.resume()
+    cluster.wait_until(lambda: all(cluster.progress(trace)["steps"] for trace in traces), "the first steps")
+    assert [cluster.progress(trace)["status"] for trace in traces] == ["running"] * 2
+    return traces
 
 
 def test_the_job_of_a_killed_worker_is_redone_with_the_same_tokens(cluster):
@@ -40,6 +53,55 @@ def test_a_frozen_worker_that_wakes_after_its_lease_changes_nothing(cluster):
 
     assert cluster.endings(2) == [(2, "done"), (1, "abandoned")]
     assert cluster.wait_for(trace) == before_waking
+
+
+@only_embedded
+def test_jobs_taken_together_by_a_killed_worker_are_each_redone(cluster):
+    traces = interrupt_together(cluster)
+
+    cluster.worker.kill()
+    cluster.worker.wait()
+    cluster.add_worker()
+
+    for trace in traces:
+        assert_done_as_if_undisturbed(cluster, trace)
+    assert cluster.endings(2) == [(2, "done")] * 2
+
+
+@only_scaled
+def test_a_worker_frozen_with_several_jobs_changes_none_when_it_wakes(cluster):
+    traces = interrupt_together(cluster)
+
+    cluster.freeze(cluster.worker)
+    try:
+        cluster.add_worker()
+        before_waking = [assert_done_as_if_undisturbed(cluster, trace) for trace in traces]
+        cluster.endings(2)
+    finally:
+        cluster.worker.resume()
+
+    assert cluster.endings(4) == [(2, "done")] * 2 + [(1, "abandoned")] * 2
+    assert [cluster.wait_for(trace) for trace in traces] == before_waking
+
+
+@only_scaled
+def test_jobs_taken_together_outlast_failing_writes_and_sigterm(cluster):
+    failures, traces = len(cluster.events("write failed")), interrupt_together(cluster)
+
+    with cluster.refusing_steps():
+        cluster.wait_until(lambda: len(cluster.events("write failed")) > failures, "a write to fail")
+    cluster.worker.terminate()
+
+    assert cluster.worker.wait(60) == 0
+    for trace in traces:
+        assert_done_as_if_undisturbed(cluster, trace)
+    assert cluster.endings(2) == [(1, "done")] * 2
+
+
+@only_scaled
+def test_an_idle_worker_goes_on_while_the_broker_is_down(cluster):
+    with cluster.broker_down():
+        assert cluster.small_trace()["status"] == "done"
 
 
 def test_a_job_accepted_while_the_broker_is_down_runs_when_it_comes_back_empty(cluster):
@@ -111,13 +173,17 @@ def test_sigterm_finishes_the_job_in_hand_and_leaves_the_next_to_another_worker(
 
 
 @only_scaled
-def test_a_job_survives_a_restart_of_the_database(cluster):
-    trace = interrupt(cluster)
+@pytest.mark.parametrize(
+    "start", [lambda cluster: [interrupt(cluster)], interrupt_together], ids=["one", "two"]
+)
+def test_a_job_survives_a_restart_of_the_database(cluster, start):
+    traces = start(cluster)
 
     cluster.postgres.stop()
     cluster.postgres.start()
 
-    assert_done_as_if_undisturbed(cluster, trace)
+    for trace in traces:
+        assert_done_as_if_undisturbed(cluster, trace)
     assert cluster.worker.poll() is None
 
 

@@ -23,12 +23,19 @@ class JobQuerySet(models.QuerySet["Job"]):
     def running(self) -> Self:
         return self.exclude(lease_until=None)
 
+    def untried(self) -> Self:
+        return self.waiting().filter(attempt=0, lapses=0)
+
+    def models_needed(self) -> set[str]:
+        pairs = self.order_by().values_list("model", "second_model").distinct()
+        return {alias for pair in pairs for alias in pair if alias}
+
     def for_models(self, aliases: Collection[str]) -> Self:
         return self.filter(Q(second_model="") | Q(second_model__in=aliases), model__in=aliases)
 
 
 class Job(models.Model):
-    """Makes up to 16 traces together, or fills in one `Answer` from the work in `payload`."""
+    """Makes up to 16 traces, or fills in one `Answer` from the work in `payload`."""
 
     created_at = models.DateTimeField(default=timezone.now)
     model = models.CharField(max_length=200)
@@ -41,6 +48,7 @@ class Job(models.Model):
 
     # Counts the claims. A write is accepted only from the attempt that holds the job now.
     attempt = models.PositiveSmallIntegerField(default=0)
+    # Counts the attempts that failed: the worker was lost, or a batch failed as a whole.
     lapses = models.PositiveSmallIntegerField(default=0)
     lease_until = models.DateTimeField(null=True)
     worker = models.CharField(max_length=200, blank=True)

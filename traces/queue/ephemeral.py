@@ -1,4 +1,4 @@
-"""Jobs that a web request waits for, and of which nothing is kept."""
+"""Synchronous jobs: a web request waits for the result, and nothing is stored afterwards."""
 
 import math
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""Deleted rows, out of SQLite's files as well as its tables."""
+"""Secure deletion on SQLite: removes the copies of deleted rows from the write-ahead log."""
 
 from django.db import connection
 

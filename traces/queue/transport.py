@@ -9,8 +9,6 @@ from typing import Any
 from kombu.transport import filesystem, virtual
 from kombu.utils.json import dumps, loads
 
-LONGEST_WAIT = 0.2
-
 
 class Channel(filesystem.Channel):
     # Fan-out is what needs exchange tables on disk, and nothing here broadcasts.
@@ -49,7 +47,3 @@ class Channel(filesystem.Channel):
 
 class Transport(filesystem.Transport):
     Channel = Channel
-
-    def drain_events(self, connection: Any, timeout: float | None = None, **kwargs: Any) -> None:
-        # Celery looks for a stop signal only between waits, and would ask for waits of two seconds.
-        super().drain_events(connection, timeout=LONGEST_WAIT)

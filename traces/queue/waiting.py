@@ -1,4 +1,4 @@
-"""Holding a web request until its job has ended."""
+"""Blocking waits in web requests: a cap on how many wait at once, and polling with backoff."""
 
 import threading
 import time
@@ -22,7 +22,7 @@ class TooManyWaiters(HeatmapError):
 
 @contextmanager
 def waiting_place() -> Iterator[None]:
-    """A waiting request holds a thread, so some threads must be left for the pages."""
+    """Take one of the slots for waiting. A waiting request holds a thread, and pages need some too."""
     global _waiters
     with _waiters_lock:
         if _waiters >= settings.HEATMAP_MAX_WAITERS:

@@ -1,4 +1,4 @@
-"""The one message that is ever sent: "there is work for this model". It carries nothing else."""
+"""Wake-up messages through the broker. One says only that there is work for a model."""
 
 import hashlib
 import logging
@@ -19,5 +19,5 @@ def wake_worker(alias: str) -> None:
     try:
         current_app.send_task(TASK_NAME, queue=queue_name(alias), ignore_result=True)
     except Exception as error:
-        # Each transport has errors of its own, and none matters: a watchdog finds the row.
+        # Each transport has errors of its own, and none matters: an idle worker also polls the table.
         logger.warning("broker unreachable", extra={"model": alias, "error": type(error).__name__})

@@ -1,4 +1,4 @@
-"""What the live workers say that they can do."""
+"""Worker availability and each model's state, read from the workers' heartbeats."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -29,7 +29,11 @@ def is_ready(alias: str) -> bool:
 
 
 def is_loading(alias: str) -> bool:
-    return Worker.objects.alive().filter(loading=alias).exists()
+    return any(_is_fetching(worker, alias) for worker in Worker.objects.alive())
+
+
+def _is_fetching(worker: Worker, alias: str) -> bool:
+    return alias == worker.loading or alias in worker.downloading
 
 
 def model_states() -> dict[str, ModelState]:
@@ -45,7 +49,7 @@ def _state(alias: str, workers: list[Worker]) -> ModelState:
         return ModelState("no_worker", ready)
     if any(alias in worker.loaded for worker in serving):
         return ModelState("loaded", ready)
-    if any(alias == worker.loading for worker in serving):
+    if any(_is_fetching(worker, alias) for worker in serving):
         return ModelState("loading", ready)
     if all(alias in worker.load_failures for worker in serving):
         return ModelState("failed", ready, serving[0].load_failures[alias])

@@ -1,9 +1,10 @@
-"""One worker's hold on one job: the claim, its lease, and the fence around every write."""
+"""A worker's claim on the jobs that it runs together: their leases, their clocks, and fenced writes."""
 
 import logging
 import math
 import time
-from collections.abc import Callable, Collection
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from datetime import timedelta
 
@@ -13,7 +14,7 @@ from django.db import transaction
 from django.db.models.expressions import Combinable
 from django.db.models.functions import Now
 
-from traces.models import Job, Stage, Status
+from traces.models import Job, Stage, Status, TraceRow
 from traces.models.job import JobQuerySet
 
 logger = logging.getLogger(__name__)
@@ -22,7 +23,7 @@ RETRY_PAUSE = 0.2
 
 
 class LostJob(Exception):
-    """The job was withdrawn, or given to another attempt, or the database will not take its results."""
+    """The jobs were withdrawn, or given to another attempt, or the database will not take their results."""
 
 
 def lease_end() -> Combinable:
@@ -38,15 +39,26 @@ def drop_connection() -> None:
 
 @dataclass
 class Attempt:
-    """The watchdog's thread sets the flags, so that the model's thread reads them without a query."""
+    """`job` was first in the queue, and others may join it.
+
+    The watchdog's thread updates `released` and `withdrawn`, so that the model's thread reads them
+    without a query. `jobs` and `job_of` are replaced, never changed, since both threads walk them.
+    """
 
     job: Job
-    trace_ids: frozenset[str]
-    is_lost: bool = False
+    worker: str
+    jobs: dict[int, Job] = field(default_factory=dict)
+    # Each trace's job, by their ids.
+    job_of: dict[str, int] = field(default_factory=dict)
+    # Jobs that are no longer this attempt's: ended, deleted, or given to another.
+    released: set[int] = field(default_factory=set)
+    # Traces that were cancelled or deleted, or whose job was released.
     withdrawn: frozenset[str] = frozenset()
     # On the monotonic clock. There is none until the model is loaded.
     deadline: float = math.inf
-    seconds_writing: float = field(default=0, init=False)
+    # By job: the seconds that went to other jobs, which put off its own deadline.
+    extensions: defaultdict[int, float] = field(default_factory=lambda: defaultdict(float))
+    seconds_writing: float = 0
 
     @classmethod
     def claim(cls, worker: str, serves: Collection[str], loaded: Collection[str]) -> "Attempt | None":
@@ -56,46 +68,97 @@ class Attempt:
             job = waiting.select_for_update(skip_locked=True).first()
             if job is None:
                 return None
+            attempt = cls(job, worker)
+            job_of = attempt._lease([job], Stage.GENERATING if job.model in loaded else Stage.LOADING)
+        attempt.jobs, attempt.job_of = {job.pk: job}, job_of
+        return attempt
+
+    @property
+    def is_retry(self) -> bool:
+        """A retry runs alone, so that a job that breaks its worker cannot fail others twice."""
+        return self.job.attempt > 1 or self.job.lapses > 0
+
+    def take(self, wanted: JobQuerySet, most: int | None = None) -> list[Job]:
+        """Add those of the wanted jobs that are still waiting for their first attempt."""
+        if self.is_retry or not wanted.untried().exists():
+            return []
+        with transaction.atomic():
+            jobs = list(wanted.untried().select_for_update(skip_locked=True)[:most])
+            job_of = self._lease(jobs, Stage.GENERATING)
+        self.jobs = self.jobs | {job.pk: job for job in jobs}
+        self.job_of = self.job_of | job_of
+        return jobs
+
+    def _lease(self, jobs: list[Job], stage: Stage) -> dict[str, int]:
+        for job in jobs:
             job.attempt += 1
-            Job.objects.filter(pk=job.pk).update(attempt=job.attempt, lease_until=lease_end(), worker=worker)
-            traces = job.traces.unfinished()
-            traces.update(
-                status=Status.RUNNING, stage=Stage.GENERATING if job.model in loaded else Stage.LOADING
-            )
-            return cls(job, frozenset(traces.values_list("pk", flat=True)))
+        Job.objects.filter(pk__in=[job.pk for job in jobs]).update(
+            attempt=self.job.attempt, lease_until=lease_end(), worker=self.worker
+        )
+        traces = TraceRow.objects.unfinished().filter(job__in=jobs)
+        traces.update(status=Status.RUNNING, stage=stage)
+        return dict(traces.values_list("pk", "job"))
 
     @property
-    def held(self) -> JobQuerySet:
-        """The job's row, for as long as it is this attempt's."""
-        return Job.objects.running().filter(pk=self.job.pk, attempt=self.job.attempt)
+    def trace_ids(self) -> frozenset[str]:
+        return frozenset(self.job_of)
 
     @property
-    def is_overdue(self) -> bool:
-        return time.monotonic() > self.deadline
+    def held(self) -> list[Job]:
+        """The jobs that are still this attempt's. Inside `write` that is certain."""
+        return [job for pk, job in self.jobs.items() if pk not in self.released]
 
-    def start_clock(self) -> None:
-        self.deadline = time.monotonic() + settings.HEATMAP_JOB_SECONDS
+    @property
+    def is_lost(self) -> bool:
+        return len(self.released) == len(self.jobs)
+
+    def start_clock(self, job: Job) -> None:
+        """Give a job its whole time limit from now. The first call does so for all that are held."""
+        deadline = time.monotonic() + settings.HEATMAP_JOB_SECONDS
+        self.deadline = min(self.deadline, deadline)
+        self.extensions[job.pk] = deadline - self.deadline
+
+    def charge(self, seconds: float, job_ids: Collection[int]) -> None:
+        """Count time that has passed against these jobs only, in equal shares."""
+        for pk in self.jobs:
+            self.extensions[pk] += seconds - (seconds / len(job_ids) if pk in job_ids else 0)
+
+    def is_overdue(self, job_id: int) -> bool:
+        return time.monotonic() > self.deadline + self.extensions[job_id]
+
+    @property
+    def last_deadline(self) -> float:
+        return self.deadline + max((self.extensions.get(job.pk, 0) for job in self.held), default=0)
+
+    def _rows(self, jobs: Iterable[Job]) -> JobQuerySet:
+        """The claim's number is the fence: a job that was claimed again has a higher one."""
+        return Job.objects.running().filter(pk__in=[job.pk for job in jobs], attempt=self.job.attempt)
 
     def renew(self) -> bool:
-        if not self.held.update(lease_until=lease_end()):
-            self.is_lost = True
+        """Extend the leases. Returns whether any job is still held."""
+        jobs = self.held
+        with transaction.atomic(savepoint=False):
+            # Locked in one order, so that this worker's two threads cannot deadlock.
+            kept = set(self._rows(jobs).select_for_update().order_by("pk").values_list("pk", flat=True))
+            Job.objects.filter(pk__in=kept).update(lease_until=lease_end())
+        self.released |= {job.pk for job in jobs} - kept
         return not self.is_lost
 
     def refresh(self) -> None:
-        """Learn whether the job is still this attempt's, and which traces were cancelled or deleted."""
-        traces = dict(self.held.values_list("traces", "traces__cancel_requested"))
-        if traces:
-            self.withdrawn = frozenset(pk for pk in self.trace_ids if traces.get(pk, True))
-        else:
-            self.is_lost = True
+        """Learn which jobs are still this attempt's, and which traces were cancelled or deleted."""
+        # In this order, every trace that is listed belongs to a job that is listed.
+        trace_ids, jobs = self.trace_ids, self.held
+        rows = list(self._rows(jobs).order_by().values_list("pk", "traces", "traces__cancel_requested"))
+        self.withdrawn = trace_ids - {trace for _, trace, is_cancelled in rows if not is_cancelled}
+        self.released |= {job.pk for job in jobs} - {pk for pk, _, _ in rows}
 
     def write(self, change: Callable[[], object]) -> None:
-        """Make a change in one transaction, if the job is still this attempt's. A fault is retried."""
+        """Make a change to the `held` jobs in one transaction. A database fault is retried."""
         started = time.monotonic()
         while True:
             try:
                 with transaction.atomic():
-                    # Renewing locks the job's row, so no watchdog can give it away before the commit.
+                    # Renewing locks the jobs' rows, so no watchdog can give one away before the commit.
                     if not self.renew():
                         raise LostJob
                     change()
@@ -104,7 +167,13 @@ class Attempt:
                 drop_connection()
                 logger.warning("write failed", extra={"job": self.job.pk, "error": type(error).__name__})
                 if time.monotonic() - started > settings.HEATMAP_LEASE_SECONDS / 2:
-                    # The lease now lapses, and a watchdog tries the job again or fails it.
+                    # The leases now lapse, and a watchdog tries the jobs again or fails them.
                     raise LostJob from error
                 time.sleep(RETRY_PAUSE)
         self.seconds_writing += time.monotonic() - started
+
+    def write_each(self, change: Callable[[Job], object]) -> None:
+        self.write(lambda: [change(job) for job in self.held])
+
+    def write_one(self, job: Job, change: Callable[[Job], object]) -> None:
+        self.write(lambda: job.pk in self.released or change(job))

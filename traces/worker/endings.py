@@ -1,11 +1,13 @@
-"""The ways in which a job leaves a worker without a result. Call them with the job's row locked."""
+"""Failing, retrying and requeueing jobs. Call these with the job's row locked."""
 
+from collections.abc import Collection
 from datetime import timedelta
 from functools import partial
 
 from django.conf import settings
 from django.db import transaction
 from django.db.models.functions import Coalesce, Now
+from django.utils import timezone
 
 from inference.errors import HeatmapError
 from traces.models import Answer, Job, Stage, Status
@@ -43,23 +45,37 @@ def requeue(job: Job) -> None:
     _end_cancelled(job)
     remaining = job.traces.unfinished().update(status=Status.QUEUED, stage=Stage.QUEUED)
     if remaining + Answer.objects.filter(job=job).update(stage=Stage.QUEUED):
-        Job.objects.filter(pk=job.pk).update(lease_until=None, worker="", lapses=job.lapses)
+        Job.objects.filter(pk=job.pk).update(lease_until=None, worker="")
         transaction.on_commit(partial(wake_worker, job.model))
     else:
         Job.objects.filter(pk=job.pk).delete()
 
 
-def retry_or_fail(job: Job) -> bool:
-    """For a job whose lease has lapsed. Returns whether it gets another attempt."""
-    job.lapses += 1
-    if job.lapses < MAX_ATTEMPTS:
+def put_off(job: Job, trace_ids: Collection[str]) -> None:
+    """Move some of a job's traces to a new job, behind those that are waiting now."""
+    rest = Job.objects.create(
+        model=job.model,
+        client=job.client,
+        priority=job.priority,
+        turn=max(job.turn, timezone.now()),
+        lapses=job.lapses,
+    )
+    job.traces.filter(pk__in=trace_ids).update(job=rest)
+    requeue(rest)
+
+
+def retry_or_fail(job: Job, error: HeatmapError | None = None) -> bool:
+    """After a failed attempt, by default one whose lease lapsed. Returns whether the job gets another."""
+    lapses = job.lapses + 1
+    if lapses < MAX_ATTEMPTS:
+        Job.objects.filter(pk=job.pk).update(lapses=lapses)
         requeue(job)
         return True
     message = (
         f"The worker stopped, or could not store its results, on each of {MAX_ATTEMPTS} attempts. "
         "It may have run out of memory: try fewer tokens or probes, or a smaller model."
     )
-    fail(job, HeatmapError(message, code="worker_lost"))
+    fail(job, error or HeatmapError(message, code="worker_lost"))
     return False
 
 

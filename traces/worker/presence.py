@@ -1,4 +1,4 @@
-"""What a worker tells the rest of the site about itself."""
+"""A worker's heartbeat and status, published as its row in the database."""
 
 import logging
 import os
@@ -27,6 +27,7 @@ class Presence:
     serves: list[str]
     name: str = field(default_factory=lambda: worker_name(os.getpid()))
     loading: str = ""
+    downloading: list[str] = field(default_factory=list)
     loaded: list[str] = field(default_factory=list)
     ever_loaded: frozenset[str] = frozenset()
     load_failures: dict[str, str] = field(default_factory=dict)
@@ -42,6 +43,7 @@ class Presence:
                 "alive_until": lease_end(),
                 "serves": self.serves,
                 "loading": self.loading,
+                "downloading": self.downloading,
                 "loaded": self.loaded,
                 "ever_loaded": sorted(self.ever_loaded),
                 "load_failures": {alias: storable(why) for alias, why in dict(self.load_failures).items()},

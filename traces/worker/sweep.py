@@ -1,4 +1,4 @@
-"""Upkeep of the tables. Every watchdog does all of it, and it is safe for several to do so at once."""
+"""Periodic cleanup: lapsed leases and expired rows. Every watchdog runs it, and several may at once."""
 
 import logging
 from datetime import timedelta
@@ -44,7 +44,7 @@ def write_off(worker: str) -> None:
 
 
 def drop_expired_answers() -> None:
-    """With an answer goes its job, and so the prompt of a call whose web process has died."""
+    """This also deletes each one's job, which holds the prompt of a call whose web process has died."""
     expired = Answer.objects.filter(expires_at__lt=Now())
     if expired.exists():
         expired.delete()

@@ -1,4 +1,4 @@
-"""The thread beside the model in every worker. It goes on while the model's thread is busy or stuck."""
+"""The watchdog thread: heartbeats, leases and deadlines, also while the model's thread is busy or stuck."""
 
 import logging
 import math
@@ -14,7 +14,6 @@ from django import db
 from django.conf import settings
 
 from traces.models import Job
-from traces.queue.wake import wake_worker
 from traces.worker import endings
 from traces.worker.attempt import Attempt, LostJob, drop_connection
 from traces.worker.presence import Presence
@@ -40,7 +39,7 @@ class Watchdog(threading.Thread):
         return self.drain_deadline < math.inf
 
     def drain(self) -> None:
-        """The worker was told to stop: the job in hand has a while to finish."""
+        """Graceful shutdown: the running jobs have a while to finish, and no more are taken."""
         self.drain_deadline = min(self.drain_deadline, time.monotonic() + settings.HEATMAP_DRAIN_SECONDS)
 
     def finish(self) -> None:
@@ -62,9 +61,12 @@ class Watchdog(threading.Thread):
 
     def _tick(self, attempt: Attempt | None) -> None:
         now = time.monotonic()
-        if attempt is not None and now > attempt.deadline + settings.HEATMAP_LEASE_SECONDS:
+        if attempt is not None and now > attempt.last_deadline + settings.HEATMAP_LEASE_SECONDS:
             logger.error("hard deadline passed", extra={"job": attempt.job.pk})
-            self._exit(1, attempt, partial(endings.fail, error=endings.time_limit_error()))
+            # Among several, the one at fault is found by trying each alone.
+            is_shared = len(attempt.held) > 1 or len(attempt.trace_ids) > 1
+            ending = endings.retry_or_fail if is_shared else endings.fail
+            self._exit(1, attempt, partial(ending, error=endings.time_limit_error()))
         if now > self.drain_deadline or (self.is_draining and self.presence.loading):
             logger.info("stopping without waiting", extra={"job": attempt and attempt.job.pk})
             self._exit(0, attempt, endings.requeue)
@@ -79,18 +81,13 @@ class Watchdog(threading.Thread):
             attempt.renew()
         self.presence.publish()
         sweep()
-        if attempt is None and not self.presence.loading and not self.is_draining:
-            # A job is waiting for an idle worker, so its message may have been lost.
-            waiting = Job.objects.waiting().for_models(self.presence.serves)
-            if model := waiting.values_list("model", flat=True).first():
-                wake_worker(model)
 
-    def _exit(self, status: int, attempt: Attempt | None, ending: Callable[[Job], None]) -> NoReturn:
-        """Nothing else can interrupt a thread that is inside a kernel or a download."""
+    def _exit(self, status: int, attempt: Attempt | None, ending: Callable[[Job], object]) -> NoReturn:
+        """Nothing else can interrupt a thread that is inside a kernel or a model's load."""
         try:
             if attempt is not None:
                 with suppress(LostJob):
-                    attempt.write(partial(ending, attempt.job))
+                    attempt.write_each(ending)
             self.presence.withdraw()
         finally:
             os._exit(status)

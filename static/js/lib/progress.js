@@ -26,7 +26,8 @@ export function hasEnded({ status }) {
 
 /** @param {Progress} progress */
 export function describe({ stage, queue_position, worker_available }) {
-  if (stage === "queued") {
+  // A job waits in the queue while its model downloads, and the worker may go meanwhile.
+  if (stage === "queued" || (stage === "downloading" && !worker_available)) {
     const place =
       queue_position && queue_position > 1
         ? `${ordinal(queue_position)} in the queue.`

@@ -4,17 +4,15 @@ import signal
 from argparse import ArgumentParser
 from typing import TYPE_CHECKING, Any
 
-from celery import bootsteps, current_app
-from celery.worker import WorkController, state
 from django.conf import settings
 from django.core.management import BaseCommand, CommandError
 from django.db import connection
 from django.db.backends.signals import connection_created
 
-from inference.errors import HeatmapError
+from inference.errors import DeviceLost, HeatmapError
 from traces.conf import site_catalog
-from traces.queue.wake import TASK_NAME, queue_name
 from traces.serving.database import prepare_database
+from traces.worker.listener import Listener
 from traces.worker.presence import Presence
 from traces.worker.watchdog import Watchdog
 
@@ -59,45 +57,29 @@ class Command(BaseCommand):
         # Otherwise collections walk all that torch imports: over and over at the start, then during jobs.
         gc.freeze()
         gc.enable()
-        _run_celery(runner, first_model=catalog.default if catalog.default in names else presence.serves[0])
+        _work(runner, first_model=catalog.default if catalog.default in names else presence.serves[0])
 
 
-def _run_celery(runner: "Runner", first_model: str) -> None:
-    watchdog = Watchdog(runner.presence, lambda: runner.attempt)
+def _work(runner: "Runner", first_model: str) -> None:
+    watchdog, listener = Watchdog(runner.presence, lambda: runner.attempt), Listener(runner.presence.serves)
 
-    @current_app.task(name=TASK_NAME)
-    def work() -> None:
-        connection.close_if_unusable_or_obsolete()
-        runner.run_waiting_jobs(should_stop=lambda: watchdog.is_draining)
+    def should_stop() -> bool:
+        return watchdog.is_draining
 
-    class Startup(bootsteps.StartStopStep):
-        """A bootstep, since Celery swallows what a signal handler raises."""
-
-        def start(self, parent: WorkController) -> None:
-            watchdog.start()
-            runner.preload(first_model)
-            work()
-
-    def drain(*_: object) -> None:
-        watchdog.drain()
-        state.should_stop = os.EX_OK  # type: ignore[assignment]
-
-    signal.signal(signal.SIGTERM, drain)
-    signal.signal(signal.SIGINT, drain)
-    current_app.steps["worker"].add(Startup)
-    queues = [queue_name(alias) for alias in runner.presence.serves]
-    worker = current_app.WorkController(
-        pool_cls="solo",
-        concurrency=1,
-        queues=queues,
-        without_heartbeat=True,
-        without_gossip=True,
-        without_mingle=True,
-    )
-    worker.start()
-    watchdog.finish()
-    if worker.exitcode:
-        raise CommandError("The worker stopped after a fault; see the log above.")
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: watchdog.drain())
+    watchdog.start()
+    listener.start()
+    try:
+        runner.preload(first_model, should_stop)
+        while not should_stop():
+            connection.close_if_unusable_or_obsolete()
+            runner.run_waiting_jobs(should_stop)
+            listener.wait_for_work(should_stop)
+    except DeviceLost as error:
+        raise CommandError(error.message) from None
+    finally:
+        watchdog.finish()
 
 
 def _limit_idle_transactions(connection: Any, **_: object) -> None:

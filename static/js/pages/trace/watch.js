@@ -6,9 +6,10 @@
  */
 import { find, pageData } from "heatmap/lib/dom.js";
 import { get, messageOf, pause, Refusal, send } from "heatmap/lib/http.js";
-import { clamp } from "heatmap/lib/numbers.js";
 import { describe, hasEnded } from "heatmap/lib/progress.js";
 import { refreshRegions } from "heatmap/lib/refresh.js";
+
+const LONGEST_PAUSE = 1500;
 
 /**
  * @param {Viewer} viewer
@@ -33,14 +34,24 @@ export async function watch({ trace, refresh }, api) {
 
   /** Of the last two polls. One slow answer is more often a busy browser than a busy site. */
   let answerTimes = [0, 0];
+  let jobsAhead = 0;
+  let lastNews = performance.now();
 
-  /** @returns {Promise<boolean>} Whether anything was new. */
+  /** Quick while the first token is due. Slower far back in the queue, unseen, or on a busy site. */
+  function shortestPause() {
+    if (document.hidden) return LONGEST_PAUSE;
+    if (trace.tokens.length === trace.prompt_length) return Math.max(25, 100 * jobsAhead);
+    return Math.max(150, 20 * Math.min(...answerTimes));
+  }
+
   async function poll() {
     const known = trace.tokens.length - trace.prompt_length;
     const asked = performance.now();
     /** @type {Progress} */
     const progress = await get(`${api}steps/${known ? `?after=${known - 1}` : ""}`);
     answerTimes = [answerTimes[1], performance.now() - asked];
+    jobsAhead = (progress.queue_position ?? 1) - 1;
+    if (progress.steps.length > 0) lastNews = performance.now();
     const isNew = progress.steps.length > 0 || progress.parts.length !== trace.parts.length;
     if (hasEnded(progress) || (!trace.info && progress.parts.includes("info"))) {
       Object.assign(trace, pageData("trace", await refreshRegions()));
@@ -50,23 +61,19 @@ export async function watch({ trace, refresh }, api) {
     }
     say(describe(progress));
     if (isNew || hasEnded(trace)) refresh();
-    return isNew;
   }
 
-  let lastNews = performance.now();
   while (!hasEnded(trace)) {
     try {
-      if (await poll()) lastNews = performance.now();
+      await poll();
     } catch (error) {
       if (error instanceof Refusal && error.status === 404) return location.reload();
       say(`${messageOf(error)} Trying again…`);
       await pause(1000);
     }
-    // Quick while the first token is due. Slower the longer nothing happens, and when the site is busy,
-    // as it is with a whole class watching.
-    const least =
-      trace.tokens.length > trace.prompt_length ? clamp(10 * Math.min(...answerTimes), 100, 1500) : 25;
-    if (!hasEnded(trace)) await pause(clamp((performance.now() - lastNews) / 10, least, 1500));
+    // The longer no token has come, the longer the pause. benchmarks/watching.py keeps the same pace.
+    const wanted = Math.max((performance.now() - lastNews) / 3, shortestPause());
+    if (!hasEnded(trace)) await pause(Math.min(wanted, LONGEST_PAUSE));
   }
   notice.remove();
 }

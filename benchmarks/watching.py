@@ -1,0 +1,30 @@
+"""The trace page's polling, as static/js/pages/trace/watch.js does it."""
+
+import time
+from typing import Any
+
+LONGEST_PAUSE = 1.5
+
+
+class Pace:
+    """Feed it each answer of `steps/`, and it gives the seconds until the next poll."""
+
+    def __init__(self) -> None:
+        self.steps = 0
+        self._last_news = time.monotonic()
+        self._answer_times = (0.0, 0.0)
+
+    @property
+    def query(self) -> str:
+        return f"?after={self.steps - 1}" if self.steps else ""
+
+    def pause_after(self, progress: dict[str, Any], asked: float) -> float:
+        now = time.monotonic()
+        self._answer_times = (self._answer_times[1], now - asked)
+        if progress["steps"]:
+            self.steps, self._last_news = self.steps + len(progress["steps"]), now
+        if self.steps:
+            least = max(0.15, 20 * min(self._answer_times))
+        else:
+            least = max(0.025, 0.1 * ((progress["queue_position"] or 1) - 1))
+        return min(max((now - self._last_news) / 3, least), LONGEST_PAUSE)

@@ -1,0 +1,46 @@
+"""Model downloads, each in a thread of its own, so that jobs for other models go on meanwhile."""
+
+import threading
+from collections.abc import Collection
+from concurrent.futures import Future
+
+from inference.catalog import Catalog, CatalogEntry
+from inference.hub.files import is_cached
+from inference.hub.spec import read_spec
+
+
+class Downloads:
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
+        self._downloads: dict[str, Future[None]] = {}
+
+    def update(self, wanted: Collection[str]) -> list[str]:
+        """Start on the wanted models that are not on this machine. Returns all that are under way.
+
+        A failure is kept while its model is wanted, so that the jobs that waited for it fail with it.
+        """
+        self._downloads = {
+            alias: download
+            for alias, download in self._downloads.items()
+            if alias in wanted or not download.done()
+        }
+        for alias in wanted:
+            entry = self._catalog.get(alias)
+            if alias not in self._downloads and entry.path is None and not is_cached(entry):
+                download = self._downloads[alias] = Future()
+                # A daemon, since nothing can interrupt a download and the worker must be able to exit.
+                threading.Thread(target=_fetch, args=(entry, download), name="download", daemon=True).start()
+        return sorted(alias for alias, download in self._downloads.items() if not download.done())
+
+    def raise_failure(self, alias: str) -> None:
+        if (download := self._downloads.get(alias)) and download.done():
+            download.result()
+
+
+def _fetch(entry: CatalogEntry, download: Future[None]) -> None:
+    try:
+        read_spec(entry).files.fetch_weights()
+    except Exception as error:
+        download.set_exception(error)
+    else:
+        download.set_result(None)

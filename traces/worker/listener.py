@@ -1,0 +1,44 @@
+"""The broker's consumer. Its messages only shorten an idle worker's wait for the next look at the queue."""
+
+import threading
+import time
+from collections.abc import Callable, Iterable
+
+from celery import current_app
+
+from traces.queue.wake import TASK_NAME, queue_name
+
+# How often an idle worker looks at the queue unprompted, as it must while the broker is down.
+IDLE_POLL_SECONDS = 1
+STOP_POLL_SECONDS = 0.1
+
+
+class Listener(threading.Thread):
+    def __init__(self, aliases: Iterable[str]) -> None:
+        super().__init__(name="listener", daemon=True)
+        self._queues = [queue_name(alias) for alias in aliases]
+        self._woken, self._is_idle = threading.Event(), threading.Event()
+
+    def wait_for_work(self, should_stop: Callable[[], bool]) -> None:
+        self._is_idle.set()
+        deadline = time.monotonic() + IDLE_POLL_SECONDS
+        while not should_stop() and time.monotonic() < deadline and not self._woken.wait(STOP_POLL_SECONDS):
+            pass
+        self._is_idle.clear()
+        self._woken.clear()
+
+    def run(self) -> None:
+        @current_app.task(name=TASK_NAME)
+        def wake() -> None:
+            # While the model runs, further messages are left to idle workers.
+            self._is_idle.wait()
+            self._woken.set()
+
+        current_app.WorkController(
+            pool_cls="solo",
+            concurrency=1,
+            queues=self._queues,
+            without_heartbeat=True,
+            without_gossip=True,
+            without_mingle=True,
+        ).start()
