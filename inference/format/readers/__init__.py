@@ -3,26 +3,33 @@
 Nothing here opens a URL or a path, and every refusal is a `BadFile` that names the cause and the place.
 """
 
+import re
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
 from inference.format.archive import Saved
-from inference.format.readers import archive_json, trace_csv, trace_json
-from inference.format.readers.assembly import assemble
+from inference.format.readers import trace_csv
+from inference.format.readers.collect import collect
 from inference.format.readers.encoding import to_utf8, unfence, unzip
-from inference.format.readers.limits import (
-    MAX_BYTES,
-    MAX_TOKENS,
-    MAX_TRACES,
-    BadFile,
-    check_count,
-    check_size,
-    quote,
-)
-from inference.format.readers.records import is_json, split_records
-from inference.format.readers.responses import FORMATS, Responses
+from inference.format.readers.limits import MAX_BYTES, BadFile, check_size, quote
+from inference.format.readers.records import is_json
+from inference.format.readers.search import FORMATS, Search
 
+# What people often have instead of JSON, by how it starts.
+_ADVICE = {
+    re.compile(rb"[\s\[]*+RequestOutput\("): (
+        "a printed vLLM output. Save it with json.dump(outputs, file, default=vars)"
+    ),
+    re.compile(rb"[\s\[]*+(?:\w+\(\s*+)?\w+=|<\w+ .{0,200} JSON:"): (
+        "a printed Python object. Save response.model_dump_json() instead"
+    ),
+    re.compile(rb"[\s\[]*+\{\s*+'"): "printed Python. Save it with json.dump instead",
+    re.compile(rb"[\s\[]*+\{\s*+\w+:"): "a printed JavaScript object. Save JSON.stringify(response) instead",
+    re.compile(rb"(?:---\s*+)?(?:version: \d+\s*+)?(?:http_)?interactions:"): (
+        'a cassette in YAML. Record it as JSON (serializer="json" in VCR.py), or paste the response\'s body'
+    ),
+}
 _MOST_WARNINGS = 20
 
 
@@ -42,13 +49,15 @@ def read_file(data: bytes, max_bytes: int = MAX_BYTES) -> Contents:
         raise BadFile("The file is empty.")
     if not text.lstrip().startswith((b"{", b"[")) and (sheet := trace_csv.find_sheet(text)):
         traces = [trace_csv.read(sheet)]
+    elif advice := next((advice for start, advice in _ADVICE.items() if start.match(text)), None):
+        raise BadFile(f"The file is {advice}.")
     elif is_json(text):
-        traces = _read_json(text, warnings)
+        traces, skipped = collect(Search().file(text))
+        warnings += skipped
     else:
         start = quote(text[:200].decode(errors="ignore").strip(), 40)
-        raise BadFile(
-            f"The file starts with {start}, and is not JSON or a trace's CSV. It must be {FORMATS}."
-        )
+        cause = f"The file starts with {start}, and is not JSON or a trace's CSV. It must be {FORMATS}."
+        raise BadFile(" ".join([*warnings, cause]))
     warnings = list(dict.fromkeys(warnings + [w for saved in traces for w in saved.trace.info.warnings]))
     if len(warnings) > _MOST_WARNINGS:
         warnings[_MOST_WARNINGS:] = [f"There are {len(warnings) - _MOST_WARNINGS} more warnings."]
@@ -57,23 +66,3 @@ def read_file(data: bytes, max_bytes: int = MAX_BYTES) -> Contents:
         saved, trace = traces[0], traces[0].trace
         traces = [replace(saved, trace=replace(trace, info=replace(trace.info, warnings=warnings)))]
     return Contents(traces, warnings)
-
-
-def _read_json(text: bytes, warnings: list[str]) -> list[Saved]:
-    traces: list[Saved] = []
-    responses, token_count = Responses(), 0
-    for record in split_records(text):
-        if reader := next(
-            (module for module in (archive_json, trace_json) if module.recognises(record)), None
-        ):
-            traces.append(reader.read(record))
-            token_count += len(traces[-1].trace.tokens)
-            check_count(token_count, MAX_TOKENS, "tokens")
-            check_count(len(traces), MAX_TRACES, "traces")
-        else:
-            responses.add(record)
-    traces += [Saved(assemble(draft), draft.title) for draft in responses.finish()]
-    if not traces:
-        raise BadFile(responses.skipped[0] if responses.skipped else f"The file holds none of {FORMATS}.")
-    warnings += [f"Skipped. {reason}" for reason in responses.skipped]
-    return traces

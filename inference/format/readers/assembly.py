@@ -7,40 +7,57 @@ from itertools import chain
 
 from inference.format.readers.alignment import LOST, Fit, align, running_texts
 from inference.format.readers.consistency import check_trace
+from inference.format.readers.doubts import (
+    clear_doubtful_numbers,
+    drop_repeats,
+    is_same_token,
+    lists_extra_tokens,
+)
 from inference.format.readers.draft import Draft, Entry
 from inference.format.readers.limits import MAX_CANDIDATES, MAX_NAME_LENGTH
+from inference.format.readers.prompts import is_unknown, separate_prompt
 from inference.format.readers.spelling import Spelling, is_marker, likely_spellings, piece_of, token_bytes
 from inference.format.trace import Choice, Distribution, Info, ModelRef, Piece, Token, Trace
 
-# OpenAI's stand-in for "not among the 20 likeliest". Others use it, or something lower, for minus infinity.
-NOT_MEASURED = -9999
 _ID_LABEL = re.compile(r"token_id:([0-9]{1,15})")
 _NOTHING = Choice()
 
 
-def assemble(draft: Draft) -> Trace:
+def assemble(draft: Draft) -> Trace | None:
+    """None if no number is left to show."""
+    separate_prompt(draft)
+    clear_doubtful_numbers(draft)
     entries = draft.prompt_entries + draft.entries
+    if all(entry.logprob is None for entry in entries):
+        return None
     for entry in _with_alternatives(entries):
-        _tidy(entry)
-    stated_text = "".join(draft.text)
+        if entry.token.startswith("token_id:") and (label := _ID_LABEL.fullmatch(entry.token)):
+            entry.id = int(label[1])
+    stated_text, asked = "".join(draft.text), draft.asked
     spelling, fit, is_whole = _best_fit(draft, entries, stated_text)
-    prompt_fit = align(_pieces(draft.prompt_entries, spelling), draft.prompt or "")
-    usual_length = _usual_length(entries) if draft.appends_chosen else None
+    if is_whole and fit.covered and fit.absent and drop_repeats(draft, fit):
+        spelling, fit, is_whole = _best_fit(draft, entries, stated_text)
+    prompt_fit = align(_pieces(draft.prompt_entries, spelling), asked.prompt or "")
+    usual_length = _usual_length(entries) if draft.appends_chosen or _lengths_vary(entries) else None
     prompt_rows = list(_rows(draft.prompt_entries, prompt_fit, spelling, usual_length))
     step_rows = list(_rows(draft.entries, fit, spelling, usual_length))
     prompt_tokens, steps = ([token for token, _ in rows] for rows in (prompt_rows, step_rows))
     choices = [choice for _, choice in chain(prompt_rows, step_rows)]
     has_only_ids = not is_whole and any(_ID_LABEL.fullmatch(token.token) for token in steps)
+    is_prompt_spelled = not any(map(is_unknown, draft.prompt_entries[1:])) and not any(
+        _ID_LABEL.fullmatch(token.token) for token in prompt_tokens
+    )
+    warnings = _warnings(draft, steps, fit, is_whole, has_only_ids)
     info = Info(
-        model=ModelRef(repository=(draft.model or "")[:MAX_NAME_LENGTH] or None),
+        model=ModelRef(repository=(draft.model or asked.model or "")[:MAX_NAME_LENGTH] or None),
         basis="reported",
-        reported=draft.settings,
+        reported=asked.settings,
         source=draft.source,
-        prompt=draft.prompt or plain_text(prompt_tokens) or None,
+        prompt=asked.prompt or (plain_text(prompt_tokens) if is_prompt_spelled else "") or None,
         text=stated_text if has_only_ids else plain_text(steps),
         finish_reason=draft.finish_reason,
         generated_at=draft.created,
-        warnings=list(dict.fromkeys([*draft.warnings, *_warnings(draft, steps, is_whole, has_only_ids)])),
+        warnings=list(dict.fromkeys([*draft.warnings, *warnings])),
     )
     trace = Trace(info, prompt_tokens, steps, choices if any(choice.reported for choice in choices) else None)
     check_trace(trace)
@@ -55,13 +72,6 @@ def _with_alternatives(entries: list[Entry]) -> Iterator[Entry]:
     for entry in entries:
         yield entry
         yield from entry.top_logprobs or ()
-
-
-def _tidy(entry: Entry) -> None:
-    if entry.logprob is not None and not NOT_MEASURED < entry.logprob <= 0:
-        entry.logprob = 0.0 if entry.logprob > 0 else None
-    if entry.token.startswith("token_id:") and (label := _ID_LABEL.fullmatch(entry.token)):
-        entry.id = int(label[1])
 
 
 def _pieces(entries: list[Entry], spelling: Spelling) -> list[bytes]:
@@ -122,23 +132,18 @@ def _rows(
 
 
 def _ranked(entry: Entry) -> tuple[list[Entry], int | None]:
-    """The measured alternatives, likeliest first, and the chosen token's place among them."""
+    """The alternatives, likeliest first, and the chosen token's place among them."""
     if not entry.top_logprobs:
         return [], None
-    listed = [other for other in entry.top_logprobs if other.logprob is not None]
-    listed.sort(key=lambda other: -(other.logprob or 0))
-    places = [place for place, other in enumerate(listed) if _is_same_token(entry, other)]
+    listed = sorted(entry.top_logprobs, key=lambda other: -(other.logprob or 0))
+    places = [place for place, other in enumerate(listed) if is_same_token(entry, other)]
     if entry.logprob is None or not places:
         return listed, None
     return listed, min(places, key=lambda place: abs((listed[place].logprob or 0) - (entry.logprob or 0)))
 
 
-def _is_same_token(chosen: Entry, other: Entry) -> bool:
-    if chosen.id is not None and other.id is not None:
-        return chosen.id == other.id
-    # Different tokens can be spelled alike, above all the parts of characters.
-    is_spelled_alike = chosen.token == other.token
-    return is_spelled_alike and math.isclose(chosen.logprob or 0, other.logprob or 0, abs_tol=0.05)
+def _lengths_vary(entries: list[Entry]) -> bool:
+    return len({len(entry.top_logprobs) for entry in entries if entry.top_logprobs}) > 1
 
 
 def _usual_length(entries: list[Entry]) -> int:
@@ -148,29 +153,42 @@ def _usual_length(entries: list[Entry]) -> int:
 
 
 def _alternatives(entry: Entry, usual_length: int | None) -> tuple[list[Entry], int | None]:
-    """As `_ranked`, less a chosen token that is only there because it was chosen: its rank is unknown."""
+    """As `_ranked`, less a chosen token that may be there only because it was chosen: its rank is unknown.
+
+    vLLM puts that token first and cuts the list; others add it to a full one.
+    """
     listed, place = _ranked(entry)
     if place != len(listed) - 1:
         return listed, place
     if entry.rank is not None:
-        is_appended = entry.rank > len(listed)
+        is_added = entry.rank > len(listed)
     else:
+        is_first = listed[-1] is (entry.top_logprobs or listed)[0]
+        is_extra = usual_length is not None and len(listed) > usual_length
         probs = [math.exp(other.logprob or 0) for other in listed]
         leaves_room_for_likelier = 1 - sum(probs) > probs[-1]
-        is_appended = usual_length is not None and len(listed) > usual_length and leaves_room_for_likelier
-    return (listed[:-1], None) if is_appended else (listed, place)
+        is_added = (is_first or is_extra) and leaves_room_for_likelier
+    return (listed[:-1], None) if is_added else (listed, place)
 
 
-def _warnings(draft: Draft, steps: list[Token], is_whole: bool, has_only_ids: bool) -> Iterator[str]:
+def _warnings(
+    draft: Draft, steps: list[Token], fit: Fit, is_whole: bool, has_only_ids: bool
+) -> Iterator[str]:
+    stated_count = draft.token_count or 0
+    if draft.asked.is_conversation:
+        yield "The request was a conversation. Its last message is shown as the prompt."
     if not draft.is_last:
         yield "Nothing marks the end of the response, so its last tokens may be missing."
     if has_only_ids:
         yield "The response gives token ids without their text, so the tokens are shown as ids."
-    elif not is_whole:
+    elif not is_whole or (fit.covered and not any(draft.reasoning) and lists_extra_tokens(draft, fit)):
         yield "The tokens do not join to the response's own text. They are shown as the server listed them."
-    is_merged = (draft.token_count or 0) > len(steps) + 1 or any(map(_is_merged, draft.entries))
-    if is_merged:
-        counts = f" ({draft.token_count} tokens in {len(steps)} entries)" if draft.token_count else ""
+    elif 0 < stated_count < sum(not is_marker(token.token) and bool(token.token) for token in steps):
+        yield f"The response lists {len(steps)} tokens, but its usage says {stated_count}."
+    # Elsewhere a higher count is usual: it takes in hidden reasoning, and the other choices.
+    is_short = draft.source == "llama.cpp" and stated_count > len(steps) + 1
+    if is_short or any(map(_is_merged, draft.entries)):
+        counts = f" ({stated_count} tokens in {len(steps)} entries)" if stated_count else ""
         yield (
             f"The server merged tokens that are parts of one character{counts}. "
             "Such an entry has the numbers of its last part only, so the text is less likely than it looks."

@@ -1,21 +1,25 @@
 """What every reader of a server's response fills in. `assembly` makes a trace of it."""
 
-from collections.abc import Callable, Hashable, Iterable
+import math
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Annotated
+from typing import Annotated, Any, TypeVar
 
 from msgspec import Meta, Struct
 
+from inference.format.readers.limits import MAX_TOKENS, check_count
 from inference.format.readers.records import Record
-from inference.format.trace import FinishReason, Index, Rank, ReportedSettings
+from inference.format.readers.request import NOTHING_ASKED, Asked
+from inference.format.trace import FinishReason, Index, Rank
 
-# Rounding can leave a certain token just above 0.
-Logprob = Annotated[float, Meta(le=0.001)]
-Byte = Annotated[int, Meta(ge=0, le=255)]
+T = TypeVar("T")
+# Go and protobuf write bytes in base64.
+Bytes = list[Annotated[int, Meta(ge=0, le=255)]] | bytes
 
+AFTER_SAMPLING = "These probabilities were taken after the sampler's filters."
 _FINISH_REASONS: dict[str, FinishReason] = {
-    **dict.fromkeys(("stop", "eos", "eos_token", "completed"), "eos"),
+    **dict.fromkeys(("stop", "eos", "eos_token", "complete", "completed"), "eos"),
     **dict.fromkeys(("length", "limit", "max_tokens", "max_output_tokens"), "length"),
 }
 
@@ -23,13 +27,18 @@ _FINISH_REASONS: dict[str, FinishReason] = {
 class Entry(Struct, gc=False):
     """A token with its log-probability, in the shape that OpenAI gave it and most servers copy."""
 
-    token: str
-    logprob: Logprob | None = None
-    bytes: list[Byte] | None = None
+    token: str = ""
+    logprob: float | None = None
+    bytes: Bytes | None = None
     top_logprobs: "list[Entry] | None" = None
     id: Index | None = None
     rank: Rank | None = None
     special: bool = False
+    # Other names for the same, which `Draft.take` moves over: llama.cpp's with `post_sampling_probs`,
+    # and that of JavaScript's SDKs.
+    prob: float | None = None
+    top_probs: "list[Entry] | None" = None
+    topLogprobs: "list[Entry] | None" = None
 
 
 @dataclass(slots=True)
@@ -37,52 +46,104 @@ class Draft:
     """One choice of a response, or one piece of it if the response was streamed."""
 
     source: str
-    entries: list[Entry]
     # Lists, so that a long stream is joined once.
-    text: list[str]
+    text: list[str] = field(default_factory=list)
     reasoning: list[str] = field(default_factory=list)
-    # Pieces with the same key belong together, up to the one that is the last.
+    entries: list[Entry] = field(default_factory=list)
+    prompt_entries: list[Entry] = field(default_factory=list)
+    # Pieces with the same key and choice belong together, up to the one that is the last.
     key: Hashable = None
-    is_last: bool = True
-    choice: int = 0
+    # None for a piece that only counts the tokens of all the choices.
+    choice: int | None = 0
+    # None where the piece does not say: it is then whole, unless it came in an event stream.
+    is_last: bool | None = True
     # This piece says again all that came before it.
     repeats: bool = False
-    prompt_entries: list[Entry] = field(default_factory=list)
+    # A completion, as against a chat: its tokens or its text may begin with the prompt.
+    may_echo: bool = False
     # The server adds the chosen token to the alternatives even when it is not among the likeliest.
     appends_chosen: bool = False
+    asked: Asked = NOTHING_ASKED
     model: str | None = None
-    prompt: str | None = None
     title: str | None = None
-    settings: ReportedSettings | None = None
     finish: str | None = None
     created: datetime | None = None
+    # As the server counted them.
+    prompt_count: int | None = None
     token_count: int | None = None
     warnings: list[str] = field(default_factory=list)
 
+    def take(self, entries: list[Entry] | None) -> "Draft":
+        """Add entries as a file has them."""
+        for entry in entries or ():
+            entry.top_logprobs = entry.top_logprobs or entry.top_probs or entry.topLogprobs
+            if entry.prob is not None and entry.logprob is None:
+                for one in (entry, *(entry.top_logprobs or ())):
+                    one.logprob = log(one.prob)
+            if entry.top_probs is not None and AFTER_SAMPLING not in self.warnings:
+                self.warnings.append(AFTER_SAMPLING)
+            self.entries.append(entry)
+        return self
+
+    def beside(self, tokens: Sequence[object], values: Sequence[T] | None, name: str) -> Sequence[T | None]:
+        """A list with a value for each token. If its length is wrong, no value can be told to its token."""
+        check_count(len(tokens), MAX_TOKENS, "tokens")
+        if values and len(values) != len(tokens):
+            self.warnings.append(
+                f"There are {len(tokens)} tokens but {len(values)} {name}, which were left out."
+            )
+        return values if values and len(values) == len(tokens) else [None] * len(tokens)
+
     def extend(self, piece: "Draft") -> None:
         if piece.entries and not self.entries:
-            self.source, self.appends_chosen = piece.source, piece.appends_chosen
+            self.source, self.may_echo, self.appends_chosen = (
+                piece.source,
+                piece.may_echo,
+                piece.appends_chosen,
+            )
         if not piece.repeats:
             self.entries += piece.entries
             self.text += piece.text
-        elif not self.entries:
+        elif len(piece.entries) > len(self.entries) or not self.entries:
             self.entries, self.text = piece.entries, piece.text or self.text
         self.reasoning += piece.reasoning
         self.warnings += piece.warnings
-        self.is_last = piece.is_last
-        for name in ("prompt_entries", "model", "prompt", "settings", "finish", "created", "token_count"):
+        self.asked = piece.asked.filled_from(self.asked)
+        for name in ("prompt_entries", "model", "finish", "created", "prompt_count", "token_count"):
             setattr(self, name, getattr(piece, name) or getattr(self, name))
+
+    @property
+    def is_scored(self) -> bool:
+        return any(entry.logprob is not None for entry in self.entries or self.prompt_entries)
 
     @property
     def finish_reason(self) -> FinishReason | None:
         return _FINISH_REASONS.get((self.finish or "").lower())
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Reader:
-    recognises: Callable[[Record], bool]
-    read: Callable[[Record], Iterable[Draft]]
+    """One shape of response. An object that has one of `keys`, and passes `accepts`, may be of it.
+
+    `read` takes a whole response, or one chunk of a stream, as a `shape`. It knows nothing of files.
+    """
+
+    keys: tuple[str, ...]
+    shape: Any
+    read: Callable[[Any], Iterable[Draft]]
     how_to_ask: str
+    accepts: Callable[[Record], bool] = lambda record: True
+    # Events repeat one another's tokens, so one that gives none must not be searched for them.
+    is_event: bool = False
+
+
+def id_label(token_id: int | None) -> str:
+    """vLLM's spelling of a token that was given without its text."""
+    return f"token_id:{token_id}"
+
+
+def log(prob: float | None) -> float | None:
+    return math.log(prob) if prob and prob > 0 else None
 
 
 def moment(stated: float | str | None) -> datetime | None:
@@ -94,23 +155,3 @@ def moment(stated: float | str | None) -> datetime | None:
         return datetime.fromtimestamp(stated, UTC) if stated else None
     except (ValueError, OverflowError, OSError):
         return None
-
-
-def stated_settings(
-    temperature: float | None = None,
-    top_p: float | None = None,
-    top_k: int | None = None,
-    max_tokens: int | None = None,
-    seed: int | None = None,
-    system_prompt: str | None = None,
-) -> ReportedSettings | None:
-    """Servers write -1 or 0 for a setting that is off. Those are left out."""
-    settings = ReportedSettings(
-        temperature=temperature if temperature is not None and 0 <= temperature < 2**31 else None,
-        top_p=top_p if top_p is not None and 0 < top_p <= 1 else None,
-        sample_top_k=top_k if top_k is not None and 0 <= top_k < 2**31 else None,
-        max_new_tokens=max_tokens if max_tokens is not None and 0 < max_tokens < 2**31 else None,
-        seed=seed if seed is not None and 0 <= seed < 2**64 else None,
-        system_prompt=system_prompt or None,
-    )
-    return None if settings == ReportedSettings() else settings

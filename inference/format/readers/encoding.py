@@ -1,21 +1,27 @@
 """From a file's bytes to UTF-8, however it was saved."""
 
-import codecs
 import gzip
 import io
 import re
 import zlib
 
+import charset_normalizer
+
 from inference.format.archive import ARCHIVE_START
 from inference.format.readers.limits import ARCHIVE_EXPANSION, BadFile, check_size
 
-# UTF-32's little-endian mark begins with UTF-16's, so it comes first.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_ENCODINGS = {
+    "utf_8": "UTF-8",
+    "utf_16": "UTF-16",
+    "utf_16_le": "UTF-16 LE",
+    "utf_16_be": "UTF-16 BE",
+    "utf_32": "UTF-32",
+    "cp1252": "Windows-1252",
+}
+# Tokens can look like noise in any encoding, but every format here starts in ASCII, so that is judged.
+_SAMPLE_BYTES = 16
+# Half of what UTF-16 scores when it is read one byte at a time.
+_MOST_NOISE = 2.0
 _FENCE = re.compile(rb"\s*+```\w*")
 _OTHER_KINDS = {
     b"PK\x03\x04": "a ZIP file or a workbook. Unpack it, or save the sheet as CSV UTF-8",
@@ -54,37 +60,24 @@ def to_utf8(data: bytes) -> tuple[bytes, list[str]]:
     for start, kind in _OTHER_KINDS.items():
         if data.startswith(start):
             raise BadFile(f"The file is {kind}.")
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), None) or _unmarked(data)
-    try:
-        if encoding != "utf-8":
-            data = data.decode(encoding).encode()
-        elif not data.isascii():
-            data.decode()
-    except UnicodeDecodeError as error:
-        return _from_windows(data, error)
-    return data.removeprefix(codecs.BOM_UTF8), []
-
-
-def _unmarked(data: bytes) -> str:
-    """Every format here starts in ASCII, which UTF-16 pads with zeros."""
-    return "utf-16-le" if data[1:4:2] == b"\0\0" else "utf-16-be" if data[0:4:2] == b"\0\0" else "utf-8"
-
-
-def _from_windows(data: bytes, error: UnicodeDecodeError) -> tuple[bytes, list[str]]:
-    """Excel's plain CSV, and `Set-Content`, use the system's code page. The Western one is assumed."""
-    line = data.count(b"\n", 0, error.start) + 1
-    is_utf8_elsewhere = not data.decode(errors="ignore").isascii()
-    if error.encoding == "utf-8" and not is_utf8_elsewhere:
-        try:
-            text = data.decode("cp1252").encode()
-        except UnicodeDecodeError:
-            pass
-        else:
-            return text, [
-                f"Line {line} is not UTF-8, so the file was read as Windows-1252. "
-                "If letters look wrong, save it as UTF-8 and import it again."
-            ]
-    raise BadFile(
-        f"Line {line} is not valid {error.encoding.upper()} ({error.reason}). "
-        "The file is damaged, or in another encoding: save it as UTF-8."
+    matches = charset_normalizer.from_bytes(
+        data,
+        cp_isolation=list(_ENCODINGS),
+        steps=1,
+        chunk_size=_SAMPLE_BYTES,
+        threshold=_MOST_NOISE,
+        preemptive_behaviour=False,
     )
+    # Nearly any bytes decode as UTF-16, so it is the choice only where nothing else fits.
+    match = min(
+        matches, key=lambda m: (m.encoding != "utf_8", not m.bom, m.encoding != "cp1252"), default=None
+    )
+    if match is None:
+        raise BadFile(
+            "The file is damaged, or is not in UTF-8, UTF-16, UTF-32 or Windows-1252. Save it as UTF-8."
+        )
+    warning = (
+        f"The file is not UTF-8, or is damaged, so it was read as {_ENCODINGS[match.encoding]}. "
+        "If letters look wrong, save it as UTF-8 and import it again."
+    )
+    return str(match).encode(), [] if match.encoding == "utf_8" or match.bom else [warning]

@@ -10,6 +10,7 @@ MAX_DEPTH = 64
 MAX_CONTAINERS = 4_000_000
 MAX_VALUES = 16_000_000
 MAX_RECORDS = 300_000
+MAX_VISITS = 2_000_000
 MAX_TOKENS = 250_000
 MAX_TRACES = 1_000
 # Exports repeat a token for each of its candidates.
@@ -23,6 +24,18 @@ class BadFile(InvalidInput):
 
     def __init__(self, message: str, *, code: str | None = None) -> None:
         super().__init__(message, fields={"file": [message]}, code=code)
+
+
+class Budget:
+    """Bounds the slow work on one file: searching wrappers, and reading odd values one at a time."""
+
+    def __init__(self) -> None:
+        self._visits = 0
+
+    def spend(self, values: int, size: int = 0) -> None:
+        """Scanning `size` bytes counts too, since nested wrappers are scanned once for each level."""
+        self._visits += values + size // 500
+        check_count(self._visits, MAX_VISITS, "values to search through")
 
 
 def check_count(count: int, limit: int, what: str) -> None:

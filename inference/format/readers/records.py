@@ -1,11 +1,11 @@
-"""Cut text into JSON objects: one, a list of them, JSON Lines, or the events of a stream.
+"""Cut text into JSON values: one or several, JSON Lines, or the events of a stream.
 
-An object stays as text until a reader asks for the fields it knows, so the rest costs no memory.
+A value stays as text until a reader asks for the fields it knows, so the rest costs no memory.
 """
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import msgspec
@@ -24,17 +24,21 @@ from inference.format.readers.limits import (
 
 T = TypeVar("T")
 
+WHOLE_FILE = "The file"
+TOO_DEEP = f"The JSON is nested more than {MAX_DEPTH} levels deep, which is the limit."
+
 _HTTP_HEADERS = re.compile(rb"(?:HTTP/[0-9.]+ [0-9]{3}.*\n(?:[\w-]+:.*\n){0,200}\r?\n){1,9}")
 _STREAM_START = re.compile(rb"\s*+(?:data|event|id|retry|):")
-_JSON_START = re.compile(rb'\s*+(?:[{\[]|"[{\[]\W*\\")')
-_DATA_LINE = re.compile(rb"data:([^\r\n]*)")
+_JSON_START = re.compile(rb'\s*+(?:[{\[]|"[{\[]\W*\\"|"(?:data|event):)')
+_ONE_OF_LINES = re.compile(rb'\{"[^\n]*+\s*+(?=\{"|\Z)')
+_STREAM_LINE = re.compile(rb"(data:)?([^\r\n]*)")
 # Joining files leaves byte-order marks in the middle.
 _BETWEEN_VALUES = re.compile(rb"(?:[\s,\x1a\x1e]++|\xef\xbb\xbf)*+")
 _BETWEEN_EVENTS = re.compile(rb"(?:\s++|\xef\xbb\xbf|(?:event|id|retry|):[^\r\n]*+|data: *+(?![^\r\n]))*+")
 _BYTE_IN_ERROR = re.compile(r"(?:JSON is malformed: )?(.*) \(byte (\d+)\)")
 # Python writes these two, and JSON has neither: numbers that are not finite, and half a surrogate pair.
 _UP_TO_NON_FINITE = re.compile(
-    rb'((?:[^"IN-]++|"(?:[^"\\]++|\\.)*+"|(?!-?Infinity|NaN)[IN-])*+)(?:-?Infinity|NaN)'
+    rb'((?:[^"IN-]++|"(?:[^"\\\n]++|\\.)*+"|(?!-?Infinity|NaN)[IN-])*+)(?:-?Infinity|NaN)'
 )
 _ESCAPE = re.compile(rb"(\\ud[89ab]..\\ud[c-f]..|\\\\)|\\ud[89a-f][0-9a-f]{2}", re.IGNORECASE)
 _BRACKETS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
@@ -43,23 +47,39 @@ _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 
 @dataclass(frozen=True, slots=True)
 class Record:
-    """One JSON object. `stream` numbers the event stream that it came in, if it did."""
+    """One JSON object."""
 
     json: Raw
     fields: dict[str, Raw]
-    place: str
-    stream: int | None = None
+    place: str = "The response"
 
     def decode(self, kind: type[T]) -> T:
         return decode(self.json, kind, self.place)
 
     def holds(self, name: str, opening: bytes) -> bool:
-        """Whether the field's JSON starts with this character: `{`, `[` or `"`."""
-        return name in self.fields and memoryview(self.fields[name])[:1] == opening
+        """Whether the field's JSON starts with these characters, such as `{`, `[` or `"`."""
+        return name in self.fields and starts(self.fields[name], opening)
 
-    def inside(self, name: str) -> "Record":
-        json = self.fields[name]
-        return replace(self, json=json, fields=decode(json, dict[str, Raw], self.place))
+
+@dataclass(frozen=True, slots=True)
+class Value:
+    """One value at the top level of a text. `stream` numbers the event stream that it came in, if it did."""
+
+    json: Raw
+    place: str
+    stream: int | None = None
+
+
+@dataclass(frozen=True)
+class Skip:
+    """Why a part of a file gave no trace. `excerpt` may hold a secret, so only a refusal shows it."""
+
+    reason: str
+    excerpt: str = ""
+
+
+def starts(json: Raw, opening: bytes) -> bool:
+    return memoryview(json)[: len(opening)] == opening
 
 
 def decode(json: Raw, kind: type[T], place: str, *, strict: bool = False) -> T:
@@ -80,43 +100,72 @@ def is_json(text: bytes) -> bool:
     return any(start.match(text) for start in (_JSON_START, _STREAM_START, _HTTP_HEADERS))
 
 
-def split_records(text: bytes) -> Iterator[Record]:
+def split_values(text: bytes) -> Iterator[Value | Skip]:
+    """A broken line of JSON Lines, or of a stream, leaves the other lines readable."""
     if headers := _HTTP_HEADERS.match(text):
         text = b"\n" * headers[0].count(b"\n") + text[headers.end() :]
     _check_nesting(text)
     text = _to_strict_json(text)
-    records = _events(text) if _STREAM_START.match(text) else _documents(text)
-    for count, record in enumerate(records, start=1):
+    values = _events(text) if _STREAM_START.match(text) else _documents(text)
+    for count, value in enumerate(values, start=1):
         check_count(count, MAX_RECORDS, "JSON objects")
-        yield record
+        yield value
 
 
-def _documents(text: bytes) -> Iterator[Record]:
+class _Broken(Exception):
+    def __init__(self, offset: int, cause: str) -> None:
+        self.offset, self.cause = offset, cause
+
+    def describe(self, text: bytes, start: int, line: int) -> Skip:
+        """`line` is the number of the line that holds `start`."""
+        offset, line_start = self.offset, text.rfind(b"\n", 0, self.offset) + 1
+        line += text.count(b"\n", start, offset)
+        column = len(text[line_start:offset].decode(errors="ignore")) + 1
+        near = text[max(line_start, offset - 20) : offset + 20].decode(errors="ignore").strip()
+        reason = f"Line {line}, column {column}: the JSON is broken ({self.cause})."
+        return Skip(reason, f" It is near {quote(near)}." if near else "")
+
+
+def _documents(text: bytes) -> Iterator[Value | Skip]:
     start, line = 0, 1
     while (found := _skip(_BETWEEN_VALUES, text, start)) < len(text):
         line += text.count(b"\n", start, found)
-        json, start = _next_value(text, found, len(text))
-        is_only = line == 1 and _skip(_BETWEEN_VALUES, text, start) == len(text)
-        yield from _objects(json, "The file" if is_only else f"Line {line}")
+        own_line = _ONE_OF_LINES.match(text, found) if found == 0 or text[found - 1] == ord("\n") else None
+        try:
+            json, start = _next_value(text, found, len(text))
+        except _Broken as broken:
+            start = own_line.end() if own_line else len(text)
+            broken.offset = min(broken.offset, found + len(text[found:start].rstrip()))
+            skip = broken.describe(text, found, line)
+            yield (
+                skip if own_line or line == 1 else Skip(f"{skip.reason} Reading stopped there.", skip.excerpt)
+            )
+        else:
+            is_only = line == 1 and _skip(_BETWEEN_VALUES, text, start) == len(text)
+            yield Value(json, WHOLE_FILE if is_only else f"Line {line}")
         line += text.count(b"\n", found, start)
 
 
-def _events(text: bytes) -> Iterator[Record]:
+def _events(text: bytes) -> Iterator[Value | Skip]:
     start, line, stream = 0, 1, 0
     while (found := _skip(_BETWEEN_EVENTS, text, start)) < len(text):
         line += text.count(b"\n", start, found)
-        if (event := _DATA_LINE.match(text, found)) is None:
-            shown = quote(text[found : found + 60].decode(errors="ignore"))
-            raise BadFile(f"Line {line}: a line of a stream starts with data: or event:; found {shown}.")
+        event: Any = _STREAM_LINE.match(text, found)
         start = event.end()
-        if event[1].strip() == b"[DONE]":
+        if not event[1]:
+            shown = quote(event[2][:60].decode(errors="ignore"))
+            yield Skip(f"Line {line}: a line of a stream starts with data: or event:.", f" This is {shown}.")
+        elif event[2].strip() == b"[DONE]":
             stream += 1
             check_count(stream, MAX_RECORDS, "streams")
-            continue
-        json, stop = _next_value(text, *event.span(1))
-        if stop < start:
-            raise _malformed(text, stop, "trailing characters")
-        yield from _objects(json, f"Line {line}", stream)
+        else:
+            try:
+                json, stop = _next_value(text, *event.span(2))
+                if stop < start:
+                    raise _Broken(stop, "trailing characters")
+                yield Value(json, f"Line {line}", stream)
+            except _Broken as broken:
+                yield broken.describe(text, found, line)
 
 
 def _skip(filler: re.Pattern[bytes], text: bytes, start: int) -> int:
@@ -128,40 +177,16 @@ def _next_value(text: bytes, start: int, end: int) -> tuple[Raw, int]:
     """The JSON value at `start`, and where the next one begins."""
     try:
         return msgspec.json.decode(memoryview(text)[start:end], type=Raw), end
+    except RecursionError as error:
+        # An unclosed string on an earlier line hid this nesting from the first check.
+        raise BadFile(TOO_DEEP) from error
     except msgspec.DecodeError as error:
         if (found := _BYTE_IN_ERROR.fullmatch(str(error))) is None:
-            raise _malformed(text, end, "it stops in the middle, so the file was cut short") from error
+            raise _Broken(end, "it stops in the middle, so the file was cut short") from error
         cause, offset = found[1], start + int(found[2])
     if cause == "trailing characters":
         return _next_value(text, start, offset - 1)
-    raise _malformed(text, offset, cause)
-
-
-def _malformed(text: bytes, offset: int, cause: str) -> BadFile:
-    line_start = text.rfind(b"\n", 0, offset) + 1
-    line, column = text.count(b"\n", 0, offset) + 1, len(text[line_start:offset].decode(errors="ignore")) + 1
-    near = text[max(line_start, offset - 20) : offset + 20].decode(errors="ignore").strip()
-    advice = " It looks like printed Python: save it with json.dump." if b"{'" in text[:20] else ""
-    shown = f", near {quote(near)}" if near else ""
-    return BadFile(f"Line {line}, column {column}: the JSON is broken ({cause}){shown}.{advice}")
-
-
-def _objects(json: Raw, place: str, stream: int | None = None, *, is_item: bool = False) -> Iterator[Record]:
-    opening = memoryview(json)[:1]
-    if opening == b"{":
-        yield Record(json, decode(json, dict[str, Raw], place), place, stream)
-    elif opening == b"[" and not is_item:
-        prefix = "Item" if place == "The file" else f"{place}, item"
-        for number, item in enumerate(decode(json, list[Raw], place), start=1):
-            yield from _objects(item, f"{prefix} {number}", stream, is_item=True)
-    elif memoryview(json)[:2] == b'"{':
-        # `json.dump(response.model_dump_json(), file)` encodes it twice.
-        inner = decode(json, str, place).encode()
-        _check_nesting(inner)
-        yield from _objects(decode(Raw(_to_strict_json(inner)), Raw, place), place, stream)
-    else:
-        found = quote(bytes(memoryview(json)[:60]).decode(errors="ignore"))
-        raise BadFile(f"{place}: expected a JSON object; found {found}.")
+    raise _Broken(offset, cause)
 
 
 def _to_strict_json(text: bytes) -> bytes:
@@ -186,7 +211,7 @@ def _check_nesting(text: bytes) -> None:
         is_quote = block == ord('"')
         changes = block[~is_quote & ((quotes + is_quote.cumsum()) % 2 == 0)]
         if depth + changes.cumsum().max(initial=0) > MAX_DEPTH:
-            raise BadFile(f"The JSON is nested more than {MAX_DEPTH} levels deep, which is the limit.")
+            raise BadFile(TOO_DEEP)
         depth, quotes = depth + changes.sum(), quotes + is_quote.sum()
         containers += (changes == 1).sum()
         check_count(containers, MAX_CONTAINERS, "JSON lists and objects")

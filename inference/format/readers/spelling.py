@@ -51,8 +51,11 @@ def likely_spellings(tokens: Iterable[str]) -> list[Spelling]:
     return list(dict.fromkeys(spellings))
 
 
-def token_bytes(token: str, stated: list[int] | None, spelling: Spelling) -> bytes:
+def token_bytes(token: str, stated: list[int] | bytes | None, spelling: Spelling) -> bytes:
     """A server's `bytes` tell more than its `token` only when they are not just that text again."""
+    # Other strings, such as hex, also decode as base64, so the token has to confirm the reading.
+    if isinstance(stated, bytes) and stated.decode(errors="replace") != token:
+        return spelling(token)
     if stated and (raw := bytes(stated)) != token.encode() and LOST.encode() not in raw:
         return raw
     return spelling(token)

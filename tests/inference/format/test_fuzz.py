@@ -16,7 +16,7 @@ from inference.format.table import csv_chunks
 from inference.format.trace import Trace
 from tests.support.made_up import ODD_TOKENS, build_trace, chat, entry
 from tests.support.needs import shared_file
-from tests.support.samples import SAMPLES
+from tests.support.samples import FAULTS, SAMPLES
 
 ROUNDS = 150
 VALUES = [
@@ -49,6 +49,11 @@ OWN_FILES = {
         chat(entry("\ufffd"), entry("\ufffd"), text="é", prompt_logprobs=PROMPT_SCORES)
     ).encode(),
 }
+
+
+OWN_FILES["recording"] = json.dumps(
+    {"request": {"body": json.dumps({"prompt": "a"})}, "response": [{"body": OWN_FILES["vllm"].decode()}]}
+).encode()
 
 
 def shortened(value):
@@ -92,7 +97,7 @@ def seed_file(name):
     """The file with one JSON object on each line."""
     if name in OWN_FILES:
         return OWN_FILES[name]
-    data = shared_file(f"samples/{name}").read_bytes()
+    data = shared_file(f"{'faults' if name in FAULTS else 'samples'}/{name}").read_bytes()
     if name.endswith(".json"):
         return json.dumps(shortened(json.loads(data))).encode()
     lines = data.splitlines(keepends=True)
@@ -114,7 +119,7 @@ def outcome(data):
 
 
 @pytest.mark.parametrize(
-    "name", [*OWN_FILES, *(name for name in SAMPLES if name != "token_heatmap_all_probes.json")]
+    "name", [*OWN_FILES, *FAULTS, *(name for name in SAMPLES if name != "token_heatmap_all_probes.json")]
 )
 def test_a_damaged_file_is_read_or_clearly_refused(name):
     data, chance = seed_file(name), random.Random(name)

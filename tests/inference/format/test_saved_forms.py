@@ -117,6 +117,26 @@ def test_a_windows_code_page_is_read_with_a_warning():
     assert "Windows-1252" in contents.warnings[0]
 
 
+@pytest.mark.parametrize(
+    ("data", "named"),
+    [
+        (CLEAN["lines"].encode("utf-16-le"), "UTF-16 LE"),
+        (CLEAN["lines"].encode("utf-16-be"), "UTF-16 BE"),
+        (CLEAN["lines"].encode().replace(b"some-model", b"some\xffmodel"), "Windows-1252"),
+    ],
+)
+def test_an_encoding_that_no_mark_states_is_named_in_a_warning(data, named):
+    (warning,) = read_file(data).warnings
+    assert f"read as {named}" in warning
+
+
+@pytest.mark.parametrize("token", ["\x82", "Ã©", "ĠâľĠéĽªÐŁÑĢ", "\ufffd\ufffd", "§¶†‡"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
+def test_tokens_that_look_like_a_wrong_encoding_are_kept(token, encoding):
+    contents = read_file(json.dumps(chat(entry(token * 30)), ensure_ascii=False).encode(encoding))
+    assert (contents.traces[0].trace.info.text, contents.warnings) == (token * 30, [])
+
+
 def test_tokens_that_a_spreadsheet_spoiled_are_warned_of():
     (warning,) = read_file(CLEAN["csv"].replace("'=1", "#NAME?").encode()).warnings
     assert "took some tokens for formulas" in warning

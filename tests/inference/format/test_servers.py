@@ -31,12 +31,12 @@ def legacy(tokens, logprobs, top=None, **more):
 
 
 def test_alternatives_are_sorted_and_a_token_outside_them_has_no_rank():
-    listed = [("b", TENTH), ("gone", None), ("a", HALF)]
-    trace = read_one(chat(entry("b", TENTH, listed), entry("z", -7.0, listed), entry("y", -0.0)))
+    listed = [("c", math.log(0.05)), ("b", TENTH), ("gone", None), ("a", HALF)]
+    trace = read_one(chat(entry("b", TENTH, listed), entry("z", -7.0, listed), entry("y", -0.1)))
 
-    assert rows(trace.steps) == [(None, "b", TENTH, 2), (None, "z", -7.0, None), (None, "y", 0, None)]
-    assert trace.candidates[0].reported.tokens == ["a", "b"]
-    assert trace.candidates[0].reported.probs == pytest.approx([0.5, 0.1])
+    assert rows(trace.steps) == [(None, "b", TENTH, 2), (None, "z", -7.0, None), (None, "y", -0.1, None)]
+    assert trace.candidates[0].reported.tokens == ["a", "b", "c"]
+    assert trace.candidates[0].reported.probs == pytest.approx([0.5, 0.1, 0.05])
     assert [token.top_logprob for token in trace.steps] == [HALF, HALF, None]
 
 
@@ -123,10 +123,95 @@ def test_vllm_prompt_logprobs_give_scored_prompt_tokens():
     assert rows(read_one(chat(entry(" sat"), prompt_logprobs=[None, position])).prompt_tokens)[1][1] == " cat"
 
 
-def test_vllm_prompt_logprobs_with_sorted_keys_are_not_guessed_at():
+def test_a_rank_past_the_lists_length_marks_the_prompts_own_token():
     position = {"1": scored(-4.0, 1, "a"), "2": scored(-9.0, 812, "b"), "3": scored(-5.0, 2, "c")}
-    trace = read_one(chat(entry("x"), prompt_logprobs=[None, position]))
-    assert trace.prompt_tokens == [] and "reordered" in trace.info.warnings[0]
+    just_past = {"1": scored(-4.0, 1, "a"), "2": scored(-5.0, 2, "b"), "3": scored(-6.0, 3, "c")}
+    trace = read_one(chat(entry("x"), prompt_logprobs=[None, position, just_past]))
+    assert rows(trace.prompt_tokens[1:]) == [(2, "b", -9.0, 812), (3, "c", -6.0, 3)]
+
+
+def test_a_prompt_token_among_the_likeliest_is_unknown_unless_the_prompts_text_names_it():
+    position = {"1": scored(-1.0, 1, " dog"), "2": scored(-2.0, 2, " cat")}
+    response = chat(entry("x"), prompt_logprobs=[None, position])
+    alone, beside = read_one(response), read_one({"prompt": "The cat", "response": response})
+
+    assert (alone.prompt_tokens[1].logprob, alone.info.prompt) == (None, None)
+    assert "reordered" in alone.info.warnings[0]
+    assert rows(beside.prompt_tokens) == [(None, "The", None, None), (2, " cat", -2.0, 2)]
+    assert beside.info.warnings == []
+
+
+def test_vllm_offline_outputs_are_a_trace_each():
+    position = {"1": scored(HALF, 1, "a"), "2": scored(-9.0, 40, "b")}
+    outputs = [{"text": text, "token_ids": [n], "logprobs": [position]} for n, text in ((1, "a"), (2, "b"))]
+    first, second = read_all([{"prompt": "Say", "prompt_token_ids": [9], "outputs": outputs}])
+    assert rows(first.steps + second.steps) == [(1, "a", HALF, 1), (2, "b", -9.0, 40)]
+    assert (second.info.source, second.info.prompt) == ("vLLM", "Say")
+
+
+@pytest.mark.parametrize("is_cumulative", [True, False])
+def test_an_sglang_stream_may_or_may_not_repeat_itself(is_cumulative):
+    steps = [[-0.1 * (n + 1), n, letter] for n, letter in enumerate("abc")]
+
+    def event(count):
+        sent = steps[0 if is_cumulative else count - 1 : count]
+        meta = {
+            "finish_reason": {"type": "length"} if count == 3 else None,
+            "prompt_tokens": 5,
+            "completion_tokens": count,
+            "input_token_logprobs": [[None, 9, ":"]],
+            "output_token_logprobs": sent,
+            "output_top_logprobs": [[step, [-5.0, 7, "z"]] for step in sent],
+        }
+        return {"text": "".join(step[2] for step in sent), "meta_info": meta}
+
+    trace = read_one(as_lines(*map(event, (1, 2, 3)), prefix="data: "))
+    assert rows(trace.tokens) == [(token_id, text, score, 1) for score, token_id, text in steps]
+    assert (trace.info.finish_reason, trace.info.warnings) == ("length", [])
+
+
+def test_sglang_without_token_texts_shows_ids():
+    trace = read_one({"text": "Hi", "meta_info": {"output_token_logprobs": [[-0.5, 7, None], [-1.0, 8]]}})
+    assert (trace.info.text, [token.token_id for token in trace.steps]) == ("Hi", [7, 8])
+
+
+@pytest.mark.parametrize("prefix", ["data: ", ""])
+def test_a_cohere_stream_keeps_each_number_of_a_chunk_of_several_tokens(prefix):
+    def delta(text, ids, scores):
+        chunk = {"text": text, "token_ids": ids, "logprobs": scores}
+        return {"type": "content-delta", "delta": {"message": {"content": {"text": text}}}, "logprobs": chunk}
+
+    events = [
+        {"id": "c", "type": "message-start", "delta": {"message": {"role": "assistant", "content": []}}},
+        delta("Hi", [1], [-0.5]),
+        delta(" 雪", [2, 3], [-2.0, -0.25]),
+        {"type": "content-end", "index": 0},
+        {"type": "message-end", "delta": {"finish_reason": "COMPLETE"}},
+    ]
+    trace = read_one(as_lines(*events, prefix=prefix))
+    assert rows(trace.steps) == [(1, "Hi", -0.5, None), (2, "", -2.0, None), (3, " 雪", -0.25, None)]
+    assert trace.info.finish_reason == "eos"
+    assert ["several tokens" in warning for warning in trace.info.warnings] == [True]
+
+
+def test_together_streams_bare_numbers_and_echoes_its_prompt_apart():
+    choice = {
+        "text": "a",
+        "logprobs": HALF,
+        "top_logprobs": {"b": TENTH, "a": HALF},
+        "delta": {"token_id": 5},
+    }
+    prompt = [{"text": "Say:", "logprobs": {"tokens": ["Say", ":"], "token_logprobs": [None, -3.0]}}]
+    assert rows(read_one(as_lines({"choices": [choice]}, prefix="data: ")).steps) == [(5, "a", HALF, 1)]
+    assert read_one(legacy(["a"], [HALF], prompt=prompt)).info.prompt == "Say:"
+
+
+def test_an_echoed_prompt_is_split_off_by_the_request_or_by_a_late_usage():
+    response = legacy(["The", " cat", " sat"], [None, -3.0, -1.0], id="c")
+    usage = {"id": "c", "choices": [], "usage": {"prompt_tokens": 2, "completion_tokens": 1}}
+    for data in ({"request": {"prompt": "The cat"}, "response": response}, as_lines(response, usage)):
+        trace = read_one(data)
+        assert (len(trace.prompt_tokens), trace.info.text, trace.info.warnings) == (2, " sat", [])
 
 
 def test_vllm_tokens_given_as_ids_keep_the_id_and_the_text():
@@ -203,6 +288,10 @@ def test_gemini_as_its_python_sdk_saves_it_and_as_a_streamed_list():
         ({"output": [{"content": [{"text": "Hi", "logprobs": []}]}]}, "message.output_text.logprobs"),
         ({"content": "Hi", "stop": True}, "n_probs"),
         ({"response": "Hi", "done": True}, '"logprobs": true'),
+        ({"text": "Hi", "meta_info": {"id": "a"}}, "return_logprob"),
+        ({"outputs": [{"text": "Hi", "token_ids": [1], "logprobs": None}]}, "SamplingParams"),
+        ({"message": {"content": [{"text": "Hi"}]}, "finish_reason": "COMPLETE"}, "Cohere"),
+        ({"log": [{"reply": {"choices": [{"message": {"content": "Hi"}}]}}]}, '"top_logprobs": 5'),
         ({"generated_text": "Hi"}, "top_n_tokens"),
         ({"candidates": [{"content": {"parts": [{"text": "Hi"}]}}]}, "responseLogprobs"),
         ({"content": [{"text": "Hi"}], "stop_reason": "end_turn"}, "that API gives no logprobs"),
@@ -212,10 +301,3 @@ def test_gemini_as_its_python_sdk_saves_it_and_as_a_streamed_list():
 def test_a_response_without_logprobs_says_how_to_ask_for_them(response, advice):
     with pytest.raises(BadFile, match=advice):
         read_one(response)
-
-
-def test_a_failed_line_of_a_batch_is_skipped_with_a_warning():
-    failed = {"custom_id": "a", "response": None, "error": {"message": "Expired"}}
-    contents = read_file(as_lines(failed, {"custom_id": "b", "response": {"body": chat(entry("x"))}}))
-    assert [saved.title for saved in contents.traces] == ["b"]
-    assert contents.warnings == ["Skipped. Line 1: the server answered with an error, 'Expired'."]

@@ -66,10 +66,12 @@ def test_odd_tokens_can_be_stored_and_scored(api, run_jobs):
     assert api.detail(scored)["text"] == "".join(ODD_TOKENS)
 
 
-def test_a_file_with_one_bad_line_stores_nothing(api):
-    error = refusal(upload(api, RESPONSE + b"{oops\n"), 400)
-    assert error["fields"]["file"][0].startswith("Line 2, column")
+def test_a_broken_file_stores_nothing_but_one_bad_line_is_only_skipped(api):
+    error = refusal(upload(api, b'{"choices": oops}'), 400)
+    assert error["fields"]["file"][0].startswith("Line 1, column")
     assert not TraceRow.objects.exists()
+    assert "Skipped. Line 2, column" in upload(api, RESPONSE + b"{oops\n").json()["warnings"][0]
+    assert TraceRow.objects.count() == 1
 
 
 def test_a_failed_write_stores_nothing_and_is_not_counted(api, monkeypatch):

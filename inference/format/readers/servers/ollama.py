@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from msgspec import Struct, field
 
 from inference.format.readers.draft import Draft, Entry, Reader, moment
-from inference.format.readers.records import Record
 
 
 class Message(Struct):
@@ -24,22 +23,22 @@ class Response(Struct):
     created_at: str | None = None
 
 
-def recognises(record: Record) -> bool:
-    return "done" in record.fields or record.holds("logprobs", b"[")
-
-
-def read(record: Record) -> Iterator[Draft]:
-    response = record.decode(Response)
+def read(response: Response) -> Iterator[Draft]:
     yield Draft(
         source="Ollama",
-        entries=response.logprobs or [],
         text=[response.message.content or response.response or ""],
         reasoning=[response.message.thinking or response.thinking or ""],
         is_last=response.done is not False,
         model=response.model,
         finish=response.done_reason,
         created=moment(response.created_at),
-    )
+    ).take(response.logprobs)
 
 
-READER = Reader(recognises, read, 'Add "logprobs": true and "top_logprobs": 5 to the request.')
+READER = Reader(
+    ("done",),
+    Response,
+    read,
+    'Add "logprobs": true and "top_logprobs": 5 to the request.',
+    lambda record: record.holds("message", b"{") or record.holds("response", b'"'),
+)

@@ -1,29 +1,29 @@
 """Text Generation Inference's `/generate` and `/generate_stream`."""
 
 from collections.abc import Iterator
-from itertools import zip_longest
 
 from msgspec import Struct
 
-from inference.format.readers.draft import Draft, Entry, Logprob, Reader, stated_settings
-from inference.format.readers.limits import BadFile
+from inference.format.readers.draft import Draft, Entry, Reader
 from inference.format.readers.records import Record
+from inference.format.readers.request import Request, read_request
 from inference.format.trace import Index
 
 
 class Scored(Struct, gc=False):
-    text: str
+    text: str = ""
     id: Index | None = None
-    logprob: Logprob | None = None
+    logprob: float | None = None
     special: bool = False
 
 
 class Details(Struct):
     tokens: list[Scored] | None = None
     prefill: list[Scored] | None = None
-    top_tokens: list[list[Scored]] | None = None
+    top_tokens: list[list[Scored] | None] | None = None
     finish_reason: str | None = None
     seed: int | None = None
+    generated_tokens: int | None = None
     # With `best_of`: the sequences that lost, each with its own text.
     best_of_sequences: "list[Details] | None" = None
     generated_text: str | None = None
@@ -37,35 +37,32 @@ class Response(Struct):
     top_tokens: list[Scored] | None = None
 
 
-def recognises(record: Record) -> bool:
-    return "generated_text" in record.fields or record.holds("token", b"{") or record.holds("details", b"{")
-
-
-def read(record: Record) -> Iterator[Draft]:
-    response = record.decode(Response)
+def read(response: Response) -> Iterator[Draft]:
     details = response.details or Details()
-    draft = _draft(details, response.generated_text, record.place)
+    draft = _draft(details, response.generated_text)
     if response.token is not None:
         draft.entries = [_entry(response.token, response.top_tokens)]
         draft.is_last = response.generated_text is not None or response.details is not None
     yield draft
     for choice, other in enumerate(details.best_of_sequences or (), start=1):
-        yield _draft(other, other.generated_text, record.place, choice)
+        yield _draft(other, other.generated_text, choice)
 
 
-def _draft(details: Details, text: str | None, place: str, choice: int = 0) -> Draft:
-    tokens, alternatives = details.tokens or [], details.top_tokens or []
-    if alternatives and len(alternatives) != len(tokens):
-        raise BadFile(f"{place}: details has {len(tokens)} tokens but {len(alternatives)} top_tokens.")
-    return Draft(
+def _draft(details: Details, text: str | None, choice: int = 0) -> Draft:
+    draft = Draft(
         source="TGI",
-        entries=[_entry(token, listed) for token, listed in zip_longest(tokens, alternatives)],
         text=[text or ""],
         choice=choice,
         prompt_entries=[_entry(token) for token in details.prefill or ()],
-        settings=stated_settings(seed=details.seed),
+        may_echo=True,
         finish=details.finish_reason,
+        token_count=details.generated_tokens or len(details.tokens or ()),
     )
+    if details.seed is not None:
+        draft.asked = read_request(Request(seed=details.seed))
+    tokens = details.tokens or []
+    draft.entries = list(map(_entry, tokens, draft.beside(tokens, details.top_tokens, "top_tokens")))
+    return draft
 
 
 def _entry(token: Scored, alternatives: list[Scored] | None = None) -> Entry:
@@ -73,8 +70,16 @@ def _entry(token: Scored, alternatives: list[Scored] | None = None) -> Entry:
     return Entry(token.text, token.logprob, top_logprobs=listed, id=token.id, special=token.special)
 
 
+def _accepts(record: Record) -> bool:
+    """`details` and `token` are common words, so they count only when they hold a token's numbers."""
+    parts = (record.fields[name] for name in ("details", "token") if record.holds(name, b"{"))
+    return "generated_text" in record.fields or any(b'"logprob"' in bytes(part) for part in parts)
+
+
 READER = Reader(
-    recognises,
+    ("generated_text", "details", "token"),
+    Response,
     read,
     'Add "details": true, "decoder_input_details": true and "top_n_tokens": 5 to "parameters".',
+    _accepts,
 )

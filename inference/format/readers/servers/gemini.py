@@ -1,13 +1,10 @@
 """Gemini's `generateContent`, whole or streamed. Keys are in camelCase, or snake_case from the SDK."""
 
 from collections.abc import Iterator
-from itertools import zip_longest
 
 from msgspec import Struct
 
-from inference.format.readers.draft import Draft, Entry, Logprob, Reader, moment
-from inference.format.readers.limits import BadFile
-from inference.format.readers.records import Record
+from inference.format.readers.draft import Draft, Entry, Reader, moment
 from inference.format.trace import Index
 
 
@@ -15,8 +12,8 @@ class Scored(Struct, gc=False):
     token: str | None = None
     tokenId: Index | None = None
     token_id: Index | None = None
-    logProbability: Logprob | None = None
-    log_probability: Logprob | None = None
+    logProbability: float | None = None
+    log_probability: float | None = None
 
 
 class Alternatives(Struct, gc=False):
@@ -37,7 +34,6 @@ class Part(Struct):
 
 class Content(Struct):
     parts: list[Part] | None = None
-    role: str | None = None
 
 
 class Answer(Struct):
@@ -59,18 +55,13 @@ class Response(Struct):
     create_time: str | None = None
 
 
-def recognises(record: Record) -> bool:
-    return any(name in record.fields for name in ("candidates", "usageMetadata", "promptFeedback"))
-
-
-def read(record: Record) -> Iterator[Draft]:
-    response = record.decode(Response)
+def read(response: Response) -> Iterator[Draft]:
     for place, answer in enumerate(response.candidates or ()):
         parts = (answer.content or Content()).parts or []
         finish = answer.finishReason or answer.finish_reason
-        yield Draft(
+        logprobs = answer.logprobsResult or answer.logprobs_result or Logprobs()
+        draft = Draft(
             source="Gemini",
-            entries=_entries(answer.logprobsResult or answer.logprobs_result or Logprobs(), record.place),
             text=[part.text or "" for part in parts if not part.thought],
             key=response.responseId or response.response_id,
             choice=place if answer.index is None else answer.index,
@@ -78,18 +69,13 @@ def read(record: Record) -> Iterator[Draft]:
             model=response.modelVersion or response.model_version,
             finish=str(finish) if finish else None,
             created=moment(response.createTime or response.create_time),
-            warnings=["The model's thoughts have no logprobs, so they were left out."]
-            if any(part.thought for part in parts)
-            else [],
         )
-
-
-def _entries(logprobs: Logprobs, place: str) -> list[Entry]:
-    chosen = logprobs.chosenCandidates or logprobs.chosen_candidates or []
-    alternatives = logprobs.topCandidates or logprobs.top_candidates or []
-    if alternatives and len(alternatives) != len(chosen):
-        raise BadFile(f"{place}: there are {len(chosen)} chosen candidates but {len(alternatives)} top ones.")
-    return [_entry(token, listed) for token, listed in zip_longest(chosen, alternatives)]
+        chosen = logprobs.chosenCandidates or logprobs.chosen_candidates or []
+        listed = draft.beside(chosen, logprobs.topCandidates or logprobs.top_candidates, "topCandidates")
+        draft.entries = list(map(_entry, chosen, listed))
+        if any(part.thought for part in parts):
+            draft.warnings.append("The model's thoughts have no logprobs, so they were left out.")
+        yield draft
 
 
 def _entry(scored: Scored, alternatives: Alternatives | None = None) -> Entry:
@@ -101,6 +87,8 @@ def _entry(scored: Scored, alternatives: Alternatives | None = None) -> Entry:
     )
 
 
-READER = Reader(
-    recognises, read, 'Add "responseLogprobs": true and "logprobs": 5 to the request\'s "generationConfig".'
+_ADVICE = 'Add "responseLogprobs": true and "logprobs": 5 to the request\'s "generationConfig".'
+READERS = (
+    Reader(("candidates", "usageMetadata", "promptFeedback"), Response, read, _ADVICE),
+    Reader(("logprobsResult", "logprobs_result"), Answer, lambda answer: read(Response([answer])), _ADVICE),
 )

@@ -1,0 +1,101 @@
+"""Gather what a search finds into traces, joining the pieces of streams."""
+
+import re
+from collections.abc import Hashable, Iterable
+
+from inference.format.archive import Saved
+from inference.format.readers.assembly import assemble
+from inference.format.readers.draft import Draft
+from inference.format.readers.limits import (
+    MAX_BYTES,
+    MAX_TOKENS,
+    MAX_TRACES,
+    BadFile,
+    check_count,
+    check_size,
+)
+from inference.format.readers.records import WHOLE_FILE, Skip
+from inference.format.readers.search import FORMATS, Found, Piece
+
+_NO_PLACE = re.compile(rf"\A{WHOLE_FILE}[:,] (.)")
+
+
+def collect(found: Iterable[Found]) -> tuple[list[Saved], list[str]]:
+    """The traces, and a warning for each part that gave none. A file with no trace at all is refused."""
+    parts = _join(found)
+    drafts = [part.draft for part in parts if isinstance(part, Piece)]
+    check_size(sum(map(_prompt_length, drafts)), MAX_BYTES, "The prompts' total")
+    results = [result for part in parts if (result := _finish(part) if isinstance(part, Piece) else part)]
+    traces = [result for result in results if isinstance(result, Saved)]
+    skips = [result for result in results if isinstance(result, Skip)]
+    if not traces:
+        raise BadFile(_worded(skips[0]) + skips[0].excerpt if skips else f"The file holds none of {FORMATS}.")
+    return traces, [f"Skipped. {_worded(skip)}" for skip in skips]
+
+
+def _worded(skip: Skip) -> str:
+    """A reason starts with its place, which goes without saying when it is the whole file."""
+    return _NO_PLACE.sub(lambda match: match[1].upper(), skip.reason)
+
+
+def _join(found: Iterable[Found]) -> list[Found]:
+    """The parts in the order in which they start, each stream's pieces joined into its first."""
+    parts: list[Found] = []
+    latest: dict[Hashable, dict[int, Draft]] = {}
+    token_count = skip_count = 0
+    for part in found:
+        if isinstance(part, Piece):
+            piece = part.draft
+            # Some servers give each event of a stream an id of its own.
+            key = (part.reader, part.stream, piece.title, piece.key if part.stream is None else None)
+            choices = latest.setdefault(key, {}) if piece.choice is not None else latest.get(key, {})
+            if piece.choice is None:
+                for draft in choices.values() if piece.token_count else ():
+                    draft.extend(piece)
+                continue
+            piece.is_last = part.stream is None if piece.is_last is None else piece.is_last
+            earlier = choices.get(piece.choice)
+            is_empty = not (piece.entries or any(piece.text))
+            if earlier and (
+                not earlier.is_last or (is_empty and piece.token_count and part.stream is not None)
+            ):
+                token_count -= _token_count(earlier)
+                earlier.extend(piece)
+                earlier.is_last = earlier.is_last or piece.is_last
+                token_count += _token_count(earlier)
+            elif not (is_empty and piece.is_last and part.stream is not None) or piece.prompt_entries:
+                choices[piece.choice] = piece
+                token_count += _token_count(piece)
+                parts.append(part)
+        else:
+            token_count += len(part.trace.tokens) if isinstance(part, Saved) else 0
+            skip_count += isinstance(part, Skip)
+            parts.append(part)
+        check_count(token_count, MAX_TOKENS, "tokens")
+        if max(skip_count, len(parts) - skip_count) > MAX_TRACES:
+            if not any(isinstance(p, Saved) or (isinstance(p, Piece) and p.draft.is_scored) for p in parts):
+                # What is wrong with the first says more than the limit would.
+                break
+            check_count(skip_count, MAX_TRACES, "parts that cannot be read")
+            check_count(len(parts) - skip_count, MAX_TRACES, "responses or traces")
+    return parts
+
+
+def _finish(part: Piece) -> Saved | Skip | None:
+    draft = part.draft
+    if draft.is_scored and (trace := assemble(draft)):
+        return Saved(trace, draft.title)
+    if not draft.is_last and not any(draft.text):
+        return None
+    advice = " ".join([*draft.warnings[:1], part.reader.how_to_ask])
+    return Skip(f"{part.place}: this {draft.source} response has no logprobs. {advice}")
+
+
+def _token_count(draft: Draft) -> int:
+    return len(draft.entries) + len(draft.prompt_entries)
+
+
+def _prompt_length(draft: Draft) -> int:
+    """A file states a prompt once, and each choice's trace stores it."""
+    settings = draft.asked.settings
+    return len(draft.asked.prompt or "") + len((settings and settings.system_prompt) or "")

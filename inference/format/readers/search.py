@@ -1,0 +1,324 @@
+"""One bounded search for responses, and the requests beside them, inside whatever they were saved in.
+
+Objects, lists and strings that hold JSON are searched alike. Nothing of a wrapper is kept but the fields of a
+`Request`, a batch's name for a line, and an error's message.
+"""
+
+import base64
+import re
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain, count, islice
+from typing import Any
+
+import msgspec
+from msgspec import Raw
+
+from inference.format.archive import Saved
+from inference.format.readers import archive_json, failures, trace_json
+from inference.format.readers.draft import Draft, Reader
+from inference.format.readers.lenient import decode_leniently, decoder
+from inference.format.readers.limits import MAX_DEPTH, MAX_NAME_LENGTH, BadFile, Budget, quote
+from inference.format.readers.records import (
+    TOO_DEEP,
+    WHOLE_FILE,
+    Record,
+    Skip,
+    Value,
+    is_json,
+    split_values,
+    starts,
+)
+from inference.format.readers.request import (
+    NOTHING_ASKED,
+    REQUEST_KEYS,
+    Asked,
+    Message,
+    Request,
+    read_request,
+    user_text,
+)
+from inference.format.readers.servers import READERS
+from inference.format.readers.servers.openai_choices import ENTRIES_READER, ENTRY_READER
+
+FORMATS = (
+    "trace JSON, its CSV or an archive, "
+    "or a saved response from OpenAI, vLLM, SGLang, llama.cpp, Ollama, TGI, Gemini or Cohere"
+)
+# How JSON, and a stream, start in base64. A HAR file may hold a body so.
+_BASE64_STARTS = rb"eyJ|ewo|ew0K|W3si|ZGF0YT|ZXZlbnQ6"
+_BASE64 = re.compile(rb'"(?:%s)(?:[A-Za-z0-9+/]*+={0,2})"' % _BASE64_STARTS)
+_JSON_IN_STRING = re.compile(rb'"(?:\s|\\[nr])*+(?:[{\[:]|data:|event:|id:|\\")')
+# A value is searched only if it holds one of these, which makes a large file of something else quick.
+_COMMON_WORDS = {"type", "content", "refusal", "token", "details", "stop"}
+_TELLING_KEYS = {key for reader in READERS for key in reader.keys} - _COMMON_WORDS | failures.KEYS
+_TELLING_KEYS |= {"logprob", "delta", "tokens_predicted", "schema_version", "steps", "archive_version"}
+_MAY_HOLD_RESPONSE = re.compile(
+    rb'"(?:(?:%s)[\\"]|%s)' % ("|".join(sorted(_TELLING_KEYS)).encode(), _BASE64_STARTS)
+)
+_MAY_HOLD_PROMPT = re.compile(rb'"(?:prompt|messages|contents|inputs?|sampling_params)[\\"]')
+_ALTERNATIVES_KEY = re.compile(r"top|alt|cand|option", re.IGNORECASE)
+# A recording has its request at most this far from the response: `request.postData.text`, as a string.
+_REQUEST_DEPTH = 5
+
+
+@dataclass(slots=True)
+class Piece:
+    """A draft, with where it was found. `stream` tells event streams apart."""
+
+    draft: Draft
+    reader: Reader
+    place: str
+    stream: Hashable
+
+
+Found = Piece | Saved | Skip
+
+
+@dataclass(frozen=True, slots=True)
+class _Spot:
+    place: str
+    stream: Hashable = None
+    depth: int = 0
+    key: str = ""
+
+    def inside(self, key: str | None = None, place: str | None = None) -> "_Spot":
+        if self.depth > MAX_DEPTH:
+            raise BadFile(TOO_DEEP)
+        return _Spot(place or self.place, self.stream, self.depth + 1, self.key if key is None else key)
+
+
+class Search:
+    def __init__(self) -> None:
+        self._budget, self._texts = Budget(), count()
+
+    def file(self, text: bytes) -> Iterator[Found]:
+        """What the file holds, in its order. A line that holds nothing known gives a `Skip`."""
+        turns = _Turns(self)
+        for value in split_values(text):
+            if isinstance(value, Skip):
+                yield value
+                continue
+            found = self._value(value.json, _Spot(value.place, value.stream))
+            if (first := next(found, None)) is not None:
+                yield from turns.answer(chain([first], found))
+            elif (not turns.ask(value.json) and value.stream is None) or value.place == WHOLE_FILE:
+                yield _unknown(value)
+
+    def _value(self, json: Raw, spot: _Spot) -> Iterator[Found]:
+        if starts(json, b"{") and not spot.depth:
+            return iter(self._object(json, spot))
+        self._budget.spend(1, len(json))
+        if not _MAY_HOLD_RESPONSE.search(json):
+            return iter(())
+        if starts(json, b"{"):
+            return iter(self._object(json, spot))
+        return self._list(json, spot) if starts(json, b"[") else self._string(json, spot)
+
+    def _object(self, json: Raw, spot: _Spot) -> list[Found]:
+        record = Record(json, decoder(dict[str, Raw]).decode(json), spot.place)
+        # What the object gives if nothing inside it has logprobs: a piece of a stream, or advice.
+        unscored: list[Found] | None = None
+        if own_format := next((f for f in (archive_json, trace_json) if f.recognises(record)), None):
+            try:
+                return [own_format.read(record)]
+            except BadFile as error:
+                unscored = [Skip(error.message)]
+                # A log may have a `schema_version` or `steps` of its own, around its responses.
+                if own_format is archive_json or b'"selected"' in bytes(record.fields.get("steps", b"")):
+                    return unscored
+        for reader in _readers(record, spot):
+            pieces = self._read(reader, json, spot)
+            if reader.is_event or any(map(_is_scored, pieces)):
+                return self._describe(pieces, record, ())
+            unscored = pieces if unscored is None else unscored
+        inner = {key: list(self._value(value, spot.inside(key))) for key, value in record.fields.items()}
+        inner = {key: found for key, found in inner.items() if found}
+        if not any(_is_scored(one) for found in inner.values() for one in found):
+            if failure := failures.stated_by(record):
+                return [failure]
+            if unscored is not None:
+                return self._describe(unscored, record, inner)
+        found = self._describe(_without_copies(list(inner.values())), record, inner)
+        return found or list(filter(None, [failures.implied_by(record)]))
+
+    def _list(self, json: Raw, spot: _Spot) -> Iterator[Found]:
+        items = decoder(list[Raw]).decode(json)
+        if starts(items[0], b"{") and _is_entry(Record(items[0], decoder(dict[str, Raw]).decode(items[0]))):
+            # One token's alternatives have the same shape as a text's tokens.
+            if not _ALTERNATIVES_KEY.search(spot.key):
+                yield from self._read(ENTRIES_READER, json, spot)
+            return
+        turns, label = _Turns(self), "Item" if spot.place == WHOLE_FILE else f"{spot.place}, item"
+        for number, item in enumerate(items, start=1):
+            found = self._value(item, spot.inside(place=f"{label} {number}" if len(items) > 1 else None))
+            if (first := next(found, None)) is not None:
+                yield from turns.answer(chain([first], found))
+            else:
+                turns.ask(item)
+
+    def _string(self, json: Raw, spot: _Spot) -> Iterator[Found]:
+        values = self._values_in(json)
+        first_two = list(islice(values, 2))
+        # A recording keeps a whole stream in one string. A list of a stream's lines has an event in each.
+        text = next(self._texts) if len(first_two) > 1 else None
+        has_found = False
+        for value in chain(first_two, values):
+            if isinstance(value, Value):
+                stream = spot.stream if value.stream is None else (text, value.stream)
+                for found in self._value(
+                    value.json, _Spot(spot.place, stream, spot.inside().depth, spot.key)
+                ):
+                    has_found = True
+                    yield found
+            elif has_found:
+                yield Skip(f"{spot.place}, in a body. {value.reason}", value.excerpt)
+
+    def _values_in(self, json: Raw) -> Iterator[Value | Skip]:
+        """The JSON that a string holds."""
+        if _JSON_IN_STRING.match(json):
+            text = decoder(str).decode(json).encode()
+        elif _BASE64.fullmatch(json) and len(json) % 4 == 2:
+            text = base64.b64decode(bytes(json)[1:-1]).decode(errors="replace").encode()
+        else:
+            return
+        self._budget.spend(5, len(text))
+        for value in split_values(text) if is_json(text) else ():
+            self._budget.spend(1)
+            yield value
+
+    def _read(self, reader: Reader, json: Raw, spot: _Spot) -> list[Found]:
+        pieces: list[Found] = []
+        for draft in reader.read(decode_leniently(json, reader.shape, self._budget)):
+            self._budget.spend(2 + (len(draft.entries) + len(draft.prompt_entries)) // 2)
+            pieces.append(Piece(draft, reader, spot.place, spot.stream))
+        return pieces
+
+    def _describe(self, found: list[Found], record: Record, responses: Iterable[str]) -> list[Found]:
+        """Give the drafts what this object knows of their request. They were under the keys `responses`."""
+        drafts = [one.draft for one in found if isinstance(one, Piece)]
+        if not drafts:
+            return found
+        beside = {key: json for key, json in record.fields.items() if key not in responses}
+        # Most chunks of a stream have only the model's name, which their reader took.
+        is_plain = (
+            not responses and REQUEST_KEYS.isdisjoint(beside.keys() - {"model"}) and "request" not in beside
+        )
+        asked = NOTHING_ASKED if is_plain and drafts[0].model else self.request(beside)
+        title = _title(record)
+        for draft in drafts:
+            draft.asked, draft.title = draft.asked.filled_from(asked), draft.title or title
+        return found
+
+    def request(self, fields: dict[str, Raw], depth: int = _REQUEST_DEPTH) -> Asked:
+        """The request that these fields are, or else hold. Where they hold several, none is taken."""
+        own = NOTHING_ASKED
+        if not REQUEST_KEYS.isdisjoint(fields):
+            self._budget.spend(3)
+            own = read_request(decode_leniently(_encode(fields), Request, self._budget))
+        if own.prompt or not depth:
+            return own
+        inner = {
+            asked for json in fields.values() for asked in self._requests_in(json, depth - 1) if asked.prompt
+        }
+        return inner.pop().filled_from(own) if len(inner) == 1 else own
+
+    def _requests_in(self, json: Raw, depth: int) -> Iterator[Asked]:
+        if starts(json, b"[") or not _MAY_HOLD_PROMPT.search(json):
+            return
+        self._budget.spend(1, len(json))
+        if starts(json, b"{"):
+            yield self.request(decoder(dict[str, Raw]).decode(json), depth)
+        for value in islice(self._values_in(json), 1):
+            if isinstance(value, Value) and depth:
+                yield from self._requests_in(value.json, depth - 1)
+
+    def turn(self, json: Raw) -> Asked:
+        """What an item of a list asks, if it is itself a request or a user's message."""
+        self._budget.spend(1)
+        if not starts(json, b"{"):
+            return NOTHING_ASKED
+        fields = decoder(dict[str, Raw]).decode(json)
+        if "content" in fields:
+            return Asked(user_text(decode_leniently(json, Message, self._budget)))
+        return self.request(fields, depth=0)
+
+
+class _Turns:
+    """Pairs the items of a list, or the lines of a file, while each request is followed by its answer."""
+
+    def __init__(self, search: Search) -> None:
+        self._search, self._asked, self._is_in_step = search, NOTHING_ASKED, True
+
+    def ask(self, json: Raw) -> bool:
+        """Whether the item is a request. Once out of step, items are not looked at."""
+        asked = self._search.turn(json) if self._is_in_step else NOTHING_ASKED
+        if asked.prompt:
+            self._is_in_step = self._asked is NOTHING_ASKED
+            self._asked = asked if self._is_in_step else NOTHING_ASKED
+        return bool(asked.prompt)
+
+    def answer(self, found: Iterable[Found]) -> Iterator[Found]:
+        asked, self._asked, self._is_in_step = self._asked, NOTHING_ASKED, self._asked is not NOTHING_ASKED
+        for one in found:
+            if isinstance(one, Piece):
+                one.draft.asked = one.draft.asked.filled_from(asked)
+            yield one
+
+
+def _readers(record: Record, spot: _Spot) -> Iterator[Reader]:
+    keys = record.fields.keys()
+    yield from (reader for reader in READERS if not keys.isdisjoint(reader.keys) and reader.accepts(record))
+    if not spot.depth and _is_entry(record):
+        yield ENTRY_READER
+
+
+def _is_entry(record: Record) -> bool:
+    return record.holds("token", b'"') and "logprob" in record.fields
+
+
+def _is_scored(found: Found) -> bool:
+    return isinstance(found, Saved) or (isinstance(found, Piece) and found.draft.is_scored)
+
+
+def _encode(fields: dict[str, Raw]) -> Raw:
+    return Raw(
+        msgspec.json.encode({key: json for key, json in fields.items() if key in Request.__struct_fields__})
+    )
+
+
+def _without_copies(groups: list[list[Found]]) -> list[Found]:
+    """What an object's fields hold. Of a response that a log kept twice, the fuller copy stays."""
+    if len(groups) < 2:
+        return groups[0] if groups else []
+    fullest: dict[Hashable, list[Found]] = {}
+    for number, group in enumerate(groups):
+        drafts = [one.draft for one in group if isinstance(one, Piece)]
+        tokens = tuple((entry.token, entry.logprob) for draft in drafts for entry in draft.entries)
+        same = (tokens, drafts[0].asked.prompt, drafts[0].title) if tokens else number
+        if tokens or not drafts or any(any(draft.text) or draft.prompt_entries for draft in drafts):
+            fullest[same] = max(fullest.get(same, group), group, key=_fullness)
+    return list(chain.from_iterable(fullest.values()))
+
+
+def _fullness(group: list[Found]) -> int:
+    drafts = [one.draft for one in group if isinstance(one, Piece)]
+    return max((sum(map(bool, (d.model, any(d.text), d.finish, d.created))) for d in drafts), default=0)
+
+
+def _title(record: Record) -> str | None:
+    """A batch's name for a line. Gemini calls it `key`, which elsewhere may be a credential."""
+    name = "custom_id" if "custom_id" in record.fields or "response" not in record.fields else "key"
+    title: Any = decoder(str).decode(record.fields[name]) if record.holds(name, b'"') else None
+    if not title or (name == "key" and failures.without_secrets(title) != title):
+        return None
+    return str(title[:MAX_NAME_LENGTH])
+
+
+def _unknown(value: Value) -> Skip:
+    if starts(value.json, b"{"):
+        keys = quote(", ".join(islice(decoder(dict[str, Raw]).decode(value.json), 8)), 120)
+        excerpt = f" Its keys are {keys}."
+    else:
+        excerpt = f" It starts with {quote(bytes(memoryview(value.json)[:60]).decode(errors='ignore'))}."
+    return Skip(f"{value.place} holds no logprobs in a known shape.", f"{excerpt} It must be {FORMATS}.")

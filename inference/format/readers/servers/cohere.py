@@ -1,0 +1,74 @@
+"""Cohere's `/v2/chat`, whole or streamed."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec import Struct, field
+
+from inference.format.readers.draft import Draft, Entry, Reader
+from inference.format.readers.records import Record
+from inference.format.readers.request import text_of
+from inference.format.trace import Index
+
+_EVENT = re.compile(rb'"(?:message|content|citation|tool-call|tool-plan)-(?:start|delta|end)"')
+_SHARED_TEXT = "Cohere gave one text for several tokens. It is shown on the last of them."
+
+
+class Chunk(Struct, gc=False):
+    """A stretch of text, and the tokens that it was decoded from."""
+
+    text: str | None = None
+    token_ids: list[Index | None] | None = None
+    logprobs: list[float | None] | None = None
+
+
+class Message(Struct):
+    content: Any = None
+
+
+class Response(Struct):
+    message: Message = field(default_factory=Message)
+    finish_reason: str | None = None
+    logprobs: list[Chunk] | None = None
+
+
+class Event(Struct):
+    type: str = ""
+    delta: Response = field(default_factory=Response)
+    logprobs: Chunk | list[Chunk] | None = None
+
+
+def read(response: Response) -> Iterator[Draft]:
+    draft = Draft("Cohere", [text_of(response.message.content)], finish=response.finish_reason)
+    for chunk in response.logprobs or ():
+        ids = chunk.token_ids or [None] * len(chunk.logprobs or [None])
+        scores = draft.beside(ids, chunk.logprobs, "logprobs")
+        draft.entries += [Entry("", score, id=token_id) for token_id, score in zip(ids, scores, strict=True)]
+        draft.entries[-1].token = chunk.text or ""
+        if len(ids) > 1:
+            draft.warnings.append(_SHARED_TEXT)
+    yield draft
+
+
+def read_event(event: Event) -> Iterator[Draft]:
+    chunks = [event.logprobs] if isinstance(event.logprobs, Chunk) else event.logprobs
+    for draft in read(Response(event.delta.message, event.delta.finish_reason, chunks)):
+        draft.is_last = event.type == "message-end"
+        yield draft
+
+
+def _is_whole(record: Record) -> bool:
+    """One of OpenAI's choices, saved alone, has the same two keys."""
+    return "message" in record.fields and "index" not in record.fields and not record.holds("logprobs", b"{")
+
+
+def _is_event(record: Record) -> bool:
+    return bool(_EVENT.match(record.fields["type"]))
+
+
+_ADVICE = 'Add "logprobs": true to the request.'
+READERS = (
+    Reader(("finish_reason",), Response, read, _ADVICE, _is_whole),
+    Reader(("type",), Event, read_event, _ADVICE, _is_event, is_event=True),
+)

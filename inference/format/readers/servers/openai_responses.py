@@ -1,0 +1,69 @@
+"""OpenAI's Responses API, whole or streamed."""
+
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from inference.format.readers.draft import Draft, Entry, Reader, moment
+from inference.format.readers.request import Request, read_request
+
+SOURCE = "OpenAI Responses"
+_LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
+
+
+class Content(Struct):
+    text: str | None = None
+    logprobs: list[Entry] | None = None
+
+
+class Item(Struct):
+    type: str = "message"
+    content: list[Content] | None = None
+
+
+class Incomplete(Struct):
+    reason: str | None = None
+
+
+class Response(Request):
+    """It repeats its request's settings."""
+
+    output: list[Item] | None = None
+    created_at: float | str | None = None
+    status: str | None = None
+    incomplete_details: Incomplete | None = None
+
+
+class Event(Struct):
+    type: str = ""
+    response: Response | None = None
+    delta: str = ""
+    logprobs: list[Entry] | None = None
+
+
+def read(response: Response) -> Iterator[Draft]:
+    parts = [part for item in response.output or () if item.type == "message" for part in item.content or ()]
+    yield Draft(
+        source=SOURCE,
+        text=[part.text or "" for part in parts],
+        asked=read_request(response),
+        created=moment(response.created_at),
+        finish=response.incomplete_details.reason if response.incomplete_details else response.status,
+    ).take([entry for part in parts for entry in part.logprobs or ()])
+
+
+def read_event(event: Event) -> Iterator[Draft]:
+    if event.type == "response.output_text.delta":
+        yield Draft(SOURCE, [event.delta], is_last=False).take(event.logprobs)
+    elif event.response is not None:
+        # A token appears in four events. The closing one serves only if the deltas had fewer.
+        for draft in read(event.response):
+            draft.is_last, draft.repeats = event.type in _LAST_EVENTS, True
+            yield draft
+
+
+_ADVICE = 'Add "include": ["message.output_text.logprobs"] and "top_logprobs": 5 to the request.'
+READERS = (
+    Reader(("type",), Event, read_event, _ADVICE, lambda record: record.holds("type", b'"response.'), True),
+    Reader(("output",), Response, read, _ADVICE, lambda record: record.holds("output", b"[")),
+)
