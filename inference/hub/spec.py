@@ -1,11 +1,12 @@
 """What can be known of a model without its weights or torch: its revision, shape and tokenizer."""
 
-import functools
 import threading
 import time
 from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
+
+from cachetools import LRUCache, cached
 
 from inference.catalog import CatalogEntry
 from inference.errors import ModelUnavailable
@@ -14,8 +15,9 @@ from inference.hub.files import ModelFiles, unavailable
 from inference.hub.prompt import PromptEncoder
 
 FAILURE_MEMORY_SECONDS = 30
-# A tokenizer takes 30 to 120 MB, and the web process is meant to stay small.
-SPECS_KEPT = 3
+# Tokenizers are kept up to this many vocabulary entries in all: eight of GPT-2's size, or two of those and
+# two of Qwen's. Their memory grows with their entries, and the web process must stay under 500 MB.
+VOCABULARY_ENTRIES_KEPT = 410_000
 
 _failures: dict[CatalogEntry, tuple[float, str]] = {}
 _locks: defaultdict[CatalogEntry, threading.Lock] = defaultdict(threading.Lock)
@@ -53,7 +55,12 @@ def read_shape(entry: CatalogEntry, download: bool = False) -> ModelShape | None
         return None
 
 
-@functools.lru_cache(maxsize=SPECS_KEPT)
+def _weight(spec: ModelSpec) -> int:
+    """Never more than the whole, so that even the largest tokenizer is kept while it is the one in use."""
+    return min(spec.encoder.vocabulary.size, VOCABULARY_ENTRIES_KEPT)
+
+
+@cached(LRUCache(VOCABULARY_ENTRIES_KEPT, getsizeof=_weight), lock=threading.Lock())
 def _read_spec(entry: CatalogEntry) -> ModelSpec:
     files = ModelFiles.locate(entry)
     config = _text_config(files)

@@ -125,7 +125,7 @@ def test_the_command_names_the_exact_weights_of_a_model_that_the_site_has_droppe
 
     assert f"--model someone/model@{'a' * 40} " in lines.command
     assert "only the command" in lines.note
-    assert "https://example.org/api/traces/ " in lines.curl and '"visibility": "private"' in lines.curl
+    assert "https://example.org/api/traces/ " in lines.curl
 
 
 def test_another_tools_trace_cannot_be_reproduced(db):

@@ -1,10 +1,11 @@
+import os
 import re
 import stat
 
 import pytest
 
-from tests.support.needs import ROOT
-from tests.support.stack import Stack
+from tests.support.needs import ROOT, program
+from tests.support.stack import MANAGE, Stack
 
 
 def documented_production_settings():
@@ -54,3 +55,38 @@ def test_the_generated_secret_key_lasts_and_is_private(tmp_path):
 
     assert stack.run(*show).stdout.strip() == stack.run(*show).stdout.strip() == file.read_text()
     assert stat.S_IMODE(file.stat().st_mode) == 0o600
+
+
+def without_roots_privileges(folder):
+    """Root writes to a read-only file all the same, unless it gives that capability up."""
+    prefix = [program("setpriv"), "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
+    return Stack(folder, command=[*prefix, *MANAGE])
+
+
+@pytest.mark.parametrize(
+    ("files", "read_only", "command"),
+    [
+        ([], ".", ["serve", "--port", "0"]),
+        (["secret_key"], ".", ["worker"]),
+        (["secret_key", "heatmap.sqlite3"], "heatmap.sqlite3", ["migrate"]),
+    ],
+)
+def test_a_read_only_data_directory_is_named_with_no_traceback(tmp_path, files, read_only, command):
+    stack = without_roots_privileges(tmp_path)
+    stack.data_dir.mkdir()
+    for name in files:
+        (stack.data_dir / name).write_text("a key" * (name == "secret_key"))
+    (stack.data_dir / read_only).chmod(0o500)
+
+    refused = stack.run(*command, timeout=60)
+
+    assert (refused.returncode, refused.stderr.count("\n")) == (1, 1), refused.stderr
+    assert refused.stderr.startswith("HEATMAP_DATA_DIR") and str(stack.data_dir / read_only) in refused.stderr
+
+
+def test_a_command_that_stores_nothing_runs_with_a_read_only_data_directory(tmp_path):
+    stack = without_roots_privileges(tmp_path)
+    stack.data_dir.mkdir(0o500)
+    stack.environment["HEATMAP_SECRET_KEY"] = "a key"
+
+    assert stack.run("check").returncode == 0

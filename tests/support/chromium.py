@@ -2,6 +2,8 @@
 
 from axe_playwright_python.sync_playwright import Axe
 
+from tests.support.browsing import PASSWORD
+
 BROWSER_NAMES = ("chromium", "chromium-browser", "google-chrome")
 FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 DESKTOP = {"viewport": {"width": 1440, "height": 900}}
@@ -37,3 +39,16 @@ def trace_id(page):
 def figure(page, name):
     """One of the inspector's named numbers."""
     return page.locator(f"#inspector .figures div:has(dt:text-is('{name}')) dd")
+
+
+def fill_sign_up(page, username):
+    """Open the sign-up form by the page's links and fill it in. Returns its button."""
+    if page.url == "about:blank":
+        page.goto("/account/")
+    elif "/sign-in/" not in page.url:
+        page.get_by_role("link", name="Sign in").click()
+    page.get_by_role("link", name="Create an account").click()
+    page.get_by_label("Username").fill(username)
+    for label in ("Password", "Password again"):
+        page.get_by_label(label, exact=True).fill(PASSWORD)
+    return page.get_by_role("button", name="Create account")

@@ -3,6 +3,7 @@
 import shlex
 from dataclasses import dataclass, replace
 
+from django.conf import settings
 from django.urls import reverse
 
 from inference.catalog import BUILT_IN
@@ -31,14 +32,22 @@ def reproduce(row: TraceRow, base_url: str) -> Reproduction | None:
     info, notes = parts.get("info"), []
     if request.prefix is None:
         path, body = reverse("api:traces"), changed_fields(request.params)
-        body |= {"visibility": Visibility.PRIVATE.value} if is_closed(row) else {}
     else:
         path, body = reverse("api:rerun", args=[row.pk]), {}
         notes.append("This trace starts from tokens that were chosen by id, so the call reruns it from here.")
     curl = ["curl", base_url.rstrip("/") + path, "-H", "Content-Type: application/json"]
-    if request.prefix is not None and is_closed(row):
-        curl += ["-H", "X-Manage-Key: YOUR_KEY"]
-        notes.append("As it is private, put in its key, or send an API token instead.")
+    # curl has none of the browser's cookies, so only a token makes a private copy the owner's.
+    stays_private = is_closed(row) and (row.owner_id is not None or request.prefix is not None)
+    if stays_private:
+        body |= {"visibility": Visibility.PRIVATE.value}
+    if stays_private or not settings.HEATMAP_ANONYMOUS_RUN:
+        curl += ["-H", "Authorization: Bearer YOUR_TOKEN"]
+        notes.append(
+            "Replace YOUR_TOKEN with an API token from your account page, so that the copy is yours."
+            + (" Signing in moves this trace to your account." if stays_private and not row.owner_id else "")
+        )
+    if is_closed(row) and not stays_private:
+        notes.append("The call's copy is not private: anyone with its new link can open it.")
     if info is not None and cannot_rerun(info):
         notes.append(
             "This site no longer has its model at that revision, so only the command gives the same trace."

@@ -9,14 +9,15 @@ const DRAFT_KEY = "heatmap-draft";
 const SIGN_IN_PATH = "/account/sign-in/";
 const isAccountPage = location.pathname.startsWith("/account/");
 
-/** The server changes this cookie when the user signs out or deletes a trace. */
-const historyMark = () => document.cookie.match(/heatmap_history=(\w+)/)?.[1] ?? "";
-const markWhenOpened = history.state?.mark ?? historyMark();
-
-/** A browser keeps what was typed even when it loads the page again. Replacing the entry drops both. */
+/**
+ * Drop a page that Back has brought from before a sign-out or a deletion, which change this cookie.
+ * Its value is noted in a field, because a browser restores that whenever it restores a typed prompt.
+ */
 function dropIfOutdated() {
-  history.replaceState({ ...history.state, mark: historyMark() }, "");
-  if (historyMark() === markWhenOpened) return;
+  const field = /** @type {HTMLInputElement} */ (document.getElementById("history-mark"));
+  const before = field.value;
+  field.value = document.cookie.match(/heatmap_history=(\w+)/)?.[1] ?? "none";
+  if (!before || before === field.value) return;
   document.body.replaceChildren();
   location.replace(location.pathname + location.search);
 }

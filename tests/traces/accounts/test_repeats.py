@@ -1,0 +1,74 @@
+"""Which requests count as repeats. `tests/system/test_sent_twice.py` sends them at once."""
+
+from datetime import timedelta
+
+import pytest
+from django.db.models import F
+
+from tests.support.visitor import QUICK, Visitor, refusal
+from traces.models import ApiToken, Submission, TraceRow
+
+
+def form_of(browser, path, **fields):
+    return {"csrfmiddlewaretoken": str(browser.get(path).context["csrf_token"]), **fields}
+
+
+def let_pass(**time):
+    Submission.objects.update(received_at=F("received_at") - timedelta(**time))
+
+
+def test_a_second_run_from_a_fresh_page_or_with_an_edit_is_no_repeat(browser):
+    first, second = (form_of(browser, "/new/", prompt="Hello") for _ in range(2))
+    links = [
+        browser.client.post("/new/", form)["Location"]
+        for form in (first, second, first | {"prompt": "Hi"}, first)
+    ]
+    assert len(set(links)) == TraceRow.objects.count() == 3 and links[3] == links[0]
+
+
+def test_a_late_retry_is_a_repeat_until_the_browser_has_opened_another_page(browser):
+    form = form_of(browser, "/new/", prompt="Hello")
+    link = browser.client.post("/new/", form)["Location"]
+    let_pass(minutes=5)
+    assert browser.client.post("/new/", form)["Location"] == link
+    browser.client.get(link, headers={"Accept": "text/html"})
+    again = browser.client.post("/new/", form)["Location"]
+    assert again != link and browser.client.post("/new/", form)["Location"] == again
+
+
+def test_after_signing_out_a_reload_does_not_show_the_token(browser, member):
+    browser.client.force_login(member)
+    form = form_of(browser, "/account/", name="laptop")
+    assert browser.client.post("/account/", form).status_code == 201
+    browser.client.post("/account/sign-out/")
+    assert browser.client.post("/account/", form).url.startswith("/account/sign-in/")
+    assert ApiToken.objects.count() == 1
+
+
+def test_a_refusal_is_not_kept(db, settings):
+    script = Visitor(Idempotency_Key="one")
+    settings.HEATMAP_ANONYMOUS_RUN = False
+    refusal(script.post("/api/traces/", QUICK), 403)
+    settings.HEATMAP_ANONYMOUS_RUN = True
+    script.submit()
+
+
+def test_someone_else_with_the_same_key_gets_a_trace_of_their_own(db):
+    first, second = (Visitor(f"192.0.2.{n}", Idempotency_Key="one").submit() for n in (1, 2))
+    assert first["id"] != second["id"]
+
+
+@pytest.mark.parametrize(("answer", "age"), [({"answer": ""}, {"minutes": 3}), ({}, {"hours": 25})])
+def test_a_key_is_free_again_once_its_request_died_or_its_answer_expired(db, answer, age):
+    script = Visitor(Idempotency_Key="one")
+    first = script.submit()
+    Submission.objects.update(**answer)
+    let_pass(**age)
+    assert script.submit() != first and Submission.objects.count() == 1
+
+
+def test_a_repeat_does_not_wait_for_the_first_for_ever(db, settings):
+    script, settings.HEATMAP_WAIT_SECONDS = Visitor(Idempotency_Key="one"), 0.05
+    script.submit()
+    Submission.objects.update(answer="")
+    assert "sent twice" in refusal(script.post("/api/traces/", QUICK), 503)["message"]
