@@ -4,14 +4,14 @@ import threading
 import time
 from collections import defaultdict
 from dataclasses import dataclass
-from typing import Any
 
 from cachetools import LRUCache, cached
 
 from inference.catalog import CatalogEntry
 from inference.errors import ModelUnavailable
 from inference.format.trace import ModelRef, ModelShape
-from inference.hub.files import ModelFiles, unavailable
+from inference.hub.config import read_text_config, shape_from
+from inference.hub.files import ModelFiles
 from inference.hub.prompt import PromptEncoder
 
 FAILURE_MEMORY_SECONDS = 30
@@ -50,7 +50,7 @@ def read_spec(entry: CatalogEntry, *, download: bool = True) -> ModelSpec:
 def read_shape(entry: CatalogEntry, download: bool = False) -> ModelShape | None:
     """The shape alone, or None while the model's configuration is not to be had."""
     try:
-        return _shape(ModelFiles.locate(entry, download=download))
+        return shape_from(ModelFiles.locate(entry, download=download))
     except ModelUnavailable:
         return None
 
@@ -63,7 +63,7 @@ def _weight(spec: ModelSpec) -> int:
 @cached(LRUCache(VOCABULARY_ENTRIES_KEPT, getsizeof=_weight), lock=threading.Lock())
 def _read_spec(entry: CatalogEntry) -> ModelSpec:
     files = ModelFiles.locate(entry)
-    config = _text_config(files)
+    config = read_text_config(files)
     end_ids: list[int] = []
     for source in (config, files.read_json("generation_config.json")):
         listed = source.get("eos_token_id")
@@ -71,33 +71,8 @@ def _read_spec(entry: CatalogEntry) -> ModelSpec:
     encoder = PromptEncoder.from_files(files, config.get("bos_token_id"), end_ids)
     return ModelSpec(
         ref=ModelRef(entry.alias, entry.repository, files.revision),
-        shape=_shape(files),
+        shape=shape_from(files),
         encoder=encoder,
         end_ids=encoder.end_ids,
         files=files,
-    )
-
-
-def _text_config(files: ModelFiles) -> dict[str, Any]:
-    config = files.read_json("config.json")
-    return config | (config.get("text_config") or {})
-
-
-def _shape(files: ModelFiles) -> ModelShape:
-    config = _text_config(files)
-
-    def size(*names: str, default: int | None = None) -> int:
-        value = next((config[name] for name in names if isinstance(config.get(name), int)), default)
-        if value is None:
-            raise unavailable(files.entry, f"its config.json does not state {names[0]}")
-        return value
-
-    return ModelShape(
-        family=str(config.get("model_type", "unknown")),
-        num_layers=size("num_hidden_layers", "n_layer", "num_layers", "n_layers"),
-        num_heads=size("num_attention_heads", "n_head", "num_heads", "n_heads", default=0),
-        hidden_dim=size("hidden_size", "n_embd", "d_model", "n_embed"),
-        vocab_size=size("vocab_size"),
-        # Models with no position table, such as state-space ones, are held only by the site's limit.
-        context=size("max_position_embeddings", "n_positions", "max_seq_len", default=2**20),
     )
