@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable, Iterable
 from itertools import islice
 
+from inference.format.byte_spellings import BPE_LETTERS, BYTE_FALLBACK
 from inference.format.readers.alignment import LOST
 from inference.format.trace import Piece
-from inference.hub.vocabulary import BPE_LETTERS, BYTE_FALLBACK
 
 Spelling = Callable[[str], bytes]
 
