@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from inference.format.archive import Saved
-from inference.format.readers import trace_csv
+from inference.format.readers import bundle_zip, trace_csv
 from inference.format.readers.collect import collect
 from inference.format.readers.encoding import to_utf8, unfence, unzip
 from inference.format.readers.limits import MAX_BYTES, BadFile, check_size, quote
@@ -43,6 +43,19 @@ class Contents:
 
 def read_file(data: bytes, max_bytes: int = MAX_BYTES) -> Contents:
     check_size(len(data), max_bytes)
+    is_bundle = bundle_zip.recognises(data)
+    traces, warnings = (bundle_zip.read(data, max_bytes), []) if is_bundle else _read_text(data, max_bytes)
+    warnings = list(dict.fromkeys(warnings + [w for saved in traces for w in saved.trace.info.warnings]))
+    if len(warnings) > _MOST_WARNINGS:
+        warnings[_MOST_WARNINGS:] = [f"There are {len(warnings) - _MOST_WARNINGS} more warnings."]
+    if len(traces) == 1:
+        # All that is said of the file is then true of its trace, whose page shows it.
+        saved, trace = traces[0], traces[0].trace
+        traces = [replace(saved, trace=replace(trace, info=replace(trace.info, warnings=warnings)))]
+    return Contents(traces, warnings)
+
+
+def _read_text(data: bytes, max_bytes: int) -> tuple[list[Saved], list[str]]:
     text, warnings = to_utf8(unzip(data, max_bytes))
     text = unfence(text)
     if not text.strip():
@@ -58,11 +71,4 @@ def read_file(data: bytes, max_bytes: int = MAX_BYTES) -> Contents:
         start = quote(text[:200].decode(errors="ignore").strip(), 40)
         cause = f"The file starts with {start}, and is not JSON or a trace's CSV. It must be {FORMATS}."
         raise BadFile(" ".join([*warnings, cause]))
-    warnings = list(dict.fromkeys(warnings + [w for saved in traces for w in saved.trace.info.warnings]))
-    if len(warnings) > _MOST_WARNINGS:
-        warnings[_MOST_WARNINGS:] = [f"There are {len(warnings) - _MOST_WARNINGS} more warnings."]
-    if len(traces) == 1:
-        # All that is said of the file is then true of its trace, whose page shows it.
-        saved, trace = traces[0], traces[0].trace
-        traces = [replace(saved, trace=replace(trace, info=replace(trace.info, warnings=warnings)))]
-    return Contents(traces, warnings)
+    return traces, warnings
