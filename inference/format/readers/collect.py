@@ -17,7 +17,7 @@ from inference.format.readers.limits import (
 from inference.format.readers.records import WHOLE_FILE, Skip
 from inference.format.readers.search import FORMATS, Found, Piece
 
-_NO_PLACE = re.compile(rf"\A{WHOLE_FILE}[:,] (.)")
+_NO_PLACE = re.compile(rf"\A{WHOLE_FILE}[:,] (\w+)")
 
 
 def collect(found: Iterable[Found]) -> tuple[list[Saved], list[str]]:
@@ -35,7 +35,9 @@ def collect(found: Iterable[Found]) -> tuple[list[Saved], list[str]]:
 
 def _worded(skip: Skip) -> str:
     """A reason starts with its place, which goes without saying when it is the whole file."""
-    return _NO_PLACE.sub(lambda match: match[1].upper(), skip.reason)
+    return _NO_PLACE.sub(
+        lambda match: match[1] if "_" in match[1] else match[1][0].upper() + match[1][1:], skip.reason
+    )
 
 
 def _join(found: Iterable[Found]) -> list[Found]:

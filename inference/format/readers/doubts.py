@@ -78,20 +78,17 @@ def _agree(one: Entry, other: Entry) -> bool:
 def _clear_impossible(entries: list[Entry]) -> Iterator[Entry]:
     """Leaves every number at most 0, and only the measured alternatives."""
     for entry in entries:
-        listed = entry.top_logprobs = [
-            other
-            for other in entry.top_logprobs or ()
-            if other.logprob is not None and other.logprob > NOT_MEASURED
-        ]
-        if entry.logprob is not None and entry.logprob <= NOT_MEASURED:
-            entry.logprob = None
-        above_zero = [one for one in (entry, *listed) if one.logprob and one.logprob > 0]
-        impossible = [one for one in above_zero if (one.logprob or 0) > _ROUNDING]
-        for one in above_zero:
-            one.logprob = 0.0 if (one.logprob or 0) <= _ROUNDING else None
+        listed = entry.top_logprobs or ()
+        odd = [one for one in (entry, *listed) if one.logprob is None or not NOT_MEASURED < one.logprob <= 0]
+        if not odd:
+            continue
+        impossible = [one for one in odd if (one.logprob or 0) > _ROUNDING]
+        for one in odd:
+            one.logprob = 0.0 if 0 < (one.logprob or 0) <= _ROUNDING else None
+        # Without one of its likely members, a list no longer gives ranks.
+        is_broken = any(one is not entry for one in impossible)
+        entry.top_logprobs = None if is_broken else [other for other in listed if other.logprob is not None]
         if impossible:
-            # Without one of its members, a list no longer gives ranks.
-            entry.top_logprobs = listed if impossible[-1] is entry else None
             yield entry
 
 
@@ -105,11 +102,12 @@ def _clear_placeholders(entries: list[Entry]) -> Iterator[Entry]:
 
 def _clear_copies(entries: list[Entry]) -> Iterator[Entry]:
     """Some servers give every token of a chunk the list of just one of them."""
+    listing = [entry for entry in entries if entry.top_logprobs]
     for _, neighbours in groupby(
-        entries, lambda e: [(other.token, other.logprob) for other in e.top_logprobs or ()]
+        listing, lambda entry: [other.logprob for other in entry.top_logprobs or ()]
     ):
         run = list(neighbours)
-        if len(run) > 1 and run[0].top_logprobs and any(map(_is_missing_from_its_list, run)):
+        if len(run) > 1 and any(map(_is_missing_from_its_list, run)):
             for entry in run:
                 if not any(o.token == entry.token and _agree(o, entry) for o in entry.top_logprobs or ()):
                     entry.top_logprobs = None

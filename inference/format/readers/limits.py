@@ -11,6 +11,7 @@ MAX_CONTAINERS = 4_000_000
 MAX_VALUES = 16_000_000
 MAX_RECORDS = 300_000
 MAX_VISITS = 2_000_000
+_MAX_SCANNED = 12 * MAX_BYTES
 MAX_TOKENS = 250_000
 MAX_TRACES = 1_000
 # Exports repeat a token for each of its candidates.
@@ -26,16 +27,25 @@ class BadFile(InvalidInput):
         super().__init__(message, fields={"file": [message]}, code=code)
 
 
+class OverBudget(BadFile):
+    pass
+
+
 class Budget:
     """Bounds the slow work on one file: searching wrappers, and reading odd values one at a time."""
 
-    def __init__(self) -> None:
-        self._visits = 0
+    def __init__(self, values: int = MAX_VISITS) -> None:
+        self._values, self._bytes = values, _MAX_SCANNED
 
     def spend(self, values: int, size: int = 0) -> None:
-        """Scanning `size` bytes counts too, since nested wrappers are scanned once for each level."""
-        self._visits += values + size // 500
-        check_count(self._visits, MAX_VISITS, "values to search through")
+        """`size` is the bytes scanned: a wrapper's content is scanned once for each level."""
+        self._values -= values
+        self._bytes -= size
+        if self._values < 0 or self._bytes < 0:
+            raise OverBudget(
+                f"The file has too many values to search through: the limits are {MAX_VISITS:,} values, and "
+                f"{_MAX_SCANNED / 2**20:g} MB over all levels of nesting. Save the responses by themselves."
+            )
 
 
 def check_count(count: int, limit: int, what: str) -> None:

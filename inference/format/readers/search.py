@@ -18,7 +18,7 @@ from inference.format.archive import Saved
 from inference.format.readers import archive_json, failures, trace_json
 from inference.format.readers.draft import Draft, Reader
 from inference.format.readers.lenient import decode_leniently, decoder
-from inference.format.readers.limits import MAX_DEPTH, MAX_NAME_LENGTH, BadFile, Budget, quote
+from inference.format.readers.limits import MAX_DEPTH, MAX_NAME_LENGTH, BadFile, Budget, OverBudget, quote
 from inference.format.readers.records import (
     TOO_DEEP,
     WHOLE_FILE,
@@ -56,6 +56,11 @@ _TELLING_KEYS |= {"logprob", "delta", "tokens_predicted", "schema_version", "ste
 _MAY_HOLD_RESPONSE = re.compile(
     rb'"(?:(?:%s)[\\"]|%s)' % ("|".join(sorted(_TELLING_KEYS)).encode(), _BASE64_STARTS)
 )
+# The end of `logprob`, `prob`, `logProbability`, or of `logprobs` where it has a value.
+_SCORES = re.compile(rb'rob(?:[\\"]|abilit|s\\*"\s*:\s*[-\[{\d])')
+_ENCODED = re.compile(rb'"(?:%s)' % _BASE64_STARTS)
+# A file with no scores is searched only for advice, which is worth little time.
+_VISITS_FOR_ADVICE = 20_000
 _MAY_HOLD_PROMPT = re.compile(rb'"(?:prompt|messages|contents|inputs?|sampling_params)[\\"]')
 _ALTERNATIVES_KEY = re.compile(r"top|alt|cand|option", re.IGNORECASE)
 # A recording has its request at most this far from the response: `request.postData.text`, as a string.
@@ -94,6 +99,16 @@ class Search:
 
     def file(self, text: bytes) -> Iterator[Found]:
         """What the file holds, in its order. A line that holds nothing known gives a `Skip`."""
+        if _may_hold_scores(text):
+            yield from self._lines(text)
+            return
+        self._budget = Budget(_VISITS_FOR_ADVICE)
+        try:
+            yield from self._lines(text)
+        except OverBudget:
+            yield Skip(f"The file holds no logprobs. It must be {FORMATS}.")
+
+    def _lines(self, text: bytes) -> Iterator[Found]:
         turns = _Turns(self)
         for value in split_values(text):
             if isinstance(value, Skip):
@@ -132,8 +147,10 @@ class Search:
             if reader.is_event or any(map(_is_scored, pieces)):
                 return self._describe(pieces, record, ())
             unscored = pieces if unscored is None else unscored
-        inner = {key: list(self._value(value, spot.inside(key))) for key, value in record.fields.items()}
-        inner = {key: found for key, found in inner.items() if found}
+        searched = record.fields if unscored is None or _may_hold_scores(json) else {}
+        inner = {
+            key: held for key in searched if (held := list(self._value(searched[key], spot.inside(key))))
+        }
         if not any(_is_scored(one) for found in inner.values() for one in found):
             if failure := failures.stated_by(record):
                 return [failure]
@@ -264,6 +281,10 @@ class _Turns:
             if isinstance(one, Piece):
                 one.draft.asked = one.draft.asked.filled_from(asked)
             yield one
+
+
+def _may_hold_scores(json: bytes | Raw) -> bool:
+    return bool(_SCORES.search(json) or _ENCODED.search(json))
 
 
 def _readers(record: Record, spot: _Spot) -> Iterator[Reader]:
