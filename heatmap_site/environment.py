@@ -1,10 +1,12 @@
-"""Reading `HEATMAP_` variables. A bad value stops the start with its name, instead of being guessed at."""
+"""The one way to read `HEATMAP_` variables. A bad value stops the start, with a message that names it."""
 
 import math
 import os
 import re
 from ipaddress import IPv4Network, IPv6Network, ip_network
+from typing import Any
 
+import environ
 from django.core.exceptions import ImproperlyConfigured
 
 ON, OFF = ("on", "true", "yes", "1"), ("off", "false", "no", "0")
@@ -84,6 +86,12 @@ def url(name: str, schemes: tuple[str, ...]) -> str:
             f"{name} must start with {' or '.join(f'{scheme}://' for scheme in schemes)}."
         )
     return value
+
+
+def database(name: str) -> dict[str, Any] | None:
+    """A database's URL as an entry of Django's DATABASES. django-environ only parses the URL."""
+    value = url(name, ("postgres", "postgresql", "sqlite"))
+    return environ.Env.db_url_config(value) if value else None
 
 
 def _refusal(name: str, expected: str) -> ImproperlyConfigured:

@@ -5,7 +5,6 @@ import sys
 from pathlib import Path
 from typing import Any
 
-import environ
 from csp.constants import NONCE, NONE, SELF
 
 from heatmap_site import environment as env
@@ -36,6 +35,10 @@ HEATMAP_WAIT_SECONDS = env.number("HEATMAP_WAIT_SECONDS", 30, minimum=1)
 HEATMAP_RATE_LIMIT = env.rate("HEATMAP_RATE_LIMIT", "60/min")
 HEATMAP_MAX_UNFINISHED_PER_CLIENT = env.integer("HEATMAP_MAX_UNFINISHED_PER_CLIENT", 32)
 HEATMAP_MAX_UNFINISHED = env.integer("HEATMAP_MAX_UNFINISHED", 500)
+HEATMAP_LONG_TEXT_LIMIT = env.rate("HEATMAP_LONG_TEXT_LIMIT", "60/min")
+HEATMAP_MAX_DOWNLOADS = env.integer("HEATMAP_MAX_DOWNLOADS", 4)
+HEATMAP_QUOTA_MB = env.number("HEATMAP_QUOTA_MB", 2048)
+HEATMAP_KEPT_ANSWERS_MB = env.number("HEATMAP_KEPT_ANSWERS_MB", 2048)
 HEATMAP_MAX_BODY_BYTES = env.integer("HEATMAP_MAX_BODY_BYTES", 2**20)
 HEATMAP_MAX_IMPORT_BYTES = env.integer("HEATMAP_MAX_IMPORT_BYTES", 50 * 2**20)
 # The two limits above are kept by `traces.middleware.body_limit`, which also covers uploads.
@@ -189,10 +192,10 @@ CONTENT_SECURITY_POLICY = {
 # Database
 
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
-if database_url := env.url("HEATMAP_DATABASE_URL", ("postgres", "postgresql", "sqlite")):
-    database = environ.Env.db_url_config(database_url)
-else:
-    database = {"ENGINE": "django.db.backends.sqlite3", "NAME": HEATMAP_DATA_DIR / "heatmap.sqlite3"}
+database = env.database("HEATMAP_DATABASE_URL") or {
+    "ENGINE": "django.db.backends.sqlite3",
+    "NAME": HEATMAP_DATA_DIR / "heatmap.sqlite3",
+}
 if database["ENGINE"].endswith("sqlite3"):
     database["OPTIONS"] = {
         "transaction_mode": "IMMEDIATE",

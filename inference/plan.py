@@ -1,6 +1,7 @@
 """From a request to exactly what will run, with every check that needs the model's spec. No torch."""
 
 import secrets
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from inference.errors import InvalidInput, ModelUnavailable, check_index
@@ -47,6 +48,7 @@ def plan(request: Request, spec: ModelSpec, limits: Limits) -> Plan:
         for token_id in (*prompt_ids, *given_ids):
             check_index("token_id", token_id, spec.shape.vocab_size)
     else:
+        check_text_sizes(texts_of(params), spec, limits)
         prompt_ids, given_ids = encode_request(params, spec)
         forced = frozenset(range(len(given_ids)))
     params = replace(
@@ -65,7 +67,7 @@ def plan(request: Request, spec: ModelSpec, limits: Limits) -> Plan:
 
 
 def check_sequence(sequence: Sequence, shape: ModelShape, limits: Limits) -> None:
-    """A sequence may come from an imported file, whose word on its model is not to be taken."""
+    """A sequence may come from an imported file, so it is checked against the real model's shape."""
     if not 0 < len(sequence.ids) <= (limit := token_limit(shape, limits)):
         raise InvalidInput(f"This trace has {len(sequence.ids)} tokens; a replay takes from 1 to {limit}.")
     check_index("token_id", max(sequence.ids), shape.vocab_size)
@@ -75,6 +77,24 @@ def check_sequence(sequence: Sequence, shape: ModelShape, limits: Limits) -> Non
 def token_limit(shape: ModelShape, limits: Limits) -> int:
     """The most tokens in one trace, the prompt's included."""
     return min(shape.context, limits.max_tokens)
+
+
+def texts_of(params: Params) -> dict[str, str]:
+    """The texts that a request has to tokenize, by field."""
+    return {name: text for name in ("prompt", "system_prompt", "continuation") if (text := getattr(params, name))}
+
+
+def check_text_sizes(texts: Mapping[str, str], spec: ModelSpec, limits: Limits) -> None:
+    """Refuse a text that is far past the model's context, without tokenizing all of it."""
+    limit = token_limit(spec.shape, limits)
+    for field, text in texts.items():
+        if spec.encoder.is_far_longer(text, limit):
+            raise InvalidInput.of(
+                field,
+                f"{field} has {len(text):,} characters, which is far more than fits: "
+                f"the limit on {spec.ref.alias} is {limit} tokens. Shorten it.",
+                code="prompt_too_long",
+            )
 
 
 def check_embedded(field: str, ids: list[int], spec: ModelSpec) -> None:

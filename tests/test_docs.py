@@ -41,3 +41,15 @@ def test_the_engine_example_runs(capsys, monkeypatch, pool):
     )
     exec(example, {})
     assert re.fullmatch(r"' floor' 1\n',' 1\n(9\d|100)% on the previous token\n", capsys.readouterr().out)
+
+
+def test_every_error_code_in_the_source_is_documented():
+    source = "".join(
+        file.read_text() for folder in ("inference", "traces") for file in (ROOT / folder).rglob("*.py")
+    )
+    codes = set(re.findall(r'\bcode ?= ?"(\w+)"', source))
+    # Defaults of base classes, which only pages show, by their message; and the answer that nobody reads.
+    never_sent = {"error", "forbidden", "conflict", "client_gone"}
+    manual = "".join((ROOT / "docs" / page).read_text() for page in ("api.md", "compatibility.md"))
+    assert {"invalid_file", "not_found", *never_sent} <= codes
+    assert sorted(code for code in codes - never_sent if f"`{code}`" not in manual) == []

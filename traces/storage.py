@@ -5,12 +5,14 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from django.db import transaction
+from django.db.models import Sum
+from django.db.models.functions import Length
 from msgspec import Struct
 
-from inference.format.lazy import LazyTrace, LensRanks, PackedList
+from inference.format.lazy import LazyTrace, LensRanks, PackedList, open_probe
 from inference.format.parts import FORMAT_VERSION, PART_TYPES, check_version, pack, unpack
 from inference.format.summary import summarize
-from inference.format.trace import Choice, Token, Trace
+from inference.format.trace import Activations, Attention, Choice, Lens, Token, Trace
 from inference.requests import Request
 from traces.models import Part, Status, TraceRow
 from traces.models.text import searchable
@@ -45,8 +47,7 @@ def part_names(row: TraceRow) -> list[str]:
 
 def read_blob(row: TraceRow, name: str) -> bytes | None:
     """A part as it is stored, gzipped."""
-    blob = row.parts.filter(name=name).values_list("blob", flat=True).first()
-    return None if blob is None else bytes(blob)
+    return read_blobs(row, name).get(name)
 
 
 def load_parts(row: TraceRow, *names: str) -> dict[str, Any]:
@@ -78,15 +79,37 @@ def load_trace(row: TraceRow, *extras: str) -> Trace | None:
 def open_trace(row: TraceRow, *extras: str) -> LazyTrace | None:
     """As `load_trace`, but its lists stay packed. Of the optional parts it has `candidates` and `lens`."""
     parts: dict[str, Any] = {"steps": []}
-    for part in Part.objects.filter(trace=row, name__in=["info", "prompt_tokens", "steps", *extras]):
-        check_version(part.version)
-        if part.name in ("info", "lens"):
-            parts[part.name] = unpack(
-                bytes(part.blob), LensRanks if part.name == "lens" else STORED_TYPES["info"]
-            )
+    for name, blob in read_blobs(row, "info", "prompt_tokens", "steps", *extras).items():
+        if name in ("info", "lens"):
+            parts[name] = unpack(blob, LensRanks if name == "lens" else STORED_TYPES["info"])
         else:
-            parts[part.name] = PackedList(bytes(part.blob), Choice if part.name == "candidates" else Token)
+            parts[name] = PackedList(blob, Choice if name == "candidates" else Token)
     return LazyTrace(**parts) if "info" in parts else None
+
+
+def open_probes(row: TraceRow) -> dict[str, Any]:
+    """The stored probes, by name, with their tables packed. They are read one at a time, to save memory."""
+    kinds: dict[str, Any] = {"lens": Lens, "attention": Attention, "activations": Activations}
+    return {
+        name: open_probe(blob, kind)
+        for name, kind in kinds.items()
+        for blob in read_blobs(row, name).values()
+    }
+
+
+def read_blobs(row: TraceRow, *names: str) -> dict[str, bytes]:
+    """Those of the named parts that are stored, gzipped, in this release's format."""
+    blobs = {}
+    for part in Part.objects.filter(trace=row, name__in=names):
+        check_version(part.version)
+        blobs[part.name] = bytes(part.blob)
+    return blobs
+
+
+def stored_bytes(rows: Iterable[TraceRow], *names: str) -> int:
+    """The size of these traces' named parts, or of all, without reading them."""
+    parts = Part.objects.filter(trace__in=rows, name__in=names or STORED_TYPES)
+    return parts.aggregate(size=Sum(Length("blob")))["size"] or 0
 
 
 def load_whole_trace(row: TraceRow) -> Trace | None:

@@ -1,19 +1,23 @@
 """The archive: one gzipped JSON file with all that a site keeps of a trace."""
 
-import gzip
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import msgspec
 from msgspec import Raw, Struct
 
+from inference.format.parts import PART_TYPES, Chunks, encoded_chunks, list_chunks, object_chunks
 from inference.format.trace import Trace
 from inference.questions import ExportedQuestion
 from inference.requests import Request
 
 ARCHIVE_VERSION = 1
 ARCHIVE_START = b'{"archive_version"'
-# Answers can be worked out again, so they are left out before they make a file too large to import.
+# Answers can be computed again, so they are left out before they make a file too large to import.
 MAX_ANSWER_BYTES = 20 * 2**20
+MAX_ANSWERS = 2_000
+GZIP_FORMAT = 16 + zlib.MAX_WBITS
 
 
 class KeptAnswer(Struct, frozen=True):
@@ -37,9 +41,27 @@ class Saved(Struct, frozen=True):
 
 
 def write_archive(saved: Saved) -> bytes:
-    answers, size = [], 0
-    for answer in sorted(saved.answers, key=lambda answer: len(answer.json)):
-        if (size := size + len(answer.json)) <= MAX_ANSWER_BYTES:
-            answers.append(answer)
-    fields = {"archive_version": ARCHIVE_VERSION, **msgspec.structs.asdict(saved), "answers": answers}
-    return gzip.compress(msgspec.json.encode(fields), compresslevel=3, mtime=0)
+    parts = {name: encoded_chunks(getattr(saved.trace, name)) for name in PART_TYPES}
+    answers = [(answer.question, [bytes(answer.json)]) for answer in saved.answers]
+    return b"".join(archive_chunks(parts, saved.title, saved.request, answers))
+
+
+def archive_chunks(
+    parts: Mapping[str, Chunks],
+    title: str | None,
+    request: Request | None,
+    answers: Iterable[tuple[ExportedQuestion, Chunks]],
+) -> Iterator[bytes]:
+    """The file that reads back as `Saved`. The caller keeps `answers` within the two limits above."""
+    document = {
+        "archive_version": encoded_chunks(ARCHIVE_VERSION),
+        "trace": object_chunks({name: parts.get(name, [b"null"]) for name in PART_TYPES}),
+        "title": encoded_chunks(title),
+        "request": encoded_chunks(request),
+        "answers": list_chunks(
+            object_chunks({"question": encoded_chunks(question), "json": json}) for question, json in answers
+        ),
+    }
+    compressor = zlib.compressobj(level=3, wbits=GZIP_FORMAT)
+    yield from map(compressor.compress, object_chunks(document))
+    yield compressor.flush()

@@ -12,7 +12,17 @@ from inference.errors import Unsupported
 from inference.format import document as doc
 from inference.format.ablation import mark_model
 from inference.format.lazy import AnyTrace, from_index
-from inference.format.trace import Activations, Attention, Distribution, Info, Lens, ReportedSettings, Trace
+from inference.format.trace import (
+    Activations,
+    Attention,
+    Choice,
+    Distribution,
+    Info,
+    Lens,
+    ReportedSettings,
+    Token,
+    Trace,
+)
 from inference.format.validation import validate_trace
 
 SidecarRef = Callable[[int], str]
@@ -25,7 +35,10 @@ def to_document(trace: Trace, sidecar_ref: SidecarRef | None = None) -> dict[str
 
 
 def json_chunks(trace: Trace, sidecar_ref: SidecarRef | None = None) -> Iterator[bytes]:
-    """The file, a validated step at a time. A trace that cannot be written is refused before any is made."""
+    """The file, a validated step at a time. A trace that cannot be written is refused before any is made.
+
+    The tokens and candidates are read in order, and the probes a row at a time, so they may be packed.
+    """
     if reason := cannot_export(trace):
         raise Unsupported(reason, code="incomplete_trace")
     if trace.attention and not _has_vectors(trace.attention):
@@ -38,8 +51,9 @@ def json_chunks(trace: Trace, sidecar_ref: SidecarRef | None = None) -> Iterator
 
     def chunks() -> Iterator[bytes]:
         yield msgspec.json.encode(header)[:-1] + b',"steps":['
-        for number in range(len(trace.steps)):
-            step = msgspec.to_builtins(_step(trace, number, sidecar_ref))
+        choices = from_index(trace.candidates or [], len(trace.prompt_tokens))
+        for number, (token, choice) in enumerate(zip(trace.steps, choices, strict=True)):
+            step = msgspec.to_builtins(_step(trace, number, token, choice, sidecar_ref))
             validate_trace(frame | {"steps": [step]})
             yield (b",\n" if number else b"\n") + msgspec.json.encode(step)
         yield b"\n]}\n"
@@ -150,10 +164,11 @@ def _header(trace: Trace) -> doc.Header:
     return doc.Header(doc.SCHEMA_VERSION, metadata, prompt, attention, activations)
 
 
-def _step(trace: Trace, number: int, sidecar_ref: SidecarRef | None) -> doc.Step:
-    assert trace.candidates is not None
+def _step(
+    trace: Trace, number: int, token: Token, choice: Choice, sidecar_ref: SidecarRef | None
+) -> doc.Step:
     index = len(trace.prompt_tokens) + number
-    token, choice, offsets = trace.steps[number], trace.candidates[index], trace.info.text_offsets
+    offsets = trace.info.text_offsets
     return doc.Step(
         step=number,
         selected=doc.Selected(cast(int, token.token_id), token.token),

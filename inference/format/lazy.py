@@ -4,6 +4,7 @@ import gzip
 import io
 import itertools
 import re
+import zlib
 from collections.abc import Iterator, Sequence
 from typing import Any, Generic, TypeVar, overload
 
@@ -70,6 +71,33 @@ class PackedList(Sequence[Item], Generic[Item]):
                     yield bytes(pending[: found.start() + 1] + b"]")
                     pending[: found.start() + 2] = b"["
             yield bytes(pending)
+
+
+class PackedRows(Sequence[Any]):
+    """One of a probe's tables, with each token's row compressed by itself."""
+
+    def __init__(self, table: Raw) -> None:
+        self._rows = [zlib.compress(row, level=1) for row in msgspec.json.decode(table, type=list[Raw])]
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, index: Any) -> Any:
+        return msgspec.json.decode(zlib.decompress(self._rows[index]))
+
+
+def open_probe(blob: bytes, kind: type[Item]) -> Item:
+    """A stored `Lens`, `Attention` or `Activations` whose tables are `PackedRows`."""
+    types = {field.name: field.type for field in msgspec.structs.fields(kind)}  # type: ignore[arg-type]
+    fields = msgspec.json.decode(gzip.decompress(blob), type=dict[str, Raw])
+    return kind(
+        **{
+            name: PackedRows(raw)
+            if memoryview(raw)[:2] == b"[["
+            else msgspec.json.decode(raw, type=types[name])
+            for name, raw in fields.items()
+        }
+    )
 
 
 class LensRanks(Struct, frozen=True):

@@ -1,6 +1,8 @@
 """A trace's fields as separately stored parts: gzipped JSON that a browser can read as it is."""
 
 import gzip
+import io
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, get_type_hints
 
 import msgspec
@@ -10,6 +12,10 @@ from inference.format.trace import Trace
 
 FORMAT_VERSION = 1
 PART_TYPES: dict[str, Any] = get_type_hints(Trace, include_extras=True)
+CHUNK_BYTES = 2**17
+
+# The JSON of one value, in pieces that are never all in memory.
+Chunks = Iterable[bytes]
 
 
 def pack(value: object, kind: Any) -> bytes:
@@ -26,6 +32,39 @@ def pack(value: object, kind: Any) -> bytes:
 def unpack(blob: bytes, kind: Any, version: int = FORMAT_VERSION) -> Any:
     check_version(version)
     return msgspec.json.decode(gzip.decompress(blob), type=kind)
+
+
+def unpacked_size(blob: bytes) -> int:
+    """From the last four bytes, where gzip records it."""
+    return int.from_bytes(blob[-4:], "little")
+
+
+def unpacked_chunks(blob: bytes) -> Iterator[bytes]:
+    """A packed value's JSON, a piece at a time."""
+    with gzip.GzipFile(fileobj=io.BytesIO(blob)) as file:
+        while chunk := file.read(CHUNK_BYTES):
+            yield chunk
+
+
+def encoded_chunks(value: object) -> Chunks:
+    return [msgspec.json.encode(value)]
+
+
+def object_chunks(members: Mapping[str, Chunks]) -> Iterator[bytes]:
+    """A JSON object, from the JSON of each member."""
+    yield b"{"
+    for index, (name, chunks) in enumerate(members.items()):
+        yield b"," * bool(index) + msgspec.json.encode(name) + b":"
+        yield from chunks
+    yield b"}"
+
+
+def list_chunks(items: Iterable[Chunks]) -> Iterator[bytes]:
+    yield b"["
+    for index, chunks in enumerate(items):
+        yield b"," * bool(index)
+        yield from chunks
+    yield b"]"
 
 
 def check_version(version: int) -> None:

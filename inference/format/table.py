@@ -8,7 +8,8 @@ import re
 from collections.abc import Iterable, Iterator
 
 from inference.format.export import floored_log
-from inference.format.trace import Choice, Distribution, Token, Trace
+from inference.format.lazy import AnyTrace, from_index
+from inference.format.trace import Choice, Distribution, Token
 
 COLUMNS = (
     *("step", "source", "rank", "token_id", "token", "prob", "logprob"),
@@ -25,11 +26,12 @@ _BYTES = re.compile(r"bytes:((?:\\x[0-9a-f]{2})+)")
 Cell = str | float | None
 
 
-def csv_chunks(trace: Trace) -> Iterator[bytes]:
+def csv_chunks(trace: AnyTrace) -> Iterator[bytes]:
     """The file, a step at a time. What is unknown is left empty."""
     yield f"{','.join(COLUMNS)}\n".encode()
-    choices = (trace.candidates or [])[len(trace.prompt_tokens) :] or [Choice()] * len(trace.steps)
-    for step, (token, choice) in enumerate(zip(trace.steps, choices, strict=True)):
+    listed = from_index(trace.candidates or [], len(trace.prompt_tokens))
+    choices = itertools.chain(listed, itertools.repeat(Choice()))
+    for step, (token, choice) in enumerate(zip(trace.steps, choices, strict=False)):
         yield _lines(_rows(step, token, choice))
 
 

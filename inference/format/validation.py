@@ -23,10 +23,6 @@ def validate_trace(document: Any) -> None:
     validate(document, "trace-2.0.0")
 
 
-def validate_activation_diff(document: Any) -> None:
-    validate(document, "activation-diff-1.0.0")
-
-
 def validate(document: Any, name: SchemaName) -> None:
     """Raise `InvalidDocument`, with the place and the cause, unless these plain values fit the schema."""
     # JSON has no NaN or infinity, so a document that holds one does not survive being written.

@@ -5,6 +5,8 @@ import hashlib
 import itertools
 import json
 import re
+import threading
+from contextlib import nullcontext
 from collections.abc import Iterable
 from datetime import datetime
 from pathlib import Path
@@ -23,6 +25,11 @@ from inference.params import Params
 NAMED_TOKENS = ("bos_token", "eos_token", "unk_token", "pad_token")
 # Some of Gemma's chat models do not list it among their end tokens. Its base models have no template.
 GEMMA_END_OF_TURN = "<end_of_turn>"
+# About 60,000 tokens of English. Tokenizing takes some 150 bytes of memory for each byte of text.
+COUNTED_BYTES = 2**18
+# Texts of more characters than this take turns, so that their memory does not add up.
+LONG_TEXT = 2**13
+_long_text_turn = threading.Lock()
 
 
 class PromptEncoder:
@@ -106,6 +113,21 @@ class PromptEncoder:
         # SentencePiece starts a text with a space that is no part of it.
         return _ids(self._verbatim, f" {text}" if text and opens_text and self._drops_first_space else text)
 
+    def is_far_longer(self, text: str, limit: int) -> bool:
+        """Whether a huge text has more than `limit` tokens, found by tokenizing only its start.
+
+        False for any text of up to `COUNTED_BYTES`, which is cheap enough to count exactly.
+        """
+        if len(text.encode()) <= max(COUNTED_BYTES, 32 * limit):
+            return False
+        length = 8 * limit
+        # The margin covers a cut inside a word. Long tokens, such as runs of spaces, need a longer start.
+        while len(self.encode(text[:length])) <= limit + 64:
+            if length >= len(text):
+                return False
+            length *= 2
+        return True
+
     def uses_template(self, params: Params) -> bool:
         if params.use_chat_template is not None:
             return params.use_chat_template
@@ -174,8 +196,8 @@ class PromptEncoder:
 
 def _ids(tokenizer: Tokenizer, text: str) -> list[int]:
     # The batch call lets other threads run while it works on a long text; the single one does not.
-    (encoding,) = tokenizer.encode_batch_fast([text], add_special_tokens=False)
-    return list(encoding.ids)
+    with _long_text_turn if len(text) > LONG_TEXT else nullcontext():
+        return list(tokenizer.encode_batch_fast([text], add_special_tokens=False)[0].ids)
 
 
 @functools.lru_cache(maxsize=8)

@@ -4,12 +4,15 @@ import gzip
 from collections.abc import Mapping
 
 import msgspec
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseBase, StreamingHttpResponse
 from django.utils.cache import patch_vary_headers
 from msgspec import Struct
 
 from inference.errors import HeatmapError, InvalidInput
+from inference.format.parts import unpacked_chunks, unpacked_size
 from traces.services.errors import headers_of, status_of
+
+STREAMED_BYTES = 2**20
 
 
 class Problem(Struct, frozen=True):
@@ -29,10 +32,14 @@ def json_response(value: object, status: int = 200, headers: Mapping[str, str] |
     return HttpResponse(body, content_type="application/json", status=status, headers=dict(headers or {}))
 
 
-def stored_json_response(request: HttpRequest, blob: bytes) -> HttpResponse:
+def stored_json_response(request: HttpRequest, blob: bytes) -> HttpResponseBase:
     """Gzipped JSON from the database, sent as it is to any client that can unzip it."""
+    response: HttpResponseBase
     if "gzip" in request.headers.get("Accept-Encoding", ""):
         response = HttpResponse(blob, content_type="application/json", headers={"Content-Encoding": "gzip"})
+    elif unpacked_size(blob) > STREAMED_BYTES:
+        chunks = () if request.method == "HEAD" else unpacked_chunks(blob)
+        response = StreamingHttpResponse(chunks, content_type="application/json")
     else:
         response = HttpResponse(gzip.decompress(blob), content_type="application/json")
     patch_vary_headers(response, ["Accept-Encoding"])

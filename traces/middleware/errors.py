@@ -14,6 +14,7 @@ from django.views.defaults import page_not_found
 from inference.errors import HeatmapError
 from traces.api.compat.errors import Refuse, refusal_for
 from traces.api.responses import error_response
+from traces.disk import DiskFull, is_disk_full
 from traces.services.access.viewers import SAFE_METHODS
 from traces.services.errors import NotFound, TryLater, headers_of, status_of
 
@@ -46,7 +47,10 @@ def refusal(request: HttpRequest, error: HeatmapError, view: Callable[..., Any] 
 class ErrorMiddleware(MiddlewareMixin):
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
         view = request.resolver_match.func if request.resolver_match else None
-        if isinstance(error, OperationalError | InterfaceError):
+        if is_disk_full(error):
+            logger.error("disk full")
+            error = DiskFull()
+        elif isinstance(error, OperationalError | InterfaceError):
             logger.error("database unavailable", extra={"error": type(error).__name__})
             error = TryLater("The database cannot be reached just now. Try again shortly.", retry_after=5)
         return refusal(request, error, view) if isinstance(error, HeatmapError) else None

@@ -62,4 +62,5 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.AddField("Worker", "downloading", models.JSONField(default=list)),
+        migrations.AddField("Answer", "is_computed", models.BooleanField(default=False)),
     ]

@@ -3,10 +3,10 @@ from django.utils import timezone
 
 
 class Answer(models.Model):
-    """Detail worked out on demand. It has neither `blob` nor an error until its job has ended.
+    """An on-demand probe's result. It has neither `blob` nor an error until its job has ended.
 
-    One about a trace is kept as long as that trace. One about no trace only carries a result to a
-    waiting request, which deletes it; `expires_at` sees to that if the request has died.
+    One about a trace is kept until it is evicted or the trace deleted. One about no trace only carries a
+    result to a waiting request, which deletes it; `expires_at` sees to that if the request has died.
     """
 
     created_at = models.DateTimeField(default=timezone.now)
@@ -20,6 +20,8 @@ class Answer(models.Model):
     error_code = models.CharField(max_length=40, blank=True)
     error_message = models.TextField(blank=True)
     version = models.PositiveSmallIntegerField(default=0)
+    # Whether a worker here computed it. One that came in an archive is never evicted.
+    is_computed = models.BooleanField(default=False)
     blob = models.BinaryField(null=True)
 
     class Meta:

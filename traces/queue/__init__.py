@@ -3,6 +3,7 @@
 from traces.queue.answers import Pending, Ready, ask, keep_answer, kept_answers
 from traces.queue.ephemeral import Abandoned, NotReady, TimedOut, run_and_wait
 from traces.queue.jobs import cancel, queue_position, queue_traces, remove, wait_for_first_step
+from traces.queue.kept import answers_version, computed_answer_bytes, computed_answers, forget_answers, imported_answer_bytes
 from traces.queue.waiting import TooManyWaiters, waiting_place
 from traces.queue.workers import ModelState, is_ready, model_states, worker_available
 
@@ -15,6 +16,11 @@ __all__ = [
     "TimedOut",
     "TooManyWaiters",
     "ask",
+    "answers_version",
+    "computed_answer_bytes",
+    "computed_answers",
+    "forget_answers",
+    "imported_answer_bytes",
     "cancel",
     "is_ready",
     "keep_answer",

@@ -1,7 +1,8 @@
-"""Questions about a stored trace: each is worked out once, and its answer kept."""
+"""Questions about a stored trace: each is computed once, and its answer kept."""
 
 import gzip
 import hashlib
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,12 +10,13 @@ from typing import Any
 
 import msgspec
 from django.db import IntegrityError, transaction
+from django.db.models.functions import Length
 from django.utils import timezone
 
 from inference.errors import HeatmapError, InferenceFailed, InvalidInput, ModelUnavailable, Unsupported
-from inference.format.parts import FORMAT_VERSION, pack, unpack
+from inference.format.parts import FORMAT_VERSION, pack, unpack, unpacked_size
 from inference.format.trace import Trace
-from inference.questions import Question
+from inference.questions import ENTRIES, Question
 from inference.requests import Request
 from traces.models import Answer, Priority, Stage, TraceRow
 from traces.queue.jobs import add_job
@@ -96,17 +98,29 @@ def ask(
     return Pending(answer.stage, is_served)
 
 
-def kept_answers(row: TraceRow) -> list[tuple[Question, Ready]]:
-    """All that has been worked out about this trace alone, oldest first."""
-    kept = []
-    for answer in row.answers.filter(second_trace=None, blob__isnull=False).order_by("pk"):
-        question = unpack(bytes(answer.question), Question, answer.version)
-        kept.append((question, Ready(bytes(answer.blob or b""), question.answer_type, answer.version)))
+def kept_answers(
+    row: TraceRow, max_bytes: float = math.inf, max_count: int | None = None
+) -> list[tuple[Question, Ready]]:
+    """The answers to export with a trace, smallest first, as many as fit in `max_bytes` when unpacked.
+
+    None is unpacked, and they are read one at a time, so those left out take no memory.
+    """
+    kept: list[tuple[Question, Ready]] = []
+    answers = row.answers.filter(second_trace=None, blob__isnull=False)
+    for pk, packed_size in answers.order_by(Length("blob"), "pk").values_list("pk", Length("blob")):
+        if packed_size > max_bytes or len(kept) == max_count:
+            break
+        if (answer := answers.filter(pk=pk).first()) is None:
+            continue
+        question, blob = unpack(bytes(answer.question), Question, answer.version), bytes(answer.blob or b"")
+        if ENTRIES[type(question)].exported and (size := unpacked_size(blob)) <= max_bytes:
+            max_bytes -= size
+            kept.append((question, Ready(blob, question.answer_type, answer.version)))
     return kept
 
 
 def keep_answer(row: TraceRow, question: Question, blob: bytes) -> None:
-    """Store an answer that was worked out elsewhere and packed by `pack_result`."""
+    """Store an answer that was computed elsewhere and packed by `pack_result`."""
     answer = _new_answer(row, question, None)
     answer.blob, answer.version = blob, FORMAT_VERSION
     Answer.objects.bulk_create([answer], ignore_conflicts=True)
@@ -115,7 +129,7 @@ def keep_answer(row: TraceRow, question: Question, blob: bytes) -> None:
 def queue_answer(answer: Answer, work: Work, client: str) -> None:
     model, *others = models_of(work)
     payload = Payload(request=work) if isinstance(work, Request) else Payload(question=work)
-    answer.stage = Stage.QUEUED
+    answer.stage, answer.is_computed = Stage.QUEUED, True
     answer.save()
     add_job(
         model=model,

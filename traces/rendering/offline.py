@@ -2,28 +2,52 @@
 
 import base64
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
+from itertools import chain
 
 from django.template import Context, Engine
 from django.utils.safestring import SafeString
 
+from inference.fields import query_string
+from inference.format.lazy import AnyTrace
+from inference.format.parts import Chunks, encoded_chunks, object_chunks
 from inference.format.summary import summarize
 from inference.format.trace import Trace
+from inference.questions import ENTRIES, Question
 from traces.rendering.assets import ASSETS_DIR, STATIC_DIR, modules_of, read_text, stylesheets
 from traces.rendering.facts import badges, caption, facts
 from traces.rendering.page_trace import PageTrace
 
 BULKY_PARTS = ("candidates", "lens", "attention", "activations")
+# Stands in the template for the streamed data, which comes after all of the user's text.
+INLINED = "inlined data"
 
 
-def offline_html(trace: Trace, title: str, answers: Mapping[str, object] | None = None) -> str:
-    """`answers` holds detail that was worked out on demand, by keys such as "attention/?head=3&layer=5"."""
-    info = trace.info
-    parts = {name: getattr(trace, name) for name in BULKY_PARTS if getattr(trace, name) is not None}
-    page = PageTrace(
-        None, title, caption(info), "done", info, trace.tokens, len(trace.prompt_tokens), list(parts)
-    )
+def offline_html(trace: Trace, title: str) -> str:
+    parts = {name: encoded_chunks(part) for name in BULKY_PARTS if (part := getattr(trace, name)) is not None}
+    return b"".join(offline_chunks(trace, title, parts)).decode()
+
+
+def offline_chunks(
+    trace: AnyTrace, title: str, parts: Mapping[str, Chunks], answers: Iterable[tuple[Question, Chunks]] = ()
+) -> Iterator[bytes]:
+    """The file, with the JSON of the bulky parts and of the kept answers streamed into it."""
+    before, _, after = _frame(trace, title, list(parts)).encode().rpartition(b'"%s"' % INLINED.encode())
+    keyed = {_answer_key(question): chunks for question, chunks in answers}
+    inlined = object_chunks({"parts": object_chunks(parts), "answers": object_chunks(keyed)})
+    # As in `script_json`, no text may end the script element.
+    return chain([before], (chunk.replace(b"<", b"\\u003c") for chunk in inlined), [after])
+
+
+def _answer_key(question: Question) -> str:
+    """The request by which a view asks this, as `answerKey` in `static/js/lib/sources.js` spells it."""
+    return f"{ENTRIES[type(question)].route}?{query_string(question.to_query())}"
+
+
+def _frame(trace: AnyTrace, title: str, parts: list[str]) -> str:
+    info, tokens = trace.info, [*trace.prompt_tokens, *trace.steps]
+    page = PageTrace(None, title, caption(info), "done", info, tokens, len(trace.prompt_tokens), parts)
     context = {
         "title": title,
         "trace": trace,
@@ -31,7 +55,7 @@ def offline_html(trace: Trace, title: str, answers: Mapping[str, object] | None 
         "badges": badges(info),
         "summary": summarize(trace.steps),
         "page_trace": page,
-        "inlined": {"parts": parts, "answers": answers or {}},
+        "inlined": INLINED,
         "styles": _styles(),
         "import_map": _import_map(),
     }

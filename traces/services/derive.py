@@ -11,14 +11,14 @@ from inference.fields import MAX_INDEX, Boolean, Data, Field, Index, Text, by_na
 from inference.format.trace import Trace
 from inference.hub.spec import ModelSpec, read_shape
 from inference.params import FIELDS
-from inference.plan import check_embedded, token_limit, with_seed
+from inference.plan import check_embedded, check_text_sizes, texts_of, token_limit, with_seed
 from inference.questions import Sequence
 from inference.requests import Request
 from inference.scoring import SCORE_FIELDS, part_that_fits, score_request
 from traces.conf import site_catalog, site_limits
 from traces.models import TraceRow, Visibility
 from traces.models.trace import TITLE_LENGTH
-from traces.services.access import limits
+from traces.services.access import heavy, limits
 from traces.services.access.lookup import is_closed, load_ended
 from traces.services.access.viewers import Viewer
 from traces.services.errors import NotFound
@@ -47,7 +47,7 @@ def branch(viewer: Viewer, row: TraceRow, data: Data) -> Created:
     refuse_unknown(data, BRANCH_INPUT)
     step = BRANCH_INPUT["step"].read(data)
     trace = _source(viewer, row, data)
-    token_ids, label = _fork_tokens(trace, step, data)
+    token_ids, label = _fork_tokens(viewer, trace, step, data)
     request = branch_request(trace, step, token_ids, only(data, BRANCH_FIELDS))
     return _queue_child(viewer, row, request, data, relation="branch", parent_step=step, branch_token=label)
 
@@ -64,11 +64,14 @@ def score(viewer: Viewer, row: TraceRow, data: Data) -> Created:
     """This trace's text under another model or prompt. It works for an import too."""
     refuse_unknown(data, SCORE_INPUT)
     limits.require_may_run(viewer)
-    trace = load_ended(row)
+    with heavy.computing(row):
+        trace = load_ended(row)
     own_alias = trace.info.model.alias if trace.info.model.alias in site_catalog().entries else None
     alias = own_alias if data.get("model") is None else SCORE_INPUT["model"].read(data)
     spec, may_truncate = spec_of(alias), TRUNCATE.read(data)
     whole = score_request(trace, only(data, SCORE_FIELDS), spec).params
+    limits.admit_text(viewer, *texts_of(whole).values())
+    check_text_sizes(only(texts_of(whole), ["system_prompt"]), spec, site_limits())
     fitted = part_that_fits(whole, spec, token_limit(spec.shape, site_limits()))
     if fitted is not whole:
         if not may_truncate:
@@ -99,20 +102,23 @@ def _too_long(trace: Trace, spec: ModelSpec, fitting: int, cuts_prompt: bool) ->
 
 def _source(viewer: Viewer, row: TraceRow, data: Data) -> Trace:
     limits.require_may_run(viewer)
-    trace = load_ended(row)
+    with heavy.computing(row):
+        trace = load_ended(row)
     require_replayable(trace.info)
     if data.get("ablate") and (reason := trace.info.unavailable.get("ablation")):
         raise Unsupported(reason)
     return trace
 
 
-def _fork_tokens(trace: Trace, step: int, data: Data) -> tuple[list[int], str]:
+def _fork_tokens(viewer: Viewer, trace: Trace, step: int, data: Data) -> tuple[list[int], str]:
     """The ids to put at the step, and how the family tree labels them."""
     if (data.get("token_id") is None) == (data.get("text") is None):
         raise InvalidInput.of("token_id", "A branch takes either token_id or text.")
     if data.get("text") is not None:
         text = BRANCH_INPUT["text"].read(data)
+        limits.admit_text(viewer, text)
         model = spec_of(trace.info.model.alias)
+        check_text_sizes({"text": text}, model, site_limits())
         ids = model.encoder.encode_after(Sequence.of(trace).ids[: len(trace.prompt_tokens) + step], text)
         check_embedded("text", ids, model)
         return ids, text[:80]

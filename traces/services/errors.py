@@ -1,8 +1,9 @@
-"""Refusals that belong to the site, and the HTTP status of every error that a user reads."""
+"""The site's own error types, and the HTTP status and headers of every error that a user reads."""
 
 import math
 
 from inference.errors import HeatmapError, InferenceFailed, InvalidInput, ModelUnavailable, Unsupported
+from traces.disk import DiskFull
 from traces.queue import NotReady, TooManyWaiters
 
 
@@ -62,6 +63,7 @@ _STATUSES: dict[type, int] = {
     WrongMediaType: 415,
     LimitReached: 429,
     TryLater: 503,
+    DiskFull: 503,
     NotReady: 503,
     TooManyWaiters: 503,
     ModelUnavailable: 503,

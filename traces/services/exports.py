@@ -1,43 +1,65 @@
-"""A trace that has ended, as files. They are built from the stored parts on each request."""
+"""A trace that has ended, as files. Each streams from the stored parts, and never holds them unpacked."""
 
 from collections.abc import Iterator
 
 from django.urls import reverse
+from msgspec.structs import asdict
 
-from inference.format.archive import Saved, write_archive
+from inference.format.archive import MAX_ANSWER_BYTES, MAX_ANSWERS, archive_chunks
 from inference.format.export import cannot_export, json_chunks
-from inference.format.parts import PART_TYPES
+from inference.format.parts import PART_TYPES, Chunks, encoded_chunks, unpacked_chunks
 from inference.format.table import csv_chunks, tokens_csv_chunks
 from inference.format.trace import Trace
-from traces import storage
+from inference.questions import Question
+from traces import queue, storage
 from traces.models import Status, TraceRow
-from traces.services.access.lookup import load_ended, open_ended
+from traces.rendering.offline import BULKY_PARTS, offline_chunks
+from traces.services.access.lookup import open_ended, require_ended
 from traces.services.errors import Conflict
-from traces.services.questions import exported_answers
 from traces.services.replaying import cannot_rerun
+
+# A long text's matrices take megabytes each, and the file must stay one that a browser can open.
+MAX_OFFLINE_ANSWER_BYTES = 30 * 2**20
+
+
+def require_exportable(row: TraceRow) -> None:
+    """One that was cancelled, or failed part-way, exports the steps that it has."""
+    require_ended(row)
+    if row.status != Status.DONE and not storage.load_part(row, "steps"):
+        raise Conflict(f"This trace has no steps to export: its status is {row.status}.", code="not_done")
 
 
 def tokens_csv(row: TraceRow) -> Iterator[bytes]:
-    _require_steps(row)
     trace = open_ended(row)
     return tokens_csv_chunks(trace.prompt_tokens, trace.steps)
 
 
 def trace_json(row: TraceRow) -> Iterator[bytes]:
-    trace = _load_ended(row, *PART_TYPES)
+    trace = Trace(**asdict(open_ended(row, "candidates")) | storage.open_probes(row))
     if cannot_rerun(trace.info):
-        # Sidecars are worked out on demand, so the links would lead nowhere.
+        # Sidecars are computed on demand, so the links would lead nowhere.
         return json_chunks(trace)
     return json_chunks(trace, lambda step: reverse("api:sidecar", args=[row.pk, step]))
 
 
 def trace_csv(row: TraceRow) -> Iterator[bytes]:
-    return csv_chunks(_load_ended(row, "candidates"))
+    return csv_chunks(open_ended(row, "candidates"))
 
 
-def archive(row: TraceRow) -> bytes:
-    trace = _load_ended(row, *PART_TYPES)
-    return write_archive(Saved(trace, row.title, storage.load_request(row), exported_answers(row)))
+def archive(row: TraceRow) -> Iterator[bytes]:
+    parts = _stored_json(row, *PART_TYPES) | {"info": encoded_chunks(open_ended(row).info)}
+    answers = _kept_answers(row, MAX_ANSWER_BYTES)
+    return archive_chunks(parts, row.title, storage.load_request(row), answers)
+
+
+def offline_page(row: TraceRow) -> Iterator[bytes]:
+    answers = _kept_answers(row, MAX_OFFLINE_ANSWER_BYTES)
+    return offline_chunks(open_ended(row), row.title, _stored_json(row, *BULKY_PARTS), answers)
+
+
+def answers_version(row: TraceRow) -> object:
+    """For the ETag of a file that carries kept answers."""
+    return queue.answers_version(row)
 
 
 def cannot_export_json(row: TraceRow) -> str | None:
@@ -52,12 +74,11 @@ def file_name(row: TraceRow, extension: str) -> str:
     return f"trace-{row.pk}{'-ablated' if row.is_ablated else ''}.{extension}"
 
 
-def _load_ended(row: TraceRow, *parts: str) -> Trace:
-    _require_steps(row)
-    return load_ended(row, *parts)
+def _stored_json(row: TraceRow, *names: str) -> dict[str, Chunks]:
+    blobs = storage.read_blobs(row, *names)
+    return {name: unpacked_chunks(blobs[name]) for name in names if name in blobs}
 
 
-def _require_steps(row: TraceRow) -> None:
-    """One that was cancelled, or failed part-way, exports the steps that it has."""
-    if row.is_finished and row.status != Status.DONE and not storage.load_part(row, "steps"):
-        raise Conflict(f"This trace has no steps to export: its status is {row.status}.", code="not_done")
+def _kept_answers(row: TraceRow, max_bytes: int) -> list[tuple[Question, Chunks]]:
+    kept = queue.kept_answers(row, max_bytes, MAX_ANSWERS)
+    return [(question, unpacked_chunks(ready.blob)) for question, ready in kept]

@@ -6,7 +6,10 @@ from msgspec import Struct
 
 from inference.fields import Data, Field, only, refuse_unknown
 from inference.params import FIELDS, parse_params
+from inference.plan import check_text_sizes, texts_of, token_limit
 from traces.conf import site_limits
+from traces.services.access import limits
+from traces.services.access.viewers import Viewer
 from traces.services.describe import TokenRow, prompt_warnings, token_rows
 from traces.services.model_specs import spec_of
 
@@ -27,12 +30,14 @@ class TokenPreview(Struct, frozen=True):
     continuation_tokens: list[TokenRow]
 
 
-def tokenize(data: Data) -> TokenPreview:
+def tokenize(viewer: Viewer, data: Data) -> TokenPreview:
     refuse_unknown(data, PREVIEW_INPUT)
     params = parse_params(data)
+    limits.admit_text(viewer, *texts_of(params).values())
     spec = spec_of(params.model)
+    check_text_sizes(texts_of(params), spec, site_limits())
     ids = spec.encoder.encode_prompt(params)
-    limit = min(spec.shape.context, site_limits().max_tokens)
+    limit = token_limit(spec.shape, site_limits())
     warnings = prompt_warnings(replace(params, use_chat_template=spec.encoder.uses_template(params)))
     warnings += spec.encoder.loss_warnings(params)
     if len(ids) >= limit:

@@ -1,19 +1,18 @@
 """On-demand probes of stored traces. A worker computes each when it is first asked for; then it is kept."""
 
-import gzip
 from typing import Any
 
-from msgspec import Raw
+from django.db import transaction
 
 from inference.errors import Unsupported
-from inference.format.archive import KeptAnswer
-from inference.questions import ENTRIES, BaseQuestion, shape_of
+from inference.questions import BaseQuestion, shape_of
 from traces import queue
 from traces.conf import site_limits
 from traces.models import TraceRow
-from traces.services.access import limits
+from traces.services.access import heavy, limits
 from traces.services.access.lookup import load_ended
 from traces.services.access.viewers import Viewer
+from traces.services.eviction import evict_answers
 from traces.services.replaying import require_replayable
 
 Pending = queue.Pending
@@ -27,11 +26,12 @@ def ask(viewer: Viewer, kind: type[BaseQuestion], query: Any, *rows: TraceRow) -
 
     A question about two that replays only one sequence does so under the second's model.
     """
-    traces = [load_ended(row) for row in rows]
-    for trace in traces:
-        if reason := trace.info.unavailable.get(kind.capability):
-            raise Unsupported(reason)
-    question = kind.from_query(query, *traces)
+    with heavy.computing(*rows):
+        traces = [load_ended(row) for row in rows]
+        for trace in traces:
+            if reason := trace.info.unavailable.get(kind.capability):
+                raise Unsupported(reason)
+        question = kind.from_query(query, *traces)
     question.check(shape_of(traces[-1]), site_limits())
 
     def admit() -> None:
@@ -39,17 +39,9 @@ def ask(viewer: Viewer, kind: type[BaseQuestion], query: Any, *rows: TraceRow) -
         for trace in traces[-len(question.sequences) :]:
             require_replayable(trace.info)
         limits.admit_question(viewer)
+        transaction.on_commit(evict_answers)
 
     second = rows[1] if len(rows) > 1 else None
     return queue.ask(
         rows[0], question, client=viewer.client, second=second, admit=admit, wait=BRIEF_WAIT_SECONDS
     )
-
-
-def exported_answers(row: TraceRow) -> list[KeptAnswer]:
-    """The kept answers that go into the trace's archive and its offline file."""
-    return [
-        KeptAnswer(question, Raw(gzip.decompress(ready.blob)))
-        for question, ready in queue.kept_answers(row)
-        if ENTRIES[type(question)].exported
-    ]

@@ -22,7 +22,7 @@ from inference.fields import (
 )
 from inference.hub.spec import ModelSpec
 from inference.params import FIELDS, MAX_BATCH, MAX_SEED, Params, parse_params
-from inference.plan import plan, with_seed
+from inference.plan import plan, texts_of, with_seed
 from inference.requests import Request
 from traces import queue
 from traces.conf import site_catalog, site_limits
@@ -90,6 +90,7 @@ def submit_batch(viewer: Viewer, data: Data) -> list[Created]:
         prompts = BATCH_INPUT["prompts"].read(data)
         # Any sound prompt will do here: it lets the shared fields' faults be told apart from a prompt's.
         params, sharing = _parse(viewer, {**data, "prompt": "-"}, BATCH_INPUT)
+        limits.admit_text(viewer, *(prompt for prompt in prompts if isinstance(prompt, str)))
         spec = spec_if_available(params.model)
         members = [_with_prompt(params, prompt, index, spec) for index, prompt in enumerate(prompts)]
     seeds = _seeds(params.seed or 0, len(members))
@@ -128,6 +129,7 @@ def check_request(request: Request, spec: ModelSpec | None) -> None:
 def _parse(viewer: Viewer, data: Data, declared: Fields) -> tuple[Params, Sharing]:
     refuse_unknown(data, declared)
     params, sharing = read_all(lambda: parse_params(only(data, FIELDS)), lambda: parse_sharing(viewer, data))
+    limits.admit_text(viewer, *texts_of(params).values())
     return with_seed(replace(params, model=site_catalog().get(params.model).alias)), sharing
 
 

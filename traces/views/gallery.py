@@ -7,6 +7,7 @@ from traces.conf import site_catalog
 from traces.forms.trace import TraceForm
 from traces.models import TraceRow
 from traces.services import content
+from traces.services.access import quota
 from traces.services.access.viewers import viewer_of
 from traces.services.gallery import ORDERINGS, GalleryQuery, list_traces
 
@@ -22,6 +23,7 @@ def gallery(request: HttpRequest) -> HttpResponse:
         "form": TraceForm(viewer),
         "query": query,
         "page": page,
+        "usage": quota.usage_of(viewer) if query.mine else None,
         "cards": content.with_previews(page.rows),
         "models": [model for model in dict.fromkeys(models) if model],
         "orderings": ORDERINGS,

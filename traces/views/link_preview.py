@@ -1,16 +1,22 @@
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.views.decorators.http import require_safe
 
+from traces.models import TraceRow
 from traces.rendering.link_preview import link_preview_png
 from traces.rendering.text import Run, runs
+from traces.responses import revalidated
 from traces.services import content
 from traces.services.access.lookup import get_trace
 from traces.services.access.viewers import viewer_of
 
 
 @require_safe
-def link_preview(request: HttpRequest, trace_id: str) -> HttpResponse:
+def link_preview(request: HttpRequest, trace_id: str) -> HttpResponseBase:
     row = get_trace(viewer_of(request), trace_id)
+    return revalidated(request, [row], lambda: _picture(row))
+
+
+def _picture(row: TraceRow) -> HttpResponse:
     opening = content.opening_of(row)
     if preview := opening.preview:
         shown = runs(preview.prompt_tokens, preview.steps)
@@ -19,6 +25,4 @@ def link_preview(request: HttpRequest, trace_id: str) -> HttpResponse:
         picture = link_preview_png(row.title, opening.info, shown, is_cut=preview.are_steps_cut)
     else:
         picture = link_preview_png(row.title, opening.info, [])
-    # No shared cache may keep it: the trace can be made private at any time.
-    caching = "private, max-age=60" if row.is_finished else "no-store"
-    return HttpResponse(picture, content_type="image/png", headers={"Cache-Control": caching})
+    return HttpResponse(picture, content_type="image/png")

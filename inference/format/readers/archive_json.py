@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from inference.errors import HeatmapError
-from inference.format.archive import ARCHIVE_VERSION, KeptAnswer, Saved
+from inference.format.archive import ARCHIVE_VERSION, MAX_ANSWERS, KeptAnswer, Saved
 from inference.format.readers.consistency import check_table, check_trace
 from inference.format.readers.limits import BadFile, quote
 from inference.format.readers.records import Record, decode
@@ -15,8 +15,6 @@ from inference.format.trace import Trace
 from inference.params import Params, params_as_request, parse_params
 from inference.questions import Sequence
 from inference.requests import Limits
-
-MAX_ANSWERS = 2_000
 
 
 class Version(Struct):

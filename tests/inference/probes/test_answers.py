@@ -8,7 +8,7 @@ import torch
 from inference.answers import answer
 from inference.compare import activation_diff_question
 from inference.errors import InvalidInput, ModelUnavailable, Unsupported
-from inference.format.validation import validate_activation_diff
+from inference.format.validation import validate
 from inference.params import Ablation
 from inference.questions import (
     AttentionQuestion,
@@ -133,7 +133,7 @@ def test_activation_diff_agrees_with_hooks(load, pool):
     a = trace_of(model, continuation=" was asleep")
     b = trace_of(model, prompt="A dog", continuation=" was asleep", ablate=ablate)
     diff = answer(activation_diff_question(a, b), pool)
-    validate_activation_diff(msgspec.to_builtins(diff))
+    validate(msgspec.to_builtins(diff), "activation-diff-1.0.0")
     seen_a, seen_b = Judge(model, ids_of(a)).exact.seen, Judge(model, ids_of(b), ablate).exact.seen
     assert [len(step.delta) for step in diff.steps] == [48, 48]
     for step in diff.steps:

@@ -37,9 +37,16 @@ def test_the_manual_has_every_route_with_its_parameters(method, path):
         assert f"`{field}`" in row or f"\n| `{field}` |" in manual
 
 
+def test_the_manuals_field_table_lists_exactly_the_fields_that_a_trace_takes():
+    table = re.search(r"## Fields\n(.*?)\n## ", (ROOT / "docs/api.md").read_text(), re.DOTALL)[1]
+    assert re.findall(r"^\| `(\w+)` \|", table, re.MULTILINE) == [*FIELDS, "title", "visibility"]
+
+
 @pytest.mark.parametrize("field", FIELDS.values(), ids=FIELDS)
 def test_the_manual_gives_each_fields_real_default_and_range(field):
     (row,) = re.findall(rf"^\| `{field.name}` \|.*", (ROOT / "docs/api.md").read_text(), re.MULTILINE)
     if field.rule.minimum is not None:
         assert field.rule.bounds in row
         assert field.default is None or f"| {field.default:g} |" in row
+    if isinstance(field.default, bool):
+        assert f"| `{str(field.default).lower()}` |" in row

@@ -19,7 +19,7 @@ def test_numbers_that_are_not_the_plain_models_are_labelled_everywhere(
     assert f">{label}" not in visitor.get("/").text + visitor.get(f"/t/{plain}/").text
     marked = store(replace(cat_trace, info=replace(cat_trace.info, **change)), visibility="public")["id"]
     for path in ("/", f"/t/{marked}/", f"/t/{marked}/embed/", f"/t/{marked}/offline.html"):
-        assert f">{label}" in visitor.get(path).text, path
+        assert f">{label}" in visitor.get(path).getvalue().decode(), path
 
 
 def test_the_page_gives_the_total_log_probability_and_the_perplexity(visitor, store, cat_trace):

@@ -17,11 +17,13 @@ from traces.api.compat.base import ExplorerView
 from traces.api.compat.errors import ExplorerError
 from traces.api.openapi import Body, Handler, operation
 from traces.api.responses import json_response
+from inference.plan import check_text_sizes
+from traces.services.access import limits
 from traces.conf import site_limits
 
 MARKER = "<|endoftext|>"
-ERRORS = (400, 403, 411, 413, 429, 500, 503)
-WORKER_ERRORS = (*ERRORS, 401, 504)
+ERRORS = (400, 401, 403, 411, 413, 429, 500, 503)
+WORKER_ERRORS = (*ERRORS, 504)
 
 
 class DistinctPositions(Positions):
@@ -87,6 +89,9 @@ class TextView(ExplorerView):
     def read_sequence(self, text: str) -> q.Sequence:
         """The marker is added even to a text that starts with one, so index 1 is always the text's first."""
         spec = self.spec
+        if limits.is_long_text(text):
+            limits.admit_text(self.viewer, text)
+        check_text_sizes({"text": text}, spec, site_limits())
         ids = [*_opening(spec.encoder), *spec.encoder.encode(text)]
         limit = min(spec.shape.context, site_limits().max_tokens)
         if len(ids) > limit:

@@ -1,11 +1,10 @@
 """Traces as files, in and out."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from django.core.exceptions import SuspiciousOperation
-from django.http import HttpResponse, StreamingHttpResponse
-from django.utils.http import content_disposition_header
+from django.http import HttpResponse, HttpResponseBase
 from msgspec import Struct
 from rest_framework.parsers import MultiPartParser
 from rest_framework.request import Request
@@ -16,6 +15,7 @@ from traces.api.base import ApiView
 from traces.api.openapi import Body, File, operation
 from traces.api.responses import json_response
 from traces.models import TraceRow
+from traces.responses import download
 from traces.services import exports
 from traces.services.access.lookup import get_trace
 from traces.services.imports import import_file
@@ -73,45 +73,41 @@ class ImportsView(ApiView):
         return json_response(ImportResult(traces, imported.warnings), 201)
 
 
-class TokensCsvView(ApiView):
-    @operation("export_tokens", "Files", {200: File(CSV)}, errors=[409])
-    def get(self, request: Request, trace_id: str) -> StreamingHttpResponse:
-        """Download the numbers that the page shows, with a row for each token of the prompt and the steps."""
+class ExportView(ApiView):
+    def download(
+        self, trace_id: str, export: Callable[[TraceRow], Iterable[bytes]], media_type: str, extension: str
+    ) -> HttpResponseBase:
         row = get_trace(self.viewer, trace_id)
-        return _download(row, exports.tokens_csv(row), f"{CSV}; charset=utf-8", "tokens.csv")
+        exports.require_exportable(row)
+        return download(self.request, row, export, media_type, extension)
 
 
-class TraceJsonView(ApiView):
+class TokensCsvView(ExportView):
+    @operation("export_tokens", "Files", {200: File(CSV)}, errors=[409])
+    def get(self, request: Request, trace_id: str) -> HttpResponseBase:
+        """Download the numbers that the page shows, with a row for each token of the prompt and the steps."""
+        return self.download(trace_id, exports.tokens_csv, f"{CSV}; charset=utf-8", "tokens.csv")
+
+
+class TraceJsonView(ExportView):
     @operation("export_json", "Files", {200: TRACE_FILE}, errors=[409])
-    def get(self, request: Request, trace_id: str) -> StreamingHttpResponse:
+    def get(self, request: Request, trace_id: str) -> HttpResponseBase:
         """Download a trace in schema 2.0.0.
 
         An import that lacks what the schema requires gets a 409, which says what that is.
         """
-        row = get_trace(self.viewer, trace_id)
-        return _download(row, exports.trace_json(row), "application/json", "json")
+        return self.download(trace_id, exports.trace_json, "application/json", "json")
 
 
-class TraceCsvView(ApiView):
+class TraceCsvView(ExportView):
     @operation("export_csv", "Files", {200: File(CSV)}, errors=[409])
-    def get(self, request: Request, trace_id: str) -> StreamingHttpResponse:
+    def get(self, request: Request, trace_id: str) -> HttpResponseBase:
         """Download a trace's candidates as CSV."""
-        row = get_trace(self.viewer, trace_id)
-        return _download(row, exports.trace_csv(row), f"{CSV}; charset=utf-8", "csv")
+        return self.download(trace_id, exports.trace_csv, f"{CSV}; charset=utf-8", "csv")
 
 
-class ArchiveView(ApiView):
+class ArchiveView(ExportView):
     @operation("export_archive", "Files", {200: File(GZIP)}, errors=[409])
-    def get(self, request: Request, trace_id: str) -> StreamingHttpResponse:
+    def get(self, request: Request, trace_id: str) -> HttpResponseBase:
         """Download all that is kept of a trace, to import into another installation."""
-        row = get_trace(self.viewer, trace_id)
-        return _download(row, [exports.archive(row)], GZIP, "archive.json.gz")
-
-
-def _download(
-    row: TraceRow, chunks: Iterable[bytes], media_type: str, extension: str
-) -> StreamingHttpResponse:
-    disposition = content_disposition_header(True, exports.file_name(row, extension)) or ""
-    return StreamingHttpResponse(
-        chunks, content_type=media_type, headers={"Content-Disposition": disposition}
-    )
+        return self.download(trace_id, exports.archive, GZIP, "archive.json.gz")

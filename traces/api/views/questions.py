@@ -8,7 +8,7 @@ import re
 from pathlib import PurePosixPath
 from typing import Any, ClassVar
 
-from django.http import HttpResponse
+from django.http import HttpResponse, HttpResponseBase
 from django.urls import URLPattern, path
 from msgspec import Struct
 from rest_framework.request import Request
@@ -18,7 +18,8 @@ from inference.questions import TABLE, Entry
 from traces.api.base import ApiView
 from traces.api.openapi import TRACE_ID, File, operation
 from traces.api.responses import json_response, stored_json_response
-from traces.models import Stage
+from traces.models import Stage, TraceRow
+from traces.responses import revalidated
 from traces.services import questions
 from traces.services.access.lookup import get_trace
 
@@ -42,10 +43,13 @@ class Waiting(Struct, frozen=True):
 class QuestionView(ApiView):
     entry: ClassVar[Entry]
 
-    def answer(self) -> HttpResponse:
-        kind = self.entry.question
+    def answer(self) -> HttpResponseBase:
         ids = [self.kwargs["trace_id"]] if self.entry.traces == 1 else [self.query.a, self.query.b]
         rows = [get_trace(self.viewer, trace_id) for trace_id in ids]
+        return revalidated(self.request, rows, lambda: self._respond(rows))
+
+    def _respond(self, rows: list[TraceRow]) -> HttpResponseBase:
+        kind = self.entry.question
         outcome = questions.ask(self.viewer, kind, self.query, *rows)
         if isinstance(outcome, questions.Pending):
             return _waiting(outcome)
@@ -77,7 +81,7 @@ def _route(entry: Entry, route: str) -> URLPattern:
             path=in_path,
             docstring=inspect.getdoc(kind.query_type),
         )
-        def get(self, request: Request, **_: Any) -> HttpResponse:
+        def get(self, request: Request, **_: Any) -> HttpResponseBase:
             return self.answer()
 
     View.entry = entry

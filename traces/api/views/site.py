@@ -38,10 +38,10 @@ class ModelsView(ApiView):
 
 
 class TokenizeView(ApiView):
-    @operation("preview_tokens", "Make", {200: TokenPreview}, body=TOKENIZE_BODY)
+    @operation("preview_tokens", "Make", {200: TokenPreview}, errors=[429], body=TOKENIZE_BODY)
     def post(self, request: Request) -> HttpResponse:
         """See a prompt's tokens as the model would get them. Nothing is queued or stored."""
-        return json_response(tokenize(self.body))
+        return json_response(tokenize(self.viewer, self.body))
 
 
 class HealthView(TrailView):

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from django.http import HttpResponse
+from django.http import HttpResponse, HttpResponseBase
 from msgspec import Struct
 from rest_framework.request import Request
 
@@ -11,6 +11,7 @@ from inference.format.parts import PART_TYPES
 from traces.api.base import ApiView
 from traces.api.openapi import Body, operation
 from traces.api.responses import json_response, stored_json_response
+from traces.responses import revalidated
 from traces.services import content, manage
 from traces.services.access.lookup import get_trace
 from traces.services.describe import Progress, TraceDetail, describe, progress
@@ -68,9 +69,12 @@ class StepsView(ApiView):
 
 class PartView(ApiView):
     @operation("read_part", "Read", {200: {"type": ["object", "array"]}}, errors=[409], path=[PART])
-    def get(self, request: Request, trace_id: str, name: str) -> HttpResponse:
+    def get(self, request: Request, trace_id: str, name: str) -> HttpResponseBase:
         """Read one stored part, such as the candidates or the logit lens."""
-        return stored_json_response(request, content.stored_part(get_trace(self.viewer, trace_id), name))
+        row = get_trace(self.viewer, trace_id)
+        return revalidated(
+            request, [row], lambda: stored_json_response(request, content.stored_part(row, name))
+        )
 
 
 class FamilyView(ApiView):

@@ -14,6 +14,7 @@ from django import db
 from django.conf import settings
 from django.core.management import BaseCommand, CommandError
 
+from heatmap_site import environment
 from inference.errors import HeatmapError
 from traces.conf import site_catalog
 from traces.examples import queue_examples
@@ -91,7 +92,7 @@ def _web(listeners: list[socket.socket]) -> Child:
     descriptors = [listener.fileno() for listener in listeners]
     host = listeners[0].getsockname()[0]
     # Whoever opens the site to a network, and names no host, is reached by addresses unknown here.
-    allowed = os.environ.get("HEATMAP_ALLOWED_HOSTS") or (
+    allowed = environment.text("HEATMAP_ALLOWED_HOSTS") or (
         host if ipaddress.ip_address(host).is_loopback else "*"
     )
     command = _heatmap("web", *(f"fd://{descriptor}" for descriptor in descriptors))

@@ -7,13 +7,15 @@ from django.conf import settings
 from django.db.models import Count, Q, QuerySet
 
 from traces.models import Job, TraceRow
-from traces.services.access import meters
+from traces.services.access import meters, quota
 from traces.services.access.viewers import Viewer, pseudonym
 from traces.services.errors import Forbidden, LimitReached
 
 # A class shares one address, but new cookies must not buy an unlimited rate.
 CLIENTS_PER_ADDRESS = 10
 QUEUE_RETRY_SECONDS = 5
+# About 8,000 tokens of English, which take some 10 ms to tokenize.
+LONG_TEXT_BYTES = 2**15
 
 
 @contextmanager
@@ -23,6 +25,8 @@ def admit(viewer: Viewer, cost: int = 1, *, queues: bool = False) -> Iterator[No
     With `queues` they wait for a worker. An exception inside takes the count back.
     """
     require_may_run(viewer)
+    if queues:
+        quota.require_room(viewer)
     with meters.counting():
         if queues:
             _check_room(viewer, TraceRow.objects.unfinished().filter(is_example=False), cost, "traces")
@@ -38,9 +42,21 @@ def admit_question(viewer: Viewer) -> None:
 
 
 def check(viewer: Viewer) -> None:
-    """Refuse now what `admit` would refuse anyway, before costly work such as reading a file."""
+    """Refuse an import that has no room or no allowance left, before the costly reading of its file."""
     require_may_run(viewer)
+    quota.require_room(viewer)
     meters.check(_rate_meters(viewer))
+
+
+def is_long_text(*texts: str | None) -> bool:
+    return sum(len(text.encode(errors="replace")) for text in texts if text) > LONG_TEXT_BYTES
+
+
+def admit_text(viewer: Viewer, *texts: str | None) -> None:
+    """Count a long text before it is tokenized. It stays counted if the request is then refused."""
+    if is_long_text(*texts):
+        with meters.counting():
+            meters.charge(_meters(viewer, settings.HEATMAP_LONG_TEXT_LIMIT, "long texts", prefix="text:"))
 
 
 def require_may_run(viewer: Viewer) -> None:
@@ -50,13 +66,19 @@ def require_may_run(viewer: Viewer) -> None:
 
 
 def _rate_meters(viewer: Viewer) -> list[meters.Meter]:
-    if settings.HEATMAP_RATE_LIMIT is None or viewer.is_operator:
+    return _meters(viewer, settings.HEATMAP_RATE_LIMIT, "requests")
+
+
+def _meters(
+    viewer: Viewer, rate: tuple[int, int] | None, counts: str, prefix: str = ""
+) -> list[meters.Meter]:
+    if rate is None or viewer.is_operator:
         return []
-    limit, seconds = settings.HEATMAP_RATE_LIMIT
-    address = f"address:{pseudonym(viewer.address)}"
+    limit, seconds = rate
+    address = f"{prefix}address:{pseudonym(viewer.address)}"
     return [
-        meters.Meter(f"client:{viewer.client}", limit, seconds, "requests", "client"),
-        meters.Meter(address, limit * CLIENTS_PER_ADDRESS, seconds, "requests", "address"),
+        meters.Meter(f"{prefix}client:{viewer.client}", limit, seconds, counts, "client"),
+        meters.Meter(address, limit * CLIENTS_PER_ADDRESS, seconds, counts, "address"),
     ]
 
 

@@ -1,6 +1,7 @@
 """Which traces a viewer may read or change. Every route gets its trace from here."""
 
 import re
+from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -12,6 +13,7 @@ from traces.services.access.viewers import Viewer
 from traces.services.errors import Conflict, Forbidden, NotFound
 
 ID = re.compile(r"[A-Za-z0-9_-]{1,64}")
+Content = TypeVar("Content", Trace, LazyTrace)
 
 
 def get_trace(viewer: Viewer, trace_id: str) -> TraceRow:
@@ -50,7 +52,7 @@ def visible_parent(viewer: Viewer, row: TraceRow) -> TraceRow | None:
 
 def load_ended(row: TraceRow, *extras: str) -> Trace:
     """The content of a trace that has ended with steps: done, or cut short with some of them kept."""
-    _require_ended(row)
+    require_ended(row)
     trace = storage.load_trace(row, *extras)
     if trace is None or not trace.steps:
         raise _no_steps(row)
@@ -59,14 +61,14 @@ def load_ended(row: TraceRow, *extras: str) -> Trace:
 
 def open_ended(row: TraceRow, *extras: str) -> LazyTrace:
     """As `load_ended`, for a reader that needs no more than a batch of tokens at a time."""
-    _require_ended(row)
+    require_ended(row)
     trace = storage.open_trace(row, *extras)
     if trace is None or not trace.steps[:1]:
         raise _no_steps(row)
-    return trace
+    return _with_text(trace) if trace.info.text_offsets == [] else trace
 
 
-def _require_ended(row: TraceRow) -> None:
+def require_ended(row: TraceRow) -> None:
     if not row.is_finished:
         raise Conflict(f"This trace is still {row.status}. Wait until it has finished.", code="not_finished")
 
@@ -75,7 +77,7 @@ def _no_steps(row: TraceRow) -> Conflict:
     return Conflict(f"This trace has no steps: its status is {row.status}.", code="no_steps")
 
 
-def _with_text(trace: Trace) -> Trace:
+def _with_text(trace: Content) -> Content:
     """A trace that lost its worker has its steps, but the info from before the first of them."""
     text = "".join(token.text for token in trace.steps if not token.special)
     whole = (trace.info.generated_text or "") + text

@@ -1,0 +1,143 @@
+"""The quota, the bound on kept answers, and a full disk."""
+
+import errno
+import sqlite3
+
+import psycopg
+import pytest
+from django.db import OperationalError, connection
+from django.template.defaultfilters import filesizeformat
+from msgspec.structs import replace
+
+from inference.format.archive import Saved, write_archive
+from tests.support.visitor import QUICK, Visitor, refusal, route
+from traces import storage
+from traces.disk import is_disk_full
+from traces.models import Answer, Part, TraceRow
+
+
+def upload(visitor, content):
+    from django.core.files.uploadedfile import SimpleUploadedFile
+
+    headers = {"X-CSRFToken": "a" * 32}
+    visitor.client.cookies["csrftoken"] = "a" * 32
+    return visitor.client.post(
+        "/api/imports/", {"file": SimpleUploadedFile("a.json.gz", content)}, headers=headers
+    )
+
+
+@pytest.fixture
+def archive(cat_trace):
+    return write_archive(Saved(cat_trace))
+
+
+@pytest.fixture
+def ask(api, run_jobs, django_capture_on_commit_callbacks):
+    """Call it to have a head's matrix computed and kept."""
+
+    def ask(trace, head):
+        with django_capture_on_commit_callbacks(execute=True):
+            assert api.get(route(trace, "attention/"), layer=0, head=head).status_code == 202
+        run_jobs()
+
+    return ask
+
+
+def kept_heads(trace):
+    rows = TraceRow.objects.get(pk=trace["id"]).answers.order_by("pk")
+    return [storage.unpack(bytes(answer.question), dict)["head"] for answer in rows]
+
+
+@pytest.mark.parametrize("visitor_of", [Visitor, Visitor.browser], ids=["address", "browser"])
+def test_a_client_at_its_quota_is_refused_until_it_deletes_and_others_are_not(
+    db, settings, archive, visitor_of
+):
+    settings.HEATMAP_QUOTA_MB = 0.01
+    visitor = visitor_of()
+    (trace,) = upload(visitor, archive).json()["traces"]
+    for response in (
+        visitor.post("/api/traces/", QUICK),
+        upload(visitor, archive),
+        visitor.post(route(trace, "rerun/")),
+    ):
+        error = refusal(response, 403)
+        assert error["code"] == "quota_exceeded" and "Delete some" in error["message"]
+    assert Visitor.browser().post("/api/traces/", QUICK).status_code == 202
+    assert visitor.get(route(trace, "archive.json.gz")).getvalue()
+
+    Visitor.holding(trace).send("DELETE", route(trace))
+    assert visitor.post("/api/traces/", QUICK).status_code == 202
+
+
+def test_mine_shows_what_the_own_traces_take_and_says_when_the_quota_is_reached(db, settings, archive, store):
+    visitor = Visitor.browser()
+    upload(visitor, archive)
+    size = filesizeformat(sum(len(part.blob) for part in Part.objects.all()))
+    store(visibility="public")
+    assert f"Your traces take {size} of your 2.0\xa0GB." in visitor.get("/", mine="true").text
+    assert "Your traces take" not in visitor.get("/").text
+    settings.HEATMAP_QUOTA_MB = 0.01
+    assert "Delete some to make new ones." in visitor.get("/", mine="true").text
+    settings.HEATMAP_QUOTA_MB = 0
+    assert "Your traces take" not in visitor.get("/", mine="true").text
+
+
+def test_past_the_bound_the_oldest_answers_go_and_come_back_the_same(api, store, ask, settings):
+    trace = store()
+    for head in range(3):
+        ask(trace, head)
+    first = api.read(route(trace, "attention/"), layer=0, head=0)
+    sizes = [len(answer.blob) for answer in Answer.objects.order_by("pk")]
+    settings.HEATMAP_KEPT_ANSWERS_MB = (sum(sizes) - 1) / 2**20
+    ask(trace, 3)
+    assert kept_heads(trace) == [1, 2, 3]
+    ask(trace, 0)
+    assert api.read(route(trace, "attention/"), layer=0, head=0) == first
+
+
+def test_an_answer_that_came_in_an_archive_or_whose_model_is_gone_is_never_evicted(
+    api, store, ask, settings, cat_trace
+):
+    own, orphan = store(), store()
+    ask(own, 0)
+    ask(orphan, 0)
+    (imported,) = upload(api, api.get(route(own, "archive.json.gz")).getvalue()).json()["traces"]
+    ask(imported, 1)
+    retired = replace(cat_trace.info, model=replace(cat_trace.info.model, alias="retired"))
+    storage.write_parts({orphan["id"]: storage.pack_parts(info=retired)})
+
+    settings.HEATMAP_KEPT_ANSWERS_MB = 1e-6
+    ask(own, 5)
+    assert (kept_heads(own), kept_heads(orphan), kept_heads(imported)) == ([5], [0], [0])
+
+
+def test_a_full_database_is_named_as_a_full_disk_and_can_still_be_read(transactional_db, store, archive):
+    if connection.vendor != "sqlite":
+        pytest.skip("Only SQLite's size can be capped.")
+    api, trace = Visitor(), store()
+    with connection.cursor() as cursor:
+        cursor.execute("VACUUM")
+        cursor.execute("PRAGMA max_page_count = 1")
+        try:
+            error = refusal(upload(api, archive), 503)
+            assert api.get(route(trace, "trace.json")).getvalue()
+        finally:
+            cursor.execute("PRAGMA max_page_count = 1000000000")
+    assert error["code"] == "disk_full" and "disk is full" in error["message"]
+    assert TraceRow.objects.count() == 1
+
+
+@pytest.mark.parametrize(
+    ("cause", "is_full"),
+    [
+        (psycopg.errors.DiskFull("could not extend file"), True),
+        (OSError(errno.ENOSPC, "No space left on device"), True),
+        (OSError(errno.EDQUOT, "Disk quota exceeded"), True),
+        (psycopg.OperationalError("connection refused"), False),
+        (sqlite3.OperationalError("database is locked"), False),
+    ],
+)
+def test_a_full_disk_is_told_from_other_faults(cause, is_full):
+    error = OperationalError()
+    error.__cause__ = cause
+    assert is_disk_full(error) == is_full

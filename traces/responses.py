@@ -1,0 +1,81 @@
+"""Responses that pages and the API share: revalidation by ETag, and streamed downloads."""
+
+import hashlib
+import secrets
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+
+from django.http import HttpRequest, HttpResponseBase, HttpResponseNotModified, StreamingHttpResponse
+from django.utils.cache import add_never_cache_headers
+from django.utils.http import content_disposition_header, parse_etags
+
+from traces.models import TraceRow
+from traces.services import exports
+from traces.services.access.heavy import Download, is_heavy
+from traces.services.access.lookup import is_closed
+
+# A restart may bring new code or another catalog, so it changes every ETag.
+_SERVER_START = secrets.token_hex(8)
+# A reader that takes nothing for this long is dropped, which frees its thread and its place.
+STALL_SECONDS = 60
+
+
+def revalidated(
+    request: HttpRequest,
+    rows: Sequence[TraceRow],
+    respond: Callable[[], HttpResponseBase],
+    version: object = None,
+) -> HttpResponseBase:
+    """`respond()` with an ETag, or 304 without calling it. `version` is what else its content depends on.
+
+    The caller has looked the traces up for this viewer, and a cache must ask again before each use, so one
+    that was deleted or made private is never served. A private or unfinished trace is not cached at all.
+    """
+    if any(is_closed(row) or not row.is_finished for row in rows):
+        response = respond()
+        add_never_cache_headers(response)
+        return response
+    state = (_SERVER_START, request.get_full_path(), [(row.title, row.status) for row in rows], version)
+    # Weak, as it covers both the gzipped and the plain form.
+    etag = f'W/"{hashlib.sha256(ascii(state).encode()).hexdigest()[:32]}"'
+    is_current = etag in parse_etags(request.headers.get("If-None-Match", ""))
+    response = HttpResponseNotModified() if is_current else respond()
+    if response.status_code in (200, 304):
+        response["ETag"] = etag
+        response["Cache-Control"] = "private, no-cache, must-revalidate"
+    return response
+
+
+def streamed(
+    request: HttpRequest,
+    rows: Sequence[TraceRow],
+    start: Callable[[], Iterable[bytes]],
+    content_type: str,
+) -> StreamingHttpResponse:
+    """The chunks that `start()` gives, under the limits for large traces. HEAD makes none."""
+    if connection := request.META.get("gunicorn.socket"):
+        connection.settimeout(STALL_SECONDS)
+    if request.method == "HEAD" and not is_heavy(rows):
+        # Cheap for a small trace, and it gives HEAD the refusal that GET would get.
+        start()
+    chunks = () if request.method == "HEAD" else Download(rows, start)
+    return StreamingHttpResponse(chunks, content_type=content_type)
+
+
+def download(
+    request: HttpRequest,
+    row: TraceRow,
+    export: Callable[[TraceRow], Iterable[bytes]],
+    content_type: str,
+    extension: str,
+) -> HttpResponseBase:
+    """One of `services.exports`, as an attachment."""
+
+    def respond() -> HttpResponseBase:
+        response = streamed(request, [row], partial(export, row), content_type)
+        response["Content-Disposition"] = (
+            content_disposition_header(True, exports.file_name(row, extension)) or ""
+        )
+        return response
+
+    return revalidated(request, [row], respond, exports.answers_version(row))

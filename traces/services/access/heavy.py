@@ -1,0 +1,99 @@
+"""Admission control for work on large traces, which could fill a web process's memory and threads.
+
+In each process, one such piece of work computes at a time. Python runs one thread at a time anyway, so
+taking turns costs nothing, and it leaves the interpreter free for the gallery. A download computes a chunk
+at a time and sends it outside its turn, so a slow reader delays nobody; but it holds a thread and its
+trace's packed parts, so only HEATMAP_MAX_DOWNLOADS run at once. Small traces bypass both limits.
+"""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from functools import cache
+
+from django.conf import settings
+
+from inference.format.parts import CHUNK_BYTES
+from traces import queue, storage
+from traces.models import TraceRow
+from traces.services.errors import TryLater
+
+# As stored: about 400 tokens of GPT-2 with all probes, and about 8,000 tokens of text alone.
+HEAVY_BYTES, LONG_TEXT_BYTES = 2**21, 2**18
+# Repeated text packs so well that its size would not tell.
+LONG_STEPS = 5000
+RETRY_SECONDS = 5
+
+_turn = threading.Lock()
+
+
+def is_heavy(rows: Sequence[TraceRow]) -> bool:
+    return any(row.step_count >= LONG_STEPS for row in rows) or storage.stored_bytes(rows) >= HEAVY_BYTES
+
+
+def is_long(rows: Sequence[TraceRow]) -> bool:
+    """By the text alone. Only an import can be this long, unless HEATMAP_MAX_TOKENS is raised."""
+    if any(row.step_count >= LONG_STEPS for row in rows):
+        return True
+    return storage.stored_bytes(rows, "prompt_tokens", "steps") >= LONG_TEXT_BYTES
+
+
+def computing(*rows: TraceRow) -> AbstractContextManager[None]:
+    """Take a turn for work that reads all of these traces' tokens, if they are many."""
+    return _acquired(_turn) if is_long(rows) else nullcontext()
+
+
+class Download:
+    """Chunks that are computed in turns. `close` frees its place, and Django calls it for any response."""
+
+    def __init__(self, rows: Sequence[TraceRow], start: Callable[[], Iterable[bytes]]) -> None:
+        """`start` runs now, so that its errors can still be answered with a status."""
+        self._is_heavy = is_heavy(rows)
+        with ExitStack() as held:
+            if self._is_heavy:
+                held.enter_context(_acquired(_places(settings.HEATMAP_MAX_DOWNLOADS)))
+            with self._in_turn():
+                self._pieces = iter(start())
+            self._held = held.pop_all()
+
+    def __iter__(self) -> Iterator[bytes]:
+        return iter(self._next_chunk, b"")
+
+    def close(self) -> None:
+        self._pieces = iter(())
+        self._held.close()
+
+    def _next_chunk(self) -> bytes:
+        chunk = bytearray()
+        with self._in_turn():
+            for piece in self._pieces:
+                chunk += piece
+                if len(chunk) >= CHUNK_BYTES:
+                    break
+        if not chunk:
+            self.close()
+        return bytes(chunk)
+
+    def _in_turn(self) -> AbstractContextManager[object]:
+        return _turn if self._is_heavy else nullcontext()
+
+
+@cache
+def _places(count: int) -> threading.Semaphore:
+    return threading.Semaphore(count)
+
+
+@contextmanager
+def _acquired(lock: "threading.Lock | threading.Semaphore") -> Iterator[None]:
+    """Waiting holds a thread, so it counts against HEATMAP_MAX_WAITERS."""
+    is_acquired = lock.acquire(blocking=False)
+    if not is_acquired:
+        with suppress(queue.TooManyWaiters), queue.waiting_place():
+            is_acquired = lock.acquire(timeout=settings.HEATMAP_WAIT_SECONDS)
+    if not is_acquired:
+        message = "This site is busy with other large traces. Try again in a few seconds."
+        raise TryLater(message, retry_after=RETRY_SECONDS, code="busy")
+    try:
+        yield
+    finally:
+        lock.release()

@@ -1,0 +1,52 @@
+"""The storage quota: how much of the disk one client's traces may take."""
+
+from dataclasses import dataclass, replace
+
+from django.conf import settings
+from django.db.models import QuerySet
+
+from traces import queue, storage
+from traces.models import Status, TraceRow
+from traces.services.access.ownership import owned_by
+from traces.services.access.viewers import Viewer
+from traces.services.errors import Forbidden
+
+MB = 2**20
+
+
+@dataclass(frozen=True)
+class Usage:
+    """In bytes, as stored."""
+
+    used: int
+    quota: int
+
+    @property
+    def is_full(self) -> bool:
+        return self.used >= self.quota
+
+
+def usage_of(viewer: Viewer) -> Usage | None:
+    """None if no quota applies. Answers that others can cause to be computed are not counted."""
+    if viewer.is_operator or not settings.HEATMAP_QUOTA_MB:
+        return None
+    rows = _counted_traces(viewer)
+    used = storage.stored_bytes(rows) + queue.imported_answer_bytes(rows)
+    return Usage(used, int(settings.HEATMAP_QUOTA_MB * MB))
+
+
+def require_room(viewer: Viewer) -> None:
+    """A trace's size is not known beforehand, so the one that passes the quota is still kept."""
+    if (usage := usage_of(viewer)) and usage.is_full:
+        raise Forbidden(
+            f"Your traces take {usage.used / MB:,.1f} MB, and the quota is {usage.quota / MB:,.1f} MB. "
+            "Delete some to make room: the gallery lists them under Mine.",
+            code="quota_exceeded",
+        )
+
+
+def _counted_traces(viewer: Viewer) -> QuerySet[TraceRow]:
+    if viewer.user_id is not None or viewer.browser:
+        return TraceRow.objects.filter(owned_by(replace(viewer, manage_keys=frozenset())))
+    # Naming every status lets the index on status and client serve.
+    return TraceRow.objects.filter(status__in=Status.values, client=viewer.client)
