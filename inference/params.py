@@ -6,11 +6,15 @@ written separately, and a test holds it against `FIELDS`.
 """
 
 import dataclasses
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal, get_args
 
+import msgspec
+
+from inference.conversation import JsonObject, Message, Messages, Scalar, TemplateKwargs, Tools
 from inference.errors import InvalidInput
 from inference.fields import (
     INDEX_SCHEMA,
@@ -27,6 +31,7 @@ from inference.fields import (
     object_schema,
     parse_index,
     parse_list,
+    parse_text,
     read_all,
     refuse_unknown,
 )
@@ -36,6 +41,9 @@ PROBES: tuple[Probe, ...] = get_args(Probe)
 MAX_SEED = 2**63 - 1
 MAX_BATCH = 16
 MAX_NEW_TOKENS = 512
+MAX_STOPS = 16
+MAX_STOP_LENGTH = 1000
+MAX_BIASED_TOKENS = 1024
 
 Group = Literal["text", "sampling", "prompting", "candidates", "internals"]
 
@@ -90,6 +98,55 @@ class Ablations(Rule):
         return Ablation(mlp=is_mlp, **{key: parse_index(name, value[key]) for key in value if key != "mlp"})
 
 
+class Stops(Rule):
+    """A list of strings or, as OpenAI allows, one string."""
+
+    kind = "strings"
+
+    def parse(self, name: str, value: Any) -> Any:
+        listed = [value] if isinstance(value, str) else parse_list(name, value)
+        if len(listed) > MAX_STOPS:
+            raise InvalidInput.of(name, f"{name} must have at most {MAX_STOPS} strings; found {len(listed)}.")
+        for text in listed:
+            is_sound = isinstance(text, str) and 0 < len(parse_text(name, text)) <= MAX_STOP_LENGTH
+            expect(name, text, is_sound, f"made of strings of 1 to {MAX_STOP_LENGTH} characters")
+        return tuple(dict.fromkeys(listed))
+
+    def schema(self) -> Schema:
+        text = Text(may_be_empty=False, max_length=MAX_STOP_LENGTH).schema()
+        return {"type": "array", "items": text, "maxItems": MAX_STOPS}
+
+
+class LogitBias(Rule):
+    kind = "json"
+    bias = Number(minimum=-100, maximum=100)
+
+    def parse(self, name: str, value: Any) -> Any:
+        expect(
+            name, value, isinstance(value, Mapping), 'an object from token id to bias, such as {"198": -100}'
+        )
+        if len(value) > MAX_BIASED_TOKENS:
+            raise InvalidInput.of(
+                name, f"{name} must have at most {MAX_BIASED_TOKENS} ids; found {len(value)}."
+            )
+        biases = {}
+        for key, bias in value.items():
+            is_id = isinstance(key, str | int) and re.fullmatch(r"[0-9]{1,9}", str(key)) is not None
+            token_id = int(expect(name, key, is_id, "keyed by token ids"))
+            try:
+                biases[token_id] = self.bias.parse(f"{name}[{token_id}]", bias)
+            except InvalidInput as error:
+                raise InvalidInput.of(name, error.message) from None
+        return biases or None
+
+    def schema(self) -> Schema:
+        return {
+            "type": "object",
+            "additionalProperties": self.bias.schema(),
+            "maxProperties": MAX_BIASED_TOKENS,
+        }
+
+
 def _param(default: Any, rule: type[Rule], group: Group, label: str, help_text: str, **options: Any) -> Any:
     return declare(rule(help_text, label=label, group=group, **options), default)
 
@@ -101,7 +158,7 @@ class Params:
     # fmt: off
     prompt: str | None = _param(
         None, Text, "text", "Prompt",
-        "The text to continue, taken exactly as it is. Optional only when scoring a continuation.")
+        "The text to continue, taken exactly as it is. Optional with messages or a text to score.")
     model: str | None = _param(
         None, Text, "text", "Model", "An alias from the catalog. Left out, the site's default.")
     continuation: str | None = _param(
@@ -158,11 +215,69 @@ class Params:
         "Pass each layer through the model's final norm before the logit lens reads it.")
     ablate: tuple[Ablation, ...] = _param(
         (), Ablations, "internals", "Ablations", "Attention heads or MLPs to switch off.")
+    messages: tuple[Message, ...] | None = _param(
+        None, Messages, "text", "Messages",
+        "A conversation in OpenAI's shape, in place of prompt. A last assistant message is continued.")
+    tools: tuple[JsonObject, ...] | None = _param(
+        None, Tools, "prompting", "Tools", "The functions that the model may call, as OpenAI lists them.")
+    chat_template_kwargs: Mapping[str, Scalar] | None = _param(
+        None, TemplateKwargs, "prompting", "Template variables",
+        'Passed to the chat template, such as {"enable_thinking": false}.')
+    stop: tuple[str, ...] = _param(
+        (), Stops, "sampling", "Stop strings", "End with the token that completes one of these.")
+    min_p: float = _param(
+        0.0, Number, "sampling", "Min-p",
+        "Sample among tokens with at least this share of the likeliest one's probability. 0 is off.",
+        minimum=0, maximum=1)
+    presence_penalty: float = _param(
+        0.0, Number, "sampling", "Presence penalty",
+        "Taken from the logit of each token that was already generated. 0 is off.", minimum=-2, maximum=2)
+    frequency_penalty: float = _param(
+        0.0, Number, "sampling", "Frequency penalty",
+        "Taken from a token's logit once for each time that it was generated. 0 is off.",
+        minimum=-2, maximum=2)
+    logit_bias: Mapping[int, float] | None = _param(
+        None, LogitBias, "sampling", "Logit bias",
+        "Token ids, each with a number from -100 to 100 to add to its logit.")
+    score_with_sampler: bool = _param(
+        False, Boolean, "text", "Score with the sampler",
+        "Apply the sampling settings to a scored text, to see which of its tokens they would have cut.")
     # fmt: on
 
     @property
     def is_scoring(self) -> bool:
         return self.continuation is not None or self.continuation_token_ids is not None
+
+    @property
+    def conversation(self) -> tuple[Message, ...]:
+        """The messages, whether they were given as such or as `prompt` and `system_prompt`."""
+        if self.messages is not None:
+            return self.messages
+        system = () if self.system_prompt is None else (Message("system", self.system_prompt),)
+        return () if self.prompt is None else (*system, Message("user", self.prompt))
+
+    @property
+    def last_prompt(self) -> str | None:
+        """The plain prompt, or the last user message: what titles, cards and `trace.json` call the prompt."""
+        return next((one.content for one in reversed(self.conversation) if one.role == "user"), None)
+
+    def with_prompt(self, text: str) -> "Params":
+        """With `text` in place of `last_prompt`. A conversation with no user message gains one."""
+        if self.messages is None:
+            return dataclasses.replace(self, prompt=text)
+        messages = list(self.messages)
+        if asked := [index for index, message in enumerate(messages) if message.role == "user"]:
+            messages[asked[-1]] = msgspec.structs.replace(messages[asked[-1]], content=text)
+        else:
+            messages.insert(len(messages) - (messages[-1].role == "assistant"), Message("user", text))
+        return dataclasses.replace(self, messages=tuple(messages))
+
+    def name_of_message(self, index: int) -> str:
+        """What an error or a warning calls an entry of `conversation`."""
+        role = self.conversation[index].role
+        if self.messages is None:
+            return "the system prompt" if role == "system" else "the prompt"
+        return f"messages[{index}] ({role})"
 
 
 FIELDS = fields_of(Params)
@@ -192,7 +307,7 @@ def parse_params(data: Mapping[str, object], base: Params | None = None, *, give
 
 def params_as_request(params: Params) -> dict[str, Any]:
     """The JSON body that `parse_params` reads back as the same parameters."""
-    body = {name: list(v) if isinstance(v, tuple) else v for name, v in vars(params).items()}
+    body: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(params))
     if params.is_scoring:
         # A scored text records its own length here, which may be more than can be asked for.
         body["max_new_tokens"] = min(params.max_new_tokens, MAX_NEW_TOKENS)
@@ -206,8 +321,15 @@ def params_as_request(params: Params) -> dict[str, Any]:
 def _conflicts(params: Params) -> Iterable[tuple[str, str]]:
     if params.prompt == "":
         yield "prompt", "prompt must not be empty."
-    if params.prompt is None and not params.is_scoring:
-        yield "prompt", "prompt is required, unless a continuation is scored."
+    if params.messages is not None:
+        if params.prompt is not None:
+            yield "messages", "Give prompt or messages, not both."
+        if params.system_prompt is not None:
+            yield "system_prompt", "With messages, give the system prompt as the first of them."
+        if params.use_chat_template is False:
+            yield "use_chat_template", "use_chat_template cannot be false: messages need the chat template."
+    elif params.prompt is None and not params.is_scoring:
+        yield "prompt", "prompt is required, unless messages are given or a continuation is scored."
     if params.continuation == "":
         yield "continuation", "continuation must not be empty."
     if params.continuation is not None and params.continuation_token_ids is not None:

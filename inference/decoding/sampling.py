@@ -1,6 +1,7 @@
 """The sampler: from the model's logits to the `processed` distribution, and a draw from exactly that."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -12,21 +13,30 @@ LARGEST_LOGIT = 1e30
 
 
 class Sampler:
-    """One step's distributions: penalty, temperature, top-k and top-p, in that order."""
+    """One step's distributions: bias, penalties, temperature, top-k, top-p and min-p, in that order.
 
-    def __init__(self, model: Softmax, params: Params, previous_ids: Sequence[int]) -> None:
+    `step` says how many of `previous_ids` were generated.
+    """
+
+    def __init__(self, model: Softmax, params: Params, previous_ids: Sequence[int], step: int = 0) -> None:
         is_greedy = params.temperature == 0
         temperature = 1.0 if is_greedy else params.temperature
         self.raw = model if temperature == 1 else Softmax(model.ranking, temperature)
         processed = self.raw
-        if params.repetition_penalty != 1:
-            logits = _penalize(model.ranking.logits, previous_ids, params.repetition_penalty)
+        logits = _adjusted(model.ranking.logits, params, previous_ids, step)
+        if logits is not model.ranking.logits:
             processed = Softmax(Ranking(logits), temperature)
-        if 0 < (top_k := 1 if is_greedy else params.sample_top_k) < processed.kept:
-            processed = Softmax(processed.ranking, temperature, top_k)
-        self._kept_by_top_k = processed.kept
-        if (nucleus := processed.count_holding(params.top_p, processed.kept)) < processed.kept:
-            processed = Softmax(processed.ranking, temperature, nucleus)
+        filters: dict[Filter, Callable[[Softmax], int]] = {
+            "top_k": lambda softmax: 1 if is_greedy else params.sample_top_k or softmax.kept,
+            "top_p": lambda softmax: softmax.count_holding(params.top_p, softmax.kept),
+            "min_p": lambda softmax: _count_with_share(softmax, params.min_p),
+        }
+        # For each filter that cut anything, how many tokens it left.
+        self._kept_by: dict[Filter, int] = {}
+        for name, count_kept in filters.items():
+            if (kept := count_kept(processed)) < processed.kept:
+                processed = Softmax(processed.ranking, temperature, kept)
+                self._kept_by[name] = kept
         self.processed = processed
         self._kept_ids = processed.ranking.leaders(processed.kept)
 
@@ -50,18 +60,38 @@ class Sampler:
 
     def cut_by(self, ids: Ids) -> list[Filter | None]:
         """The first filter that removed each token."""
-        kept = _is_among(ids, self._kept_ids).tolist()
-        passed_top_k = [True] * len(kept)
-        if self._kept_by_top_k < len(self.processed.ranking.logits):
-            passed_top_k = _is_among(ids, self.processed.ranking.leaders(self._kept_by_top_k)).tolist()
-        return [
-            None if k else "top_p" if passed else "top_k"
-            for k, passed in zip(kept, passed_top_k, strict=True)
-        ]
+        cuts: list[Filter | None] = [None] * len(ids)
+        for name, kept in self._kept_by.items():
+            is_last = kept == self.processed.kept
+            passed = _is_among(ids, self._kept_ids if is_last else self.processed.ranking.leaders(kept))
+            cuts = [cut or (None if ok else name) for cut, ok in zip(cuts, passed.tolist(), strict=True)]
+        return cuts
 
 
 def _is_among(ids: Ids, ascending: Ids) -> np.ndarray:
     return ascending[ascending.searchsorted(ids).clip(max=len(ascending) - 1)] == ids
+
+
+def _count_with_share(softmax: Softmax, share: float) -> int:
+    """How many tokens have at least this share of the likeliest one's probability."""
+    if share == 0:
+        return softmax.kept
+    gaps = softmax.ranking.logits.astype(np.float64) - softmax.ranking.best
+    return int(np.count_nonzero(gaps >= softmax.temperature * math.log(share)))
+
+
+def _adjusted(logits: Floats, params: Params, previous_ids: Sequence[int], step: int) -> Floats:
+    """The logits after the bias and the penalties; the very same array if none applies."""
+    if params.logit_bias:
+        logits = logits.copy()
+        logits[list(params.logit_bias)] += list(params.logit_bias.values())
+    if params.repetition_penalty != 1:
+        logits = _penalize(logits, previous_ids, params.repetition_penalty)
+    if step and (params.presence_penalty or params.frequency_penalty):
+        generated, counts = np.unique(previous_ids[-step:], return_counts=True)
+        logits = logits.copy()
+        logits[generated] -= counts * params.frequency_penalty + params.presence_penalty
+    return logits
 
 
 def _penalize(logits: Floats, ids: Sequence[int], penalty: float) -> Floats:

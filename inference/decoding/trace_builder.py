@@ -22,6 +22,8 @@ class TraceBuilder:
         self._model = model
         self._probe = CandidateProbe(self.plan.params, model.spec.encoder.vocabulary)
         self._text = RunningText(model.spec.encoder.vocabulary)
+        self._warnings = model.spec.encoder.loss_warnings(self.plan.params)
+        self._generated = ""
         # All that can be read in one pass.
         self.known_ids = self.plan.prompt_ids + self.plan.given_ids
         # The first token has no prediction.
@@ -41,7 +43,7 @@ class TraceBuilder:
         params, position = self.plan.params, len(self.ids)
         step = position - len(self.plan.prompt_ids)
         model = Softmax(Ranking(logits))
-        sampler = Sampler(model, params, self.ids) if step >= 0 else None
+        sampler = Sampler(model, params, self.ids, step) if step >= 0 else None
         if sampler is None or position < len(self.known_ids):
             token_id = self.known_ids[position]
         else:
@@ -51,7 +53,7 @@ class TraceBuilder:
         self._tokens.append(token)
         self._choices.append(self._probe.choice(token_id, model, sampler))
         if step >= 0:
-            self._end_step(step, token_id)
+            self._end_step(step, token)
         return token
 
     def trace(self) -> Trace:
@@ -61,7 +63,7 @@ class TraceBuilder:
         info = Info(
             model=model.spec.ref,
             params=params,
-            prompt=params.prompt,
+            prompt=params.last_prompt,
             text=text[offsets[0] :] if offsets else "",
             generated_text=text,
             text_offsets=offsets,
@@ -76,16 +78,22 @@ class TraceBuilder:
             timing=self._timing(),
             unavailable=model.unavailable,
             layers_without_attention=model.architecture.layers_without_attention,
-            warnings=model.spec.encoder.loss_warnings(params),
+            warnings=self._warnings,
         )
         return Trace(info, self._tokens[:start], self._tokens[start:], list(self._choices))
 
-    def _end_step(self, step: int, token_id: int) -> None:
+    def _end_step(self, step: int, token: Token) -> None:
         now = time.perf_counter()
         self._step_ms.append(round((now - self._last_step_at) * 1000, 3))
         self._last_step_at = now
-        # An end token inside a given text does not end it.
-        if token_id in self._model.spec.end_ids and len(self.ids) >= len(self.known_ids):
+        earlier = len(self._generated)
+        self._generated += token.text
+        # An end token or a stop string inside a given text does not end it.
+        may_end = len(self.ids) >= len(self.known_ids)
+        stops = self.plan.params.stop
+        if may_end and any(stop in self._generated[max(0, earlier - len(stop) + 1) :] for stop in stops):
+            self.finish_reason = "stop"
+        elif may_end and token.token_id in self._model.spec.end_ids:
             self.finish_reason = "eos"
         elif step + 1 == self.plan.params.max_new_tokens:
             self.finish_reason = "length"

@@ -10,6 +10,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from inference.conversation import JsonObject, Message, Role, Scalar
 from inference.params import Ablation, Params
 
 Index = Annotated[int, Meta(ge=0, le=2**53)]
@@ -21,8 +22,8 @@ Angle = Annotated[float, Meta(ge=0, le=180)]
 Hex = Annotated[str, Meta(pattern=r"^([0-9a-f]{2})+\Z")]
 
 Basis = Literal["model", "raw", "reported"]
-FinishReason = Literal["eos", "length"]
-Filter = Literal["top_k", "top_p"]
+FinishReason = Literal["eos", "length", "stop"]
+Filter = Literal["top_k", "top_p", "min_p"]
 SUBMODULES = ("resid_pre", "resid_post", "mlp_out", "o_proj")
 
 
@@ -180,6 +181,27 @@ class ReportedSettings(Struct, frozen=True, omit_defaults=True):
     max_k: Count | None = None
     mass_threshold: Probability | None = None
     eps: NonNegative | None = None
+    # Only a conversation that `Info.prompt` and `system_prompt` cannot hold between them.
+    messages: tuple[Message, ...] | None = None
+    tools: tuple[JsonObject, ...] | None = None
+    chat_template_kwargs: dict[str, Scalar] | None = None
+    stop: tuple[str, ...] | None = None
+    min_p: Probability | None = None
+    repetition_penalty: NonNegative | None = None
+    presence_penalty: float | None = None
+    frequency_penalty: float | None = None
+    logit_bias: dict[Index, float] | None = None
+
+
+class Turn(Struct, frozen=True):
+    """Prompt tokens `start` to `end`, exclusive: one message's own text, without markers or role names."""
+
+    role: Role
+    start: Index
+    end: Index
+    # Its index in `Params.conversation`. None for text that the template built in: a default system
+    # message, the list of tools, a tool call.
+    message: Index | None
 
 
 class Info(Struct, frozen=True):
@@ -212,6 +234,8 @@ class Info(Struct, frozen=True):
     warnings: list[str] = []
     # In a hybrid model, what each layer that has no attention is, such as "Mamba".
     layers_without_attention: dict[Index, str] = {}
+    # In order. Empty for a prompt with no chat template, and for a trace made by release 1.0.
+    turns: list[Turn] = []
 
 
 class Trace(Struct, frozen=True):

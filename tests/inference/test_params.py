@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from inference.errors import InvalidInput
 from inference.params import FIELDS, MAX_SEED, Params, params_as_request, parse_params
+from tests.support.conversations import FOUR_TURNS, PREFILLED, TOOL_RESULT, WEATHER, said
 
 JSON = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text(st.characters(), max_size=5),
@@ -33,6 +34,24 @@ JSON = st.recursive(
         ("probes", ["lens"], "chosen from logit_lens, attention, activations"),
         ("ablate", [{"layer": 1, "head": 2, "mlp": True}], '"layer", "head"'),
         ("min_k", 65, "at most max_k, 64; found 65"),
+        ("messages", FOUR_TURNS, "prompt or messages, not both"),
+        ("messages", [], "at least one message"),
+        ("messages", [said("user", "a"), said("bot", "b")], r"messages\[1\].role must be one of .*'bot'"),
+        ("messages", [said("user", [{"type": "image_url"}])], r"\[0\].content\[0\] is .* type 'image_url'"),
+        ("messages", [said("user", None)], r"messages\[0\].content must be a string; found null"),
+        ("messages", [said("user", "a", audio={"id": "1"})], r"messages\[0\] has 'audio'"),
+        ("messages", TOOL_RESULT[:2], r"messages\[1\] calls a tool"),
+        ("messages", [said("user", "a")] * 1001, "at most 1000 entries"),
+        ("tools", [{"type": "web_search"}], r"tools\[0\] must be of the form"),
+        ("tools", [{"name": "a", "x": json.loads("[" * 40 + "]" * 40)}], "more than 32 levels"),
+        ("tools", [{"name": "a", "x": float("nan")}], "made of JSON values"),
+        ("chat_template_kwargs", {"eos_token": "x"}, "cannot set 'eos_token'"),
+        ("chat_template_kwargs", {"messages": "x"}, "cannot set 'messages'"),
+        ("chat_template_kwargs", {"style": ["x"]}, "style must be a string, a number"),
+        ("stop", list("abcdefghijklmnopq"), "at most 16 strings; found 17"),
+        ("stop", [""], "strings of 1 to 1000 characters"),
+        ("logit_bias", {"the": 1}, "keyed by token ids; found 'the'"),
+        ("logit_bias", {"7": 101}, r"logit_bias\[7\] must be a number between -100 and 100"),
         ("temprature", 1, "not a known field"),
     ],
 )
@@ -50,6 +69,25 @@ def test_every_fault_is_reported_at_once():
 
 def test_a_prompt_is_taken_exactly():
     assert parse_params({"prompt": " a\r\n\0 "}).prompt == " a\r\n\0 "
+
+
+def test_a_conversation_is_sent_back_as_it_came():
+    body = {"messages": TOOL_RESULT, "tools": [WEATHER], "stop": ["\n"], "logit_bias": {"7": -100}}
+    echoed = [TOOL_RESULT[0], TOOL_RESULT[1] | {"content": None, "refusal": None}, TOOL_RESULT[2]]
+    sent_back = params_as_request(parse_params(body | {"messages": echoed}))
+    assert {name: sent_back[name] for name in body} == body
+
+
+def test_the_last_user_message_stands_for_the_prompt():
+    changed = parse_params({"messages": PREFILLED}).with_prompt("And of Spain?")
+    assert changed.last_prompt == "And of Spain?"
+    assert params_as_request(changed)["messages"] == [
+        *PREFILLED[:3],
+        said("user", "And of Spain?"),
+        PREFILLED[4],
+    ]
+    plain = parse_params({"prompt": "a", "system_prompt": "Answer in one word."})
+    assert plain.with_prompt(FOUR_TURNS[1]["content"]).conversation == changed.conversation[:2]
 
 
 def test_a_low_max_k_takes_the_default_min_k_down_with_it():

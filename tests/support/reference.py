@@ -156,16 +156,25 @@ def entropy(probs):
     return torch.special.entr(probs).sum(-1)
 
 
-def processed_probs(logits, previous_ids, params):
-    """The sampler's distribution, by `transformers`' own logits processors."""
+def processed_probs(logits, previous_ids, params, generated_ids=()):
+    """The sampler's distribution, by `transformers`' own logits processors and OpenAI's formula."""
+
+    def openai_penalties(input_ids, scores):
+        counts = torch.bincount(torch.tensor(generated_ids, dtype=torch.long), minlength=len(logits))
+        return scores - counts * params.frequency_penalty - (counts > 0) * params.presence_penalty
+
+    biases = {(token_id,): float(bias) for token_id, bias in (params.logit_bias or {}).items()}
     is_greedy = params.temperature == 0
     top_k = 1 if is_greedy else params.sample_top_k
     processors = transformers.LogitsProcessorList(
         [
+            *([transformers.SequenceBiasLogitsProcessor(biases)] if biases else []),
             transformers.RepetitionPenaltyLogitsProcessor(float(params.repetition_penalty)),
+            openai_penalties,
             transformers.TemperatureLogitsWarper(1.0 if is_greedy else float(params.temperature)),
             *([transformers.TopKLogitsWarper(top_k)] if top_k else []),
             *([transformers.TopPLogitsWarper(params.top_p)] if params.top_p < 1 else []),
+            *([transformers.MinPLogitsWarper(params.min_p)] if params.min_p else []),
         ]
     )
     return processors(torch.tensor([previous_ids]), logits[None].clone())[0].softmax(-1)

@@ -1,9 +1,11 @@
 """Fields that only convert. What they cannot convert goes on as it is, for a service to word the fault."""
 
+import json
 import math
 import re
 from typing import Any
 
+import msgspec
 from django import forms
 from django.core.exceptions import ValidationError
 
@@ -66,6 +68,19 @@ class IndicesField(forms.Field):
 
     def prepare_value(self, value: Any) -> Any:
         return ", ".join(map(str, value)) if isinstance(value, list | tuple) else value
+
+
+class JsonField(forms.Field):
+    def to_python(self, value: Any) -> Any:
+        try:
+            return json.loads(value) if (value or "").strip() else None
+        except (ValueError, RecursionError) as error:
+            raise ValidationError("This is not JSON: %(cause)s.", params={"cause": error}) from None
+
+    def prepare_value(self, value: Any) -> Any:
+        if value is None or isinstance(value, str):
+            return value
+        return json.dumps(msgspec.to_builtins(value), ensure_ascii=False) if value else ""
 
 
 class AblationsField(forms.Field):

@@ -10,7 +10,15 @@ from django.http import QueryDict
 from inference.fields import Field
 from inference.params import FIELDS, MAX_BATCH
 from traces.conf import site_catalog
-from traces.forms.fields import AblationsField, IndicesField, NumberField, ProbesField, SwitchField, TextField
+from traces.forms.fields import (
+    AblationsField,
+    IndicesField,
+    JsonField,
+    NumberField,
+    ProbesField,
+    SwitchField,
+    TextField,
+)
 from traces.forms.sharing import SharingForm
 from traces.services.access.viewers import Viewer
 
@@ -104,6 +112,8 @@ def _form_field(param: Field) -> forms.Field:
         case "boolean":
             choices = [("", "Automatic")] * (param.default is None) + [("true", "On"), ("false", "Off")]
             return SwitchField(widget=forms.Select(choices=choices), **options)
+        case "json" | "strings":
+            return JsonField(widget=forms.Textarea({"rows": 2, **attributes}), **options)
         case "probes":
             return ProbesField(**options)
         case "indices":

@@ -3,6 +3,7 @@
 import argparse
 import json
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -17,6 +18,9 @@ NO_PROBES = "none"
 _HELP = {
     "model": "An alias from the catalog, a hub id with an optional @revision, or a folder.",
     "probes": f"What to read inside the model: any of {','.join(PROBES)}, or {NO_PROBES}. Left out, all.",
+    "messages": "A conversation in OpenAI's shape, in place of a prompt: a JSON list, or @file.json.",
+    "stop": "End with the token that completes this text. Repeat the flag for several.",
+    "logit_bias": 'Numbers from -100 to 100 to add to logits, by token id: {"198": -100}.',
     "ablate": "What to switch off: h9.6 is a head, m3 an MLP, and h9.6@14 acts from position 14 on.",
 }
 
@@ -64,14 +68,15 @@ def write_flags(request: Request) -> list[str]:
     """The arguments that `read_request` reads back as this request."""
     fields = changed_fields(request.params)
     # A shell cannot pass NUL, and a terminal alters or hides other control characters when they are pasted.
-    odd = {name: text for name, text in fields.items() if isinstance(text, str) and not text.isprintable()}
+    texts = {name: value for name, value in fields.items() if FIELDS[name].rule.kind in ("text", "strings")}
+    odd = {name: value for name, value in texts.items() if not "".join(value).isprintable()}
     arguments = []
     for name, value in fields.items():
         if isinstance(value, bool):
             arguments.append(_flag(name if value else f"no_{name}"))
         elif name not in odd:
-            text = spell_ablations(request.params.ablate) if name == "ablate" else _spell(value)
-            arguments += [f"{_flag(name)}={text}"] if text.startswith("-") else [_flag(name), text]
+            for text in _spell(FIELDS[name], value, request.params):
+                arguments += [f"{_flag(name)}={text}"] if text.startswith("-") else [_flag(name), text]
     if odd:
         arguments += ["--json", printable_json(odd)]
     if request.prefix is not None:
@@ -102,8 +107,16 @@ def _help(field: Field) -> str:
     )
 
 
-def _spell(value: object) -> str:
-    return (",".join(map(str, value)) or NO_PROBES) if isinstance(value, list) else str(value)
+def _spell(field: Field, value: Any, params: Params) -> list[str]:
+    """The flag's argument, once for each time that the flag is given."""
+    match field.rule.kind:
+        case "ablations":
+            return [spell_ablations(params.ablate)]
+        case "json":
+            return [printable_json(value)]
+        case "strings":
+            return list(value)
+    return [(",".join(map(str, value)) or NO_PROBES) if isinstance(value, list) else str(value)]
 
 
 def _probes(text: str) -> list[str]:
@@ -126,10 +139,14 @@ def _ablations(text: str) -> list[Any]:
 
 
 def _json(kind: Any) -> Callable[[str], Any]:
+    """A reader of JSON, or of "@" and the name of a file that holds it."""
+
     def read(text: str) -> Any:
         try:
+            if text.startswith("@"):
+                return msgspec.convert(json.loads(Path(text[1:]).read_bytes()), kind)
             return msgspec.json.decode(text, type=kind)
-        except (msgspec.DecodeError, RecursionError) as error:
+        except (ValueError, OSError, RecursionError) as error:
             raise argparse.ArgumentTypeError(str(error)) from None
 
     return read
@@ -142,5 +159,7 @@ _KINDS: dict[str, dict[str, Any]] = {
     "boolean": {"action": argparse.BooleanOptionalAction},
     "probes": {"type": _probes, "metavar": "LIST"},
     "indices": {"type": _indices, "metavar": "N,N"},
+    "json": {"type": _json(Any), "metavar": "JSON"},
+    "strings": {"action": "append", "metavar": "TEXT"},
     "ablations": {"type": _ablations, "metavar": "LIST"},
 }

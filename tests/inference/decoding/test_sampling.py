@@ -18,9 +18,9 @@ from tests.support.tracing import assert_near, ids_of, trace_of
 SEEDS = st.integers(0, 2**32)
 
 
-def sampler_of(logits, previous_ids=(0,), **params):
+def sampler_of(logits, previous_ids=(0,), step=0, **params):
     return Sampler(
-        Softmax(Ranking(np.asarray(logits, dtype=np.float32))), Params(**params), list(previous_ids)
+        Softmax(Ranking(np.asarray(logits, dtype=np.float32))), Params(**params), list(previous_ids), step
     )
 
 
@@ -92,6 +92,60 @@ def test_processed_is_what_the_transformers_processors_give(seed, size, temperat
     assert_near(sampler.processed.entropy, entropy(expected), 1e-3)
 
 
+@given(
+    seed=SEEDS,
+    temperature=st.floats(0.2, 3),
+    top_p=st.floats(0.3, 1),
+    min_p=st.floats(0, 1),
+    repetition_penalty=st.floats(0.5, 3),
+    presence_penalty=st.floats(-2, 2),
+    frequency_penalty=st.floats(-2, 2),
+    logit_bias=st.dictionaries(st.integers(0, 5), st.floats(-100, 100) | st.floats(-4, 4)),
+)
+def test_bias_penalties_and_min_p_agree_with_transformers_and_openais_formula(seed, **params):
+    logits = np.random.default_rng(seed).normal(0, 2, 30).astype(np.float32)
+    prompt, generated = [0, 1, 1], [1, 2, 2, 3]
+    sampler = sampler_of(logits, prompt + generated, len(generated), **params)
+    expected = processed_probs(
+        torch.from_numpy(logits).double(), prompt + generated, Params(**params), generated
+    )
+    assert_near(sampler.probs(np.arange(30)), expected, 1e-4)
+
+
+@pytest.mark.parametrize(
+    "setting", [{"min_p": 0.3}, {"presence_penalty": 1}, {"frequency_penalty": -0.4}, {"logit_bias": {4: 2}}]
+)
+def test_draws_follow_each_further_setting(setting):
+    logits, previous, plain = torch.linspace(2, 0, 8), [1, 0, 0, 2], {"temperature": 1, "top_p": 1}
+    sampler = sampler_of(logits, previous, 3, **plain, **setting)
+    counts = Counter(sampler.draw(seed, 3) for seed in range(3000))
+    expected = processed_probs(logits, previous, Params(**plain, **setting), previous[1:])
+    assert all(expected[token_id] > 0 for token_id in counts)
+    assert chi_square_p_value(counts, expected) > 0.001
+    assert chi_square_p_value(counts, processed_probs(logits, previous, Params(**plain))) < 1e-6
+
+
+def test_the_engine_counts_only_generated_tokens_for_the_penalties(load):
+    model, params = load("tiny-llama"), {"presence_penalty": -1.5, "frequency_penalty": -1.5, "top_p": 1}
+    trace = trace_of(model, max_new_tokens=8, **params)
+    ids, start = ids_of(trace), len(trace.prompt_tokens)
+    logits = Reference(model.spec.files.folder, ids).logits
+    for at in range(start, len(ids)):
+        expected = processed_probs(logits[at - 1], ids[:at], Params(**params), ids[start:at])
+        assert_near(trace.candidates[at].processed.selected_prob, expected[ids[at]], 1e-4)
+
+
+def test_generation_ends_with_the_token_that_completes_a_stop_string(load):
+    request = {"prompt": "one, two, three,", "temperature": 0, "max_new_tokens": 6}
+    whole = [token.text for token in trace_of(load("gpt2"), **request).steps]
+    assert whole[:4] == [" four", ",", " five", ","]
+    # The first is in the prompt only, and the second would have to start there.
+    for stop, steps in [(["two", ", four"], 6), (["never", "ur, fi"], 3), ("fo", 1)]:
+        trace = trace_of(load("gpt2"), stop=stop, **request)
+        assert [token.text for token in trace.steps] == whole[:steps]
+        assert trace.info.finish_reason == ("length" if steps == 6 else "stop")
+
+
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(
     "params",
@@ -113,6 +167,9 @@ def test_tied_tokens_share_a_rank_and_greedy_takes_the_lowest_id():
 def test_each_cut_token_names_the_filter_that_cut_it():
     sampler = sampler_of(np.log([0.5, 0.3, 0.15, 0.05]), temperature=1, sample_top_k=3, top_p=0.6)
     assert sampler.cut_by(np.arange(4)) == [None, None, "top_p", "top_k"]
+    settings = {"temperature": 1, "sample_top_k": 4, "top_p": 0.8, "min_p": 0.6}
+    sampler = sampler_of(np.log([0.4, 0.3, 0.15, 0.1, 0.05]), **settings)
+    assert sampler.cut_by(np.arange(5)) == [None, None, "min_p", "top_p", "top_k"]
 
 
 def test_too_few_kept_tokens_are_padded_in_raw_order_at_probability_zero(load):
