@@ -3,6 +3,9 @@
 import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any
+
+import msgspec
 
 from inference.errors import InvalidInput, ModelUnavailable, check_index
 from inference.format.trace import ModelRef, ModelShape
@@ -13,6 +16,17 @@ from inference.requests import Limits, Request
 
 # What each probe keeps for one token and one layer.
 PROBE_NUMBERS = {"logit_lens": 19, "attention": 23, "activations": 76}
+# The settings that leave the model's own distribution as it is.
+NO_SAMPLER: Mapping[str, Any] = {
+    "temperature": 1.0,
+    "top_p": 1.0,
+    "sample_top_k": 0,
+    "min_p": 0.0,
+    "repetition_penalty": 1.0,
+    "presence_penalty": 0.0,
+    "frequency_penalty": 0.0,
+    "logit_bias": None,
+}
 
 
 @dataclass(frozen=True)
@@ -58,10 +72,12 @@ def plan(request: Request, spec: ModelSpec, limits: Limits) -> Plan:
         add_bos=prompt_ids[0] == encoder.bos_id if params.add_bos is None else params.add_bos,
     )
     if params.is_scoring:
-        unsampled = replace(params, temperature=1.0, top_p=1.0, sample_top_k=0, repetition_penalty=1.0)
-        params = replace(unsampled, max_new_tokens=len(given_ids))
+        params = params if params.score_with_sampler else replace(params, **NO_SAMPLER)
+        params = replace(params, max_new_tokens=len(given_ids), stop=())
+    if params.logit_bias:
+        check_index("logit_bias", max(params.logit_bias), spec.shape.vocab_size)
     layers = list(params.layers or range(spec.shape.num_layers))
-    _check_length(params, len(prompt_ids), spec, limits)
+    _check_length(params, prompt_ids, spec, limits)
     _check_internals(params, len(prompt_ids) + params.max_new_tokens, layers, spec.shape, limits)
     return Plan(params, prompt_ids, given_ids, forced, layers)
 
@@ -81,7 +97,17 @@ def token_limit(shape: ModelShape, limits: Limits) -> int:
 
 def texts_of(params: Params) -> dict[str, str]:
     """The texts that a request has to tokenize, by field."""
-    return {name: text for name in ("prompt", "system_prompt", "continuation") if (text := getattr(params, name))}
+    texts = {name: getattr(params, name) for name in ("prompt", "system_prompt", "continuation")}
+    texts["messages"] = "".join(
+        message.content + (message.reasoning_content or "") + _as_json(message.tool_calls)
+        for message in params.messages or ()
+    )
+    texts |= {name: _as_json(getattr(params, name)) for name in ("tools", "chat_template_kwargs")}
+    return {name: text for name, text in texts.items() if text}
+
+
+def _as_json(value: object) -> str:
+    return msgspec.json.encode(value).decode() if value else ""
 
 
 def check_text_sizes(texts: Mapping[str, str], spec: ModelSpec, limits: Limits) -> None:
@@ -112,14 +138,14 @@ def encode_request(params: Params, spec: ModelSpec) -> tuple[list[int], list[int
     """The ids of the prompt, and those of the text to score, if there is one."""
     prompt_ids = spec.encoder.encode_prompt(params)
     check_embedded("system_prompt", spec.encoder.encode(params.system_prompt or ""), spec)
-    check_embedded("prompt", prompt_ids, spec)
+    check_embedded("prompt" if params.messages is None else "messages", prompt_ids, spec)
     if params.continuation_token_ids:
         given_ids = list(params.continuation_token_ids)
         check_index("continuation_token_ids", max(given_ids), spec.shape.vocab_size)
     else:
         given_ids = spec.encoder.encode_after(prompt_ids, params.continuation or "")
         check_embedded("continuation", given_ids, spec)
-    if params.prompt is None and not prompt_ids:
+    if not params.conversation and not prompt_ids:
         prompt_ids, given_ids = given_ids[:1], given_ids[1:]
     if params.is_scoring and not given_ids:
         message = "continuation has no token to score. With no prompt or start token, it needs at least two."
@@ -129,23 +155,25 @@ def encode_request(params: Params, spec: ModelSpec) -> tuple[list[int], list[int
     return prompt_ids, given_ids
 
 
-def _check_length(params: Params, prompt_length: int, spec: ModelSpec, limits: Limits) -> None:
-    limit = token_limit(spec.shape, limits)
+def _check_length(params: Params, prompt_ids: list[int], spec: ModelSpec, limits: Limits) -> None:
+    prompt_length, limit = len(prompt_ids), token_limit(spec.shape, limits)
     if prompt_length + params.max_new_tokens <= limit:
         return
     room = limit - prompt_length
+    noun, prompt_field = ("prompt", "prompt") if params.messages is None else ("conversation", "messages")
     if params.is_scoring:
         field, rest, advice = "continuation", "the continuation has", "Shorten the text."
     else:
-        field, rest = "prompt", "max_new_tokens is"
-        advice = (
-            f"Shorten the prompt, or ask for at most {room} new tokens."
-            if room > 0
-            else "Shorten the prompt."
-        )
+        field, rest = prompt_field, "max_new_tokens is"
+        advice = f"Shorten the {noun}" + (f", or ask for at most {room} new tokens." if room > 0 else ".")
+    if params.messages is not None and room <= 0:
+        turns = spec.encoder.turns(params, prompt_ids)
+        passing = next((turn.message for turn in turns if turn.end >= limit), len(params.messages) - 1)
+        place = "the template's own text or the tools" if passing is None else params.name_of_message(passing)
+        advice = f"It is passed in {place}. Shorten the conversation."
     raise InvalidInput.of(
-        field if room > 0 else "prompt",
-        f"The prompt has {prompt_length} tokens and {rest} {params.max_new_tokens}; "
+        field if room > 0 else prompt_field,
+        f"The {noun} has {prompt_length} tokens and {rest} {params.max_new_tokens}; "
         f"the limit for both together on {spec.ref.alias} is {limit}. {advice}",
         code="prompt_too_long",
     )

@@ -22,7 +22,8 @@ class TraceBuilder:
         self._model = model
         self._probe = CandidateProbe(self.plan.params, model.spec.encoder.vocabulary)
         self._text = RunningText(model.spec.encoder.vocabulary)
-        self._warnings = model.spec.encoder.loss_warnings(self.plan.params)
+        self._warnings = model.spec.encoder.warnings(self.plan.params)
+        self._turns = model.spec.encoder.turns(self.plan.params, self.plan.prompt_ids)
         self._generated = ""
         # All that can be read in one pass.
         self.known_ids = self.plan.prompt_ids + self.plan.given_ids
@@ -79,6 +80,7 @@ class TraceBuilder:
             unavailable=model.unavailable,
             layers_without_attention=model.architecture.layers_without_attention,
             warnings=self._warnings,
+            turns=self._turns,
         )
         return Trace(info, self._tokens[:start], self._tokens[start:], list(self._choices))
 

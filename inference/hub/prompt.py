@@ -4,24 +4,24 @@ import functools
 import hashlib
 import itertools
 import json
-import re
 import threading
+from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
-from collections.abc import Iterable
-from datetime import datetime
 from pathlib import Path
-from typing import Any, NoReturn
 
-import jinja2
-from jinja2.sandbox import ImmutableSandboxedEnvironment
 from tokenizers import Tokenizer, decoders
 
+from inference.conversation import Message
 from inference.errors import InvalidInput
+from inference.format.trace import Turn
+from inference.hub.chat_template import ChatTemplate
 from inference.hub.files import ModelFiles, unavailable
+from inference.hub.turns import find_turns, moved_turns
 from inference.hub.verbatim import verbatim_tokenizer
 from inference.hub.vocabulary import BPE_LETTERS, Vocabulary
 from inference.params import Params
 
+TEMPLATE_INPUTS = ("system_prompt", "tools", "chat_template_kwargs")
 NAMED_TOKENS = ("bos_token", "eos_token", "unk_token", "pad_token")
 # Some of Gemma's chat models do not list it among their end tokens. Its base models have no template.
 GEMMA_END_OF_TURN = "<end_of_turn>"
@@ -37,7 +37,7 @@ class PromptEncoder:
         self,
         file: Path,
         named: dict[str, str],
-        template: str | None,
+        template: ChatTemplate | None,
         bos_id: int | None,
         end_ids: Iterable[int],
     ) -> None:
@@ -74,9 +74,11 @@ class PromptEncoder:
             name: token["content"] if isinstance(token, dict) else token for name, token in stated.items()
         }
         template_file = files.find("chat_template.jinja")
-        template = template_file.read_text(encoding="utf-8") if template_file else config.get("chat_template")
-        if isinstance(template, list):
-            template = next((one["template"] for one in template if one["name"] == "default"), None)
+        source = template_file.read_text(encoding="utf-8") if template_file else config.get("chat_template")
+        listed = source if isinstance(source, list) else [{"name": "default", "template": source}]
+        sources = {one["name"]: one["template"] for one in listed}
+        default = sources.get("default")
+        template = None if default is None else ChatTemplate(default, sources.get("tool_use"), named)
         file = files.require("tokenizer.json")
         # A tokenizer that says outright that it has no BOS, as Qwen's does, outranks the model's config.
         bos_id = None if "bos_token" in config else configured_bos_id
@@ -93,7 +95,7 @@ class PromptEncoder:
     def is_chat(self) -> bool:
         """A base model may ship its chat sibling's template, but none of its end tokens ends a turn there."""
         ends = ["eos_token", GEMMA_END_OF_TURN, *filter(None, map(self._tokenizer.id_to_token, self.end_ids))]
-        return any(end in (self._template or "") for end in ends)
+        return self._template is not None and any(end in self._template.source for end in ends)
 
     @functools.cached_property
     def fingerprint(self) -> str:
@@ -131,7 +133,7 @@ class PromptEncoder:
     def uses_template(self, params: Params) -> bool:
         if params.use_chat_template is not None:
             return params.use_chat_template
-        return self.is_chat and params.prompt is not None
+        return params.messages is not None or (self.is_chat and params.prompt is not None)
 
     def encode_prompt(self, params: Params) -> list[int]:
         """The ids that the model reads before step 0. With no prompt: BOS, if there is one to use."""
@@ -139,23 +141,51 @@ class PromptEncoder:
             raise InvalidInput.of("add_bos", "add_bos cannot be true: this model has no start token.")
         if self.uses_template(params):
             ids = self.encode(self._wrap(params))
-        elif params.system_prompt is not None:
+        elif field := next((name for name in TEMPLATE_INPUTS if getattr(params, name) is not None), None):
             fix = (
                 "Turn use_chat_template on" if self._template else "This model has none; choose a chat model"
             )
-            raise InvalidInput.of("system_prompt", f"system_prompt needs the chat template. {fix}.")
+            raise InvalidInput.of(field, f"{field} needs the chat template. {fix}.")
         else:
             text = params.prompt or ""
             has_bos = text.startswith(self._named.get("bos_token") or ())
             ids = ([] if params.add_bos is False or has_bos else self._opening_ids) + self.encode(text)
-        wants_bos = params.prompt is None if params.add_bos is None else params.add_bos
+        wants_bos = not params.conversation if params.add_bos is None else params.add_bos
         if wants_bos and self.bos_id is not None and ids[:1] != [self.bos_id]:
             return [self.bos_id, *ids]
         return ids
 
+    def turns(self, params: Params, prompt_ids: Sequence[int]) -> list[Turn]:
+        """Where each message lies among these ids, which may be those of a stored trace.
+
+        Empty for a plain prompt, and for ids that do not hold these messages.
+        """
+        if not self.uses_template(params):
+            return []
+        try:
+            ids, turns = find_turns(
+                params.conversation,
+                functools.partial(self._wrap, params),
+                functools.partial(self._tokenizer.encode, add_special_tokens=False),
+                self._added_tokens,
+            )
+        except InvalidInput:
+            return []
+        # A start token that the template did not write.
+        opening = int(prompt_ids[0] == self.bos_id != ids[0]) if ids and prompt_ids else 0
+        moved = moved_turns(turns, ids, prompt_ids[opening:])
+        return [Turn(turn.role, turn.start + opening, turn.end + opening, turn.message) for turn in moved]
+
+    def warnings(self, params: Params) -> list[str]:
+        """Every way in which the model will not read the request as it was meant."""
+        warnings = self.loss_warnings(params)
+        if self._template is not None and params.conversation and self.uses_template(params):
+            warnings += self._template.omission_warnings(params) + self._marker_warnings(params)
+        return warnings
+
     def loss_warnings(self, params: Params) -> list[str]:
         """A byte-level tokenizer skips a byte that it has no token for, and says nothing."""
-        texts = "".join(text or "" for text in (params.system_prompt, params.prompt, params.continuation))
+        texts = "".join(message.content for message in params.conversation) + (params.continuation or "")
         lost = sorted(letter for letter in set(texts) if not self._missing_bytes.isdisjoint(letter.encode()))
         if not lost:
             return self._respelling_warnings(params.continuation or "")
@@ -174,47 +204,48 @@ class PromptEncoder:
             return set()
         return {byte for letter, byte in BPE_LETTERS.items() if self._tokenizer.token_to_id(letter) is None}
 
-    def _wrap(self, params: Params) -> str:
+    def _marker_warnings(self, params: Params) -> list[str]:
+        """A prompt that was copied from a log may have been through the template already."""
+        for index, message in enumerate(params.conversation):
+            if marker := next((one for one in self._turn_markers if one in message.content), None):
+                name = params.name_of_message(index)
+                advice = "give it as a prompt with" if params.messages else "turn"
+                return [
+                    f"{name.replace('the', 'The', 1)} already holds {marker}, one of the chat template's own "
+                    f"markers, and is wrapped a second time. If it is a finished prompt, {advice} the chat "
+                    "template off."
+                ]
+        return []
+
+    @functools.cached_property
+    def _added_tokens(self) -> dict[int, str]:
+        """Less the runs of spaces that some vocabularies add, which are ordinary text."""
+        added = self._tokenizer.get_added_tokens_decoder()
+        return {token_id: token.content for token_id, token in added.items() if token.content.strip()}
+
+    @functools.cached_property
+    def _turn_markers(self) -> list[str]:
+        """The added tokens that the template puts around a plain exchange, in its order."""
+        exchange = Params(messages=(Message("user", "a"), Message("assistant", "a"), Message("user", "a")))
+        try:
+            ids = self.encode_prompt(exchange)
+        except InvalidInput:
+            return []
+        return [self._added_tokens[i] for i in dict.fromkeys(ids) if i in self._added_tokens]
+
+    def _wrap(self, params: Params, messages: Sequence[Message] | None = None) -> str:
         field = "use_chat_template"
+        if self._template is None and params.messages is not None:
+            message = "This model has no chat template, so it cannot read messages. Choose a chat model."
+            raise InvalidInput.of("messages", message)
         if self._template is None:
             raise InvalidInput.of(field, f"{field} cannot be true: this model has no chat template.")
-        if params.prompt is None:
+        if not params.conversation:
             raise InvalidInput.of(field, f"{field} needs a prompt to wrap.")
-        turns = (("system", params.system_prompt), ("user", params.prompt))
-        messages = [{"role": role, "content": text} for role, text in turns if text is not None]
-        named = self._named | ({"bos_token": ""} if params.add_bos is False else {})
-        try:
-            return _compile(self._template).render(
-                messages=messages, add_generation_prompt=True, tools=None, documents=None, **named
-            )
-        except jinja2.TemplateError as error:
-            field = field if params.system_prompt is None else "system_prompt"
-            raise InvalidInput.of(
-                field, f"The model's chat template refused this request: {error}"
-            ) from error
+        return self._template.render(params, messages)
 
 
 def _ids(tokenizer: Tokenizer, text: str) -> list[int]:
     # The batch call lets other threads run while it works on a long text; the single one does not.
     with _long_text_turn if len(text) > LONG_TEXT else nullcontext():
         return list(tokenizer.encode_batch_fast([text], add_special_tokens=False)[0].ids)
-
-
-@functools.lru_cache(maxsize=8)
-def _compile(template: str) -> jinja2.Template:
-    """A chat template, in the environment that such templates are written for."""
-
-    def refuse(message: str) -> NoReturn:
-        raise jinja2.TemplateError(message)
-
-    def to_json(value: Any, ensure_ascii: bool = False, **options: Any) -> str:
-        return json.dumps(value, ensure_ascii=ensure_ascii, **options)
-
-    environment = ImmutableSandboxedEnvironment(
-        trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
-    )
-    environment.filters["tojson"] = to_json
-    environment.globals |= {"raise_exception": refuse, "strftime_now": lambda f: datetime.now().strftime(f)}
-    # `generation` blocks mark text for training. Here they are plain blocks.
-    template = re.sub(r"(\{%-?\s*)(end)?generation(\s*-?%\})", r"\1\2with\3", template)
-    return environment.from_string(template)

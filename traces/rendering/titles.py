@@ -8,8 +8,9 @@ DEFAULT_TITLE_LENGTH = 80
 
 
 def default_title(params: Params) -> str:
-    """The start of the text, on one line."""
-    text = (params.prompt or params.continuation or "")[: 10 * DEFAULT_TITLE_LENGTH]
+    """The start of the text, on one line. For a conversation that is its last user message."""
+    first = params.messages[0].content if params.messages else ""
+    text = (params.last_prompt or params.continuation or first)[: 10 * DEFAULT_TITLE_LENGTH]
     line = re.sub(r"[\s\x00-\x1f\x7f-\x9f]+", " ", text).strip()
     if len(line) > DEFAULT_TITLE_LENGTH:
         line = line[:DEFAULT_TITLE_LENGTH].rsplit(" ", 1)[0] + "…"

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from msgspec import Struct
 
-from inference.fields import Data, Field, only, refuse_unknown
+from inference.fields import Data, refuse_unknown
 from inference.params import FIELDS, parse_params
 from inference.plan import check_text_sizes, texts_of, token_limit
 from traces.conf import site_limits
@@ -13,9 +13,9 @@ from traces.services.access.viewers import Viewer
 from traces.services.describe import TokenRow, prompt_warnings, token_rows
 from traces.services.model_specs import spec_of
 
+TEXT_FIELDS = ("prompt", "messages", "continuation", "model")
 PREVIEW_INPUT = {
-    "prompt": Field("prompt", FIELDS["prompt"].rule),
-    **only(FIELDS, ("continuation", "model", "use_chat_template", "system_prompt", "add_bos")),
+    name: field for name, field in FIELDS.items() if name in TEXT_FIELDS or field.rule.group == "prompting"
 }
 
 
@@ -39,7 +39,7 @@ def tokenize(viewer: Viewer, data: Data) -> TokenPreview:
     ids = spec.encoder.encode_prompt(params)
     limit = token_limit(spec.shape, site_limits())
     warnings = prompt_warnings(replace(params, use_chat_template=spec.encoder.uses_template(params)))
-    warnings += spec.encoder.loss_warnings(params)
+    warnings += spec.encoder.warnings(params)
     if len(ids) >= limit:
         warnings.append(f"The prompt has {len(ids)} tokens, and the limit with the new ones is {limit}.")
     shown = ids[:limit]
