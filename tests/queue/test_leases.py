@@ -7,6 +7,7 @@ import pytest
 from django.db import connection
 from django.utils import timezone
 
+from tests.support.stored import database_limited_to
 from traces import queue
 from traces.models import Job, Status, TraceRow, Worker
 from traces.worker.attempt import Attempt, LostJob
@@ -130,3 +131,14 @@ def test_only_old_anonymous_traces_expire_and_only_when_asked(settings, admin_us
     settings.HEATMAP_EXPIRE_ANONYMOUS_DAYS = 30
     sweep()
     assert {row.title for row in TraceRow.objects.all()} == {"owned", "example", "recent"}
+
+
+@pytest.mark.django_db(transaction=True)
+def test_a_job_whose_results_do_not_fit_on_the_disk_fails_as_that(enqueue, run_jobs, settings, caplog):
+    settings.HEATMAP_LEASE_SECONDS = 2
+    row = enqueue(probes=("logit_lens", "attention", "activations"), max_new_tokens=32)
+    with database_limited_to(spare_pages=12):
+        run_jobs()
+    row.refresh_from_db()
+    assert (row.status, row.error_code) == ("failed", "disk_full")
+    assert "disk is full" in row.error_message and "disk full" in caplog.messages

@@ -5,6 +5,7 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
 
@@ -14,8 +15,10 @@ from django.db import transaction
 from django.db.models.expressions import Combinable
 from django.db.models.functions import Now
 
+from traces.disk import DiskFull, is_disk_full
 from traces.models import Job, Stage, Status, TraceRow
 from traces.models.job import JobQuerySet
+from traces.worker import endings
 
 logger = logging.getLogger(__name__)
 
@@ -165,12 +168,23 @@ class Attempt:
                 break
             except db.Error as error:
                 drop_connection()
-                logger.warning("write failed", extra={"job": self.job.pk, "error": type(error).__name__})
+                is_full = is_disk_full(error)
+                details = {"job": self.job.pk, "error": type(error).__name__}
+                logger.warning("disk full" if is_full else "write failed", extra=details)
                 if time.monotonic() - started > settings.HEATMAP_LEASE_SECONDS / 2:
+                    if is_full:
+                        self._fail_for_lack_of_space()
                     # The leases now lapse, and a watchdog tries the jobs again or fails them.
                     raise LostJob from error
                 time.sleep(RETRY_PAUSE)
         self.seconds_writing += time.monotonic() - started
+
+    def _fail_for_lack_of_space(self) -> None:
+        """The error takes far less room than the results. If it does not fit either, the jobs wait."""
+        with suppress(db.Error), transaction.atomic():
+            self.renew()
+            for job in self.held:
+                endings.fail(job, DiskFull())
 
     def write_each(self, change: Callable[[Job], object]) -> None:
         self.write(lambda: [change(job) for job in self.held])

@@ -13,6 +13,7 @@ from typing import NoReturn
 from django import db
 from django.conf import settings
 
+from traces.disk import is_disk_full
 from traces.models import Job
 from traces.worker import endings
 from traces.worker.attempt import Attempt, LostJob, drop_connection
@@ -52,10 +53,10 @@ class Watchdog(threading.Thread):
         while not self._finished.wait(TICK_SECONDS):
             try:
                 self._tick(self.current_attempt())
-            except Exception:
+            except Exception as error:
                 # Whatever went wrong, a worker without its watchdog would lose every long job.
                 drop_connection()
-                logger.exception("watchdog fault")
+                logger.exception("disk full" if is_disk_full(error) else "watchdog fault")
                 self._finished.wait(1)
         db.connection.close()
 

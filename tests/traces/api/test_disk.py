@@ -5,11 +5,13 @@ import sqlite3
 
 import psycopg
 import pytest
-from django.db import OperationalError, connection
+from django.core.files.uploadedfile import SimpleUploadedFile
+from django.db import OperationalError
 from django.template.defaultfilters import filesizeformat
 from msgspec.structs import replace
 
 from inference.format.archive import Saved, write_archive
+from tests.support.stored import database_limited_to
 from tests.support.visitor import QUICK, Visitor, refusal, route
 from traces import storage
 from traces.disk import is_disk_full
@@ -17,13 +19,7 @@ from traces.models import Answer, Part, TraceRow
 
 
 def upload(visitor, content):
-    from django.core.files.uploadedfile import SimpleUploadedFile
-
-    headers = {"X-CSRFToken": "a" * 32}
-    visitor.client.cookies["csrftoken"] = "a" * 32
-    return visitor.client.post(
-        "/api/imports/", {"file": SimpleUploadedFile("a.json.gz", content)}, headers=headers
-    )
+    return visitor.client.post("/api/imports/", {"file": SimpleUploadedFile("a.json.gz", content)})
 
 
 @pytest.fixture
@@ -112,17 +108,10 @@ def test_an_answer_that_came_in_an_archive_or_whose_model_is_gone_is_never_evict
 
 
 def test_a_full_database_is_named_as_a_full_disk_and_can_still_be_read(transactional_db, store, archive):
-    if connection.vendor != "sqlite":
-        pytest.skip("Only SQLite's size can be capped.")
     api, trace = Visitor(), store()
-    with connection.cursor() as cursor:
-        cursor.execute("VACUUM")
-        cursor.execute("PRAGMA max_page_count = 1")
-        try:
-            error = refusal(upload(api, archive), 503)
-            assert api.get(route(trace, "trace.json")).getvalue()
-        finally:
-            cursor.execute("PRAGMA max_page_count = 1000000000")
+    with database_limited_to(spare_pages=0):
+        error = refusal(upload(api, archive), 503)
+        assert api.get(route(trace, "trace.json")).getvalue()
     assert error["code"] == "disk_full" and "disk is full" in error["message"]
     assert TraceRow.objects.count() == 1
 
