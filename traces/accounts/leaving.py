@@ -1,19 +1,36 @@
 """Views for leaving the site: take all one's traces along, and delete the account."""
 
+from functools import partial
 from typing import cast
 
 from django.contrib import messages
 from django.contrib.auth import logout
 from django.contrib.auth.decorators import login_required
 from django.contrib.auth.models import User
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect, render
+from django.utils import timezone
+from django.views.decorators.cache import never_cache
 from django.views.decorators.debug import sensitive_post_parameters
-from django.views.decorators.http import require_http_methods
+from django.views.decorators.http import require_http_methods, require_safe
 
 from traces.accounts.forms import DeleteAccountForm
+from traces.responses import streamed
 from traces.services import adoption, leaving
-from traces.services.access.viewers import browser_of
+from traces.services.access.viewers import browser_of, viewer_of
+from traces.services.errors import Conflict
+
+
+@never_cache
+@require_safe
+def download_traces(request: HttpRequest) -> HttpResponseBase:
+    """For an account, an API token, or a browser with no account."""
+    traces = leaving.own_traces(viewer_of(request))
+    if not traces:
+        raise Conflict("There is nothing to download: you have no traces here. Are you signed in?")
+    response = streamed(request, traces, partial(leaving.bundle, traces), "application/zip")
+    response["Content-Disposition"] = f'attachment; filename="traces-{timezone.now():%Y-%m-%d}.zip"'
+    return response
 
 
 @login_required

@@ -12,6 +12,7 @@ urlpatterns = [
     path("sign-out/", LogoutView.as_view(next_page="/"), name="sign-out"),
     path("password/", views.PasswordView.as_view(), name="password"),
     path("adopted/", views.settle_adoption, name="settle-adoption"),
+    path("traces.zip", leaving.download_traces, name="download"),
     path("delete/", leaving.delete_account, name="delete"),
     path("tokens/<int:token_id>/revoke/", views.revoke_token, name="revoke-token"),
 ]

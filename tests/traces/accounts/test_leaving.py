@@ -1,3 +1,9 @@
+import io
+import json
+import tracemalloc
+from zipfile import ZipFile
+
+from inference.format.readers import read_file
 from tests.support.visitor import Visitor, refusal, route
 from traces.models import ApiToken, Job, Part, TraceRow
 
@@ -55,3 +61,56 @@ def test_only_what_was_taken_from_this_browser_can_be_given_to_it(browser, membe
     browser.client.post(ADOPTED, {"trace": taken["id"]})
 
     assert TraceRow.objects.filter(owner=member).count() == 2
+
+
+def download(visitor):
+    response = visitor.get("/account/traces.zip")
+    assert response.streaming and "no-store" in response["Cache-Control"]
+    return b"".join(response.streaming_content)
+
+
+def test_the_download_lists_all_of_ones_traces_and_imports_again(browser, member, store, run_jobs):
+    store(visibility="public")
+    browser.client.force_login(member)
+    done = [browser.submit(title=title, visibility="private") for title in ("First", "../Second 猫")]
+    run_jobs()
+    browser.submit(prompt="Still waiting")
+
+    file = download(Visitor(Authorization=f"Bearer {ApiToken.objects.issue(member.pk, 'backup')}"))
+
+    *listed, waiting = map(json.loads, ZipFile(io.BytesIO(file)).read("index.jsonl").splitlines())
+    assert [(line["id"], line["visibility"]) for line in listed] == [(t["id"], "private") for t in done]
+    assert (waiting["file"], waiting["request"]["params"]["prompt"]) == (None, "Still waiting")
+    elsewhere = Visitor.browser()
+    upload = elsewhere.client.post("/api/imports/", {"file": io.BytesIO(file)})
+    copies = upload.json()["traces"]
+    assert [elsewhere.detail(copy)["title"] for copy in copies] == ["First", "../Second 猫"]
+    assert [elsewhere.steps(copy) for copy in copies] == [browser.steps(trace) for trace in done]
+    assert len(read_file(download(elsewhere)).traces) == 2
+
+
+def test_someone_with_no_traces_is_told_that_there_is_nothing_to_download(browser, store):
+    store()
+    assert "nothing to download" in browser.get("/account/traces.zip").text
+
+
+def test_a_download_holds_one_trace_at_a_time_and_outlives_a_deletion(browser, member, store):
+    def peak_and_size():
+        tracemalloc.start()
+        size = sum(map(len, browser.get("/account/traces.zip").streaming_content))
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return peak, size
+
+    browser.client.force_login(member)
+    store(owner_id=member.pk)
+    peak_of_one, _ = peak_and_size()
+    for _ in range(59):
+        last = store(owner_id=member.pk)
+    peak, size = peak_and_size()
+    assert peak - peak_of_one < size / 2
+
+    chunks = iter(browser.get("/account/traces.zip").streaming_content)
+    start = next(chunks)
+    TraceRow.objects.filter(pk=last["id"]).delete()
+    assert len(ZipFile(io.BytesIO(start + b"".join(chunks))).namelist()) == 59 + 1
