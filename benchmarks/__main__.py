@@ -5,7 +5,18 @@ import subprocess
 import sys
 from importlib.metadata import version
 
-BENCHMARKS = ("speed", "growth", "classroom", "pages", "compat", "what_if", "imports", "gallery", "load")
+BENCHMARKS = (
+    "speed",
+    "growth",
+    "classroom",
+    "pages",
+    "compat",
+    "what_if",
+    "sweeps",
+    "imports",
+    "gallery",
+    "load",
+)
 
 
 def main() -> None:

@@ -2,17 +2,52 @@
 
 import re
 import statistics
+import subprocess
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from tests.support.needs import ROOT
 from tests.support.stack import UNFINISHED, Stack
 
 PROMPT = "Once upon a time, in a small village by the sea,"
+PEERS_PYTHON = ROOT / ".venv-peers/bin/python"
+PEERS = Path(__file__).parent / "peers"
 POLL_SECONDS = 0.04
 # Long enough for the last contender's threads to stop spinning.
 REST_SECONDS = 0.3
+
+
+class Peer(NamedTuple):
+    run: Callable[[], float]
+    pid: int
+
+
+@contextmanager
+def peer_process(script: str, *arguments: object) -> Iterator[Peer | None]:
+    """A warm process that does one timed run for each line that it is sent. None if no peer is installed."""
+    if not PEERS_PYTHON.exists():
+        yield None
+        return
+    pipes: dict[str, Any] = {
+        "stdin": subprocess.PIPE,
+        "stdout": subprocess.PIPE,
+        "stderr": subprocess.DEVNULL,
+    }
+    with subprocess.Popen(
+        [PEERS_PYTHON, PEERS / script, *map(str, arguments)], text=True, bufsize=1, **pipes
+    ) as process:
+
+        def run() -> float:
+            print(file=process.stdin, flush=True)
+            return next(
+                float(line.split()[1]) for line in process.stdout or () if line.startswith("seconds ")
+            )
+
+        run()
+        yield Peer(run, process.pid)
 
 
 def interleaved(contenders: Mapping[str, Callable[[], float]], rounds: int) -> dict[str, float]:

@@ -8,8 +8,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,19 +17,25 @@ from typing import Any
 import torch
 import transformers
 
-from benchmarks.harness import PROMPT, full_length_seed, interleaved, peak_megabytes, seconds_until_done
+from benchmarks.harness import (
+    PEERS,
+    PEERS_PYTHON,
+    PROMPT,
+    full_length_seed,
+    interleaved,
+    peak_megabytes,
+    peer_process,
+    seconds_until_done,
+)
 from inference.catalog import Catalog
 from inference.hub.spec import read_spec
 from inference.network.devices import choose_device
 from inference.params import Params
-from tests.support.needs import ROOT
 from tests.support.stack import Stack
 
 MODELS = ("gpt2", "smollm2-135m-instruct")
 TOKENS = 64
 ROUNDS = 5
-PEERS_PYTHON = ROOT / ".venv-peers/bin/python"
-PEERS = Path(__file__).parent / "peers"
 YARDSTICK = "transformers generate"
 STAGES = ("queued", "generate", "probes", "store")
 
@@ -58,27 +64,6 @@ def reading_the_weights(weights: torch.Tensor) -> float:
     for _ in range(TOKENS // 8):
         weights.sum().item()
     return (time.perf_counter() - started) * 8
-
-
-@contextmanager
-def transformer_lens(repository: str, ids: list[int]) -> Iterator[tuple[Contender, int]]:
-    """A warm process that does one run for each line that it is sent, and its id."""
-    command = [PEERS_PYTHON, PEERS / "run_transformer_lens.py", repository, json.dumps(ids), str(TOKENS)]
-    pipes: dict[str, Any] = {
-        "stdin": subprocess.PIPE,
-        "stdout": subprocess.PIPE,
-        "stderr": subprocess.DEVNULL,
-    }
-    with subprocess.Popen(command, text=True, bufsize=1, **pipes) as process:
-
-        def run() -> float:
-            print(file=process.stdin, flush=True)
-            return next(
-                float(line.split()[1]) for line in process.stdout or () if line.startswith("seconds ")
-            )
-
-        run()
-        yield run, process.pid
 
 
 def llama_cpp(program: str, model: Path, prompt_tokens: int) -> float:
@@ -112,9 +97,9 @@ def measure(alias: str, folder: Path) -> None:
             "reading the weights": partial(reading_the_weights, weights),
         }
         processes = {"this site's worker": site.child("worker").pid}
-        if PEERS_PYTHON.exists():
-            peer = transformer_lens(spec.ref.repository or alias, ids)
-            contenders["TransformerLens"], processes["TransformerLens"] = stack.enter_context(peer)
+        repository = spec.ref.repository or alias
+        if peer := stack.enter_context(peer_process("run_transformer_lens.py", repository, ids, TOKENS)):
+            contenders["TransformerLens"], processes["TransformerLens"] = peer
             if (program := shutil.which("llama-bench")) and device.type == "cpu":
                 gguf = folder / f"{alias}.gguf"
                 subprocess.run([PEERS_PYTHON, PEERS / "write_gguf.py", spec.files.folder, gguf], check=True)

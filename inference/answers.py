@@ -11,7 +11,7 @@ from inference.network.model import CancelCheck, LoadedModel, never_cancel
 from inference.plan import check_sequence
 from inference.probes.replayer import Replayer
 from inference.questions import Question, Sequence
-from inference.requests import DEFAULT_LIMITS, Limits
+from inference.requests import DEFAULT_LIMITS, Limits, SweepProgress
 
 
 @torch.inference_mode()
@@ -21,6 +21,7 @@ def answer(
     limits: Limits = DEFAULT_LIMITS,
     *,
     checkpoint: CancelCheck = never_cancel,
+    progress: SweepProgress | None = None,
 ) -> Any:
     """A value of `question.answer_type`. `checkpoint` is called between layers, and cancels by raising."""
 
@@ -29,8 +30,8 @@ def answer(
         check_sequence(sequence, model.spec.shape, limits)
         question.check(model.spec.shape, limits)
         model.require(question.capability)
-        model.check_ablations(sequence.ablate)
         return model
 
     with device_errors_explained():
-        return resolve_name(question.computed_by)(Replayer(question.sequence, load, checkpoint), question)
+        replayer = Replayer(question.sequence, load, checkpoint, progress or SweepProgress())
+        return resolve_name(question.computed_by)(replayer, question)

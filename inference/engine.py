@@ -92,18 +92,10 @@ def make_trace(
 
 
 def _groups(model: LoadedModel, builders: list[TraceBuilder]) -> list[list[TraceBuilder]]:
-    architecture = model.architecture
     longest = max(
         (len(builder.plan.prompt_ids) + builder.plan.params.max_new_tokens for builder in builders), default=1
     )
-    per_token = (
-        2
-        * len(architecture.blocks)
-        * architecture.num_kv_heads
-        * architecture.head_dim
-        * model.dtype.itemsize
-    )
-    size = max(1, CACHE_BYTES // max(1, longest * per_token))
+    size = max(1, CACHE_BYTES // max(1, longest * model.architecture.cache_bytes_per_token))
     return [builders[start : start + size] for start in range(0, len(builders), size)]
 
 

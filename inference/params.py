@@ -15,6 +15,7 @@ from typing import Any, Literal, get_args
 import msgspec
 
 from inference.conversation import JsonObject, Message, Messages, Scalar, TemplateKwargs, Tools
+from inference.edits import Edit, Edits
 from inference.errors import InvalidInput
 from inference.fields import (
     INDEX_SCHEMA,
@@ -242,6 +243,11 @@ class Params:
     score_with_sampler: bool = _param(
         False, Boolean, "text", "Score with the sampler",
         "Apply the sampling settings to a scored text, to see which of its tokens they would have cut.")
+    prompt_token_ids: tuple[int, ...] | None = _param(
+        None, Indices, "text", "Prompt as token ids",
+        "In place of prompt: all the ids that the model reads, with no template or start token added.")
+    edits: tuple[Edit, ...] = _param(
+        (), Edits, "internals", "Edits", "Sites to set to zero, to a mean or to a patch, or to steer.")
     # fmt: on
 
     @property
@@ -264,13 +270,18 @@ class Params:
     def with_prompt(self, text: str) -> "Params":
         """With `text` in place of `last_prompt`. A conversation with no user message gains one."""
         if self.messages is None:
-            return dataclasses.replace(self, prompt=text)
+            return dataclasses.replace(self, prompt=text, prompt_token_ids=None)
         messages = list(self.messages)
         if asked := [index for index, message in enumerate(messages) if message.role == "user"]:
             messages[asked[-1]] = msgspec.structs.replace(messages[asked[-1]], content=text)
         else:
             messages.insert(len(messages) - (messages[-1].role == "assistant"), Message("user", text))
         return dataclasses.replace(self, messages=tuple(messages))
+
+    def with_prompt_ids(self, ids: Iterable[int]) -> "Params":
+        """With these ids as the whole prompt, in place of every way to give it as text."""
+        as_text = dict.fromkeys(("prompt", "messages", "system_prompt", "tools", "chat_template_kwargs"))
+        return dataclasses.replace(self, prompt_token_ids=tuple(ids), **as_text)  # type: ignore[arg-type]
 
     def name_of_message(self, index: int) -> str:
         """What an error or a warning calls an entry of `conversation`."""
@@ -315,13 +326,20 @@ def params_as_request(params: Params) -> dict[str, Any]:
         {"layer": a.layer, **({"mlp": True} if a.mlp else {"head": a.head}), "from_position": a.from_position}
         for a in params.ablate
     ]
+    body["edits"] = [edit.as_request() for edit in params.edits]
     return body
 
 
 def _conflicts(params: Params) -> Iterable[tuple[str, str]]:
     if params.prompt == "":
         yield "prompt", "prompt must not be empty."
-    if params.messages is not None:
+    if params.prompt_token_ids is not None:
+        if params != params.with_prompt_ids(params.prompt_token_ids):
+            yield (
+                "prompt_token_ids",
+                "prompt_token_ids is the whole prompt: give no other prompt, messages or tools.",
+            )
+    elif params.messages is not None:
         if params.prompt is not None:
             yield "messages", "Give prompt or messages, not both."
         if params.system_prompt is not None:

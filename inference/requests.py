@@ -1,5 +1,8 @@
 """What goes into the engine and what comes out of it, in types that need no torch."""
 
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
 from msgspec import Struct
 
 from inference.format.trace import Token, Trace
@@ -26,9 +29,22 @@ class Limits(Struct, frozen=True):
     max_tokens: int = 2048
     # The most numbers in one result: a trace with its probes, or one answer on demand.
     max_numbers: int = 10_000_000
+    # The most tokens that a sweep reads again, summed over its variations.
+    max_sweep_tokens: int = 500_000
 
 
 DEFAULT_LIMITS = Limits()
+
+
+@dataclass
+class SweepProgress:
+    """A sweep's results so far, by cell. Given to the same question again, they are not measured again.
+
+    `on_batch` hears the share that is done, from 0 to 1, and may pause the sweep by raising.
+    """
+
+    measured: dict[int, float] = field(default_factory=dict)
+    on_batch: Callable[[float], None] = lambda share: None
 
 
 class Started(Struct, frozen=True):

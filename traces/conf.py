@@ -14,7 +14,11 @@ def site_catalog() -> Catalog:
 
 
 def site_limits() -> Limits:
-    return Limits(max_tokens=settings.HEATMAP_MAX_TOKENS, max_numbers=settings.HEATMAP_MAX_NUMBERS)
+    return Limits(
+        max_tokens=settings.HEATMAP_MAX_TOKENS,
+        max_numbers=settings.HEATMAP_MAX_NUMBERS,
+        max_sweep_tokens=settings.HEATMAP_MAX_SWEEP_TOKENS,
+    )
 
 
 @cache

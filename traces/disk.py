@@ -4,7 +4,6 @@ import errno
 import shutil
 import sqlite3
 
-from django.conf import settings
 from django.db import connection
 
 from inference.errors import HeatmapError

@@ -15,7 +15,7 @@ from inference.errors import DeviceLost, HeatmapError, InferenceFailed
 from inference.format.parts import FORMAT_VERSION, unpack
 from inference.loading import ModelPool
 from inference.network.model import CancelCheck, LoadedModel
-from inference.requests import Finished, Request
+from inference.requests import Finished, Request, SweepProgress
 from traces.conf import site_catalog, site_limits
 from traces.models import Answer, Job, Priority, Stage, Status
 from traces.queue.answers import Payload, Work, models_of, pack_result
@@ -26,12 +26,13 @@ from traces.worker.downloads import Downloads
 from traces.worker.presence import Presence
 from traces.worker.recorder import Recorder, Stopped
 from traces.worker.report import Report
+from traces.worker.slices import Slice, SliceOver
 from traces.worker.stages import show_downloads, show_stage
 
 logger = logging.getLogger(__name__)
 
 DOWNLOAD_POLL_SECONDS = 0.1
-ABANDONED, RETRIED = "abandoned", "retried"
+ABANDONED, RETRIED, PAUSED = "abandoned", "retried", "paused"
 
 
 def site_pool() -> ModelPool:
@@ -179,11 +180,14 @@ class Runner:
                 self._load(alias, partial(show_stage, attempt, job))
             attempt.start_clock(job)
             report.lap("load")
-            result = self._work_out(work, check_cancelled)
+            progress = Slice(attempt, job, payload, self.presence.serves).progress
+            result = self._work_out(work, check_cancelled, progress)
             report.lap("generate")
             attempt.write_one(job, partial(_store_answer, pack_result(result, work)))
             report.lap("store")
             outcome = Status.DONE
+        except SliceOver:
+            outcome = PAUSED
         except LostJob:
             pass
         except DeviceLost:
@@ -195,11 +199,11 @@ class Runner:
         finally:
             self._log(report, attempt, job, outcome)
 
-    def _work_out(self, work: Work, check_cancelled: CancelCheck) -> object:
+    def _work_out(self, work: Work, check_cancelled: CancelCheck, progress: SweepProgress) -> object:
         if isinstance(work, Request):
             model = self.pool.get(work.params.model)
             return engine.make_trace(model, work, site_limits(), checkpoint=check_cancelled)
-        return answer(work, self.pool, site_limits(), checkpoint=check_cancelled)
+        return answer(work, self.pool, site_limits(), checkpoint=check_cancelled, progress=progress)
 
     def _log(self, report: Report, attempt: Attempt, job: Job, outcome: str) -> None:
         self.presence.outcomes[outcome] += 1
@@ -244,6 +248,8 @@ def _end_failed_batch(attempt: Attempt, recorder: Recorder | None, error: Heatma
 
 def _store_answer(blob: bytes, job: Job) -> None:
     Answer.objects.filter(job=job).update(blob=blob, version=FORMAT_VERSION, stage="")
+    # An answer that is kept no longer expires, as its sweep could.
+    Answer.objects.filter(job=job).exclude(trace=None).update(expires_at=None)
     Job.objects.filter(pk=job.pk).delete()
 
 

@@ -1,8 +1,12 @@
-"""How a model's name says what was switched off: `openai-community/gpt2#ablate=h9.9@14,m3@0`."""
+"""How a model's name says what was changed in it: `openai-community/gpt2#ablate=h9.9@14,m3@0`.
+
+Edits come before that, as in `#edits=add:resid_pre.6@0*4`. They lack their texts, so they are not read back.
+"""
 
 import re
 from collections.abc import Iterable
 
+from inference.edits import Edit
 from inference.params import Ablation
 
 _MARK = "#ablate="
@@ -32,7 +36,20 @@ def read_ablations(text: str) -> tuple[Ablation, ...] | None:
     return tuple(ablations)
 
 
-def mark_model(name: str, ablations: tuple[Ablation, ...]) -> str:
+def spell_edits(edits: Iterable[Edit]) -> str:
+    """Such as "patch:head.9.6@[10 11]" for two positions, and "add:resid_pre.6@0*4" from position 0 on."""
+
+    def spell(edit: Edit) -> str:
+        head = "" if edit.head is None else f".{edit.head}"
+        where = edit.from_position if edit.positions is None else f"[{' '.join(map(str, edit.positions))}]"
+        strength = "" if edit.strength is None else f"*{edit.strength:g}"
+        return f"{edit.op}:{edit.site}.{edit.layer}{head}@{where}{strength}"
+
+    return ",".join(map(spell, edits))
+
+
+def mark_model(name: str, ablations: tuple[Ablation, ...], edits: tuple[Edit, ...] = ()) -> str:
+    name += f"#edits={spell_edits(edits)}" if edits else ""
     return f"{name}{_MARK}{spell_ablations(ablations)}" if ablations else name
 
 

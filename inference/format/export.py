@@ -134,7 +134,7 @@ def _header(trace: Trace) -> doc.Header:
     assert info.generated_at is not None and info.generated_text is not None
     device = (info.device or "").partition(":")[0]
     metadata = doc.Metadata(
-        model=mark_model(info.model.repository or info.model.alias or "", info.ablate),
+        model=mark_model(info.model.repository or info.model.alias or "", info.ablate, info.edits),
         prompt=info.prompt or "",
         generated_text=info.generated_text,
         generated_at=info.generated_at.replace(tzinfo=info.generated_at.tzinfo or UTC).isoformat(),

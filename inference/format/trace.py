@@ -11,6 +11,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from inference.conversation import JsonObject, Message, Role, Scalar
+from inference.edits import Edit
 from inference.params import Ablation, Params
 
 Index = Annotated[int, Meta(ge=0, le=2**53)]
@@ -236,6 +237,8 @@ class Info(Struct, frozen=True):
     layers_without_attention: dict[Index, str] = {}
     # In order. Empty for a prompt with no chat template, and for a trace made by release 1.0.
     turns: list[Turn] = []
+    # Those of `params`, with their texts as the token ids that were run.
+    edits: tuple[Edit, ...] = ()
 
 
 class Trace(Struct, frozen=True):

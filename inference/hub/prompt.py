@@ -5,8 +5,14 @@ import hashlib
 import itertools
 import json
 import threading
+<<<<<<< HEAD
 from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
+=======
+from collections.abc import Iterable
+from contextlib import nullcontext
+from datetime import datetime
+>>>>>>> a4a9e52 (Add influence and patching sweeps, and edits as a field of a trace)
 from pathlib import Path
 
 from tokenizers import Tokenizer, decoders

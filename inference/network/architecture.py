@@ -88,6 +88,11 @@ class Architecture:
         kinds = {layer: block.kind for layer, block in enumerate(self.blocks) if block.kind != "attention"}
         return kinds if self.attention_layers else {}
 
+    @property
+    def cache_bytes_per_token(self) -> int:
+        """What one token's keys and values take, over all layers."""
+        return 2 * len(self.blocks) * self.num_kv_heads * self.head_dim * self.dtype.itemsize
+
     @cached_property
     def blocks_return_tuples(self) -> bool:
         outputs = []

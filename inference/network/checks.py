@@ -12,10 +12,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from inference.edits import Site
 from inference.errors import ModelUnavailable
 from inference.network.architecture import Architecture, Block, weight_of
 from inference.network.attention import IMPLEMENTATION
-from inference.network.edits import Edit, Site
+from inference.network.edits import TensorEdit
 from inference.network.model import Capabilities, Row
 from inference.network.norms import Norm
 from inference.network.replay import CachedPrefix, LayerState, Start, replay
@@ -153,7 +154,7 @@ def _make_of(block: Block) -> tuple[object, ...]:
 
 def _zero_equals_no_weights(architecture: Architecture, ids: list[int], site: Site, layer: int) -> bool:
     """Whether zeroing a site gives what the block gives without the weights that write to it."""
-    edit = Edit(site, layer, head=0 if site == "head" else None)
+    edit = TensorEdit(site, layer, head=0 if site == "head" else None)
     (edited,) = _states(architecture, [Row(ids, edits=(edit,))], layer)
     with _without_weights(architecture, architecture.blocks[layer], site):
         (expected,) = _states(architecture, [Row(ids)], layer)
@@ -186,10 +187,14 @@ def _can_resume(architecture: Architecture, ids: list[int], states: list[LayerSt
     last, half = len(states) - 1, len(ids) // 2
     if architecture.cache_argument is None or any(state.attention is None for state in states):
         return False
-    prefix = CachedPrefix.of(architecture, Row(ids)).first(half)
+    prefix = CachedPrefix()
+    for state in states:
+        prefix.add(state)
     start = Start(last, states[last]["resid_pre"][:, half:])
     try:
-        (resumed,) = _states(architecture, [Row(ids[:-1]), Row(ids)], last, start=start, prefix=prefix)
+        (resumed,) = _states(
+            architecture, [Row(ids[:-1]), Row(ids)], last, start=start, prefix=prefix.first(half)
+        )
     except Exception:  # Such as Gemma 4, whose later layers take their keys from earlier ones.
         logger.info("A replay of this model cannot be resumed.", exc_info=True)
         return False

@@ -3,19 +3,17 @@
 import functools
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal, get_args
+from dataclasses import dataclass, replace
+from typing import Literal
 
 from torch import Tensor
 
+from inference.edits import Site, after_deleting
 from inference.params import Ablation
-
-Site = Literal["resid_pre", "head", "attn_out", "mlp_out", "resid_post"]
-SITES: tuple[Site, ...] = get_args(Site)
 
 
 @dataclass(frozen=True, eq=False)
-class Edit:
+class TensorEdit:
     """Set a site to `value`, or add that to it: at `positions`, or else from `from_position` on.
 
     `value` is [width] for all those positions, [len(positions), width], or None for zero. With a `head`,
@@ -30,22 +28,39 @@ class Edit:
     op: Literal["set", "add"] = "set"
     value: Tensor | None = None
 
+    @classmethod
+    def of(cls, part: Ablation) -> "TensorEdit":
+        return cls("mlp_out" if part.mlp else "head", part.layer, part.head, from_position=part.from_position)
+
+    def covers(self, position: int) -> bool:
+        return position >= self.from_position if self.positions is None else position in self.positions
+
+    def without(self, start: int, end: int) -> "TensorEdit":
+        """The same edit on the same tokens, once those from `start` up to `end` are deleted."""
+        if self.positions is None:
+            return replace(self, from_position=after_deleting(self.from_position, start, end))
+        kept = [place for place, position in enumerate(self.positions) if not start <= position < end]
+        return replace(
+            self,
+            positions=tuple(after_deleting(self.positions[place], start, end) for place in kept),
+            value=self.value[kept] if self.value is not None and self.value.dim() == 2 else self.value,
+        )
+
 
 # Cached so that equal ablations give the very same edits, and their rows can share a prefill.
 @functools.lru_cache(maxsize=64)
-def edits_of(ablations: tuple[Ablation, ...]) -> tuple[Edit, ...]:
-    return tuple(
-        Edit("mlp_out" if part.mlp else "head", part.layer, part.head, from_position=part.from_position)
-        for part in ablations
-    )
+def edits_of(ablations: tuple[Ablation, ...]) -> tuple[TensorEdit, ...]:
+    return tuple(map(TensorEdit.of, ablations))
 
 
 class PassEdits:
     """The edits of one forward pass: for each row of its batch, the row's edits and its first position."""
 
-    def __init__(self, edits: Sequence[Sequence[Edit]], first_positions: Sequence[int], heads: int) -> None:
+    def __init__(
+        self, edits: Sequence[Sequence[TensorEdit]], first_positions: Sequence[int], heads: int
+    ) -> None:
         self._edits, self._first_positions, self._heads = edits, first_positions, heads
-        self._at: dict[tuple[Site, int], list[tuple[int, Edit]]] = defaultdict(list)
+        self._at: dict[tuple[Site, int], list[tuple[int, TensorEdit]]] = defaultdict(list)
         for row, row_edits in enumerate(edits):
             for edit in row_edits:
                 self._at[edit.site, edit.layer].append((row, edit))
@@ -75,7 +90,7 @@ class PassEdits:
         return PassEdits(kept, self._first_positions, self._heads)
 
 
-def _apply(edit: Edit, values: Tensor, first_position: int, scale: float) -> None:
+def _apply(edit: TensorEdit, values: Tensor, first_position: int, scale: float) -> None:
     """In place. `values` is [tokens, width], for the positions from `first_position` on."""
     value = values.new_zeros(()) if edit.value is None else edit.value.to(values) / scale
     tokens: slice | list[int] = slice(max(edit.from_position - first_position, 0), None)

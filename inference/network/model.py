@@ -7,10 +7,11 @@ from typing import Any, Protocol
 import torch
 from torch import Tensor
 
+from inference.edits import Site
 from inference.errors import InvalidInput, Unsupported
 from inference.hub.spec import ModelSpec
 from inference.network.architecture import Architecture
-from inference.network.edits import Edit, Site
+from inference.network.edits import TensorEdit
 from inference.params import Ablation
 
 # Called between tokens and between layers. It cancels the work by raising.
@@ -27,7 +28,7 @@ class Row:
 
     ids: list[int]
     room: int = 0
-    edits: tuple[Edit, ...] = ()
+    edits: tuple[TensorEdit, ...] = ()
 
 
 class Decoder(Protocol):
@@ -68,13 +69,13 @@ class LoadedModel:
     def unavailable(self) -> dict[str, str]:
         return self.capabilities.unavailable
 
-    @property
-    def tuning(self) -> str:
-        return self.decoder_name
-
     def require(self, capability: str) -> None:
         if capability in self.unavailable:
             raise Unsupported(self.unavailable[capability])
+
+    def require_site(self, site: Site) -> None:
+        if site not in self.capabilities.sites:
+            raise Unsupported(f"This model's {site} cannot be edited: it failed the check for that at load.")
 
     def require_heads(self, layer: int, field: str) -> None:
         if kind := self.architecture.layers_without_attention.get(layer):

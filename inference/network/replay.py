@@ -50,13 +50,12 @@ class Start:
 class CachedPrefix:
     """Each layer's keys and values for a sequence's first ids, each [1, key-value heads, ids, head_dim]."""
 
-    layers: list[tuple[Tensor, Tensor]]
+    layers: list[tuple[Tensor, Tensor]] = field(default_factory=list)
 
-    @classmethod
-    def of(cls, architecture: Architecture, row: Row) -> "CachedPrefix":
-        seen: list[Any] = []
-        replay(architecture, [row], range(len(architecture.blocks)), lambda s: seen.append(_keys_values(s)))
-        return cls(seen)
+    def add(self, state: LayerState) -> None:
+        """Keep the next layer's, from the first row of a replay."""
+        assert state.attention is not None, "Only a model with attention in every layer can be resumed."
+        self.layers.append((state.attention.key[:1], state.attention.value[:1]))
 
     def __len__(self) -> int:
         return self.layers[0][0].shape[2]
@@ -130,9 +129,3 @@ def _skip_to(start: Start, architecture: Architecture, rows: int, stack: ExitSta
 
 def _pass_on(as_tuple: bool, hidden: Tensor, *args: Any, **options: Any) -> Any:
     return (hidden, None) if as_tuple else hidden
-
-
-def _keys_values(state: LayerState) -> tuple[Tensor, Tensor]:
-    if state.attention is None:
-        raise ValueError(f"Layer {state.layer} has no keys and values to keep.")
-    return state.attention.key, state.attention.value

@@ -34,20 +34,24 @@ def shares(replayer: Replayer, question: AttributionQuestion) -> Shares:
     total = _exact(normed) @ direction + rest
     reading, norm_bias = _back_through(architecture.final_norm, direction, final)
     rest += norm_bias
-    heads, mixers = [], {}
+    edits = [edit for edit in replayer.edits() if edit.covers(question.position)]
+    overwritten = {edit.layer for edit in edits if edit.site == "attn_out" and edit.op == "set"}
+    heads, mixers = [reading.new_zeros(architecture.num_heads)] * len(layers), {}
     for layer, (block, vectors) in enumerate(zip(architecture.blocks, layers, strict=True)):
-        if block.kind == "attention":
-            layer_heads, biases = _attention_shares(architecture, block, vectors, reading)
-            rest += biases
-        else:
-            layer_heads = reading.new_zeros(architecture.num_heads)
+        if block.kind != "attention":
             mixers[layer] = vectors["attn_out"] @ reading
-        heads.append(layer_heads)
+        elif layer not in overwritten:
+            heads[layer], biases = _attention_shares(architecture, block, vectors, reading)
+            rest += biases
     embedding = layers[0]["resid_pre"] @ reading
     mlps = torch.stack([vectors["mlp_out"] @ reading for vectors in layers])
-    if architecture.dtype != torch.float32:
+    parts = embedding + torch.cat(heads).sum() + mlps.sum() + sum(mixers.values())
+    edited = None
+    if any(edit.site not in ("head", "mlp_out") for edit in edits):
+        edited = as_lists(total - parts - rest)
+    elif architecture.dtype != torch.float32:
         # Half precision rounds the stream at every addition, and no part wrote that.
-        rest = total - embedding - torch.cat(heads).sum() - mlps.sum() - sum(mixers.values())
+        rest = total - parts
     return Shares(
         total=as_lists(total),
         embedding=as_lists(embedding),
@@ -55,6 +59,7 @@ def shares(replayer: Replayer, question: AttributionQuestion) -> Shares:
         mlps=as_lists(mlps),
         rest=as_lists(torch.as_tensor(rest)),
         mixers={layer: as_lists(share) for layer, share in mixers.items()},
+        edits=edited,
     )
 
 

@@ -6,7 +6,6 @@ import numpy as np
 
 from inference.decoding.distribution import Ranking, Softmax
 from inference.format.rounding import rounded_number
-from inference.network.edits import edits_of
 from inference.network.model import Row
 from inference.probes.replayer import Replayer
 from inference.questions import Probabilities, ProbabilitiesQuestion, RankedToken
@@ -14,7 +13,7 @@ from inference.questions import Probabilities, ProbabilitiesQuestion, RankedToke
 
 def probabilities(replayer: Replayer, question: ProbabilitiesQuestion) -> Probabilities:
     model, sequence = replayer.model, question.sequence
-    decoder = model.decoder([Row(sequence.ids, edits=edits_of(sequence.ablate))], replayer.check_cancelled)
+    decoder = model.decoder([Row(sequence.ids, edits=replayer.edits())], replayer.check_cancelled)
     (last_chunk,) = deque(decoder.prefill(0), maxlen=1)
     distribution = Softmax(Ranking(last_chunk[-1].cpu().numpy()))
     ranked = []

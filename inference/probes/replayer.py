@@ -4,10 +4,12 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from inference.network.edits import edits_of
+from inference.network.edit_values import tensor_edits
+from inference.network.edits import TensorEdit
 from inference.network.model import CancelCheck, LoadedModel, Row
 from inference.network.replay import LayerState, replay
 from inference.questions import Sequence
+from inference.requests import SweepProgress
 
 T = TypeVar("T")
 
@@ -19,6 +21,7 @@ class Replayer:
     # are compared may not fit in memory together.
     load: Callable[[Sequence], LoadedModel]
     check_cancelled: CancelCheck
+    progress: SweepProgress
 
     @property
     def model(self) -> LoadedModel:
@@ -26,6 +29,9 @@ class Replayer:
 
     def of(self, other: Sequence) -> "Replayer":
         return replace(self, sequence=other)
+
+    def edits(self) -> tuple[TensorEdit, ...]:
+        return tensor_edits(self.model, self.sequence.ablate, self.sequence.edits or (), self.check_cancelled)
 
     def labels(self) -> list[str]:
         return [piece.token for piece in self.model.spec.encoder.vocabulary.pieces(self.sequence.ids)]
@@ -41,7 +47,7 @@ class Replayer:
         ids = self.sequence.ids if up_to is None else self.sequence.ids[: up_to + 1]
         replay(
             architecture,
-            [Row(ids, edits=edits_of(self.sequence.ablate))],
+            [Row(ids, edits=self.edits())],
             layers or range(len(architecture.blocks)),
             lambda state: taken.append(take(state.row(0))),
             self.check_cancelled,

@@ -22,6 +22,8 @@ from inference.questions.activation_diff import (
 from inference.questions.attention import AttentionQuestion, HeadMatrix
 from inference.questions.attribution import AttributionQuestion, Shares
 from inference.questions.base import BaseQuestion, PairQuery, Sequence, check_size, shape_of
+from inference.questions.influence import Influence, InfluenceQuestion, SpanEffect
+from inference.questions.patching import Patching, PatchingQuestion
 from inference.questions.predictions import LayerPrediction, PredictedToken, Predictions, PredictionsQuestion
 from inference.questions.probabilities import Probabilities, ProbabilitiesQuestion, RankedToken
 from inference.questions.sidecar import SidecarQuestion
@@ -55,6 +57,8 @@ TABLE = (
     Entry(AttentionQuestion, "attention/", exported=True),
     Entry(TrajectoriesQuestion, "trajectories/", exported=True),
     Entry(AttributionQuestion, "attribution/", "What if", exported=True),
+    Entry(InfluenceQuestion, "influence/", "What if", exported=True),
+    Entry(PatchingQuestion, "patching/", "What if", traces=2),
     # Not exported: an importer could not check its binary content.
     Entry(SidecarQuestion, "sidecars/{step}.npz"),
     Entry(
@@ -92,10 +96,14 @@ __all__ = [
     "Entry",
     "ExportedQuestion",
     "HeadMatrix",
+    "Influence",
+    "InfluenceQuestion",
     "LayerDelta",
     "LayerPrediction",
     "Mismatch",
     "PairQuery",
+    "Patching",
+    "PatchingQuestion",
     "PathPoint",
     "PathToken",
     "Paths",
@@ -109,6 +117,7 @@ __all__ = [
     "Sequence",
     "Shares",
     "SidecarQuestion",
+    "SpanEffect",
     "TrajectoriesQuestion",
     "check_size",
     "shape_of",

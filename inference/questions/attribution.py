@@ -22,6 +22,7 @@ class Shares(Struct, frozen=True, omit_defaults=True):
     """`heads` is [layer][head]. The parts sum to `total`.
 
     In a hybrid model, a layer with no attention has zeros in `heads`, and its own share in `mixers`.
+    `edits` is what the trace's edits wrote to the stream themselves, such as a steering vector.
     """
 
     total: float
@@ -30,6 +31,7 @@ class Shares(Struct, frozen=True, omit_defaults=True):
     mlps: list[float]
     rest: float
     mixers: dict[Index, float] = {}
+    edits: float | None = None
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
+from inference.edits import Edit
 from inference.errors import InvalidInput, Unsupported, check_index
-from inference.fields import Text, declare
+from inference.fields import Text, declare, fields_of, refuse_unknown
 from inference.format.trace import ModelShape, Trace
 from inference.params import Ablation
 from inference.requests import Limits
@@ -22,6 +23,8 @@ class Sequence(Struct, frozen=True):
     ids: list[int]
     revision: str | None = None
     ablate: tuple[Ablation, ...] = ()
+    # With their texts as token ids. Unset when there are none, so that 1.0.0's kept answers keep their keys.
+    edits: tuple[Edit, ...] | UnsetType = UNSET
 
     @classmethod
     def of(cls, trace: Trace) -> "Sequence":
@@ -29,7 +32,7 @@ class Sequence(Struct, frozen=True):
         ids = [token.token_id for token in trace.tokens if token.token_id is not None]
         if model.alias is None or len(ids) != len(trace.tokens):
             raise Unsupported(_IMPORTED)
-        return cls(model.alias, ids, model.revision, trace.info.ablate)
+        return cls(model.alias, ids, model.revision, trace.info.ablate, trace.info.edits or UNSET)
 
 
 class Dimensions(NamedTuple):
@@ -62,7 +65,20 @@ class BaseQuestion(Struct, frozen=True, tag_field="ask"):
     computed_by: ClassVar[str]
     # The route's parameters: a dataclass of declared fields, whose docstring is the summary in OpenAPI.
     query_type: ClassVar[Any]
+    # A sweep is many passes. It reports its progress, lets other jobs in, and ends if nobody waits for it.
+    is_sweep: ClassVar[bool] = False
     sequence: Sequence
+
+    @classmethod
+    def about(cls, *traces: Trace, **query: Any) -> Self:
+        """The question that its route would ask of these traces, given the route's parameters."""
+        declared = fields_of(cls.query_type)
+        refuse_unknown(query, declared)
+        # A route names its two traces by id, and here they are given.
+        query = {"a": "a", "b": "b"} | query
+        return cls.from_query(
+            cls.query_type(**{name: f.read(query) for name, f in declared.items()}), *traces
+        )
 
     @property
     def sequences(self) -> tuple[Sequence, ...]:
@@ -117,3 +133,11 @@ def check_size(field: str, numbers: int, limits: Limits, advice: str) -> None:
             f"The result would take {numbers:,} numbers, and the limit is {limits.max_numbers:,}. {advice}"
         )
         raise InvalidInput.of(field, message, code="result_too_large")
+
+
+def check_sweep(field: str, tokens: int, limits: Limits, advice: str) -> None:
+    if tokens > limits.max_sweep_tokens:
+        message = (
+            f"This sweep would read {tokens:,} tokens, and the limit is {limits.max_sweep_tokens:,}. {advice}"
+        )
+        raise InvalidInput.of(field, message, code="sweep_too_large")

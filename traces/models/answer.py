@@ -7,6 +7,7 @@ class Answer(models.Model):
 
     One about a trace is kept until it is evicted or the trace deleted. One about no trace only carries a
     result to a waiting request, which deletes it; `expires_at` sees to that if the request has died.
+    An unfinished sweep expires too, unless it is asked for again.
     """
 
     created_at = models.DateTimeField(default=timezone.now)
@@ -17,6 +18,8 @@ class Answer(models.Model):
     key = models.CharField(max_length=64, blank=True)
     expires_at = models.DateTimeField(null=True, db_index=True)
     stage = models.CharField(max_length=11, blank=True)
+    # How much of a sweep is done, from 0 to 1.
+    progress = models.FloatField(default=0)
     error_code = models.CharField(max_length=40, blank=True)
     error_message = models.TextField(blank=True)
     version = models.PositiveSmallIntegerField(default=0)

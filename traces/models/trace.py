@@ -96,6 +96,7 @@ class TraceRow(models.Model):
     is_hidden = models.BooleanField("hidden by the operator", default=False)
     is_imported = models.BooleanField(default=False)
     is_ablated = models.BooleanField(default=False)
+    is_edited = models.BooleanField(default=False)
     is_scored = models.BooleanField(default=False)
     step_count = models.PositiveIntegerField(default=0)
     total_logprob = models.FloatField(null=True, blank=True)

@@ -1,9 +1,15 @@
 """The web's side of the queue. The rows are the truth; a broker message only wakes a worker."""
 
-from traces.queue.answers import Pending, Ready, ask, keep_answer, kept_answers
+from traces.queue.answers import Pending, Ready, abandon, ask, keep_answer, kept_answers
 from traces.queue.ephemeral import Abandoned, NotReady, TimedOut, run_and_wait
 from traces.queue.jobs import cancel, queue_position, queue_traces, remove, wait_for_first_step
-from traces.queue.kept import answers_version, computed_answer_bytes, computed_answers, forget_answers, imported_answer_bytes
+from traces.queue.kept import (
+    answers_version,
+    computed_answer_bytes,
+    computed_answers,
+    forget_answers,
+    imported_answer_bytes,
+)
 from traces.queue.waiting import TooManyWaiters, waiting_place
 from traces.queue.workers import ModelState, is_ready, model_states, worker_available
 
@@ -15,13 +21,14 @@ __all__ = [
     "Ready",
     "TimedOut",
     "TooManyWaiters",
-    "ask",
+    "abandon",
     "answers_version",
+    "ask",
+    "cancel",
     "computed_answer_bytes",
     "computed_answers",
     "forget_answers",
     "imported_answer_bytes",
-    "cancel",
     "is_ready",
     "keep_answer",
     "kept_answers",

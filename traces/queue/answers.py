@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 from typing import Any
 
 import msgspec
@@ -18,27 +19,33 @@ from inference.format.parts import FORMAT_VERSION, pack, unpack, unpacked_size
 from inference.format.trace import Trace
 from inference.questions import ENTRIES, Question
 from inference.requests import Request
-from traces.models import Answer, Priority, Stage, TraceRow
+from traces.models import Answer, Job, Priority, Stage, TraceRow
 from traces.queue.jobs import add_job
 from traces.queue.waiting import TooManyWaiters, polls, waiting_place
 from traces.queue.workers import worker_available
 
 Work = Question | Request
 
+# A sweep is dropped when nobody has asked for it for this long.
+SWEEP_PATIENCE = timedelta(seconds=60)
+
 ERROR_TYPES: dict[str, type[HeatmapError]] = {
     InvalidInput.code: InvalidInput,
     "prompt_too_long": InvalidInput,
     "result_too_large": InvalidInput,
+    "sweep_too_large": InvalidInput,
     ModelUnavailable.code: ModelUnavailable,
     Unsupported.code: Unsupported,
 }
 
 
 class Payload(msgspec.Struct, frozen=True):
-    """What a job that makes no stored trace is to do. Exactly one field is set."""
+    """What a job that makes no stored trace is to do. It has a question or a request."""
 
     question: Question | None = None
     request: Request | None = None
+    # What a sweep's earlier slices measured, by cell.
+    measured: dict[int, float] = {}
 
 
 @dataclass(frozen=True)
@@ -60,6 +67,7 @@ class Ready:
 class Pending:
     stage: str
     worker_available: bool
+    progress: float
 
 
 def ask(
@@ -81,6 +89,7 @@ def ask(
     answer = kept.first()
     if answer is None or (answer.expires_at is not None and answer.expires_at < timezone.now()):
         stale, answer = answer, _new_answer(row, question, second)
+        answer.expires_at = _sweep_expiry() if question.is_sweep else None
         # If someone asked the same at the same moment, their job will do.
         with suppress(IntegrityError), transaction.atomic():
             admit()
@@ -89,13 +98,24 @@ def ask(
             queue_answer(answer, question, client)
     if ready := read_answer(answer, question):
         return ready
+    if answer.expires_at is not None and answer.expires_at < _sweep_expiry() - SWEEP_PATIENCE / 6:
+        kept.filter(blob=None, error_code="").update(expires_at=_sweep_expiry())
     is_served = worker_available(*models_of(question))
     with suppress(TooManyWaiters), waiting_place():
         for _ in polls(wait if is_served else 0):
             answer = kept.first() or answer
             if ready := read_answer(answer, question):
                 return ready
-    return Pending(answer.stage, is_served)
+    return Pending(answer.stage, is_served, answer.progress)
+
+
+def abandon(row: TraceRow, question: Question, *, client: str, second: TraceRow | None = None) -> None:
+    """Drop a question's job, if it is unfinished and this client started it."""
+    with transaction.atomic():
+        own = Job.objects.filter(client=client, answer__trace=row, answer__key=_key(question, second))
+        # The job is locked first, as the worker does, so that the two cannot deadlock.
+        if job := own.select_for_update(of=["self"]).first():
+            Answer.objects.filter(job=job).delete()
 
 
 def kept_answers(
@@ -165,6 +185,10 @@ def models_of(work: Work) -> list[str]:
             raise ValueError("A request must name its model before it is queued.")
         return [work.params.model]
     return list(dict.fromkeys(sequence.model for sequence in work.sequences))
+
+
+def _sweep_expiry() -> datetime:
+    return timezone.now() + SWEEP_PATIENCE
 
 
 def _new_answer(row: TraceRow, question: Question, second: TraceRow | None) -> Answer:

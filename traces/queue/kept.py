@@ -22,7 +22,12 @@ class StoredAnswer(NamedTuple):
 
 def computed_answers() -> list[StoredAnswer]:
     """Those that a worker here computed, newest first."""
-    rows = _ready().filter(COMPUTED_HERE).order_by("-pk").values_list("pk", Length("blob"), "trace", "second_trace")
+    rows = (
+        _ready()
+        .filter(COMPUTED_HERE)
+        .order_by("-pk")
+        .values_list("pk", Length("blob"), "trace", "second_trace")
+    )
     return [StoredAnswer(pk, size, list(filter(None, trace_ids))) for pk, size, *trace_ids in rows]
 
 

@@ -2,9 +2,20 @@
 
 from dataclasses import dataclass
 
-from inference.format.ablation import spell_ablations
+from inference.edits import Edit
+from inference.format.ablation import spell_ablations, spell_edits
 from inference.format.trace import Info
 from inference.params import Ablation, Params
+
+NAMED_EDITS = 3
+SITE_NAMES = {
+    "resid_pre": "layer {layer}’s input",
+    "head": "head {layer}.{head}",
+    "attn_out": "attention {layer}",
+    "mlp_out": "MLP {layer}",
+    "resid_post": "layer {layer}’s output",
+}
+OP_NAMES = {"zero": "zeroed", "mean": "set to its mean", "patch": "patched", "add": "steered"}
 
 
 @dataclass(frozen=True)
@@ -40,6 +51,9 @@ def badges(info: Info) -> list[Badge]:
     found = []
     if info.ablate:
         found.append(Badge(f"Ablated: {_ablation_names(info.ablate)}", "warning"))
+    if edits := info.params.edits if info.params else info.edits:
+        more = f"; and {len(edits) - NAMED_EDITS} more" if edits[NAMED_EDITS:] else ""
+        found.append(Badge(f"Edited: {'; '.join(map(_edit_name, edits[:NAMED_EDITS]))}{more}", "warning"))
     if info.source is not None:
         found.append(Badge(f"Imported: {info.source}", "info"))
     return found
@@ -55,6 +69,7 @@ def caption(info: Info) -> str:
         *settings,
         seed is not None and f"seed {seed}",
         info.ablate and f"ablated {spell_ablations(info.ablate)}",
+        info.edits and f"edited {spell_edits(info.edits)}",
         info.source and f"imported from {info.source}",
     ]
     return " · ".join(dict.fromkeys(word for word in words if isinstance(word, str)))
@@ -69,3 +84,16 @@ def _ablation_names(ablate: tuple[Ablation, ...]) -> str:
     return "; ".join(
         ", ".join(names) + (f" from position {start}" if start else "") for start, names in groups.items()
     )
+
+
+def _edit_name(edit: Edit) -> str:
+    """Such as "head 9.6 patched at position 10", or "layer 6’s input steered ×4 toward “Love”"."""
+    name = f"{SITE_NAMES[edit.site].format(layer=edit.layer, head=edit.head)} {OP_NAMES[edit.op]}"
+    if edit.op == "add":
+        toward = edit.plus[0]
+        name += f" ×{edit.strength:g}"
+        name += f" toward “{toward[:24]}{'…' * bool(toward[24:])}”" if isinstance(toward, str) else ""
+    if edit.positions is None:
+        return name + (f" from position {edit.from_position}" if edit.from_position else "")
+    first, *others = edit.positions
+    return name + (f" at {len(edit.positions)} positions" if others else f" at position {first}")

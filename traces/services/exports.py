@@ -70,8 +70,8 @@ def cannot_export_json(row: TraceRow) -> str | None:
 
 
 def file_name(row: TraceRow, extension: str) -> str:
-    """A CSV has no column for the model, so its name is what says that it was ablated."""
-    return f"trace-{row.pk}{'-ablated' if row.is_ablated else ''}.{extension}"
+    """A CSV has no column for the model, so its name is what says that it was ablated or edited."""
+    return f"trace-{row.pk}{'-ablated' * row.is_ablated}{'-edited' * row.is_edited}.{extension}"
 
 
 def _stored_json(row: TraceRow, *names: str) -> dict[str, Chunks]:

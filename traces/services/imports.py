@@ -57,7 +57,10 @@ def import_file(viewer: Viewer, data: bytes, *, name: str = "", sharing: Data | 
     for saved in contents.traces:
         owner = claim(viewer)
         row = TraceRow(
-            title=chosen.title or _title(saved, name), visibility=chosen.visibility, client=viewer.client, **owner.columns
+            title=chosen.title or _title(saved, name),
+            visibility=chosen.visibility,
+            client=viewer.client,
+            **owner.columns,
         )
         created.append(Created(row, owner.manage_key))
     pairs = [(each.row, saved) for each, saved in zip(created, contents.traces, strict=True)]

@@ -1,10 +1,12 @@
 """On-demand probes of stored traces. A worker computes each when it is first asked for; then it is kept."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from django.db import transaction
 
 from inference.errors import Unsupported
+from inference.format.trace import Trace
 from inference.questions import BaseQuestion, shape_of
 from traces import queue
 from traces.conf import site_limits
@@ -26,13 +28,7 @@ def ask(viewer: Viewer, kind: type[BaseQuestion], query: Any, *rows: TraceRow) -
 
     A question about two that replays only one sequence does so under the second's model.
     """
-    with heavy.computing(*rows):
-        traces = [load_ended(row) for row in rows]
-        for trace in traces:
-            if reason := trace.info.unavailable.get(kind.capability):
-                raise Unsupported(reason)
-        question = kind.from_query(query, *traces)
-    question.check(shape_of(traces[-1]), site_limits())
+    question, traces = _question(kind, query, rows)
 
     def admit() -> None:
         # Checked only for a new job, so that a kept answer outlives its model.
@@ -45,3 +41,22 @@ def ask(viewer: Viewer, kind: type[BaseQuestion], query: Any, *rows: TraceRow) -
     return queue.ask(
         rows[0], question, client=viewer.client, second=second, admit=admit, wait=BRIEF_WAIT_SECONDS
     )
+
+
+def abandon(viewer: Viewer, kind: type[BaseQuestion], query: Any, *rows: TraceRow) -> None:
+    """Stop a sweep that this viewer started. Anyone else who waits for it starts it anew."""
+    second = rows[1] if len(rows) > 1 else None
+    queue.abandon(rows[0], _question(kind, query, rows)[0], client=viewer.client, second=second)
+
+
+def _question(
+    kind: type[BaseQuestion], query: Any, rows: Sequence[TraceRow]
+) -> tuple[BaseQuestion, list[Trace]]:
+    with heavy.computing(*rows):
+        traces = [load_ended(row) for row in rows]
+        for trace in traces:
+            if reason := trace.info.unavailable.get(kind.capability):
+                raise Unsupported(reason)
+        question = kind.from_query(query, *traces)
+    question.check(shape_of(traces[-1]), site_limits())
+    return question, traces

@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from inference.errors import HeatmapError
+from inference.format.ablation import spell_edits
 from inference.format.archive import ARCHIVE_VERSION, MAX_ANSWERS, KeptAnswer, Saved
 from inference.format.readers.consistency import check_table, check_trace
 from inference.format.readers.limits import BadFile, quote
@@ -48,10 +49,12 @@ def read(record: Record) -> Saved:
 def _check_params(saved: Saved) -> None:
     info, request = saved.trace.info, saved.request
     given_steps = len(request.prefix.step_ids if request and request.prefix else saved.trace.steps)
-    implied = Params("-", model=info.model.alias, ablate=info.ablate)
+    implied = Params("-", model=info.model.alias, ablate=info.ablate, edits=info.edits)
     for params in filter(None, (implied, info.params, request.params if request else None)):
         if (params.model, params.ablate) != (info.model.alias, info.ablate):
             raise BadFile("Its parameters name another model, or other ablations, than the trace does.")
+        if spell_edits(params.edits) != spell_edits(info.edits):
+            raise BadFile("Its parameters name other edits than the trace does.")
         parse_params(params_as_request(params), given_steps=given_steps)
 
 

@@ -1,18 +1,19 @@
 """Edits at every site, in replay and in both decoders, against plain hooks on the whole forward pass."""
 
 import copy
-from contextlib import ExitStack
 
 import pytest
 import torch
 
+from inference.edits import SITES
 from inference.errors import Unsupported
 from inference.network.architecture import Block
-from inference.network.edits import SITES, Edit
+from inference.network.edits import TensorEdit
 from inference.network.model import Row, never_cancel
 from inference.network.replay import CachedPrefix, Start, replay
 from inference.probes.lens import lens_logits
-from tests.support.reference import PATHS, Reference, first, mlp_of, plain_logits, plain_model
+from tests.support.plain_edits import edited_logits
+from tests.support.reference import Reference, plain_logits, plain_model
 from tests.support.tiny_models import pool_of, save_tiny_model
 from tests.support.tracing import TINY, TINY_EXPERTS, assert_logprobs, assert_near, ids_of, trace_of
 
@@ -26,51 +27,13 @@ def inference_mode():
         yield
 
 
-def edited_logits(folder, ids, edits):
-    network = plain_model(folder)
-    blocks, attention, projection, _ = PATHS[network.config.model_type]
-
-    def changed(edit, values, scale=1):
-        values = values.clone()
-        target = values[0] if edit.head is None else values[0].chunk(4, dim=-1)[edit.head]
-        for place, position in enumerate(edit.positions or range(edit.from_position, len(ids))):
-            value = 0 if edit.value is None else edit.value[place] if edit.value.dim() == 2 else edit.value
-            target[position] = value / scale + (target[position] if edit.op == "add" else 0)
-        return values
-
-    def hook(edit):
-        block = network.get_submodule(blocks)[edit.layer]
-        output, has_norms = (
-            block.get_submodule(f"{attention}.{projection}"),
-            hasattr(block, "post_feedforward_layernorm"),
-        )
-        module = {
-            "head": output,
-            "attn_out": block.post_attention_layernorm if has_norms else output,
-            "mlp_out": block.post_feedforward_layernorm if has_norms else mlp_of(block),
-        }.get(edit.site, block)
-        if edit.site in ("resid_pre", "head"):
-            return module.register_forward_pre_hook(lambda _, x: (changed(edit, x[0]), *x[1:]))
-        scale = 1 if module is block else getattr(network.config, "residual_multiplier", 1)
-
-        def after(module, inputs, output):
-            first(output).copy_(changed(edit, first(output), scale))
-
-        return module.register_forward_hook(after)
-
-    with ExitStack() as hooks:
-        for edit in edits:
-            hooks.enter_context(hook(edit))
-        return plain_logits(network, ids)
-
-
 def edits_at(site, model):
     torch.manual_seed(1)
     width, head = (model.architecture.head_dim, 2) if site == "head" else (32, None)
     return (
-        Edit(site, 0, head, positions=(8, 1), value=torch.randn(2, width)),
-        Edit(site, 1, head, from_position=4, op="add", value=torch.randn(width)),
-        Edit(site, 2, head, positions=(3,)),
+        TensorEdit(site, 0, head, positions=(8, 1), value=torch.randn(2, width)),
+        TensorEdit(site, 1, head, from_position=4, op="add", value=torch.randn(width)),
+        TensorEdit(site, 2, head, positions=(3,)),
     )
 
 
@@ -104,7 +67,7 @@ def test_each_rows_edits_act_alike_in_replay_and_decoding_and_on_no_other_row(lo
 def test_a_site_reads_what_an_edit_set_it_to(load, alias):
     model, value, states = load(alias), torch.linspace(-1, 1, 32), []
     sites = [site for site in SITES if site != "head"]
-    rows = [Row(IDS, edits=(Edit(site, 1, positions=(4,), value=value),)) for site in sites]
+    rows = [Row(IDS, edits=(TensorEdit(site, 1, positions=(4,), value=value),)) for site in sites]
     replay(model.architecture, rows, [1], states.append)
     for row, site in enumerate(sites):
         assert_near(states[0][site][row, 4], value, 1e-6)
@@ -113,13 +76,14 @@ def test_a_site_reads_what_an_edit_set_it_to(load, alias):
 @pytest.mark.parametrize("alias", TINY + TINY_EXPERTS)
 def test_rows_of_any_length_can_start_at_a_later_layer_after_a_cached_prefix(load, alias):
     model, folder = load(alias), load(alias).spec.files.folder
-    prefix = CachedPrefix.of(model.architecture, Row(IDS)).first(6)
+    prefix = CachedPrefix()
+    replay(model.architecture, [Row(IDS)], range(3), prefix.add)
     start = Start(1, Reference(folder, IDS).seen["resid_pre"][1][None, 6:].float())
-    patched = [Row(IDS, edits=(Edit("mlp_out", 1, positions=(7,)),)), Row(IDS[:8]), Row(IDS)]
+    patched = [Row(IDS, edits=(TensorEdit("mlp_out", 1, positions=(7,)),)), Row(IDS[:8]), Row(IDS)]
     reworded = [Row([*IDS[:6], 3]), Row([*IDS[:6], 90, 91, 92])]
     assert model.capabilities.can_resume
     for rows, resume in ((patched, {"start": start}), (reworded, {})):
-        for row, logits in zip(rows, replayed(model, rows, prefix=prefix, **resume), strict=True):
+        for row, logits in zip(rows, replayed(model, rows, prefix=prefix.first(6), **resume), strict=True):
             exact = edited_logits(folder, row.ids, row.edits)[6:]
             assert_near(logits[: len(exact)], exact, 2e-4)
     assert_near(replayed(model, [Row(IDS)])[0], edited_logits(folder, IDS, ()), 2e-4)

@@ -13,13 +13,13 @@ from inference.fields import Field, Positions, Text, by_name, expect
 from inference.fields import Index as IndexRule
 from inference.format.trace import Index, Probability
 from inference.hub.prompt import PromptEncoder
+from inference.plan import check_text_sizes
 from traces.api.compat.base import ExplorerView
 from traces.api.compat.errors import ExplorerError
 from traces.api.openapi import Body, Handler, operation
 from traces.api.responses import json_response
-from inference.plan import check_text_sizes
-from traces.services.access import limits
 from traces.conf import site_limits
+from traces.services.access import limits
 
 MARKER = "<|endoftext|>"
 ERRORS = (400, 401, 403, 411, 413, 429, 500, 503)

@@ -30,6 +30,7 @@ class ListedTrace(Struct, frozen=True):
     perplexity: float | None
     is_imported: bool
     is_ablated: bool
+    is_edited: bool
 
     @classmethod
     def of(cls, row: TraceRow) -> "ListedTrace":
@@ -46,6 +47,7 @@ class ListedTrace(Struct, frozen=True):
             perplexity=row.perplexity,
             is_imported=row.is_imported,
             is_ablated=row.is_ablated,
+            is_edited=row.is_edited,
         )
 
 

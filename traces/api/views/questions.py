@@ -33,20 +33,24 @@ WAITING_FOR: dict[str, str] = {
 
 
 class Waiting(Struct, frozen=True):
-    """Repeat the request after the seconds in Retry-After."""
+    """Repeat the request after the seconds in Retry-After. `progress` is from 0 to 1, for a sweep."""
 
     status: str
     message: str
     worker_available: bool
+    progress: float
 
 
 class QuestionView(ApiView):
     entry: ClassVar[Entry]
 
     def answer(self) -> HttpResponseBase:
-        ids = [self.kwargs["trace_id"]] if self.entry.traces == 1 else [self.query.a, self.query.b]
-        rows = [get_trace(self.viewer, trace_id) for trace_id in ids]
+        rows = self.rows()
         return revalidated(self.request, rows, lambda: self._respond(rows))
+
+    def rows(self) -> list[TraceRow]:
+        ids = [self.kwargs["trace_id"]] if self.entry.traces == 1 else [self.query.a, self.query.b]
+        return [get_trace(self.viewer, trace_id) for trace_id in ids]
 
     def _respond(self, rows: list[TraceRow]) -> HttpResponseBase:
         kind = self.entry.question
@@ -84,8 +88,23 @@ def _route(entry: Entry, route: str) -> URLPattern:
         def get(self, request: Request, **_: Any) -> HttpResponseBase:
             return self.answer()
 
+    class SweepView(View):
+        @operation(
+            f"abandon_{entry.name}",
+            entry.section,
+            {204: None},
+            errors=(403, 404, 409),
+            query=kind.query_type,
+            path=in_path,
+        )
+        def delete(self, request: Request, **_: Any) -> HttpResponse:
+            """Stop this sweep, if you started it and it is still running."""
+            questions.abandon(self.viewer, kind, self.query, *self.rows())
+            return HttpResponse(status=204)
+
     View.entry = entry
-    return path(PLACEHOLDER.sub(r"<str:\1>", route), View.as_view(), name=entry.name.replace("_", "-"))
+    view = SweepView if kind.is_sweep else View
+    return path(PLACEHOLDER.sub(r"<str:\1>", route), view.as_view(), name=entry.name.replace("_", "-"))
 
 
 def _waiting(pending: questions.Pending) -> HttpResponse:
@@ -94,4 +113,6 @@ def _waiting(pending: questions.Pending) -> HttpResponse:
     else:
         message, seconds = "No worker that serves this model is running. This waits until one is.", "2"
     status = "queued" if pending.stage == Stage.QUEUED else "running"
-    return json_response(Waiting(status, message, pending.worker_available), 202, {"Retry-After": seconds})
+    return json_response(
+        Waiting(status, message, pending.worker_available, pending.progress), 202, {"Retry-After": seconds}
+    )

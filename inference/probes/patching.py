@@ -1,0 +1,62 @@
+"""Activation patching: run the corrupted prompt with one activation copied from the clean run.
+
+After Meng et al., "Locating and Editing Factual Associations in GPT" (arXiv:2202.05262). A patch changes
+nothing in earlier layers or at earlier positions, so each cell starts where its patch is.
+"""
+
+from collections.abc import Iterator
+
+from torch import Tensor
+
+from inference.network.edits import TensorEdit
+from inference.network.model import Row
+from inference.probes.replayer import Replayer
+from inference.probes.sweep import BaseRun, Measure, Variation
+from inference.questions import Patching, PatchingQuestion
+
+
+def patching(replayer: Replayer, question: PatchingQuestion) -> Patching:
+    model, site, length = replayer.model, question.site, question.token
+    model.require_site(site)
+    measure = Measure([question.sequence.ids[length]], question.versus_token_id)
+    clean_row, corrupted_row = (
+        Row(sequence.ids[:length], edits=replayer.of(sequence).edits()) for sequence in question.sequences
+    )
+    clean = BaseRun(model, clean_row, measure, replayer.check_cancelled, keep=[site])
+    corrupted = BaseRun(model, corrupted_row, measure, replayer.check_cancelled, keep=["resid_post"])
+    layers, heads = len(model.architecture.blocks), model.architecture.num_heads
+    columns = heads if site == "head" else length
+    variations = [
+        Variation(
+            cell=layer * columns + column,
+            row=Row(corrupted_row.ids, edits=(*corrupted_row.edits, edit)),
+            first_position=min(edit.positions or ()),
+            first_layer=layer,
+        )
+        for (_, layer), values in clean.kept.items()
+        for column, edit in _patches(question, layer, values, heads, is_last=layer == layers - 1)
+    ]
+    patched = corrupted.sweep(variations, replayer.progress)
+    values = [
+        [patched.get(layer * columns + column, corrupted.value) for column in range(columns)]
+        if (site, layer) in clean.kept
+        else []
+        for layer in range(layers)
+    ]
+    return Patching(clean.value, corrupted.value, values)
+
+
+def _patches(
+    question: PatchingQuestion, layer: int, clean: Tensor, heads: int, *, is_last: bool
+) -> Iterator[tuple[int, TensorEdit]]:
+    """A layer's edits by column, less those that cannot change the measure. `clean` is [tokens, width]."""
+    site, first = question.site, question.first_difference
+    if is_last and site != "resid_pre":
+        # No attention follows, so nothing carries an earlier position to the last.
+        first = max(first, question.token - 1)
+    positions = tuple(range(first, question.token))
+    if site != "head":
+        yield from ((p, TensorEdit(site, layer, positions=(p,), value=clean[p])) for p in positions)
+    elif positions:
+        for head, values in enumerate(clean[first:].chunk(heads, dim=1)):
+            yield head, TensorEdit(site, layer, head, positions, value=values)
