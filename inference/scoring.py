@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from inference.alignment import lent_first_token
+from inference.compare.alignment import lent_first_token
 from inference.derive import SAMPLING_FIELDS, override, params_of
 from inference.errors import InvalidInput
 from inference.format.trace import Info, Trace
@@ -15,7 +15,7 @@ from inference.requests import Request
 
 SCORE_FIELDS = [name for name in FIELDS if name not in SAMPLING_FIELDS and "continuation" not in name]
 # Kinds of response whose prompt is the very text that the model read, and not a message in a chat.
-PLAIN_SOURCES = ("OpenAI completions", "llama.cpp", "TGI", "SGLang", "vLLM offline")
+PLAIN_SOURCES = ("OpenAI completions", "llama.cpp", "TGI", "SGLang", "vLLM")
 # No real text has this many characters for each token, so the rest of a longer one need not be tokenized.
 CHARACTERS_PER_TOKEN = 64
 

@@ -125,12 +125,5 @@ def from_index(items: Sequence[Item], start: int) -> Iterator[Item]:
     return items.from_index(start) if isinstance(items, PackedList) else itertools.islice(items, start, None)
 
 
-def tokens_between(trace: AnyTrace, start: int, end: int) -> list[Token]:
-    """`start` and `end` count through the prompt and on into the steps."""
-    length = len(trace.prompt_tokens)
-    prompt = trace.prompt_tokens[start:end] if start < length else []
-    return [*prompt, *trace.steps[max(0, start - length) : max(0, end - length)]]
-
-
 def _count(batch: bytes) -> int:
     return len(msgspec.json.decode(batch, type=list[Raw]))

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import itertools
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, get_type_hints
 
@@ -65,6 +66,27 @@ def list_chunks(items: Iterable[Chunks]) -> Iterator[bytes]:
         yield b"," * bool(index)
         yield from chunks
     yield b"]"
+
+
+def items_chunks(items: Iterable[object]) -> Iterator[bytes]:
+    """A JSON list of many small values, encoded a batch at a time."""
+    remaining = iter(items)
+    batches = iter(lambda: list(itertools.islice(remaining, 1024)), [])
+    return list_chunks([msgspec.json.encode(batch)[1:-1]] for batch in batches)
+
+
+def struct_chunks(value: msgspec.Struct, lists: Mapping[str, Iterable[object]]) -> Iterator[bytes]:
+    """A struct as JSON, with the items of `lists` in the fields of those names."""
+    members = {name: encoded_chunks(field) for name, field in msgspec.structs.asdict(value).items()}
+    return object_chunks(members | {name: items_chunks(items) for name, items in lists.items()})
+
+
+def pack_chunks(chunks: Chunks) -> bytes:
+    """Gzipped JSON that was never in memory unpacked."""
+    packed = io.BytesIO()
+    with gzip.GzipFile(fileobj=packed, mode="wb", compresslevel=1, mtime=0) as file:
+        file.writelines(chunks)
+    return packed.getvalue()
 
 
 def check_version(version: int) -> None:

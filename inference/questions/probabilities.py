@@ -7,7 +7,6 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from inference import fields
-from inference.alignment import share_tokenizer
 from inference.errors import Unsupported, check_index
 from inference.format.trace import Hex, Index, ModelShape, Rank, Trace
 from inference.questions.base import BaseQuestion, PairQuery, Sequence, explained_position
@@ -61,7 +60,7 @@ class ProbabilitiesQuestion(BaseQuestion, frozen=True, tag="probabilities"):
         a, b = traces
         sequence = Sequence.of(b)
         ids = [token.token_id for token in a.tokens if token.token_id is not None]
-        if not share_tokenizer(a, b) or len(ids) != len(a.tokens):
+        if a.info.tokenizer_fingerprint != b.info.tokenizer_fingerprint or len(ids) != len(a.tokens):
             raise Unsupported(
                 "The tokenizers differ. Score the text of a under b's model, and compare with that."
             )

@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 
 from tests.support.chromium import PHONE, assert_accessible
 from tests.support.needs import shared_file
+from tests.support.reference import Reference
 from tests.support.views import answer, cells, grid, label, open_view, readout, shown
 
 
@@ -45,11 +46,63 @@ def test_the_first_divergence_is_marked_and_each_pairs_differences_are_shown(pag
     page.reload()
     step = steps[4]
     expect(cells(page, "Token").first).to_have_text(label(step["a"]["token"]))
-    expect(cells(page, "Log-probability").last).to_have_text(shown(step["logprob_difference"], sign="+"))
-    expect(cells(page, "Rank").last).to_have_text(shown(step["rank_difference"], 0, sign="+"))
     expect(cells(page, "Entropy").last).to_have_text(shown(step["entropy_difference"], sign="+"))
-    colours = "diff-[5-8]" if step["rank_difference"] > 0 else "diff-[0-3]"
+    # Two different tokens have no difference. A branch has A's own model, so A's token is as likely under it.
+    expect(cells(page, "Log-probability").last).to_have_text("–")
+    expect(page.locator("#text-a [aria-current]")).to_have_class(re.compile("unknown"))
+    expect(cells(page.locator("#under-b"), "Rank")).to_have_text([str(step["a"]["rank"])] * 2 + ["0"])
+
+
+def test_the_headline_and_the_list_lead_to_what_changed_most(page, site, original, ablated):
+    steps = answer(site, "/api/compare/", a=original["id"], b=ablated["id"])["steps"]
+    most, second, *_ = sorted(steps, key=lambda step: -abs(step["logprob_difference"]))
+    open_view(page, f"{address(original, ablated)}&colour=logprob")
+    expect(page.locator("#verdict")).to_contain_text(f"“{label(most['a']['token'])}” changed most")
+    expect(page.locator("#verdict")).to_contain_text(shown(most["logprob_difference"], 2, "+"))
+    page.locator(".largest a").nth(1).click()
+    expect(cells(page, "Log-probability").last).to_have_text(shown(second["logprob_difference"], sign="+"))
+    expect(cells(page, "Rank").last).to_have_text(shown(second["rank_difference"], 0, sign="+"))
+    colours = "diff-[5-8]" if second["logprob_difference"] > 0 else "diff-[0-3]"
     expect(page.locator("#text-a [aria-current]")).to_have_class(re.compile(colours))
+
+
+def test_an_ablation_that_changes_the_token_shows_that_tokens_fall(page, site, pool):
+    off = [{"layer": 0, "mlp": True, "from_position": 4}]
+    a = site.make_trace(prompt="The cat sat on the", temperature=0, max_new_tokens=2, probes=[])
+    b = derived(site, a, "rerun", ablate=off)
+    first = answer(site, "/api/compare/", a=a["id"], b=b["id"])["steps"][0]
+    own, rival = first["a"]["token_id"], first["b"]["token_id"]
+    folder, ids = pool.get("gpt2").spec.files.folder, [464, 3797, 3332, 319, 262]
+    before, after = (Reference(folder, ids, ablate=parts).logits[-1].log_softmax(0) for parts in ((), off))
+    open_view(page, address(a, b))
+    expect(cells(page.locator("#under-b"), "Log-probability").nth(1)).to_contain_text(shown(after[own])[:-1])
+    leads = [shown(float(logprobs[own] - logprobs[rival]), 2, "+") for logprobs in (before, after)]
+    expect(page.locator("#finding")).to_contain_text(f"goes from {leads[0]} to {leads[1]}.")
+
+
+def test_the_dialog_keeps_plain_text_and_a_word_is_compared_whole(page, site):
+    a = site.make_trace(
+        prompt="The bridge was finished in",
+        continuation=" 1937",
+        model="smollm2-135m-instruct",
+        use_chat_template=False,
+        probes=[],
+    )
+    page.goto(a["url"])
+    page.get_by_role("button", name="Compare").click()
+    expect(page.locator("#score-model")).to_have_value("smollm2-135m-instruct")
+    expect(page.locator("#score-prompting option:checked")).to_have_text("As here: plain text")
+    page.locator("#score-model").select_option("gpt2")
+    page.get_by_label("Prompting").select_option("chat")
+    page.get_by_role("button", name="Score and compare").click()
+    expect(page.locator("#score-form [role=alert]")).to_contain_text("gpt2 has no chat template")
+    page.get_by_label("Prompting").select_option("")
+    page.get_by_role("button", name="Score and compare").click()
+    expect(page.locator("#verdict")).to_contain_text("“␣1937” changed most")
+    (span,) = site.get(f"/api/compare/?{page.url.partition('?')[2]}").json()["spans"]
+    page.locator("#text-a .token").last.click()
+    expect(cells(page, "Log-probability").last).to_have_text(shown(span["logprob_difference"], sign="+"))
+    expect(page.locator("#text-a .token[class*=diff-]")).to_have_count(5)
 
 
 def test_the_lens_and_the_activation_diff_show_where_an_ablation_acts(page, site, original, ablated):

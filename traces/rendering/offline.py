@@ -4,20 +4,21 @@ import base64
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
-from itertools import chain
+from itertools import chain, islice
 
 from django.template import Context, Engine
 from django.utils.safestring import SafeString
 
 from inference.fields import query_string
 from inference.format.lazy import AnyTrace
-from inference.format.parts import Chunks, encoded_chunks, object_chunks
+from inference.format.parts import Chunks, encoded_chunks, items_chunks, object_chunks
 from inference.format.summary import summarize
 from inference.format.trace import Trace
 from inference.questions import ENTRIES, Question
 from traces.rendering.assets import ASSETS_DIR, STATIC_DIR, modules_of, read_text, stylesheets
 from traces.rendering.facts import badges, caption, facts
 from traces.rendering.page_trace import PageTrace
+from traces.rendering.windows import WINDOW_TOKENS, window_at
 
 BULKY_PARTS = ("candidates", "lens", "attention", "activations")
 # Stands in the template for the streamed data, which comes after all of the user's text.
@@ -35,7 +36,9 @@ def offline_chunks(
     """The file, with the JSON of the bulky parts and of the kept answers streamed into it."""
     before, _, after = _frame(trace, title, list(parts)).encode().rpartition(b'"%s"' % INLINED.encode())
     keyed = {_answer_key(question): chunks for question, chunks in answers}
-    inlined = object_chunks({"parts": object_chunks(parts), "answers": object_chunks(keyed)})
+    later = items_chunks(islice(chain(trace.prompt_tokens, trace.steps), WINDOW_TOKENS, None))
+    members = {"later_tokens": later, "parts": object_chunks(parts), "answers": object_chunks(keyed)}
+    inlined = object_chunks(members)
     # As in `script_json`, no text may end the script element.
     return chain([before], (chunk.replace(b"<", b"\\u003c") for chunk in inlined), [after])
 
@@ -46,8 +49,11 @@ def _answer_key(question: Question) -> str:
 
 
 def _frame(trace: AnyTrace, title: str, parts: list[str]) -> str:
-    info, tokens = trace.info, [*trace.prompt_tokens, *trace.steps]
-    page = PageTrace(None, title, caption(info), "done", info, tokens, len(trace.prompt_tokens), parts)
+    """The page, with only the start of a long text. Its script adds the later tokens."""
+    info, tokens = trace.info, list(islice(chain(trace.prompt_tokens, trace.steps), WINDOW_TOKENS))
+    prompt_length, count = len(trace.prompt_tokens), len(trace.prompt_tokens) + len(trace.steps)
+    window = window_at([0, WINDOW_TOKENS], 0, count) if count > WINDOW_TOKENS else None
+    page = PageTrace(None, title, caption(info), "done", info, tokens, prompt_length, parts, window=window)
     context = {
         "title": title,
         "trace": trace,

@@ -1,24 +1,24 @@
 """Two stored traces, side by side."""
 
-from dataclasses import dataclass
 from urllib.parse import urlencode
 
-from inference.compare import Comparison, compare
+from inference.compare import listings, overview
+from inference.compare.alignment import Alignment
+from inference.format.parts import pack_chunks, struct_chunks
 from traces.models import TraceRow
-from traces.services.access.lookup import get_trace, load_ended
-from traces.services.access.viewers import Viewer
+from traces.services.access import heavy
+from traces.services.access.lookup import open_ended
 
 
-@dataclass(frozen=True)
-class Compared:
-    a: TraceRow
-    b: TraceRow
-    comparison: Comparison
+def packed_comparison(a: TraceRow, b: TraceRow, within: range) -> bytes:
+    """A `Comparison` as gzipped JSON, whose lists hold these step numbers."""
+    with heavy.computing(a, b):
+        alignment = align(a, b)
+        return pack_chunks(struct_chunks(overview(alignment), listings(alignment, within)))
 
 
-def compare_traces(viewer: Viewer, a_id: str, b_id: str) -> Compared:
-    a, b = get_trace(viewer, a_id), get_trace(viewer, b_id)
-    return Compared(a, b, compare(load_ended(a, "lens"), load_ended(b, "lens")))
+def align(a: TraceRow, b: TraceRow) -> Alignment:
+    return Alignment(open_ended(a, "lens"), open_ended(b, "lens"))
 
 
 def compare_url(a: TraceRow, b: TraceRow) -> str:

@@ -9,16 +9,17 @@ from django.views.decorators.http import require_safe
 
 from inference.errors import HeatmapError
 from inference.format.summary import Summary
-from inference.format.trace import Trace
 from traces.models import TraceRow
-from traces.rendering.facts import Badge, badges, caption, facts
+from traces.rendering.facts import Badge, badges, facts
+from traces.rendering.findings import listed, verdict
 from traces.rendering.page_trace import PageTrace
-from traces.services import content
-from traces.services.access.lookup import get_trace, load_ended
+from traces.services.access.lookup import get_trace
 from traces.services.access.viewers import Viewer, viewer_of
-from traces.services.comparing import Compared, compare_traces, compare_url
+from traces.services.compare_page import compare_page
+from traces.services.comparing import compare_url
 from traces.services.errors import Conflict, NotFound, status_of
 from traces.services.gallery import GalleryQuery, list_traces
+from traces.views.trace import asked_token
 
 LINK = re.compile(r"/t/([\w-]+)")
 
@@ -27,7 +28,7 @@ LINK = re.compile(r"/t/([\w-]+)")
 class Side:
     letter: str
     row: TraceRow
-    trace: Trace
+    trace: PageTrace
     facts: list[str]
     badges: list[Badge]
     summary: Summary
@@ -49,7 +50,7 @@ def compare(request: HttpRequest) -> HttpResponse:
         if unfinished := [row for row in (a, b) if not row.is_finished]:
             context = {"unfinished": unfinished, "ids": [row.pk for row in unfinished]}
             return render(request, "traces/compare_waiting.html", context)
-        return _comparison(request, compare_traces(viewer, a.pk, b.pk))
+        return _comparison(request, a, b)
     except HeatmapError as error:
         return _picker(request, viewer, chosen, error)
 
@@ -86,33 +87,22 @@ def _picker(
     return render(request, "traces/compare_picker.html", context, status=status_of(error) if error else 200)
 
 
-def _comparison(request: HttpRequest, compared: Compared) -> HttpResponse:
-    comparison = compared.comparison
-    a, b = _side("a", compared.a, comparison.summary_a), _side("b", compared.b, comparison.summary_b)
+def _comparison(request: HttpRequest, row_a: TraceRow, row_b: TraceRow) -> HttpResponse:
+    compared = compare_page(row_a, row_b, asked_token(request), asked_token(request, "token_b"))
+    page, comparison = compared.page, compared.page.comparison
+    a, b = _side("a", row_a, page.a, comparison.summary_a), _side("b", row_b, page.b, comparison.summary_b)
     context = {
         "a": a,
         "b": b,
         "sides": [a, b],
+        "verdict": verdict(compared.changes, comparison.first_divergence),
+        "largest": [listed(change) for change in compared.changes.largest],
         "comparison": comparison,
-        "page": {"a": _page_trace(a), "b": _page_trace(b), "comparison": comparison},
+        "page": page,
     }
     return render(request, "traces/compare.html", context)
 
 
-def _side(letter: str, row: TraceRow, summary: Summary) -> Side:
-    trace = load_ended(row)
+def _side(letter: str, row: TraceRow, trace: PageTrace, summary: Summary) -> Side:
+    assert trace.info is not None
     return Side(letter, row, trace, facts(trace.info), badges(trace.info), summary)
-
-
-def _page_trace(side: Side) -> PageTrace:
-    row, trace = side.row, side.trace
-    return PageTrace(
-        id=row.pk,
-        title=row.title,
-        caption=caption(trace.info),
-        status=row.status,
-        info=trace.info,
-        tokens=trace.tokens,
-        prompt_length=len(trace.prompt_tokens),
-        parts=content.part_names(row),
-    )

@@ -1,5 +1,6 @@
 """A trace's page, and the embed that shows the same in another site's."""
 
+import re
 from typing import Any
 
 from csp.decorators import csp_replace
@@ -9,20 +10,17 @@ from django.urls import reverse
 from django.views.decorators.clickjacking import xframe_options_exempt
 from django.views.decorators.http import require_safe
 
-from inference.format.summary import summarize
-from inference.format.trace import Info, Trace
+from inference.scoring import was_templated
 from traces.conf import site_catalog
 from traces.forms.sharing import SharingForm
 from traces.models import TraceRow
-from traces.rendering.facts import badges, caption, facts
-from traces.rendering.page_trace import PageTrace
+from traces.rendering.abridging import NOTE_LENGTH, clipped, fits_a_page
+from traces.rendering.facts import badges, facts
 from traces.services import content
 from traces.services.access import lookup
 from traces.services.access.viewers import viewer_of
-from traces.services.describe import info_before_start, warnings_of
-from traces.services.exports import cannot_export_json
 from traces.services.lineage import relatives_of
-from traces.services.replaying import cannot_rerun
+from traces.services.outline import Outline, outline_of, page_trace
 from traces.services.reproduce import reproduce
 from traces.views.tree import nest
 
@@ -35,30 +33,33 @@ ADVICE = {
     "invalid_request": "Correct that setting.",
 }
 USUAL_ADVICE = "Run it again. If it fails the same way, try another model."
+# Far above any request that this site runs. Past it, the request is not even read.
+MAX_REPRODUCED_BYTES = 2**21
 
 
 @require_safe
 def trace_page(request: HttpRequest, trace_id: str) -> HttpResponse:
     viewer = viewer_of(request)
     row = lookup.get_trace(viewer, trace_id)
-    context = _viewer_context(row)
-    info: Info = context["info"]
+    outline = outline_of(row)
+    context, info = _viewer_context(request, row, outline), outline.info
     relatives = relatives_of(viewer, row)
     aliases = list(site_catalog().entries)
     labels = [badge.text for badge in context["badges"]] + context["facts"]
     context |= {
         "api": reverse("api:trace", args=[row.pk]),
         "address": request.build_absolute_uri(row.get_absolute_url()),
-        "description": f"{' · '.join(labels)}. {((info.prompt or '')[-80:] + info.text[:120]).strip()}",
+        "description": f"{clipped(' · '.join(labels), NOTE_LENGTH)}. {outline.excerpt}",
         "is_owner": viewer.owns(row),
         "sharing": SharingForm(viewer, initial={"title": row.title, "visibility": row.visibility}),
         "parent": lookup.visible_parent(viewer, row),
         "family": nest(relatives) if len(relatives) > 1 else None,
         "aliases": aliases,
-        "other_model": next((a for a in [site_catalog().default, *aliases] if a != info.model.alias), None),
+        "score_model": info.model.alias if info.model.alias in aliases else site_catalog().default,
+        "was_templated": was_templated(info),
         "can_run_again": info.params is not None,
-        "cannot_export": cannot_export_json(row),
-        "reproduction": reproduce(row, request.build_absolute_uri("/")),
+        "cannot_export": outline.cannot_export,
+        **_reproduce_context(request, row),
     }
     return render(request, "traces/trace.html", context)
 
@@ -69,38 +70,37 @@ def trace_page(request: HttpRequest, trace_id: str) -> HttpResponse:
 @csp_replace({"frame-ancestors": None})  # type: ignore[arg-type]  # Its stub allows no URL arguments.
 def embed(request: HttpRequest, trace_id: str) -> HttpResponse:
     row = lookup.get_trace(viewer_of(request), trace_id)
-    return render(request, "traces/embed.html", _viewer_context(row))
+    return render(request, "traces/embed.html", _viewer_context(request, row, outline_of(row)))
 
 
-def _viewer_context(row: TraceRow) -> dict[str, Any]:
-    """What the page and the embed share. Before the prompt is read, the request stands in for the trace."""
-    parts = content.part_names(row)
-    trace = content.text_so_far(row)
-    info = trace.info if trace else info_before_start(row, content.request_of(row))
+def asked_token(request: HttpRequest, name: str = "token") -> int | None:
+    """As the page's script reads it: anything but a whole number is no selection."""
+    return int(text) if re.fullmatch("[0-9]{1,15}", text := request.GET.get(name, "")) else None
+
+
+def _viewer_context(request: HttpRequest, row: TraceRow, outline: Outline) -> dict[str, Any]:
+    """What the page and the embed share."""
+    info = outline.info
     return {
         "row": row,
         "title": row.title,
-        "trace": trace,
         "info": info,
         "prompt": info.prompt,
+        "is_prompt_cut": outline.is_prompt_cut,
         "facts": facts(info),
         "badges": badges(info),
-        "warnings": warnings_of(info),
-        "summary": summarize(trace.steps) if trace and row.is_finished else None,
+        "warnings": outline.warnings,
+        "summary": outline.summary if row.is_finished else None,
         "advice": ADVICE.get(row.error_code, USUAL_ADVICE),
-        "page_trace": _page_trace(row, trace, info, parts),
+        "page_trace": page_trace(row, outline, outline.window_around(asked_token(request))),
     }
 
 
-def _page_trace(row: TraceRow, trace: Trace | None, info: Info, parts: list[str]) -> PageTrace:
-    return PageTrace(
-        id=row.pk,
-        title=row.title,
-        caption=caption(info),
-        status=row.status,
-        info=trace.info if trace else None,
-        tokens=trace.tokens if trace else [],
-        prompt_length=len(trace.prompt_tokens) if trace else 0,
-        parts=parts,
-        cannot_rerun=cannot_rerun(info),
-    )
+def _reproduce_context(request: HttpRequest, row: TraceRow) -> dict[str, Any]:
+    if not (size := content.part_size(row, "request")):
+        return {}
+    if size + content.part_size(row, "info") > MAX_REPRODUCED_BYTES:
+        return {"is_request_long": True}
+    found = reproduce(row, request.build_absolute_uri("/"))
+    is_long = found is not None and not (fits_a_page(found.curl) and fits_a_page(found.command))
+    return {"reproduction": found, "is_request_long": is_long}

@@ -11,7 +11,7 @@ import { pause } from "heatmap/lib/http.js";
 const SETTLE_MS = 300;
 
 /**
- * @param {Source} source
+ * @param {Pick<Source, "ask">} source
  * @param {AbortSignal} until
  */
 export function createAnswerSlot(source, until) {

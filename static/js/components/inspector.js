@@ -14,7 +14,7 @@
 import { candidateTable } from "heatmap/components/candidate-table.js";
 import { chip, figures } from "heatmap/components/controls.js";
 import { html, setChildren } from "heatmap/lib/dom.js";
-import { decimal, percent, whole } from "heatmap/lib/numbers.js";
+import { chance, decimal, whole } from "heatmap/lib/numbers.js";
 import { positionName, runsOf, spacedBytes } from "heatmap/lib/tokens.js";
 import { mainDistribution, nextSurprise, verdict } from "heatmap/lib/verdict.js";
 
@@ -156,7 +156,7 @@ export function createInspector({ onPick, onBranch, onResize }) {
       setChildren(
         numbers,
         figures([
-          ["Probability", percent(token.logprob === null ? null : Math.exp(token.logprob))],
+          ["Probability", chance(token.logprob)],
           ["Log-prob", decimal(token.logprob, 4)],
           ["Rank", whole(token.rank)],
           ["Entropy", decimal(token.entropy)],

@@ -2,26 +2,29 @@
 import { createChart } from "heatmap/components/chart.js";
 import { decimal } from "heatmap/lib/numbers.js";
 import { label, positionName } from "heatmap/lib/tokens.js";
+import { shownRange } from "heatmap/lib/window.js";
 
 /**
  * Surprisal and entropy by step. Its indices count tokens, as the selection does.
  * @param {(index: number, how: { isStep: boolean }) => void} onPick
  */
 export function createStepChart(onPick) {
-  let promptLength = 0;
+  /** The token of the chart's first step. */
+  let first = 0;
   const chart = createChart({
     label: "Surprisal and entropy by step",
     height: 124,
-    onPick: (step, how) => onPick(promptLength + step, how),
+    onPick: (place, how) => onPick(first + place, how),
   });
   return {
     element: chart.element,
     /** @param {number} index */
-    select: (index) => chart.select(index - promptLength),
+    select: (index) => chart.select(index - first),
     /** @param {Trace} trace */
     draw(trace) {
-      promptLength = trace.prompt_length;
-      const steps = trace.tokens.slice(promptLength);
+      const { start, end } = shownRange(trace);
+      first = Math.max(start, trace.prompt_length);
+      const steps = trace.tokens.slice(first, end);
       const surprisals = steps.map(({ logprob }) => (logprob === null ? null : -logprob));
       const entropies = steps.map(({ entropy }) => entropy);
       const series = [
@@ -34,9 +37,9 @@ export function createStepChart(onPick) {
         title: hasEntropy ? "Nats by step" : "Surprisal by step, nats",
         series: hasEntropy ? series : series.slice(0, 1),
         domain: [0, 4],
-        xLabel: String,
+        xLabel: (place) => String(first - trace.prompt_length + place),
         describe: (step) =>
-          `At ${positionName(trace, promptLength + step)}, ${label(steps[step])}: ` +
+          `At ${positionName(trace, first + step)}, ${label(steps[step])}: ` +
           `surprisal ${decimal(surprisals[step], 2)}, entropy ${decimal(entropies[step], 2)}`,
       });
     },

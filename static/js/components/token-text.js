@@ -30,6 +30,7 @@ export function createTokenText({ label, onPick }) {
   let spans = [];
   /** @type {number | null} */
   let selected = null;
+  let count = 0;
 
   /** @param {number | null} index */
   const placeOf = (index) =>
@@ -42,6 +43,7 @@ export function createTokenText({ label, onPick }) {
    */
   function draw(tokens, promptLength, swatchOf) {
     const next = runsOf(tokens);
+    count = tokens.length;
     // While tokens arrive, those already drawn stay put, so that a click on one is not lost.
     let kept = 0;
     while (runs[kept] && next[kept]?.last === runs[kept].last && next[kept].text === runs[kept].text) kept++;
@@ -86,7 +88,7 @@ export function createTokenText({ label, onPick }) {
   function onNextLine(direction) {
     const start = placeOf(selected);
     const from = spans[start]?.getClientRects()[0];
-    if (!from) return 0;
+    if (!from) return runs[0].first;
     let nearest = { place: start, distance: Infinity, top: Number.NaN };
     for (let place = start + direction; spans[place]; place += direction) {
       const box = spans[place].getClientRects()[0];
@@ -110,7 +112,7 @@ export function createTokenText({ label, onPick }) {
   element.addEventListener("keydown", (event) => {
     if (!moves[event.key] || !runs.length || event.altKey || event.metaKey) return;
     event.preventDefault();
-    onPick(clamp(moves[event.key](), 0, runs[runs.length - 1].last), { isStep: true });
+    onPick(clamp(moves[event.key](), 0, count - 1), { isStep: true });
     spans[placeOf(selected)]?.scrollIntoView({ block: "nearest" });
   });
   element.addEventListener("click", ({ target }) => {

@@ -11,10 +11,12 @@ export class Refusal extends Error {
   /**
    * @param {string} message
    * @param {number} [status]
+   * @param {Record<string, string[]>} [fields] The messages for each field that is at fault.
    */
-  constructor(message, status = 0) {
+  constructor(message, status = 0, fields = {}) {
     super(message);
     this.status = status;
+    this.fields = fields;
   }
 }
 
@@ -92,7 +94,8 @@ async function request(url, options) {
   const body = await response?.json().catch(() => undefined);
   options.signal?.throwIfAborted();
   if (response && !response.ok) {
-    throw new Refusal(body?.error?.message ?? `The site answered ${response.status}.`, response.status);
+    const { message = `The site answered ${response.status}.`, fields } = body?.error ?? {};
+    throw new Refusal(message, response.status, fields);
   }
   if (!response || (body === undefined && response.status !== 204)) {
     throw new Refusal("The site cannot be reached. Check your connection.");

@@ -14,6 +14,14 @@ export function percent(probability) {
 }
 
 /**
+ * A log-probability as a percentage.
+ * @param {number | null} logprob
+ */
+export function chance(logprob) {
+  return percent(logprob === null ? null : Math.exp(logprob));
+}
+
+/**
  * @param {number | null | undefined} value
  * @param {number} [digits]
  */

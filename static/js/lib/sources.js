@@ -2,7 +2,7 @@
  * Where a trace's bulky data comes from: the API, or the page itself in an offline file.
  *
  * @import { Waiting } from "heatmap/lib/http.js"
- * @import { PartName, Parts } from "heatmap/lib/types.js"
+ * @import { PartName, Parts, Trace } from "heatmap/lib/types.js"
  * @typedef {Record<string, string | number | boolean | null | undefined>} Query Empty values are left out.
  * @typedef {{ id: string, url: string, compare_url?: string }} Made
  *
@@ -13,23 +13,34 @@
  *   Makes a new trace from this one. Null where the page is read-only.
  */
 import { get, Refusal, sendOnce } from "heatmap/lib/http.js";
+import { padded } from "heatmap/lib/window.js";
 
 // A head's matrix can take 10 MB, so only the latest few answers stay in memory.
 const ANSWERS_KEPT = 8;
 
 /**
- * @param {string} api The trace's address in the API, with its last slash.
+ * @param {Trace} trace Its parts are fetched for the window that it has at the time.
  * @param {{ isReadOnly: boolean }} options
  * @returns {Source}
  */
-export function apiSource(api, { isReadOnly }) {
+export function apiSource(trace, { isReadOnly }) {
+  const api = `/api/traces/${trace.id}/`;
+  let range = "";
   /** @type {Map<string, Promise<any>>} */
   const parts = new Map();
   /** @type {Map<string, unknown>} */
   const answers = new Map();
   return {
     part(name) {
-      const loading = parts.get(name) ?? get(`${api}parts/${name}/`);
+      const { window } = trace;
+      const wanted = window ? `?start=${window.start}&end=${window.end}` : "";
+      if (wanted !== range) parts.clear();
+      range = wanted;
+      const loading =
+        parts.get(name) ??
+        get(`${api}parts/${name}/${range}`).then((part) =>
+          window && Array.isArray(part) ? padded(part, window, {}) : part,
+        );
       parts.set(name, loading);
       loading.catch(() => parts.delete(name));
       return loading;

@@ -4,6 +4,7 @@
  * @import { Distribution, Piece, Token, Trace } from "heatmap/lib/types.js"
  * @typedef {{ first: number, last: number, text: string }} Run Tokens `first` to `last`, drawn as one.
  */
+import { ABSENT } from "heatmap/lib/window.js";
 
 /** @type {Record<string, string>} */
 const WHITESPACE = { " ": "␣", "\n": "↵", "\t": "⇥" };
@@ -78,8 +79,8 @@ export function runsOf(tokens) {
   let first = 0;
   tokens.forEach((token, last) => {
     const next = tokens[last + 1];
-    if (!token.text && !token.special && next && !next.special) return;
-    runs.push({ first, last, text: runText(tokens.slice(first, last + 1)) });
+    if (!token.text && !token.special && next && next !== ABSENT && !next.special && token !== ABSENT) return;
+    if (token !== ABSENT) runs.push({ first, last, text: runText(tokens.slice(first, last + 1)) });
     first = last + 1;
   });
   return runs;

@@ -96,6 +96,8 @@
  * @typedef {keyof Parts} PartName
  * @typedef {"queued" | "running" | "done" | "failed" | "cancelled"} Status
  *
+ * @typedef {{ start: number, end: number, count: number, earlier: number | null, later: number | null }} Window
+ *
  * @typedef {object} Trace What a page knows of a trace before it loads any bulky part.
  * @property {string | null} id Null in an offline file.
  * @property {string} title
@@ -106,5 +108,7 @@
  * @property {number} prompt_length
  * @property {string[]} parts The names of the parts stored so far.
  * @property {string | null} cannot_rerun Why the model cannot be asked again, if so.
+ * @property {Window | null} window Of a long text, the tokens that the page has.
+ * @property {number | null} next_surprise The first surprising token past the window, going round at the end.
  */
 export {};

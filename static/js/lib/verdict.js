@@ -53,10 +53,11 @@ export function verdict({ tokens, prompt_length, info }, index, choice) {
  * @param {Trace} trace
  * @param {number} from
  */
-export function nextSurprise({ tokens }, from) {
+export function nextSurprise({ tokens, next_surprise }, from) {
   const onward = range(1, tokens.length + 1).map((offset) => (from + offset) % tokens.length);
   /** @param {number} index */
   const logprob = (index) => tokens[index].logprob ?? Infinity;
   const surprise = onward.find((index) => logprob(index) < SURPRISING);
+  if (next_surprise !== null && (surprise ?? -1) <= from) return next_surprise;
   return surprise ?? onward.reduce((least, index) => (logprob(index) < logprob(least) ? index : least), from);
 }

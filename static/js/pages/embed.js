@@ -9,6 +9,6 @@ const api = `/api/traces/${trace.id}/`;
 const selection = new Selection({ keepsHistory: false });
 const linkToPage = () => find("#open").setAttribute("href", `/t/${trace.id}/${selection.search}`);
 
-watch(startViewer(trace, apiSource(api, { isReadOnly: true }), selection), api);
+watch(startViewer(trace, apiSource(trace, { isReadOnly: true }), selection), api);
 selection.subscribe(linkToPage);
 linkToPage();

@@ -4,6 +4,8 @@ import { inlineSource } from "heatmap/lib/sources.js";
 import { startExportMenu } from "heatmap/pages/trace/export-menu.js";
 import { startViewer } from "heatmap/pages/trace/viewer.js";
 
-const { parts, answers } = pageData("inlined");
+const { later_tokens, parts, answers } = pageData("inlined");
+const opening = pageData("trace");
+const trace = { ...opening, tokens: opening.tokens.concat(later_tokens), window: null };
 
-startExportMenu(startViewer(pageData("trace"), inlineSource(parts, answers), new Selection()));
+startExportMenu(startViewer(trace, inlineSource(parts, answers), new Selection()));

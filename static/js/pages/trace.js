@@ -9,7 +9,7 @@ import { watch } from "heatmap/pages/trace/watch.js";
 const trace = pageData("trace");
 const api = `/api/traces/${trace.id}/`;
 const selection = new Selection();
-const viewer = startViewer(trace, apiSource(api, { isReadOnly: false }), selection);
+const viewer = startViewer(trace, apiSource(trace, { isReadOnly: false }), selection);
 
 watch(viewer, api);
 startExportMenu(viewer);

@@ -1,18 +1,31 @@
 """Two traces side by side. This needs no worker."""
 
-from django.http import HttpResponse
+from dataclasses import dataclass
+
+from django.http import HttpResponseBase
 from rest_framework.request import Request
 
 from inference.compare import Comparison
 from inference.questions import PairQuery
 from traces.api.base import ApiView
 from traces.api.openapi import operation
-from traces.api.responses import json_response
-from traces.services.comparing import compare_traces
+from traces.api.responses import stored_json_response
+from traces.responses import revalidated
+from traces.services.access.lookup import get_trace
+from traces.services.comparing import packed_comparison
+from traces.services.content import RangeQuery
+
+
+@dataclass(frozen=True)
+class CompareQuery(RangeQuery, PairQuery):
+    pass
 
 
 class CompareView(ApiView):
-    @operation("compare", "What if", {200: Comparison}, errors=[404, 409], query=PairQuery)
-    def get(self, request: Request) -> HttpResponse:
+    @operation("compare", "What if", {200: Comparison}, errors=[404, 409], query=CompareQuery)
+    def get(self, request: Request) -> HttpResponseBase:
         """Align two traces, and read where and by how much they differ."""
-        return json_response(compare_traces(self.viewer, self.query.a, self.query.b).comparison)
+        a, b = get_trace(self.viewer, self.query.a), get_trace(self.viewer, self.query.b)
+        return revalidated(
+            request, [a, b], lambda: stored_json_response(request, packed_comparison(a, b, self.query.within))
+        )

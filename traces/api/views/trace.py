@@ -68,12 +68,19 @@ class StepsView(ApiView):
 
 
 class PartView(ApiView):
-    @operation("read_part", "Read", {200: {"type": ["object", "array"]}}, errors=[409], path=[PART])
+    @operation(
+        "read_part",
+        "Read",
+        {200: {"type": ["object", "array"]}},
+        errors=[409],
+        path=[PART],
+        query=content.RangeQuery,
+    )
     def get(self, request: Request, trace_id: str, name: str) -> HttpResponseBase:
         """Read one stored part, such as the candidates or the logit lens."""
-        row = get_trace(self.viewer, trace_id)
+        row, within = get_trace(self.viewer, trace_id), self.query.within
         return revalidated(
-            request, [row], lambda: stored_json_response(request, content.stored_part(row, name))
+            request, [row], lambda: stored_json_response(request, content.part_between(row, name, within))
         )
 
 

@@ -52,6 +52,7 @@ export function activationsView(compared, closed) {
 function diffView(compared, diff, url) {
   const { comparison, pairs, selection } = compared;
   const columns = pairs.filter(({ step, isSame }) => step && (isSame || comparison.mode === "position"));
+  const shown = diff.steps.slice(compared.diffStart, compared.diffStart + columns.length);
   const layers = [...new Set(diff.steps[0].delta.map(({ layer }) => layer))];
   const grid = createPairGrid(compared, { name: "Activation differences", layers, columns });
   const pickers = createActivationPickers(selection, STATISTICS);
@@ -71,7 +72,7 @@ function diffView(compared, diff, url) {
     ),
     update() {
       const { submodule, statistic } = pickers.chosen();
-      const deltas = diff.steps.map(({ delta }) => delta.filter((one) => one.submodule === submodule));
+      const deltas = shown.map(({ delta }) => delta.filter((one) => one.submodule === submodule));
       const distances = deltas.flat().map(({ l2 }) => l2);
       const scale =
         statistic === "cosine"

@@ -1,30 +1,53 @@
 /**
  * The selected pair's numbers, and what each side held likeliest there.
  *
- * @import { Choice, Distribution } from "heatmap/lib/types.js"
- * @import { Compared, Pair } from "heatmap/pages/compare/pairs.js"
+ * @import { Choice, Distribution, Token } from "heatmap/lib/types.js"
+ * @import { Compared, Pair, Span } from "heatmap/pages/compare/pairs.js"
+ * @import { Ranked } from "heatmap/pages/compare/under-b.js"
  */
+import { createAnswerSlot } from "heatmap/components/answer-slot.js";
 import { chip } from "heatmap/components/controls.js";
 import { createSlot } from "heatmap/components/slot.js";
 import { bar, table, titled } from "heatmap/components/table.js";
 import { find, html, setChildren } from "heatmap/lib/dom.js";
-import { decimal, percent, signed } from "heatmap/lib/numbers.js";
+import { chance, decimal, percent, signed } from "heatmap/lib/numbers.js";
 import { candidateAt, label } from "heatmap/lib/tokens.js";
-import { difference, LETTERS, MEASURES, placeName, tokensOf } from "heatmap/pages/compare/pairs.js";
+import {
+  isFragment,
+  LETTERS,
+  MEASURES,
+  NO_VALUE,
+  placeName,
+  spelledDifference,
+  tokensOf,
+} from "heatmap/pages/compare/pairs.js";
+import { hasParted, readUnder } from "heatmap/pages/compare/under-b.js";
 
 const LIKELIEST = 5;
-const ABSENT = "–";
+const MOST_FRAGMENTS = 8;
 
 /** @param {Compared} compared */
 export function startPairPanel(compared) {
   const { traces, sources, selection, selected } = compared;
   const numbers = html("div", { "aria-live": "polite" });
   const slot = createSlot();
-  setChildren(find("#pair"), html("div", { class: "split" }, numbers, slot.element));
+  const underB = createAnswerSlot(
+    { ask: (_, { index }, waiting = {}) => readUnder(compared, "b", { index: Number(index) }, waiting) },
+    new AbortController().signal,
+  );
+  underB.element.id = "under-b";
+  setChildren(find("#pair"), html("div", { class: "split" }, underB.element, numbers, slot.element));
 
   function draw() {
     const pair = selected();
-    setChildren(numbers, numbersOf(compared, pair));
+    const own = tokensOf(traces, pair)[0];
+    underB.element.hidden = !hasParted(compared, pair.a);
+    if (!own || underB.element.hidden) underB.show(null);
+    else underB.ask("token", { index: pair.a }, ([found]) => underOther(own, found));
+    setChildren(
+      numbers,
+      pair.span && isFragment(pair) ? stretchOf(compared, pair, pair.span) : numbersOf(compared, pair),
+    );
     slot.load(async () => {
       const lists = LETTERS.map(async (letter) => {
         const choices = traces[letter].parts.includes("candidates")
@@ -49,20 +72,14 @@ function numbersOf({ traces }, pair) {
   const rows = [
     [
       "Token",
-      ...tokens.map((token) => (token ? chip(token) : ABSENT)),
+      ...tokens.map((token) => (token ? chip(token) : NO_VALUE)),
       !isPaired ? "no partner" : pair.isSame ? "same" : "differs",
     ],
-    [
-      "Probability",
-      ...tokens.map((token) =>
-        token ? percent(token.logprob === null ? null : Math.exp(token.logprob)) : ABSENT,
-      ),
-      "",
-    ],
+    ["Probability", ...tokens.map((token) => (token ? chance(token.logprob) : NO_VALUE)), ""],
     ...Object.values(MEASURES).map((measure) => [
       measure.name,
-      ...tokens.map((token) => (token ? decimal(measure.value(token), measure.digits) : ABSENT)),
-      isPaired ? signed(difference(traces, pair, measure), measure.digits) : ABSENT,
+      ...tokens.map((token) => (token ? decimal(measure.value(token), measure.digits) : NO_VALUE)),
+      spelledDifference(traces, pair, measure),
     ]),
   ];
   const isFirst = LETTERS.some((letter) => pair[letter] === 0 && traces[letter].prompt_length > 0);
@@ -70,6 +87,67 @@ function numbersOf({ traces }, pair) {
     `At ${placeName(traces, pair)}`,
     table(["Measure", "A", "B", "B − A"], rows),
     isFirst && html("p", { class: "hint" }, "Nothing comes before the first token, so it has no prediction."),
+  );
+}
+
+/**
+ * @param {Token} own
+ * @param {Ranked} found
+ */
+function underOther(own, found) {
+  const rows = [MEASURES.logprob, MEASURES.rank].map(({ name, value, digits }) => {
+    const [a, b] = [value(own), value({ ...own, ...found, bytes: own.bytes })];
+    return [
+      name,
+      decimal(a, digits),
+      decimal(b, digits),
+      signed(a === null || b === null ? null : b - a, digits),
+    ];
+  });
+  return titled(
+    ["A’s token ", chip(own), " under B"],
+    table(
+      ["Measure", "A", "Under B", "B − A"],
+      [["Probability", chance(own.logprob), chance(found.logprob), ""], ...rows],
+    ),
+    html("p", { class: "hint" }, "B’s model and prompt, given A’s text up to here."),
+  );
+}
+
+/**
+ * @param {Compared} compared
+ * @param {Pair} pair
+ * @param {Span} span
+ */
+function stretchOf({ traces }, pair, span) {
+  const spellings = [span.steps_a, span.steps_b].map(([start, end], side) => {
+    const { tokens, prompt_length } = traces[LETTERS[side]];
+    const shown = tokens.slice(prompt_length + start, prompt_length + Math.min(end, start + MOST_FRAGMENTS));
+    return html(
+      "span",
+      { class: "fragments" },
+      shown.map((token) => chip(token)),
+      end - start > MOST_FRAGMENTS && "…",
+    );
+  });
+  const logprobs = [span.logprob_a, span.logprob_b];
+  const rows = [
+    ["Tokens", ...spellings, "same text"],
+    ["Probability", ...logprobs.map(chance), ""],
+    [
+      "Log-probability",
+      ...logprobs.map((value) => decimal(value)),
+      spelledDifference(traces, pair, MEASURES.logprob),
+    ],
+  ];
+  return titled(
+    [chip({ token: span.text }), `, at ${placeName(traces, pair)}`],
+    table(["Measure", "A", "B", "B − A"], rows),
+    html(
+      "p",
+      { class: "hint" },
+      "The tokenizers cut this differently, so it is compared whole. Ranks and entropies do not compare.",
+    ),
   );
 }
 
@@ -92,7 +170,7 @@ function likeliest(lists) {
     chip(piece),
     ...known.map((candidates) => {
       const found = candidates.find((candidate) => label(candidate.piece) === name);
-      const absence = candidates.length ? "not listed" : ABSENT;
+      const absence = candidates.length ? "not listed" : NO_VALUE;
       return [found ? percent(found.probability) : absence, bar(found?.probability ?? 0)];
     }),
   ]);

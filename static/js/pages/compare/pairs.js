@@ -19,15 +19,33 @@
  * @property {"token_id" | "position"} mode
  * @property {number | null} first_divergence
  * @property {number | null} first_divergence_b
- * @property {AlignedStep[]} steps
  * @property {number[]} lens_layers
  * @property {string | null} activations_unavailable
+ *
+ * @typedef {object} Span A stretch of text that both spell with whole tokens.
+ * @property {string} text
+ * @property {[start: number, end: number]} steps_a
+ * @property {[start: number, end: number]} steps_b
+ * @property {number | null} logprob_a
+ * @property {number | null} logprob_b
+ *
+ * @typedef {object} Page `ComparePage` in `traces/services/compare_page.py`.
+ * @property {Trace} a
+ * @property {Trace} b
+ * @property {Comparison} comparison
+ * @property {AlignedStep[]} steps
+ * @property {Span[]} spans
+ * @property {boolean} shares_prompt
+ * @property {number | null} most_changed
+ * @property {number} diff_start
  *
  * @typedef {object} Pair Two tokens at the same place. Either is missing where nothing aligns with the other.
  * @property {number | null} a The index of A's token.
  * @property {number | null} b
  * @property {boolean} isSame
  * @property {AlignedStep} [step] Not for a prompt's tokens.
+ * @property {Span} [span] With two tokenizers, the stretch that its tokens are in.
+ * @property {boolean} [isByStep] True with one tokenizer.
  *
  * @typedef {"a" | "b"} Letter
  * @typedef {object} Compared What every part of the page is given.
@@ -35,6 +53,7 @@
  * @property {Record<Letter, Source>} sources
  * @property {Comparison} comparison
  * @property {Pair[]} pairs
+ * @property {number} diffStart How many steps of the activation diff come before those of `pairs`.
  * @property {Selection} selection
  * @property {() => Pair} selected
  * @property {(pair: Pair, how: { isStep: boolean }, layer?: number) => void} select
@@ -48,9 +67,12 @@
  * @property {Scale} scale Fixed, so that two comparisons compare.
  * @property {{ from: string, to: string }} ends
  */
-import { brief, range } from "heatmap/lib/numbers.js";
+import { brief, range, signed } from "heatmap/lib/numbers.js";
 import { divergingScale } from "heatmap/lib/scales.js";
 import { positionName } from "heatmap/lib/tokens.js";
+import { shownRange } from "heatmap/lib/window.js";
+
+export const NO_VALUE = "–";
 
 /** @type {Letter[]} */
 export const LETTERS = ["a", "b"];
@@ -82,25 +104,62 @@ export const MEASURES = {
 
 /**
  * The aligned steps, after the prompt's tokens if the two prompts are the same.
- * @param {Record<Letter, Trace>} traces
- * @param {Comparison} comparison
+ * @param {Page} page
  * @returns {Pair[]}
  */
-export function pairsOf({ a, b }, { mode, steps }) {
-  const prompt = range(0, a.prompt_length);
-  const sharesPrompt =
-    mode === "token_id" &&
-    a.prompt_length === b.prompt_length &&
-    prompt.every((index) => a.tokens[index].token_id === b.tokens[index].token_id);
+export function pairsOf(page) {
+  const { a, b, comparison, steps, shares_prompt } = page;
+  const { start, end } = shownRange(a);
+  const prompt = shares_prompt ? range(start, Math.min(end, a.prompt_length)) : [];
+  const isByStep = comparison.mode === "token_id";
   return [
-    ...(sharesPrompt ? prompt : []).map((index) => ({ a: index, b: index, isSame: true })),
+    ...prompt.map((index) => ({ a: index, b: index, isSame: true, isByStep })),
     ...steps.map((step) => ({
       a: a.prompt_length + step.step_a,
       b: b.prompt_length + step.step_b,
       isSame: step.same_token,
+      isByStep,
       step,
+      span: spanWith(page, "a", step.step_a),
     })),
   ];
+}
+
+/**
+ * @param {Page} page
+ * @param {Pair[]} pairs
+ * @returns {(letter: Letter, index: number) => Pair} The pair that a token is in, if only by itself.
+ */
+export function pairFinder(page, pairs) {
+  /** @param {Letter} letter */
+  const byIndex = (letter) => new Map(pairs.map((pair) => [pair[letter], pair]));
+  const known = { a: byIndex("a"), b: byIndex("b") };
+  return (letter, index) =>
+    known[letter].get(index) ?? {
+      a: null,
+      b: null,
+      isSame: false,
+      span: spanWith(page, letter, index - page[letter].prompt_length),
+      [letter]: index,
+    };
+}
+
+/**
+ * @param {Page} page
+ * @param {Letter} letter
+ * @param {number} step
+ */
+function spanWith({ spans }, letter, step) {
+  const key = letter === "a" ? "steps_a" : "steps_b";
+  return spans.find(({ [key]: [start, end] }) => start <= step && step < end);
+}
+
+/**
+ * Whether a pair is in a stretch that either side spells with several tokens.
+ * @param {Pair} pair
+ */
+export function isFragment({ span }) {
+  return !!span && [span.steps_a, span.steps_b].some(([start, end]) => end - start > 1);
 }
 
 /**
@@ -113,14 +172,39 @@ export function tokensOf(traces, pair) {
 }
 
 /**
- * B's value less A's; null where either is unknown.
+ * Whether B's value less A's is a change in one thing. Entropy belongs to the step, whatever came there.
+ * @param {Pair} pair
+ * @param {Measure} measure
+ */
+export function compares(pair, measure) {
+  if (pair.isByStep) return pair.isSame || measure === MEASURES.entropy;
+  return !!pair.span && (measure === MEASURES.logprob || !isFragment(pair));
+}
+
+/**
+ * B's value less A's, over the pair's whole stretch. Null where either is unknown, or they do not compare.
  * @param {Record<Letter, Trace>} traces
  * @param {Pair} pair
  * @param {Measure} measure
  */
 export function difference(traces, pair, measure) {
-  const [a, b] = tokensOf(traces, pair).map((token) => token && measure.value(token));
+  if (!compares(pair, measure)) return null;
+  const [a, b] =
+    pair.span && measure === MEASURES.logprob
+      ? [pair.span.logprob_a, pair.span.logprob_b]
+      : tokensOf(traces, pair).map((token) => token && measure.value(token));
   return a === null || b === null ? null : b - a;
+}
+
+/**
+ * A difference as text: a dash where the two do not compare.
+ * @param {Record<Letter, Trace>} traces
+ * @param {Pair} pair
+ * @param {Measure} measure
+ * @param {number} [digits]
+ */
+export function spelledDifference(traces, pair, measure, digits = measure.digits) {
+  return compares(pair, measure) ? signed(difference(traces, pair, measure), digits) : NO_VALUE;
 }
 
 /**

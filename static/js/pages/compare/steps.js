@@ -6,9 +6,15 @@
 import { createGrid } from "heatmap/components/grid.js";
 import { legend } from "heatmap/components/legend.js";
 import { html } from "heatmap/lib/dom.js";
-import { signed } from "heatmap/lib/numbers.js";
 import { label } from "heatmap/lib/tokens.js";
-import { difference, MEASURES, placeName, tokensOf } from "heatmap/pages/compare/pairs.js";
+import {
+  difference,
+  isFragment,
+  MEASURES,
+  placeName,
+  spelledDifference,
+  tokensOf,
+} from "heatmap/pages/compare/pairs.js";
 
 const ROWS = ["A", "B", "Δ log p", "Δ rank", "Δ entropy"];
 
@@ -23,7 +29,11 @@ export function stepsView({ traces, pairs, selected, select }) {
     onPick: ({ column }, how) => select(pairs[column], how),
   });
   /** @param {number} column */
-  const labels = (column) => tokensOf(traces, pairs[column]).map((token) => (token ? label(token) : ""));
+  function labels(column) {
+    const { span } = pairs[column];
+    const stretch = span && isFragment(pairs[column]) && { token: span.text };
+    return tokensOf(traces, pairs[column]).map((token) => (token ? label(stretch || token) : ""));
+  }
   grid.draw({
     rows: ROWS.length,
     columns: pairs.length,
@@ -37,13 +47,13 @@ export function stepsView({ traces, pairs, selected, select }) {
       if (row < 2) return { swatch: "unknown", text: labels(column)[row], isMarked: !pairs[column].isSame };
       const measure = measures[row - 2];
       const value = difference(traces, pairs[column], measure);
-      return { swatch: measure.scale.swatch(value), text: signed(value, Math.min(2, measure.digits)) };
+      const text = spelledDifference(traces, pairs[column], measure, Math.min(2, measure.digits));
+      return { swatch: measure.scale.swatch(value), text };
     },
     describe(_, column) {
       const [a, b] = labels(column);
       const changes = measures.map(
-        (measure) =>
-          `${measure.name.toLowerCase()} ${signed(difference(traces, pairs[column], measure), measure.digits)}`,
+        (measure) => `${measure.name.toLowerCase()} ${spelledDifference(traces, pairs[column], measure)}`,
       );
       return `At ${placeName(traces, pairs[column])}, ${a} in A and ${b} in B: ${changes.join(", ")}`;
     },

@@ -36,8 +36,9 @@ export function startTexts({ traces, comparison, selection, selected, select }, 
     "p",
     { class: "hint" },
     divergence.a !== null &&
-      "A bar marks where the texts part. From there on, differences are between different tokens. ",
-    "The prompt is in bold. A token with no partner or no value has no colour.",
+      "A bar marks where the texts part. Past it, even the same token follows different texts. ",
+    comparison.mode === "position" && "Tokens that spell one stretch of text together share its colour. ",
+    "The prompt is in bold. A token that the other side lacks, or that has no value, has no colour.",
   );
   const chosen = () => selection.choice("colour", Object.keys(MEASURES));
 

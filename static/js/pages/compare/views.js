@@ -17,9 +17,9 @@ const VIEWS = [
     label: "Aligned steps",
     summary: "The two traces token by token, with B's value less A's.",
     more:
-      "With the same tokenizer, step is set against step. With different ones, tokens are paired where " +
-      "they start at the same place in the text, and the rest are left out. Tokens that differ are " +
-      "ringed: their log-probabilities and ranks belong to different tokens.",
+      "With the same tokenizer, step is set against step. With different ones, a column is the smallest " +
+      "stretch of text that both spell with whole tokens, and log-probabilities are summed over it. Tokens " +
+      "that differ are ringed, and have no difference: select one to see A's token under B.",
     create: stepsView,
   },
   {

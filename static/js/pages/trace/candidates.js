@@ -13,6 +13,7 @@ import { html, setChildren } from "heatmap/lib/dom.js";
 import { percent, whole } from "heatmap/lib/numbers.js";
 import { shareScale } from "heatmap/lib/scales.js";
 import { candidateAt, label, placeOf, positionName } from "heatmap/lib/tokens.js";
+import { shownRange } from "heatmap/lib/window.js";
 
 /** @type {Record<Basis, { name: string, title: string }>} */
 const BASES = {
@@ -110,7 +111,7 @@ function createPanel(basis, { trace, parts, selection, token }) {
  * @returns {GridData}
  */
 function gridData(trace, candidates, basis, first) {
-  const lists = candidates.slice(first).map((choice) => choice[basis]);
+  const lists = candidates.slice(first, shownRange(trace).end).map((choice) => choice[basis]);
   const chosen = lists.map((list, column) => (list ? placeOf(trace.tokens[first + column], list) : -1));
   /** @param {number} probability */
   const isCut = (probability) => basis === "processed" && probability === 0;

@@ -5,7 +5,8 @@
  * @import { Trace } from "heatmap/lib/types.js"
  */
 import { find, html } from "heatmap/lib/dom.js";
-import { get, messageOf, pause, send, sendOnce } from "heatmap/lib/http.js";
+import { get, messageOf, pause, send } from "heatmap/lib/http.js";
+import { score } from "heatmap/pages/trace/scoring.js";
 
 /**
  * @param {Trace} trace
@@ -15,15 +16,11 @@ import { get, messageOf, pause, send, sendOnce } from "heatmap/lib/http.js";
 export function startDialogs(trace, selection, api) {
   /** @type {Record<string, (form: HTMLFormElement, values: Record<string, string>) => Promise<void>>} */
   const submissions = {
-    "score-form": (form, { model, prompt }) => {
-      // A text box cannot hold every character, so a prompt that was not edited is not sent.
-      const box = form.querySelector("textarea");
-      return score(box?.value === box?.defaultValue ? { model } : { model, prompt: prompt || null });
-    },
-    "score-import-form": (_, { model }) => score({ model }),
+    "score-form": (form, values) => score(api, form, values),
+    "score-import-form": (form, values) => score(api, form, values),
     async "compare-form"(_, { other }) {
       const id = other.match(/\/t\/([\w-]+)/)?.[1] ?? other.trim();
-      await get(`/api/traces/${encodeURIComponent(id)}/steps/?after=100000`);
+      await get(`/api/traces/${encodeURIComponent(id)}/steps/?after=1000000`);
       location.assign(`/compare/?${new URLSearchParams({ a: String(trace.id), b: id })}`);
     },
     async "edit-form"(_, values) {
@@ -36,18 +33,14 @@ export function startDialogs(trace, selection, api) {
     },
   };
 
-  /** @param {object} overrides */
-  async function score(overrides) {
-    location.assign((await sendOnce(`${api}score/`, overrides)).compare_url);
-  }
-
   document.addEventListener("submit", async (event) => {
     const form = event.target;
     if (!(form instanceof HTMLFormElement) || !submissions[form.id]) return;
     event.preventDefault();
     if (form.ariaBusy === "true") return;
     const error = find("[role=alert]", form);
-    const values = Object.fromEntries([...new FormData(form)].map(([name, value]) => [name, String(value)]));
+    const entries = [...new FormData(form, event.submitter)];
+    const values = Object.fromEntries(entries.map(([name, value]) => [name, String(value)]));
     [form.ariaBusy, error.textContent] = ["true", ""];
     await submissions[form.id](form, values).catch((refusal) => {
       error.textContent = messageOf(refusal);

@@ -29,9 +29,10 @@ export function saveFigure({ subject, format, trace, mode, figure }) {
  * @param {ColourMode} mode
  * @returns {Figure | null}
  */
-function textFigure({ title, tokens, prompt_length }, mode) {
+function textFigure({ title, tokens, prompt_length, window }, mode) {
   if (!tokens.length) return null;
   const text = createTokenText({ label: title, onPick() {} });
   text.draw(tokens, prompt_length, ({ first, last }) => hottestSwatch(mode, tokens.slice(first, last + 1)));
-  return { title, pictures: [text.element], scale: mode.scale };
+  const part = window ? `, tokens ${window.start} to ${window.end - 1} of ${window.count}` : "";
+  return { title: title + part, pictures: [text.element], scale: mode.scale };
 }

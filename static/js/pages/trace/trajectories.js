@@ -11,6 +11,7 @@ import { table, titled } from "heatmap/components/table.js";
 import { html, setChildren } from "heatmap/lib/dom.js";
 import { decimal, percent, range } from "heatmap/lib/numbers.js";
 import { label } from "heatmap/lib/tokens.js";
+import { shownRange } from "heatmap/lib/window.js";
 import { layerPlace } from "heatmap/pages/trace/readings.js";
 
 const MOST_PATHS = 8;
@@ -24,11 +25,12 @@ export function mount({ trace, selection, token, source, closed }) {
   const layers = range(0, trace.info.shape?.num_layers ?? 0);
   /** @param {number} position */
   const nameOf = (position) => `${position} ${label(trace.tokens[position])}`;
+  const { start, end } = shownRange(trace);
   const adder = dropdown(
     "Add",
     [
       ["", "a token…"],
-      ...trace.tokens.map((_, position) => /** @type {[number, string]} */ ([position, nameOf(position)])),
+      ...range(start, end).map((position) => /** @type {[number, string]} */ ([position, nameOf(position)])),
     ],
     (position) => {
       adder.set("");

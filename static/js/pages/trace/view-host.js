@@ -33,7 +33,7 @@ export function createViewHost({ trace, selection, source, token }) {
   function refresh() {
     const entry = VIEWS[ids.indexOf(selection.choice("view", ids))];
     const obstacle = obstacleTo(entry, trace);
-    const state = `${entry.id} ${obstacle?.message}`;
+    const state = `${entry.id} ${obstacle?.message} ${trace.window?.start}`;
     if (state === opened) return;
     opened = state;
     closing.abort();

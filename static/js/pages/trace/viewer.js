@@ -15,7 +15,10 @@ import { createStepChart } from "heatmap/components/step-chart.js";
 import { createTokenText } from "heatmap/components/token-text.js";
 import { find, html, setChildren } from "heatmap/lib/dom.js";
 import { messageOf } from "heatmap/lib/http.js";
+import { clamp } from "heatmap/lib/numbers.js";
 import { COLOUR_MODES, hottestSwatch } from "heatmap/lib/scales.js";
+import { placeWindow, shownRange } from "heatmap/lib/window.js";
+import { startPager } from "heatmap/pages/trace/pager.js";
 import { createViewHost } from "heatmap/pages/trace/view-host.js";
 
 /**
@@ -24,8 +27,11 @@ import { createViewHost } from "heatmap/pages/trace/view-host.js";
  * @param {Selection} selection
  */
 export function startViewer(trace, source, selection) {
-  const token = () =>
+  placeWindow(trace);
+  const wanted = () =>
     selection.index("token", trace.tokens.length) ?? Math.min(trace.prompt_length, trace.tokens.length - 1);
+  /** Until another window has come, the nearest token of this one stands in. */
+  const token = () => clamp(wanted(), shownRange(trace).start, shownRange(trace).end - 1);
   const mode = () => COLOUR_MODES[selection.choice("colour", Object.keys(COLOUR_MODES))];
   /** @param {number} index @param {{ isStep: boolean }} how */
   const onPick = (index, how) => selection.set({ token: index }, how);
@@ -77,8 +83,11 @@ export function startViewer(trace, source, selection) {
   }
 
   async function loadCandidates() {
+    const { start } = shownRange(trace);
     candidates = "Loading the candidates…";
-    candidates = await source.part("candidates").catch(messageOf);
+    const loaded = await source.part("candidates").catch(messageOf);
+    if (start !== shownRange(trace).start) return;
+    candidates = loaded;
     inspect();
     // The failure stays in sight until the next selection, which tries again.
     if (!Array.isArray(candidates)) candidates = undefined;
@@ -108,6 +117,7 @@ export function startViewer(trace, source, selection) {
   }
 
   function refresh() {
+    placeWindow(trace);
     views.refresh();
     if (!trace.tokens.length) {
       setChildren(find("#inspector"), html("p", { class: "hint" }, "Each token’s numbers will show here."));
@@ -136,5 +146,14 @@ export function startViewer(trace, source, selection) {
   setChildren(find("#views"), views.element);
   drawLegend();
   refresh();
+  startPager({
+    trace,
+    selection,
+    wanted,
+    onMove() {
+      candidates = undefined;
+      refresh();
+    },
+  });
   return { trace, mode, refresh, figure: views.figure };
 }

@@ -78,7 +78,9 @@ export function createAblator({ trace, selection, token, source, closed }) {
     const body = { ablate: [...before, ...parts.map((part) => request(part, fromPosition()))] };
     try {
       const made = await derive(selection.flag("same_text") && !isScored ? "score" : "rerun", body);
-      location.assign(`${made.compare_url}&token=${token()}`);
+      const versus = selection.index("versus", shape?.vocab_size ?? 0);
+      const studied = `&studied=${token()}${versus === null ? "" : `&versus=${versus}`}`;
+      location.assign(`${made.compare_url}${studied}&token=${token()}`);
     } catch (error) {
       reset();
       problem.textContent = messageOf(error);

@@ -84,7 +84,9 @@ class Alignment:
             raise InvalidInput(
                 "These traces have nothing to align: one has no steps.", code="nothing_to_align"
             )
-        self.mode: Mode = "token_id" if share_tokenizer(a, b) else "position"
+        fingerprint = a.info.tokenizer_fingerprint
+        is_shared = fingerprint is not None and fingerprint == b.info.tokenizer_fingerprint
+        self.mode: Mode = "token_id" if is_shared else "position"
         if self.mode == "position" and not self._agrees_anywhere():
             raise nothing_to_align("their tokenizers differ, and their texts agree nowhere")
 
@@ -119,6 +121,11 @@ class Alignment:
                 if (text := a.text_of(steps_a)) == b.text_of(steps_b):
                     yield Stretch(text, steps_a, steps_b)
 
+    def difference_over(self, stretch: Stretch) -> float | None:
+        """B's log-probability for a stretch, less A's."""
+        a, b = self.a.logprob_of(stretch.a), self.b.logprob_of(stretch.b)
+        return None if a is None or b is None else b - a
+
     def divergence(self) -> Pair:
         """The step on each side where they first differ. One that only ends early does not differ."""
         a, b = self.a, self.b
@@ -148,11 +155,6 @@ class Alignment:
             (self.a.text_of(range(i, i + 1)), self.b.text_of(range(j, j + 1))) for i, j in self.matched()
         )
         return any(x.startswith(y) or y.startswith(x) for x, y in texts)
-
-
-def share_tokenizer(a: AnyTrace, b: AnyTrace) -> bool:
-    fingerprint = a.info.tokenizer_fingerprint
-    return fingerprint is not None and fingerprint == b.info.tokenizer_fingerprint
 
 
 def lent_first_token(trace: AnyTrace) -> bool:

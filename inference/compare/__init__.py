@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from inference.alignment import Alignment, Mode, Stretch, nothing_to_align
+from inference.compare.alignment import Alignment, Mode, nothing_to_align
 from inference.errors import InvalidInput, Unsupported
 from inference.fields import MAX_INDEX
 from inference.format.lazy import AnyTrace, from_index
@@ -110,15 +110,11 @@ def listings(alignment: Alignment, within: range = EVERY_STEP) -> dict[str, Iter
         "unaligned_a": (i for i, j in alignment.pairs() if i is not None and j is None and i in within),
         "unaligned_b": (j for i, j in alignment.pairs() if i is None and j is not None and j in within),
         "spans": (
-            Span(stretch.text, list(stretch.a), list(stretch.b), difference_over(alignment, stretch))
+            Span(stretch.text, list(stretch.a), list(stretch.b), alignment.difference_over(stretch))
             for stretch in itertools.takewhile(lambda one: one.a.start < within.stop, alignment.stretches())
             if stretch.a.start >= within.start
         ),
     }
-
-
-def difference_over(alignment: Alignment, stretch: Stretch) -> float | None:
-    return _minus(alignment.b.logprob_of(stretch.b), alignment.a.logprob_of(stretch.a))
 
 
 def aligned_steps(alignment: Alignment, within: range) -> Iterator[AlignedStep]:

@@ -1,0 +1,31 @@
+/** The forms that score a trace's text anew: the Compare dialog's, and an import's "Score it". */
+import { find } from "heatmap/lib/dom.js";
+import { Refusal, sendOnce } from "heatmap/lib/http.js";
+
+/**
+ * Score, and open the comparison. If the text is too long, the form shows its ways on.
+ * @param {string} api
+ * @param {HTMLFormElement} form
+ * @param {Record<string, string>} values With those of the button that was pressed.
+ */
+export async function score(api, form, { model, prompt, prompting, truncate }) {
+  // A text box cannot hold every character, so a prompt that was not edited is not sent.
+  const box = form.querySelector("textarea");
+  const body = {
+    model,
+    ...(box?.value !== box?.defaultValue && { prompt: prompt || null }),
+    ...(prompting && { use_chat_template: prompting === "chat" }),
+    ...(truncate && { truncate: true }),
+  };
+  const waysOn = find("[data-too-long]", form);
+  try {
+    location.assign((await sendOnce(`${api}score/`, body)).compare_url);
+  } catch (error) {
+    waysOn.hidden = !(error instanceof Refusal && "truncate" in error.fields);
+    if (prompting !== "chat" || !(error instanceof Refusal && "use_chat_template" in error.fields))
+      throw error;
+    const cause =
+      box?.value === "" ? "A chat template needs a prompt to wrap." : `${model} has no chat template.`;
+    throw new Refusal(`${cause} Change that, or choose Plain text under Prompting.`);
+  }
+}

@@ -1,0 +1,122 @@
+"""What a page needs of a trace of any length: facts about the whole, and one window of its tokens."""
+
+import functools
+import itertools
+import math
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from inference.format.lazy import PackedList
+from inference.format.summary import Summary, summarize_logprobs
+from inference.format.trace import Info, Token
+from traces import storage
+from traces.models import TraceRow
+from traces.rendering.abridging import MOST_NOTES, abridged, clipped_token, fits_a_page, start_that_fits
+from traces.rendering.facts import caption
+from traces.rendering.page_trace import PageTrace
+from traces.rendering.windows import Window, WindowCutter, place_of, window_at
+from traces.services.access import heavy
+from traces.services.describe import info_before_start, warnings_of
+from traces.services.exports import cannot_export_json
+from traces.services.replaying import cannot_rerun
+
+OUTLINES_KEPT = 32
+# As "Next surprise" in `static/js/lib/verdict.js` has it.
+SURPRISING = math.log(0.03)
+
+
+@dataclass(frozen=True)
+class Outline:
+    """Before the prompt is read, the request stands in for the trace, which has no tokens yet."""
+
+    # Abridged. Its prompt is whole unless `is_prompt_cut`.
+    info: Info
+    is_prompt_cut: bool
+    # The end of the prompt and the start of the text.
+    excerpt: str
+    warnings: list[str]
+    cannot_export: str | None
+    summary: Summary
+    prompt_length: int
+    token_count: int
+    window_starts: list[int]
+    # The first surprising token of each window that has one.
+    surprises: list[int]
+
+    @property
+    def step_count(self) -> int:
+        return self.token_count - self.prompt_length
+
+    def window_around(self, token: int | None) -> Window | None:
+        """None if one window holds it all. With no such token, the first step's window."""
+        if len(self.window_starts) == 1:
+            return None
+        index = token if token is not None and token < self.token_count else self.prompt_length
+        return window_at(self.window_starts, place_of(self.window_starts, index), self.token_count)
+
+
+def outline_of(row: TraceRow) -> Outline:
+    """Only an import can be far longer than a window, and it never changes, so its outline is kept."""
+    if not row.is_imported:
+        return _read_outline(row)
+    # Those who open a new link together take turns, so only the first reads all of it.
+    with heavy.computing(row):
+        return _kept_outline(row)
+
+
+def page_trace(row: TraceRow, outline: Outline, window: Window | None) -> PageTrace:
+    start, end = (window.start, window.end) if window else (0, outline.token_count)
+    length = outline.prompt_length
+    tokens = _read(row, "prompt_tokens", start, min(end, length))
+    tokens += _read(row, "steps", max(0, start - length), end - length)
+    onward = [index for index in outline.surprises if index >= end] or outline.surprises
+    return PageTrace(
+        id=row.pk,
+        title=row.title,
+        caption=caption(outline.info),
+        status=row.status,
+        info=outline.info if outline.token_count else None,
+        tokens=list(map(clipped_token, tokens)),
+        prompt_length=length,
+        parts=storage.part_names(row),
+        cannot_rerun=cannot_rerun(outline.info),
+        window=window,
+        next_surprise=onward[0] if window and onward else None,
+    )
+
+
+def _read(row: TraceRow, part: str, start: int, end: int) -> list[Token]:
+    blob = storage.read_blob(row, part) if start < end else None
+    return [] if blob is None else PackedList(blob, Token)[start:end]
+
+
+def _read_outline(row: TraceRow) -> Outline:
+    cannot_export = cannot_export_json(row)
+    trace = storage.open_trace(row)
+    info = trace.info if trace else info_before_start(row, storage.load_request(row))
+    cutter, logprobs, surprises = WindowCutter(), [], list[int]()
+    for index, token in enumerate(itertools.chain(trace.prompt_tokens, trace.steps) if trace else ()):
+        cutter.add(clipped_token(token))
+        logprobs.append(token.logprob)
+        if (token.logprob or 0) < SURPRISING and (not surprises or surprises[-1] < cutter.starts[-1]):
+            surprises.append(index)
+    prompt, prompt_length = info.prompt or "", len(trace.prompt_tokens) if trace else 0
+    warnings = warnings_of(info)
+    more = [f"And {len(warnings) - MOST_NOTES:,} more warnings."] if warnings[MOST_NOTES:] else []
+    brief = abridged(replace(info, text_offsets=None, timing=None, warnings=[]))
+    return Outline(
+        info=replace(brief, prompt=info.prompt and start_that_fits(prompt)),
+        is_prompt_cut=not fits_a_page(prompt),
+        excerpt=(prompt[-80:] + info.text[:120]).strip(),
+        warnings=abridged(warnings) + more,
+        cannot_export=cannot_export,
+        summary=summarize_logprobs(logprobs[prompt_length:]),
+        prompt_length=prompt_length,
+        token_count=cutter.count,
+        window_starts=cutter.starts,
+        surprises=surprises,
+    )
+
+
+_kept_outline = functools.lru_cache(OUTLINES_KEPT)(_read_outline)
