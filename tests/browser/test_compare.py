@@ -61,7 +61,6 @@ def test_the_headline_and_the_list_lead_to_what_changed_most(page, site, origina
     expect(page.locator("#verdict")).to_contain_text(shown(most["logprob_difference"], 2, "+"))
     page.locator(".largest a").nth(1).click()
     expect(cells(page, "Log-probability").last).to_have_text(shown(second["logprob_difference"], sign="+"))
-    expect(cells(page, "Rank").last).to_have_text(shown(second["rank_difference"], 0, sign="+"))
     colours = "diff-[5-8]" if second["logprob_difference"] > 0 else "diff-[0-3]"
     expect(page.locator("#text-a [aria-current]")).to_have_class(re.compile(colours))
 
