@@ -3,16 +3,18 @@
 import time
 from collections import deque
 from collections.abc import Iterator
+from functools import cache, partial
 
 import torch
 from msgspec.structs import replace
 
 from inference.decoding.generate import IsStopped, OnFailure, generate
 from inference.decoding.trace_builder import TraceBuilder
-from inference.errors import HeatmapError, InferenceFailed
+from inference.errors import DeviceLost, HeatmapError, InferenceFailed
 from inference.format.trace import Trace
 from inference.network.devices import device_errors_explained
-from inference.network.model import CancelCheck, LoadedModel, never_cancel
+from inference.network.edit_values import tensor_edits
+from inference.network.model import CancelCheck, LoadedModel, Row, never_cancel
 from inference.probes.stored import run_probes
 from inference.requests import DEFAULT_LIMITS, Decoded, Event, Finished, Limits, Request
 
@@ -49,11 +51,14 @@ def run(
     a trace is probed as soon as its text is complete, while longer ones are still being decoded.
     """
     builders: dict[int, TraceBuilder] = {}
+    # Samples of one request run its edits' texts once, and can then share a prefill.
+    tensor_edits_for = cache(partial(tensor_edits, model, check_cancelled=checkpoint))
     for index, request in enumerate(requests):
         try:
-            builder = TraceBuilder(index, request, model, limits)
-            model.check_ablations(builder.plan.params.ablate)
-            builders[index] = builder
+            with device_errors_explained():
+                builders[index] = TraceBuilder(index, request, model, limits, tensor_edits_for)
+        except DeviceLost:
+            raise
         except HeatmapError as error:
             on_failure(index, error)
     to_probe: deque[Decoded] = deque()
@@ -113,7 +118,7 @@ def _probe(
 
     started = time.perf_counter()
     try:
-        probed = run_probes(model, trace, builder.ids, builder.plan, check)
+        probed = run_probes(model, trace, Row(builder.ids, edits=builder.edits), builder.plan, check)
     except _Stopped:
         return Decoded(builder.index, trace, stopped=True)
     spent = round((time.perf_counter() - started) * 1000, 3)

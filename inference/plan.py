@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from inference.edits import Edit, EditText
 from inference.errors import InvalidInput, ModelUnavailable, check_index
 from inference.format.trace import ModelRef, ModelShape
 from inference.hub.spec import ModelSpec
@@ -16,6 +17,8 @@ from inference.requests import Limits, Request
 
 # What each probe keeps for one token and one layer.
 PROBE_NUMBERS = {"logit_lens": 19, "attention": 23, "activations": 76}
+# The texts of a trace's edits may together be this many times as long as one trace.
+EDIT_CONTEXTS = 8
 # The settings that leave the model's own distribution as it is.
 NO_SAMPLER: Mapping[str, Any] = {
     "temperature": 1.0,
@@ -38,6 +41,8 @@ class Plan:
     given_ids: list[int]
     forced: frozenset[int]
     layers: list[int]
+    # Those of `params`, with their texts as token ids.
+    edits: tuple[Edit, ...]
 
 
 def with_seed(params: Params) -> Params:
@@ -79,7 +84,9 @@ def plan(request: Request, spec: ModelSpec, limits: Limits) -> Plan:
     layers = list(params.layers or range(spec.shape.num_layers))
     _check_length(params, prompt_ids, spec, limits)
     _check_internals(params, len(prompt_ids) + params.max_new_tokens, layers, spec.shape, limits)
-    return Plan(params, prompt_ids, given_ids, forced, layers)
+    edits = _encode_edits(params, spec, limits)
+    _check_edits(edits, len(prompt_ids) + params.max_new_tokens, spec.shape, limits)
+    return Plan(params, prompt_ids, given_ids, forced, layers, edits)
 
 
 def check_sequence(sequence: Sequence, shape: ModelShape, limits: Limits) -> None:
@@ -88,6 +95,7 @@ def check_sequence(sequence: Sequence, shape: ModelShape, limits: Limits) -> Non
         raise InvalidInput(f"This trace has {len(sequence.ids)} tokens; a replay takes from 1 to {limit}.")
     check_index("token_id", max(sequence.ids), shape.vocab_size)
     _check_ablations(sequence.ablate, limit, shape)
+    _check_edits(sequence.edits or (), limit, shape, limits)
 
 
 def token_limit(shape: ModelShape, limits: Limits) -> int:
@@ -103,6 +111,7 @@ def texts_of(params: Params) -> dict[str, str]:
         for message in params.messages or ()
     )
     texts |= {name: _as_json(getattr(params, name)) for name in ("tools", "chat_template_kwargs")}
+    texts["edits"] = "".join(t for edit in params.edits for t in edit.all_texts if isinstance(t, str))
     return {name: text for name, text in texts.items() if text}
 
 
@@ -112,8 +121,8 @@ def _as_json(value: object) -> str:
 
 def check_text_sizes(texts: Mapping[str, str], spec: ModelSpec, limits: Limits) -> None:
     """Refuse a text that is far past the model's context, without tokenizing all of it."""
-    limit = token_limit(spec.shape, limits)
     for field, text in texts.items():
+        limit = token_limit(spec.shape, limits) * (EDIT_CONTEXTS if field == "edits" else 1)
         if spec.encoder.is_far_longer(text, limit):
             raise InvalidInput.of(
                 field,
@@ -137,6 +146,8 @@ def check_embedded(field: str, ids: list[int], spec: ModelSpec) -> None:
 def encode_request(params: Params, spec: ModelSpec) -> tuple[list[int], list[int]]:
     """The ids of the prompt, and those of the text to score, if there is one."""
     prompt_ids = spec.encoder.encode_prompt(params)
+    if params.prompt_token_ids:
+        check_index("prompt_token_ids", max(prompt_ids), spec.shape.vocab_size)
     check_embedded("system_prompt", spec.encoder.encode(params.system_prompt or ""), spec)
     check_embedded("prompt" if params.messages is None else "messages", prompt_ids, spec)
     if params.continuation_token_ids:
@@ -161,6 +172,7 @@ def _check_length(params: Params, prompt_ids: list[int], spec: ModelSpec, limits
         return
     room = limit - prompt_length
     noun, prompt_field = ("prompt", "prompt") if params.messages is None else ("conversation", "messages")
+    prompt_field = "prompt_token_ids" if params.prompt_token_ids else prompt_field
     if params.is_scoring:
         field, rest, advice = "continuation", "the continuation has", "Shorten the text."
     else:
@@ -199,3 +211,54 @@ def _check_ablations(ablations: tuple[Ablation, ...], length: int, shape: ModelS
                 check_index("head", ablation.head, shape.num_heads)
     except InvalidInput as error:
         raise InvalidInput.of("ablate", f"In ablate, {error.message}") from error
+
+
+def _encode_edits(params: Params, spec: ModelSpec, limits: Limits) -> tuple[Edit, ...]:
+    """Each text is encoded in the prompt's place, so with its start token, template and earlier messages."""
+    check_text_sizes({"edits": texts_of(params).get("edits", "")}, spec, limits)
+    total = 0
+
+    def encode(text: EditText) -> EditText:
+        nonlocal total
+        ids = tuple(spec.encoder.encode_prompt(params.with_prompt(text))) if isinstance(text, str) else text
+        # Counted as they come, since every text may bring a long conversation with it.
+        total += len(ids)
+        _check_edit_tokens(total, spec.shape, limits)
+        return ids
+
+    return tuple(edit.with_texts(encode) for edit in params.edits)
+
+
+def _check_edit_tokens(count: int, shape: ModelShape, limits: Limits) -> None:
+    if count > (most := EDIT_CONTEXTS * token_limit(shape, limits)):
+        message = f"The texts in edits have more than {most:,} tokens together. Give fewer or shorter ones."
+        raise InvalidInput.of("edits", message, code="prompt_too_long")
+
+
+def _check_edits(edits: tuple[Edit, ...], length: int, shape: ModelShape, limits: Limits) -> None:
+    _check_edit_tokens(sum(len(ids) for edit in edits for ids in edit.all_texts), shape, limits)
+    for index, edit in enumerate(edits):
+        try:
+            _check_edit(edit, length, shape, token_limit(shape, limits))
+        except InvalidInput as error:
+            raise InvalidInput.of("edits", f"In edits[{index}], {error.message}") from error
+
+
+def _check_edit(edit: Edit, length: int, shape: ModelShape, limit: int) -> None:
+    check_index("layer", edit.layer, shape.num_layers)
+    if edit.head is not None:
+        check_index("head", edit.head, shape.num_heads)
+    field, positions = (
+        ("positions", edit.positions) if edit.positions else ("from_position", [edit.from_position])
+    )
+    check_index(field, max(positions), length)
+    for ids in edit.all_texts:
+        if isinstance(ids, str) or not 1 <= len(ids) <= limit:
+            raise InvalidInput(f"a text must have 1 to {limit} tokens; found {len(ids)}.")
+        check_index("a text's token id", max(ids), shape.vocab_size)
+    if edit.text is not None and min(positions) >= len(edit.text):
+        raise InvalidInput(
+            f"text has {len(edit.text)} tokens, so it has no position {min(positions)} to patch from."
+        )
+    if edit.texts and all(len(ids) == 1 for ids in edit.texts):
+        raise InvalidInput("a mean leaves out each text's first token, so one of texts needs at least two.")

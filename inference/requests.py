@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from msgspec import Struct
 
-from inference.format.trace import Token, Trace
+from inference.format.trace import Token, Trace, Turn
 from inference.params import Params
 
 
@@ -23,6 +23,8 @@ class Request(Struct, frozen=True):
     params: Params
     prefix: Prefix | None = None
     revision: str | None = None
+    # Where the messages lie in `prompt_token_ids` that were taken from a conversation.
+    turns: list[Turn] = []
 
 
 class Limits(Struct, frozen=True):

@@ -174,7 +174,7 @@ def store_finished(
             row.status = Status.DONE
             row.model_label = info.model.alias or info.model.repository or ""
             row.is_imported = info.source is not None
-            row.is_ablated = bool(info.ablate)
+            row.is_ablated, row.is_edited = bool(info.ablate), bool(info.edits)
             row.is_scored = info.params is not None and info.params.is_scoring
             row.save(force_insert=True)
         write_parts({row.pk: blobs for row, _, blobs in packed})

@@ -5,7 +5,6 @@ from contextlib import contextmanager
 
 from inference.decoding.trace_builder import TraceBuilder
 from inference.errors import HeatmapError, InferenceFailed
-from inference.network.edits import edits_of
 from inference.network.model import CancelCheck, Decoder, LoadedModel, Row
 from inference.requests import Decoded, Event, Started, Stepped
 
@@ -50,9 +49,7 @@ def generate(
 
 def _row(builder: TraceBuilder) -> Row:
     plan = builder.plan
-    return Row(
-        builder.known_ids, plan.params.max_new_tokens - len(plan.given_ids), edits_of(plan.params.ablate)
-    )
+    return Row(builder.known_ids, plan.params.max_new_tokens - len(plan.given_ids), builder.edits)
 
 
 def _read_known_ids(

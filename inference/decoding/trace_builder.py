@@ -1,6 +1,7 @@
 """One sequence while it is being decoded: it takes rows of logits, and becomes a trace."""
 
 import time
+from collections.abc import Callable
 from datetime import UTC, datetime
 
 from inference.decoding.candidates import CandidateProbe, scored
@@ -8,13 +9,21 @@ from inference.decoding.distribution import Floats, Ranking, Softmax
 from inference.decoding.sampling import Sampler
 from inference.format.trace import Choice, FinishReason, Info, Timing, Token, Trace
 from inference.hub.vocabulary import RunningText
+from inference.network.edits import TensorEdit
 from inference.network.model import LoadedModel
 from inference.plan import plan
 from inference.requests import Limits, Request
 
 
 class TraceBuilder:
-    def __init__(self, index: int, request: Request, model: LoadedModel, limits: Limits) -> None:
+    def __init__(
+        self,
+        index: int,
+        request: Request,
+        model: LoadedModel,
+        limits: Limits,
+        tensor_edits_for: Callable[..., tuple[TensorEdit, ...]],
+    ) -> None:
         started = time.perf_counter()
         self.index = index
         self.plan = plan(request, model.spec, limits)
@@ -23,7 +32,10 @@ class TraceBuilder:
         self._probe = CandidateProbe(self.plan.params, model.spec.encoder.vocabulary)
         self._text = RunningText(model.spec.encoder.vocabulary)
         self._warnings = model.spec.encoder.warnings(self.plan.params)
-        self._turns = model.spec.encoder.turns(self.plan.params, self.plan.prompt_ids)
+        is_by_id = self.plan.params.prompt_token_ids is not None
+        encoder = model.spec.encoder
+        self._turns = request.turns if is_by_id else encoder.turns(self.plan.params, self.plan.prompt_ids)
+        self.edits = tensor_edits_for(self.plan.params.ablate, self.plan.edits)
         self._generated = ""
         # All that can be read in one pass.
         self.known_ids = self.plan.prompt_ids + self.plan.given_ids
@@ -64,7 +76,7 @@ class TraceBuilder:
         info = Info(
             model=model.spec.ref,
             params=params,
-            prompt=params.last_prompt,
+            prompt=self._prompt_text(),
             text=text[offsets[0] :] if offsets else "",
             generated_text=text,
             text_offsets=offsets,
@@ -81,8 +93,17 @@ class TraceBuilder:
             layers_without_attention=model.architecture.layers_without_attention,
             warnings=self._warnings,
             turns=self._turns,
+            edits=self.plan.edits,
         )
         return Trace(info, self._tokens[:start], self._tokens[start:], list(self._choices))
+
+    def _prompt_text(self) -> str | None:
+        """For a prompt that was given by id, what its last user message spells, or else all of it."""
+        if self.plan.params.prompt_token_ids is None:
+            return self.plan.params.last_prompt
+        spans = [(turn.start, turn.end) for turn in self._turns if turn.role == "user"]
+        start, end = spans[-1] if spans else (0, len(self.plan.prompt_ids))
+        return "".join(token.text for token in self._tokens[start:end] if not token.special)
 
     def _end_step(self, step: int, token: Token) -> None:
         now = time.perf_counter()

@@ -239,6 +239,8 @@ class Info(Struct, frozen=True):
     turns: list[Turn] = []
     # Those of `params`, with their texts as the token ids that were run.
     edits: tuple[Edit, ...] = ()
+    # The kind of server that reported it, for a model behind one.
+    server: str | None = None
 
 
 class Trace(Struct, frozen=True):

@@ -5,14 +5,8 @@ import hashlib
 import itertools
 import json
 import threading
-<<<<<<< HEAD
 from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
-=======
-from collections.abc import Iterable
-from contextlib import nullcontext
-from datetime import datetime
->>>>>>> a4a9e52 (Add influence and patching sweeps, and edits as a field of a trace)
 from pathlib import Path
 
 from tokenizers import Tokenizer, decoders
@@ -143,6 +137,8 @@ class PromptEncoder:
 
     def encode_prompt(self, params: Params) -> list[int]:
         """The ids that the model reads before step 0. With no prompt: BOS, if there is one to use."""
+        if params.prompt_token_ids is not None:
+            return list(params.prompt_token_ids)
         if params.add_bos and self.bos_id is None:
             raise InvalidInput.of("add_bos", "add_bos cannot be true: this model has no start token.")
         if self.uses_template(params):

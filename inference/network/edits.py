@@ -1,6 +1,5 @@
 """Edits: changes to a site's values, as plain data, and the one function that applies them."""
 
-import functools
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -45,12 +44,6 @@ class TensorEdit:
             positions=tuple(after_deleting(self.positions[place], start, end) for place in kept),
             value=self.value[kept] if self.value is not None and self.value.dim() == 2 else self.value,
         )
-
-
-# Cached so that equal ablations give the very same edits, and their rows can share a prefill.
-@functools.lru_cache(maxsize=64)
-def edits_of(ablations: tuple[Ablation, ...]) -> tuple[TensorEdit, ...]:
-    return tuple(map(TensorEdit.of, ablations))
 
 
 class PassEdits:

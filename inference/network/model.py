@@ -1,6 +1,6 @@
 """A loaded model, and the interface that the decode loop uses."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -12,7 +12,6 @@ from inference.errors import InvalidInput, Unsupported
 from inference.hub.spec import ModelSpec
 from inference.network.architecture import Architecture
 from inference.network.edits import TensorEdit
-from inference.params import Ablation
 
 # Called between tokens and between layers. It cancels the work by raising.
 CancelCheck = Callable[[], None]
@@ -82,10 +81,3 @@ class LoadedModel:
             with_heads = ", ".join(map(str, self.architecture.attention_layers))
             message = f"Layer {layer} is a {kind} layer, which has no heads. These have them: {with_heads}."
             raise InvalidInput.of(field, message)
-
-    def check_ablations(self, ablations: Iterable[Ablation]) -> None:
-        """The checks that a plan cannot make, since only the loaded model can tell."""
-        for part in ablations:
-            self.require("ablation")
-            if part.head is not None:
-                self.require_heads(part.layer, "ablate")

@@ -8,7 +8,6 @@ from msgspec.structs import replace
 from torch import Tensor
 
 from inference.format.trace import Trace
-from inference.network.edits import edits_of
 from inference.network.model import CancelCheck, LoadedModel, Row
 from inference.network.replay import LayerState, replay
 from inference.params import Params, Probe
@@ -34,11 +33,9 @@ READERS: dict[Probe, tuple[str, Callable[[LoadedModel, Tensor, Params, CancelChe
 }
 
 
-def run_probes(
-    model: LoadedModel, trace: Trace, ids: list[int], plan: Plan, check_cancelled: CancelCheck
-) -> Trace:
+def run_probes(model: LoadedModel, trace: Trace, row: Row, plan: Plan, check_cancelled: CancelCheck) -> Trace:
     """The trace with each probe that was asked for and that this model allows."""
-    tokens = torch.tensor(ids, device=model.device)
+    tokens = torch.tensor(row.ids, device=model.device)
     readers = {
         part: make_reader(model, tokens, plan.params, check_cancelled)
         for probe, (part, make_reader) in READERS.items()
@@ -52,6 +49,5 @@ def run_probes(
         for reader in readers.values():
             reader.read(own)
 
-    row = Row(ids, edits=edits_of(plan.params.ablate))
     replay(model.architecture, [row], plan.layers, read, check_cancelled)
     return replace(trace, **{part: reader.result(plan.layers) for part, reader in readers.items()})

@@ -21,7 +21,12 @@ OTHER_PARAMETERS = {
     "app_label": "traces",
     "url": "nothing/",
 }
-SOUND_QUERIES = {"attention/": "layer=0&head=0", "trajectories/": "positions=1", "attribution/": "step=0"}
+SOUND_QUERIES = {
+    "attention/": "layer=0&head=0",
+    "trajectories/": "positions=1",
+    "attribution/": "step=0",
+    "influence/": "step=0",
+}
 CHANGES = {"title": "Defaced", "visibility": "public"}
 # Signing out comes last, or the rest of an account's walk would be an anonymous one.
 ROUTES = sorted(route_templates(), key=lambda template: template.endswith(("/sign-out/", "/logout/")))

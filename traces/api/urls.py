@@ -17,6 +17,8 @@ one_trace = [
     path("cancel/", trace.CancelView.as_view(), name="cancel"),
     path("branch/", making.BranchView.as_view(), name="branch"),
     path("rerun/", making.RerunView.as_view(), name="rerun"),
+    path("without/", making.WithoutView.as_view(), name="without"),
+    path("patch/", making.PatchView.as_view(), name="patch"),
     path("score/", making.ScoreView.as_view(), name="score"),
 ]
 

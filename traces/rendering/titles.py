@@ -14,4 +14,6 @@ def default_title(params: Params) -> str:
     line = re.sub(r"[\s\x00-\x1f\x7f-\x9f]+", " ", text).strip()
     if len(line) > DEFAULT_TITLE_LENGTH:
         line = line[:DEFAULT_TITLE_LENGTH].rsplit(" ", 1)[0] + "…"
+    if params.prompt_token_ids and not line:
+        return f"A prompt of {len(params.prompt_token_ids)} token ids"
     return line or "Untitled trace"

@@ -1,31 +1,47 @@
 """New traces that start from one that has ended: a branch, a rerun, or its text scored anew."""
 
+import textwrap
 from typing import Any
 
 import msgspec
 from django.db import IntegrityError
 
+from inference.causes import patched_request, without_request
 from inference.derive import BRANCH_FIELDS, branch_request, rerun_request
 from inference.errors import InvalidInput, Unsupported, check_index
-from inference.fields import MAX_INDEX, Boolean, Data, Field, Index, Text, by_name, only, refuse_unknown
+from inference.fields import (
+    MAX_INDEX,
+    Boolean,
+    Data,
+    Field,
+    Index,
+    Integer,
+    Text,
+    by_name,
+    fields_of,
+    only,
+    refuse_unknown,
+)
 from inference.format.trace import Trace
 from inference.hub.spec import ModelSpec, read_shape
 from inference.params import FIELDS
 from inference.plan import check_embedded, check_text_sizes, texts_of, token_limit, with_seed
-from inference.questions import Sequence
+from inference.questions import PatchingQuestion, Sequence
+from inference.questions.patching import PatchingQuery
 from inference.requests import Request
 from inference.scoring import SCORE_FIELDS, part_that_fits, score_request
 from traces.conf import site_catalog, site_limits
 from traces.models import TraceRow, Visibility
 from traces.models.trace import TITLE_LENGTH
 from traces.services.access import heavy, limits
-from traces.services.access.lookup import is_closed, load_ended
+from traces.services.access.lookup import get_trace, is_closed, load_ended
 from traces.services.access.viewers import Viewer
 from traces.services.errors import NotFound
 from traces.services.model_specs import spec_if_available, spec_of
 from traces.services.replaying import require_replayable
 from traces.services.sharing import SHARING_FIELDS, parse_sharing
 from traces.services.submit import Created, check_request, enqueue
+from traces.services.turns import with_turns
 
 RERUN_INPUT = only(FIELDS, BRANCH_FIELDS) | SHARING_FIELDS
 BRANCH_INPUT = (
@@ -35,6 +51,26 @@ BRANCH_INPUT = (
         Field("text", Text("Text to put there, in place of token_id."), None),
     )
     | RERUN_INPUT
+)
+WITHOUT_INPUT = (
+    by_name(
+        Field("start", Index("The first position to delete.")),
+        Field("end", Index("The position after the last one to delete.")),
+        Field("token", Index("For a span of the steps: the text is kept up to this position."), None),
+    )
+    | SHARING_FIELDS
+)
+PATCH_INPUT = (
+    by_name(
+        Field("source", Text("The id of the clean trace, which the activation is copied from.")),
+        *only(fields_of(PatchingQuery), ("step", "token", "site")).values(),
+        Field("layer", Integer("The cell's layer.", minimum=0, maximum=MAX_INDEX)),
+        Field("position", Index("The cell's position."), None),
+        Field(
+            "head", Integer("In place of position, for the site head.", minimum=0, maximum=MAX_INDEX), None
+        ),
+    )
+    | SHARING_FIELDS
 )
 TRUNCATE = Field(
     "truncate", Boolean("If the text is too long for the model, score the part that fits."), False
@@ -60,6 +96,40 @@ def rerun(viewer: Viewer, row: TraceRow, data: Data) -> Created:
     return _queue_child(viewer, row, request, data, relation="rerun")
 
 
+def without(viewer: Viewer, row: TraceRow, data: Data) -> Created:
+    """The same run with a span of its tokens deleted."""
+    refuse_unknown(data, WITHOUT_INPUT)
+    start, end, token = (WITHOUT_INPUT[name].read(data) for name in ("start", "end", "token"))
+    trace = with_turns(_source(viewer, row, data))
+    request = without_request(trace, start, end, token)
+    deleted = " ".join("".join(token.text for token in trace.tokens[start:end]).split())
+    title = f"Without “{textwrap.shorten(deleted, 40, placeholder='…')}”: {row.title}"
+    return _queue_child(viewer, row, request, _titled(data, title), relation="rerun")
+
+
+def patch(viewer: Viewer, row: TraceRow, data: Data) -> Created:
+    """One cell of a patching sweep into this trace, as a trace of its own."""
+    refuse_unknown(data, PATCH_INPUT)
+    source_id, layer, position, head = (
+        PATCH_INPUT[name].read(data) for name in ("source", "layer", "position", "head")
+    )
+    corrupted, source = with_turns(_source(viewer, row, data)), get_trace(viewer, source_id)
+    question = PatchingQuestion.about(load_ended(source), corrupted, **only(data, ("step", "token", "site")))
+    field, column = ("head", head) if question.site == "head" else ("position", position)
+    if column is None or None not in (head, position):
+        raise InvalidInput.of(field, f"A patch of {question.site} takes {field}, and only that.")
+    request = patched_request(question, corrupted, layer, column)
+    # It holds the source's tokens too, so it is private if either is.
+    closed = {"visibility": Visibility.PRIVATE.value} if is_closed(source) else {}
+    return _queue_child(
+        viewer, row, request, closed | _titled(data, f"Patched: {row.title}"), relation="rerun"
+    )
+
+
+def _titled(data: Data, title: str) -> dict[str, Any]:
+    return {**data, "title": data.get("title") or title[:TITLE_LENGTH]}
+
+
 def score(viewer: Viewer, row: TraceRow, data: Data) -> Created:
     """This trace's text under another model or prompt. It works for an import too."""
     refuse_unknown(data, SCORE_INPUT)
@@ -78,7 +148,7 @@ def score(viewer: Viewer, row: TraceRow, data: Data) -> Created:
             raise _too_long(
                 trace, spec, len(fitted.continuation_token_ids or ()), fitted.prompt != whole.prompt
             )
-        data = {**data, "title": data.get("title") or f"Part of: {row.title}"[:TITLE_LENGTH]}
+        data = _titled(data, f"Part of: {row.title}")
     return _queue_child(viewer, row, Request(fitted), data, relation="score")
 
 

@@ -16,6 +16,7 @@ from traces.services.access.lookup import load_ended
 from traces.services.access.viewers import Viewer
 from traces.services.eviction import evict_answers
 from traces.services.replaying import require_replayable
+from traces.services.turns import with_turns
 
 Pending = queue.Pending
 
@@ -57,6 +58,6 @@ def _question(
         for trace in traces:
             if reason := trace.info.unavailable.get(kind.capability):
                 raise Unsupported(reason)
-        question = kind.from_query(query, *traces)
+        question = kind.from_query(query, *(map(with_turns, traces) if kind.is_sweep else traces))
     question.check(shape_of(traces[-1]), site_limits())
     return question, traces

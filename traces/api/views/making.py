@@ -16,6 +16,8 @@ from traces.services.comparing import compare_url
 BATCH_BODY = Body(submit.BATCH_INPUT, {"prompt": "The cat sat on the", "samples": 2, "max_new_tokens": 8})
 BRANCH_BODY = Body(derive.BRANCH_INPUT, {"step": 0, "text": " sofa"}, has_defaults=False)
 RERUN_BODY = Body(derive.RERUN_INPUT, {"ablate": [{"layer": 1, "head": 0}]}, has_defaults=False)
+WITHOUT_BODY = Body(derive.WITHOUT_INPUT, {"start": 1, "end": 2}, has_defaults=False)
+PATCH_BODY = Body(derive.PATCH_INPUT, {"source": "ID", "step": 0, "site": "head", "layer": 1, "head": 0})
 SCORE_BODY = Body(derive.SCORE_INPUT, {"prompt": "The dog slept on the"}, has_defaults=False)
 
 
@@ -71,6 +73,28 @@ class RerunView(ApiView):
         """Run a trace again with the same seed, and with changes such as an ablation."""
         row = get_trace(self.viewer, trace_id)
         return _child_response(row, derive.rerun(self.viewer, row, self.body))
+
+
+class WithoutView(ApiView):
+    @operation("run_without", "What if", {202: AcceptedChild}, errors=[409, 429], body=WITHOUT_BODY)
+    def post(self, request: Request, trace_id: str) -> HttpResponse:
+        """Run a trace again with a span of its tokens deleted.
+
+        Nothing is tokenized again, and ablations and edits follow their tokens.
+        """
+        row = get_trace(self.viewer, trace_id)
+        return _child_response(row, derive.without(self.viewer, row, self.body))
+
+
+class PatchView(ApiView):
+    @operation("run_patched", "What if", {202: AcceptedChild}, errors=[409, 429], body=PATCH_BODY)
+    def post(self, request: Request, trace_id: str) -> HttpResponse:
+        """Open a cell of a patching sweep as a trace.
+
+        This trace is the corrupted one. The new trace is private if either of the two is.
+        """
+        row = get_trace(self.viewer, trace_id)
+        return _child_response(row, derive.patch(self.viewer, row, self.body))
 
 
 class ScoreView(ApiView):
