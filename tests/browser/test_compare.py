@@ -6,6 +6,8 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from inference.catalog import Catalog
+from inference.hub.spec import read_spec
 from tests.support.chromium import PHONE, assert_accessible
 from tests.support.needs import shared_file
 from tests.support.reference import Reference
@@ -65,13 +67,13 @@ def test_the_headline_and_the_list_lead_to_what_changed_most(page, site, origina
     expect(page.locator("#text-a [aria-current]")).to_have_class(re.compile(colours))
 
 
-def test_an_ablation_that_changes_the_token_shows_that_tokens_fall(page, site, pool):
+def test_an_ablation_that_changes_the_token_shows_that_tokens_fall(page, site):
     off = [{"layer": 0, "mlp": True, "from_position": 4}]
     a = site.make_trace(prompt="The cat sat on the", temperature=0, max_new_tokens=2, probes=[])
     b = derived(site, a, "rerun", ablate=off)
     first = answer(site, "/api/compare/", a=a["id"], b=b["id"])["steps"][0]
     own, rival = first["a"]["token_id"], first["b"]["token_id"]
-    folder, ids = pool.get("gpt2").spec.files.folder, [464, 3797, 3332, 319, 262]
+    folder, ids = read_spec(Catalog.load().get("gpt2")).files.folder, [464, 3797, 3332, 319, 262]
     before, after = (Reference(folder, ids, ablate=parts).logits[-1].log_softmax(0) for parts in ((), off))
     open_view(page, address(a, b))
     expect(cells(page.locator("#under-b"), "Log-probability").nth(1)).to_contain_text(shown(after[own])[:-1])
