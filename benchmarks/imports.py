@@ -125,7 +125,9 @@ def main() -> None:
                 size, spent = len(content) / 10**6, seconds(site, content)
                 memory = reading_memory(content, Path(folder) / "import")
                 print(f"{label:24}{size:6.1f}{spent:9.2f}{10 * spent / size:13.2f}{memory:12.0f}", flush=True)
+        row = {"id": 1, "text": "The cat sat on the mat.", "tags": ["a", "b"], "error": None}
         refused = {
+            "no logprobs anywhere": json.dumps({"rows": [row] * 600_000}).encode(),
             "nested too deep": b"[" * 49 * 10**6,
             "unpacks to 500 MB": gzip.compress(bytes(5 * 10**8), 1),
         }

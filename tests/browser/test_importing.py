@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 from playwright.sync_api import expect
@@ -38,6 +39,7 @@ def test_every_sample_opens_with_its_text_its_total_and_no_errors(page, site, na
 def test_a_dropped_file_shows_what_it_lacks_as_unknown_and_can_be_scored_here(page):
     page.goto("/import/")
     page.evaluate(DROP, RESPONSE)
+    page.get_by_role("button", name="Import", exact=True).click()
     page.locator("#text .token.unknown[data-token]").click()
     for name in ("Probability", "Rank", "Entropy"):
         expect(figure(page, name)).to_have_text("unknown")
@@ -47,6 +49,23 @@ def test_a_dropped_file_shows_what_it_lacks_as_unknown_and_can_be_scored_here(pa
     assert_accessible(page)
     page.get_by_role("button", name="Score it with gpt2").click()
     expect(page.locator("#text-b")).to_contain_text("Good night")
+
+
+def test_a_file_dropped_after_a_refused_paste_waits_for_its_title_and_replaces_the_text(page, errors):
+    page.goto("/import/")
+    page.get_by_label("Or paste it").fill("Hello")
+    page.get_by_role("button", name="Import", exact=True).click()
+    expect(page.get_by_role("alert").first).to_have_text(re.compile(r"^\s*The file starts with 'Hello'"))
+    page.evaluate(DROP, RESPONSE)
+    assert "400" in errors.pop()
+    page.get_by_role("button", name="Remove the file").click()
+    expect(page.get_by_label("Or paste it")).to_have_value("Hello")
+    page.evaluate(DROP, RESPONSE)
+    page.keyboard.type("At night")
+    page.get_by_label("Only me").check()
+    assert_accessible(page)
+    page.get_by_role("button", name="Import", exact=True).click()
+    expect(page.get_by_role("heading", level=1)).to_have_text("At night")
 
 
 def test_pasted_text_imports_without_javascript(new_page):
@@ -64,3 +83,12 @@ def test_a_file_past_the_limit_is_refused_before_it_is_sent(page, tmp_path):
     page.set_input_files("[type=file]", tmp_path / "huge.json")
     page.get_by_role("button", name="Import", exact=True).click()
     expect(page.get_by_role("alert")).to_contain_text("it has 60,000,000")
+
+
+def test_a_batchs_traces_are_in_sight_on_a_phone(new_page):
+    page = new_page(viewport={"width": 390, "height": 844})
+    page.goto("/import/")
+    page.get_by_label("Or paste it").fill(f'{RESPONSE}\n{{"error": "Timeout"}}\n{RESPONSE}')
+    page.get_by_role("button", name="Import", exact=True).click()
+    expect(page.get_by_text("Imported 2 traces.")).to_be_in_viewport()
+    expect(page.locator(".cards li").first).to_be_in_viewport()

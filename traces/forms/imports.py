@@ -2,6 +2,8 @@ from typing import Any
 
 from django import forms
 
+from inference.errors import HeatmapError
+from inference.format.readers.limits import BadFile
 from traces.forms.fields import TextField
 from traces.forms.sharing import SharingForm
 
@@ -19,6 +21,13 @@ class ImportForm(SharingForm):
         elif has_file and len(self.files.getlist("file")) > 1:
             self.add_error("file", "Import one file at a time.")
         return self.cleaned_data
+
+    def add_refusal(self, error: HeatmapError) -> None:
+        """A refusal of the content names its own place, and is as true of pasted text as of a file."""
+        if isinstance(error, BadFile):
+            self.add_error(None, error.message)
+        else:
+            super().add_refusal(error)
 
     def content(self) -> tuple[bytes, str]:
         """The bytes to import, and the file's name if they came as one."""

@@ -15,6 +15,7 @@ from inference.format.readers import read_file
 from inference.params import Params
 from traces import queue, storage
 from traces.models import TraceRow
+from traces.models.trace import TITLE_LENGTH
 from traces.rendering.titles import default_title
 from traces.services.access import limits
 from traces.services.access.ownership import claim
@@ -57,7 +58,7 @@ def import_file(viewer: Viewer, data: bytes, *, name: str = "", sharing: Data | 
     for saved in contents.traces:
         owner = claim(viewer)
         row = TraceRow(
-            title=chosen.title or _title(saved, name),
+            title=_title(saved, chosen.title, name, is_alone=len(contents.traces) == 1),
             visibility=chosen.visibility,
             client=viewer.client,
             **owner.columns,
@@ -83,7 +84,10 @@ def import_file(viewer: Viewer, data: bytes, *, name: str = "", sharing: Data | 
     return Imported(created, contents.warnings)
 
 
-def _title(saved: Saved, file_name: str) -> str:
-    info = saved.trace.info
+def _title(saved: Saved, given: str | None, file_name: str, *, is_alone: bool) -> str:
+    info, own = saved.trace.info, saved.title if saved.title and saved.title.strip() else ""
+    if given and own and not is_alone:
+        # A batch's names tell its traces apart, so it is the given title that is cut to fit.
+        return f"{given[: max(TITLE_LENGTH - len(own) - 2, TITLE_LENGTH // 4)]}: {own}"
     text = next((text for text in (info.prompt, info.text) if text and text.strip()), file_name)
-    return saved.title if saved.title and saved.title.strip() else default_title(Params(prompt=text))
+    return given or own or default_title(Params(prompt=text))

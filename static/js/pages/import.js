@@ -4,6 +4,21 @@ import { whole } from "heatmap/lib/numbers.js";
 const form = /** @type {HTMLFormElement} */ (find("#import-form"));
 const zone = find("#drop-zone");
 const input = /** @type {HTMLInputElement} */ (find("input", zone));
+const pasted = /** @type {HTMLTextAreaElement} */ (find("#paste textarea"));
+const chosen = find("#chosen");
+
+/** A file takes the place of pasted text, which is kept, and comes back if the file is removed. */
+function showChoice() {
+  const file = input.files?.[0];
+  const limit = Number(zone.dataset.limit);
+  pasted.disabled = find("#paste").hidden = Boolean(file);
+  chosen.hidden = !file;
+  find("span", chosen).textContent = file ? "The file is not sent until you press Import." : "";
+  find("#too-large").textContent =
+    file && file.size > limit
+      ? `The file must be at most ${whole(limit)} bytes; it has ${whole(file.size)}.`
+      : "";
+}
 
 /** @param {DragEvent} event */
 const carriesFiles = (event) => event.dataTransfer?.types.includes("Files");
@@ -19,12 +34,21 @@ addEventListener("drop", (event) => {
   event.preventDefault();
   zone.classList.remove("is-target");
   input.files = event.dataTransfer.files;
-  form.requestSubmit();
+  showChoice();
+  find("[name=title]", form).focus();
+});
+input.addEventListener("change", showChoice);
+// Back restores a chosen file without a change event.
+addEventListener("pageshow", showChoice);
+find("button", chosen).addEventListener("click", () => {
+  input.value = "";
+  showChoice();
+  input.focus();
 });
 // The site refuses such a file unread, which a browser reports only as a broken connection.
 form.addEventListener("submit", (event) => {
-  const [size, limit] = [input.files?.[0]?.size ?? 0, Number(zone.dataset.limit)];
-  if (size <= limit) return;
+  showChoice();
+  if (!find("#too-large").textContent) return;
   event.preventDefault();
-  find("#too-large").textContent = `The file must be at most ${whole(limit)} bytes; it has ${whole(size)}.`;
+  find("#too-large").scrollIntoView({ block: "center" });
 });

@@ -40,3 +40,15 @@ def test_a_refusal_names_the_cause_keeps_the_text_and_stores_nothing(visitor, te
     assert message in form.errors.as_text()
     assert form["text"].value() == text
     assert not TraceRow.objects.exists()
+
+
+def test_a_closed_site_says_so_before_any_upload(visitor, settings):
+    settings.HEATMAP_ANONYMOUS_RUN = False
+    page = visitor.get("/import/").text
+    assert "for accounts only" in page and 'type="file"' not in page
+
+
+def test_a_title_goes_before_each_name_of_a_batch(visitor):
+    lines = [json.dumps({"custom_id": name, "response": json.loads(chat_response("Hi"))}) for name in "ab"]
+    visitor.post("/import/", {"text": "\n".join(lines), "title": "Run 3"})
+    assert sorted(TraceRow.objects.values_list("title", flat=True)) == ["Run 3: a", "Run 3: b"]
