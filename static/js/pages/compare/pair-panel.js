@@ -124,15 +124,15 @@ function stretchOf({ traces }, pair, span) {
     const { tokens, prompt_length } = traces[LETTERS[side]];
     const shown = tokens.slice(prompt_length + start, prompt_length + Math.min(end, start + MOST_FRAGMENTS));
     return html(
-      "span",
+      "p",
       { class: "fragments" },
+      html("span", { class: "hint" }, `${LETTERS[side].toUpperCase()} spells it`),
       shown.map((token) => chip(token)),
       end - start > MOST_FRAGMENTS && "…",
     );
   });
   const logprobs = [span.logprob_a, span.logprob_b];
   const rows = [
-    ["Tokens", ...spellings, "same text"],
     ["Probability", ...logprobs.map(chance), ""],
     [
       "Log-probability",
@@ -142,6 +142,7 @@ function stretchOf({ traces }, pair, span) {
   ];
   return titled(
     [chip({ token: span.text }), `, at ${placeName(traces, pair)}`],
+    spellings,
     table(["Measure", "A", "B", "B − A"], rows),
     html(
       "p",

@@ -37,7 +37,8 @@ export function startTexts({ traces, comparison, selection, selected, select }, 
     { class: "hint" },
     divergence.a !== null &&
       "A bar marks where the texts part. Past it, even the same token follows different texts. ",
-    comparison.mode === "position" && "Tokens that spell one stretch of text together share its colour. ",
+    comparison.mode === "position" &&
+      "Tokens that spell one stretch of text together share its colour. Perplexity is per token, so it does not compare. ",
     "The prompt is in bold. A token that the other side lacks, or that has no value, has no colour.",
   );
   const chosen = () => selection.choice("colour", Object.keys(MEASURES));
