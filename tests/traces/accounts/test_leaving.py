@@ -86,6 +86,7 @@ def test_the_download_lists_all_of_ones_traces_and_imports_again(browser, member
     copies = upload.json()["traces"]
     assert [elsewhere.detail(copy)["title"] for copy in copies] == ["First", "../Second 猫"]
     assert [elsewhere.steps(copy) for copy in copies] == [browser.steps(trace) for trace in done]
+    assert "Download all my traces" in elsewhere.get("/", mine="true").text
     assert len(read_file(download(elsewhere)).traces) == 2
 
 
