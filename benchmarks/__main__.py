@@ -16,6 +16,7 @@ BENCHMARKS = (
     "imports",
     "gallery",
     "load",
+    "heavy",
 )
 
 

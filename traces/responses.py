@@ -11,13 +11,14 @@ from django.utils.http import content_disposition_header, parse_etags
 
 from traces.models import TraceRow
 from traces.services import exports
-from traces.services.access.heavy import Download, is_heavy
+from traces.services.access.heavy import Download, is_heavy, is_long
 from traces.services.access.lookup import is_closed
 
 # A restart may bring new code or another catalog, so it changes every ETag.
 _SERVER_START = secrets.token_hex(8)
 # A reader that takes nothing for this long is dropped, which frees its thread and its place.
 STALL_SECONDS = 60
+HTML = "text/html; charset=utf-8"
 
 
 def revalidated(
@@ -44,6 +45,14 @@ def revalidated(
         response["ETag"] = etag
         response["Cache-Control"] = "private, no-cache, must-revalidate"
     return response
+
+
+def head_only(request: HttpRequest, rows: Sequence[TraceRow], content_type: str) -> HttpResponseBase | None:
+    """The answer to a HEAD about long traces, which skips the work of a body. None for any other request."""
+    if request.method == "HEAD" and is_long(rows):
+        # Streaming, so that it claims no Content-Length of 0.
+        return StreamingHttpResponse((), content_type=content_type)
+    return None
 
 
 def streamed(

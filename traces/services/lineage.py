@@ -1,4 +1,4 @@
-"""A trace's tree of parents, branches and fellow samples, as far as the viewer was given it."""
+"""A trace's tree of parents, branches and fellow samples, limited to those that the viewer may see."""
 
 from django.db.models import Q
 from msgspec import Struct

@@ -1,4 +1,4 @@
-"""A model's spec for a web request, which must not wait on the hub for ever or in any number."""
+"""Reading a model's spec in a web request, with a timeout and a cap on requests that wait for a download."""
 
 import threading
 import time

@@ -1,4 +1,4 @@
-"""The catalog, with what the workers say of each model."""
+"""The model catalog, with each model's state as the workers report it."""
 
 from django.conf import settings
 from django.db import DatabaseError

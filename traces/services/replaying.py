@@ -1,4 +1,4 @@
-"""Whether this site still has the exact model that made a trace."""
+"""Replay check: whether this site still has the exact model revision that made a trace."""
 
 import re
 

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_safe
 
@@ -13,6 +13,7 @@ from traces.models import TraceRow
 from traces.rendering.facts import Badge, badges, facts
 from traces.rendering.findings import listed, verdict
 from traces.rendering.page_trace import PageTrace
+from traces.responses import HTML, head_only
 from traces.services.access.lookup import get_trace
 from traces.services.access.viewers import Viewer, viewer_of
 from traces.services.compare_page import compare_page
@@ -35,7 +36,7 @@ class Side:
 
 
 @require_safe
-def compare(request: HttpRequest) -> HttpResponse:
+def compare(request: HttpRequest) -> HttpResponseBase:
     viewer = viewer_of(request)
     chosen: dict[str, TraceRow] = {}
     try:
@@ -50,7 +51,7 @@ def compare(request: HttpRequest) -> HttpResponse:
         if unfinished := [row for row in (a, b) if not row.is_finished]:
             context = {"unfinished": unfinished, "ids": [row.pk for row in unfinished]}
             return render(request, "traces/compare_waiting.html", context)
-        return _comparison(request, a, b)
+        return head_only(request, [a, b], HTML) or _comparison(request, a, b)
     except HeatmapError as error:
         return _picker(request, viewer, chosen, error)
 

@@ -3,7 +3,7 @@
 from django.http import HttpRequest, HttpResponseBase
 from django.views.decorators.http import require_safe
 
-from traces.responses import download
+from traces.responses import HTML, download
 from traces.services import exports
 from traces.services.access import lookup
 from traces.services.access.viewers import viewer_of
@@ -13,4 +13,4 @@ from traces.services.access.viewers import viewer_of
 def offline(request: HttpRequest, trace_id: str) -> HttpResponseBase:
     row = lookup.get_trace(viewer_of(request), trace_id)
     lookup.require_ended(row)
-    return download(request, row, exports.offline_page, "text/html; charset=utf-8", "html")
+    return download(request, row, exports.offline_page, HTML, "html")

@@ -152,3 +152,22 @@ def test_a_long_trace_streams_in_less_memory_than_its_tokens_take(api, store, ca
     api.client.head(route(trace, name))
     assert len(fast_json.encode(steps)) > 7 * 2**20
     assert peak_megabytes(lambda: api.get(route(trace, name)))[0] < 5
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "/t/{}/",
+        "/t/{}/embed/",
+        "/compare/?a={0}&b={0}",
+        "/api/compare/?a={0}&b={0}",
+        "/api/traces/{}/",
+        "/api/traces/{}/steps/",
+    ],
+)
+def test_head_reads_nothing_of_a_long_trace(api, store, path, monkeypatch, django_assert_num_queries):
+    monkeypatch.setattr(heavy, "LONG_STEPS", 6)
+    path = path.format(store()["id"])
+    with django_assert_num_queries(2 if "compare" in path else 1):
+        head = api.client.head(path)
+    assert (head.status_code, head["Content-Type"]) == (200, api.get(path)["Content-Type"])

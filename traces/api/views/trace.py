@@ -1,5 +1,6 @@
 """Reading and changing one trace. None of this needs a worker."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from django.http import HttpResponse, HttpResponseBase
@@ -9,10 +10,12 @@ from rest_framework.request import Request
 from inference.fields import MAX_INDEX, Choice, Field, Integer, declare
 from inference.format.parts import PART_TYPES
 from traces.api.base import ApiView
-from traces.api.openapi import Body, operation
+from traces.api.openapi import JSON, Body, operation
 from traces.api.responses import json_response, stored_json_response
-from traces.responses import revalidated
+from traces.models import TraceRow
+from traces.responses import head_only, revalidated
 from traces.services import content, manage
+from traces.services.access import heavy
 from traces.services.access.lookup import get_trace
 from traces.services.describe import Progress, TraceDetail, describe, progress
 from traces.services.lineage import Relative, relatives_of
@@ -34,9 +37,10 @@ class Family(Struct, frozen=True):
 
 class TraceView(ApiView):
     @operation("read_trace", "Read", {200: TraceDetail})
-    def get(self, request: Request, trace_id: str) -> HttpResponse:
+    def get(self, request: Request, trace_id: str) -> HttpResponseBase:
         """Read a trace's state, parameters, prompt and text."""
-        return json_response(describe(self.viewer, get_trace(self.viewer, trace_id)))
+        row = get_trace(self.viewer, trace_id)
+        return _whole_text(request, row, lambda: describe(self.viewer, row))
 
     @operation("change_trace", "Manage", {200: TraceDetail}, body=CHANGE_BODY)
     def patch(self, request: Request, trace_id: str) -> HttpResponse:
@@ -62,9 +66,10 @@ class CancelView(ApiView):
 
 class StepsView(ApiView):
     @operation("read_steps", "Read", {200: Progress}, query=StepsQuery)
-    def get(self, request: Request, trace_id: str) -> HttpResponse:
+    def get(self, request: Request, trace_id: str) -> HttpResponseBase:
         """Read the steps, also while the trace runs."""
-        return json_response(progress(get_trace(self.viewer, trace_id), self.query.after))
+        row = get_trace(self.viewer, trace_id)
+        return _whole_text(request, row, lambda: progress(row, self.query.after))
 
 
 class PartView(ApiView):
@@ -80,7 +85,12 @@ class PartView(ApiView):
         """Read one stored part, such as the candidates or the logit lens."""
         row, within = get_trace(self.viewer, trace_id), self.query.within
         return revalidated(
-            request, [row], lambda: stored_json_response(request, content.part_between(row, name, within))
+            request,
+            [row],
+            lambda: (
+                head_only(request, [row], JSON)
+                or stored_json_response(request, content.part_between(row, name, within))
+            ),
         )
 
 
@@ -89,3 +99,11 @@ class FamilyView(ApiView):
     def get(self, request: Request, trace_id: str) -> HttpResponse:
         """Read the tree of parents, branches and fellow samples that you may see."""
         return json_response(Family(relatives_of(self.viewer, get_trace(self.viewer, trace_id))))
+
+
+def _whole_text(request: Request, row: TraceRow, read: Callable[[], Struct]) -> HttpResponseBase:
+    """An answer that is made from all of the trace's tokens."""
+    if response := head_only(request, [row], JSON):
+        return response
+    with heavy.computing(row):
+        return json_response(read())

@@ -1,3 +1,4 @@
+import sys
 from argparse import ArgumentParser
 from typing import Any
 
@@ -10,6 +11,10 @@ from gunicorn.app.base import BaseApplication
 
 from traces.conf import site_catalog
 from traces.services.model_specs import start_reading
+
+# After each query or read, a thread waits this long for one that is busy with a large trace. Python's
+# default of 5 ms would add up to many times what a page takes.
+SWITCH_SECONDS = 0.0005
 
 
 class Command(BaseCommand):
@@ -54,4 +59,5 @@ class Gunicorn(BaseApplication):
         # Import the views before the fork, so that the processes share them and no visitor waits for it.
         get_resolver().check()
         connections.close_all()
+        sys.setswitchinterval(SWITCH_SECONDS)
         return application

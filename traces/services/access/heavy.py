@@ -35,7 +35,8 @@ def is_long(rows: Sequence[TraceRow]) -> bool:
     """By the text alone. Only an import can be this long, unless HEATMAP_MAX_TOKENS is raised."""
     if any(row.step_count >= LONG_STEPS for row in rows):
         return True
-    return storage.stored_bytes(rows, "prompt_tokens", "steps") >= LONG_TEXT_BYTES
+    imported = [row for row in rows if row.is_imported]
+    return bool(imported) and storage.stored_bytes(imported, "prompt_tokens", "steps") >= LONG_TEXT_BYTES
 
 
 def computing(*rows: TraceRow) -> AbstractContextManager[None]:

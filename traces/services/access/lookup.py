@@ -1,4 +1,4 @@
-"""Which traces a viewer may read or change. Every route gets its trace from here."""
+"""Access control: which traces a viewer may read or change. Every route gets its trace from here."""
 
 import re
 from typing import TypeVar
@@ -41,7 +41,7 @@ def is_closed(row: TraceRow) -> bool:
 
 
 def visible_parent(viewer: Viewer, row: TraceRow) -> TraceRow | None:
-    """The parent, if the viewer was given it. An unlisted trace's id is the key to it."""
+    """The parent, if the viewer may know its id. An unlisted trace's id is all that protects it."""
     parent = TraceRow.objects.filter(pk=row.parent_id).first() if row.parent_id else None
     if parent is None or viewer.owns(parent):
         return parent

@@ -1,4 +1,4 @@
-"""Whose a trace is."""
+"""Trace ownership: assigning a new trace its owner and manage key, and finding a viewer's own."""
 
 from dataclasses import dataclass
 from typing import TypedDict

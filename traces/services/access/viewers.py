@@ -1,4 +1,4 @@
-"""Who is asking: an account, a browser, the holder of a manage key, or only an address."""
+"""Identifying the client: an account, a browser, the holder of a manage key, or only an address."""
 
 import re
 from dataclasses import dataclass
@@ -35,7 +35,7 @@ class Viewer:
 
     @property
     def client(self) -> str:
-        """What the limits count by, and what the queue takes turns between."""
+        """The client's id, for rate limits and for fair queueing."""
         if self.user_id is not None:
             return pseudonym(f"account {self.user_id}")
         return pseudonym(f"browser {self.browser}" if self.browser else f"address {self.address}")
@@ -62,7 +62,7 @@ class Viewer:
 
 
 def pseudonym(name: str) -> str:
-    """A stable stand-in, so that no address is written to the database."""
+    """A keyed hash, so that no address is written to the database."""
     return salted_hmac("heatmap.client", name, algorithm="sha256").hexdigest()[:32]
 
 
@@ -122,7 +122,7 @@ def _identify(request: HttpRequest) -> Viewer:
 
 
 class _QuietCsrfCheck(CsrfViewMiddleware):
-    """Django's check without its error page: an API call that fails it is simply a stranger's."""
+    """Django's check without its error page: an API call that fails it counts as anonymous."""
 
     def _reject(self, request: HttpRequest, reason: str) -> str:
         return reason
