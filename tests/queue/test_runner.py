@@ -8,6 +8,7 @@ from inference import engine
 from inference.params import PROBES
 from inference.requests import Decoded, Stepped
 from tests.queue.conftest import fresh
+from tests.support.stored import load_whole_trace
 from traces import queue, storage
 from traces.models import Job, Stage, Status, TraceRow
 from traces.worker import recorder
@@ -22,7 +23,7 @@ def test_what_is_stored_is_what_the_engine_made(enqueue, run_jobs, pool):
     row = enqueue("Ünï\0code 😊", probes=PROBES)
     run_jobs()
 
-    stored = storage.load_whole_trace(row)
+    stored = load_whole_trace(row)
     direct = engine.make_trace(pool.get("pythia-70m"), storage.load_request(row))
     assert msgspec.structs.replace(stored, info=direct.info) == direct
     assert stored.info.prompt == "Ünï\0code 😊"
@@ -127,7 +128,7 @@ def test_a_cancel_during_a_retry_keeps_the_steps_that_were_shown(
         with pytest.raises(SystemExit):
             runner.run_next_job()
     write_off(runner.presence.name)
-    shown = storage.load_whole_trace(row)
+    shown = load_whole_trace(row)
 
     def cancel():
         counts.append(len(storage.load_part(row, "steps")))
@@ -138,4 +139,4 @@ def test_a_cancel_during_a_retry_keeps_the_steps_that_were_shown(
 
     assert (fresh(row).status, fresh(row).step_count) == (Status.CANCELLED, len(shown.steps))
     assert counts == [len(shown.steps)]
-    assert storage.load_whole_trace(row) == shown
+    assert load_whole_trace(row) == shown

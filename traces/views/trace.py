@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from csp.decorators import csp_replace
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponseBase
 from django.shortcuts import render
 from django.urls import reverse
 from django.views.decorators.clickjacking import xframe_options_exempt
@@ -16,6 +16,7 @@ from traces.forms.sharing import SharingForm
 from traces.models import TraceRow
 from traces.rendering.abridging import NOTE_LENGTH, clipped, fits_a_page
 from traces.rendering.facts import badges, facts
+from traces.responses import HTML, head_only
 from traces.services import content
 from traces.services.access import lookup
 from traces.services.access.viewers import viewer_of
@@ -38,9 +39,11 @@ MAX_REPRODUCED_BYTES = 2**21
 
 
 @require_safe
-def trace_page(request: HttpRequest, trace_id: str) -> HttpResponse:
+def trace_page(request: HttpRequest, trace_id: str) -> HttpResponseBase:
     viewer = viewer_of(request)
     row = lookup.get_trace(viewer, trace_id)
+    if head := head_only(request, [row], HTML):
+        return head
     outline = outline_of(row)
     context, info = _viewer_context(request, row, outline), outline.info
     relatives = relatives_of(viewer, row)
@@ -68,8 +71,10 @@ def trace_page(request: HttpRequest, trace_id: str) -> HttpResponse:
 @xframe_options_exempt
 # No list of sources can match a page opened from a file, so the directive is left out.
 @csp_replace({"frame-ancestors": None})  # type: ignore[arg-type]  # Its stub allows no URL arguments.
-def embed(request: HttpRequest, trace_id: str) -> HttpResponse:
+def embed(request: HttpRequest, trace_id: str) -> HttpResponseBase:
     row = lookup.get_trace(viewer_of(request), trace_id)
+    if head := head_only(request, [row], HTML):
+        return head
     return render(request, "traces/embed.html", _viewer_context(request, row, outline_of(row)))
 
 

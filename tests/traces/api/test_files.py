@@ -15,6 +15,7 @@ from inference.format.readers import read_file
 from inference.format.validation import validate_trace
 from inference.params import Ablation
 from tests.support.made_up import ODD_TOKENS, as_lines, chat, entry, plain_trace
+from tests.support.stored import load_whole_trace
 from tests.support.visitor import Visitor, refusal, route
 from traces import storage
 from traces.models import Answer, Charge, Part, TraceRow
@@ -152,14 +153,14 @@ def studied(api, run_jobs):
 def test_an_archive_imports_with_nothing_lost(api, studied):
     trace, answers = studied
     row = TraceRow.objects.get()
-    content, request = storage.load_whole_trace(row), storage.load_request(row)
+    content, request = load_whole_trace(row), storage.load_request(row)
     archive = download(api, trace, "archive.json.gz")
     row.delete()
 
     copy = imported(api, archive)
 
     row = TraceRow.objects.get()
-    assert storage.load_whole_trace(row) == replace(content, info=replace(content.info, source="archive"))
+    assert load_whole_trace(row) == replace(content, info=replace(content.info, source="archive"))
     assert (row.title, row.is_imported, storage.load_request(row)) == ("Studied", True, request)
     assert {tail: api.read(route(copy, tail)) for tail in answers} == answers
     assert api.post(route(copy, "rerun/"), {}).status_code == 202
