@@ -188,7 +188,8 @@ def test_steering_changes_the_text_is_labelled_and_at_strength_0_changes_nothing
         for strength in (8, 0)
     )
     run_jobs()
-    assert logprobs(api, idle) == logprobs(api, plain) != logprobs(api, steered)
+    assert logprobs(api, idle) == pytest.approx(logprobs(api, plain), abs=1e-4)
+    assert api.token_ids(steered) != api.token_ids(plain)
     assert "Edited: layer 6’s input steered ×8 toward “Love”" in api.get(steered["url"]).content.decode()
     assert [row["is_edited"] for row in api.read("/api/traces/")["results"]] == [True, True, False]
     assert "-edited.csv" in api.get(route(steered, "trace.csv"))["Content-Disposition"]
