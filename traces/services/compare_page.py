@@ -76,7 +76,8 @@ def _compared(
     window_a, window_b = _windows(alignment, outline_a, outline_b, token_a, token_b)
     steps_a, steps_b = _steps_in(window_a, outline_a), _steps_in(window_b, outline_b)
     by_id = alignment.mode == "token_id"
-    earlier = itertools.takewhile(lambda pair: pair[0] < steps_a.start, alignment.matched())
+    diffed = () if comparison.activations_unavailable else alignment.matched()
+    earlier = itertools.takewhile(lambda pair: pair[0] < steps_a.start, diffed)
     page = ComparePage(
         a=page_trace(a, outline_a, window_a),
         b=page_trace(b, outline_b, window_b),
