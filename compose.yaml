@@ -37,6 +37,13 @@ services:
       # The image's check is for the web. A stuck worker exits by itself and is restarted.
       disable: true
 
+  # For models behind a server. It loads no torch, and idles if there are none.
+  servers:
+    <<: *heatmap
+    command: [heatmap, worker, --servers]
+    healthcheck:
+      disable: true
+
   redis:
     image: redis:7-alpine
     # It holds only wake-up messages, so it saves nothing.

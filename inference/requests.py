@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from msgspec import Struct
 
-from inference.format.trace import Token, Trace, Turn
+from inference.format.trace import Choice, Token, Trace, Turn
 from inference.params import Params
 
 
@@ -17,12 +17,22 @@ class Prefix(Struct, frozen=True):
     forced: list[int]
 
 
+class Reported(Struct, frozen=True):
+    """What a branch on a server takes over, as that server reported it. Each step has its candidates."""
+
+    prompt_tokens: list[Token]
+    steps: list[Token]
+    candidates: list[Choice]
+
+
 class Request(Struct, frozen=True):
     """One trace to make. With `revision`, any other revision of the model is refused."""
 
     params: Params
     prefix: Prefix | None = None
     revision: str | None = None
+    # In place of `prefix`, for a model behind a server.
+    reported: Reported | None = None
     # Where the messages lie in `prompt_token_ids` that were taken from a conversation.
     turns: list[Turn] = []
 

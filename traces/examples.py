@@ -54,6 +54,9 @@ JOHN_AND_MARY = Params(
 
 def queue_examples() -> None:
     """Once in an installation's life, unless every one failed, as on a first start with no network."""
+    if site_catalog().get().server is not None:
+        # They show a model's insides, and nobody asked to spend a server's tokens.
+        return
     with transaction.atomic():
         _, is_first_start = OneTimeTask.objects.select_for_update().get_or_create(name="examples queued")
         earlier = TraceRow.objects.filter(is_example=True)

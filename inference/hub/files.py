@@ -35,6 +35,7 @@ class ModelFiles:
 
     @classmethod
     def locate(cls, entry: CatalogEntry, *, download: bool = True) -> "ModelFiles":
+        entry.require_local()
         if entry.path is not None:
             if not (entry.path / "config.json").is_file():
                 raise unavailable(entry, "its folder has no config.json")

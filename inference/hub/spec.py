@@ -34,6 +34,7 @@ class ModelSpec:
 
 def read_spec(entry: CatalogEntry, *, download: bool = True) -> ModelSpec:
     """The spec, fetching configuration and tokenizer if need be. A failure is not retried at once."""
+    entry.require_local()
     if not download:
         ModelFiles.locate(entry, download=False)
     with _locks[entry]:

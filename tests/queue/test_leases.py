@@ -103,7 +103,7 @@ def test_a_worker_stuck_past_the_hard_deadline_fails_its_job_and_exits(enqueue, 
     attempt.deadline = time.monotonic() - settings.HEATMAP_LEASE_SECONDS
 
     with pytest.raises(SystemExit, match="1"):
-        Watchdog(Presence(MODELS), lambda: attempt).run()
+        Watchdog(Presence(MODELS), lambda: [attempt]).run()
 
     row.refresh_from_db()
     assert (row.status, row.error_code) == (Status.FAILED, "time_limit")

@@ -19,12 +19,14 @@ def write_files(
         for step in range(len(trace.steps)):
             _write(folder / _sidecar_path(step), [sidecar(trace, step)])
     contents: dict[str, Iterable[bytes]] = {
-        "trace.json": json_chunks(trace, _sidecar_path if has_sidecars else None),
         "trace.csv": csv_chunks(trace),
         "trace.html": [offline_html(trace, saved.title or "").encode()],
         "trace.archive.json.gz": [write_archive(saved)],
         "tokens.csv": tokens_csv_chunks(trace.prompt_tokens, trace.steps),
     }
+    # A server gives too little for the strict schema.
+    if trace.info.server is None:
+        contents = {"trace.json": json_chunks(trace, _sidecar_path if has_sidecars else None), **contents}
     written = [_write(folder / name, chunks) for name, chunks in contents.items()]
     return [*written, folder / "sidecars"] if has_sidecars else written
 

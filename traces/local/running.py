@@ -1,6 +1,6 @@
 """Running a request here and now. torch is imported only when a model is needed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -10,7 +10,9 @@ from inference.format.trace import Trace
 from inference.hub.spec import read_spec
 from inference.plan import plan, with_seed
 from inference.questions import Sequence, SidecarQuestion
-from inference.requests import Decoded, Finished, Limits, Request, Stepped
+from inference.requests import Decoded, Event, Finished, Limits, Request, Stepped
+from inference.servers import generation
+from inference.servers.fitting import fit
 
 if TYPE_CHECKING:
     from inference.loading import ModelPool
@@ -27,18 +29,26 @@ class Workbench:
     limits: Limits
     device: str = "auto"
     dtype: str = "auto"
+    server_seconds: float = generation.DEFAULT_SILENCE_SECONDS
     _pool: "ModelPool | None" = None
 
-    def resolve(self, request: Request) -> Request:
-        """The request with its model's alias and a seed."""
+    def resolve(self, request: Request, stated: Collection[str] = ()) -> Request:
+        """The request with its model's alias and a seed. For a server, the fields not `stated` adapt."""
         entry = self._entry(request.params.model)
         self.catalog = self.catalog.with_entry(entry)
+        if entry.server is not None:
+            if request.prefix is not None:
+                raise InvalidInput(f"{entry.alias} is behind a server, so it cannot take a prefix of ids.")
+            return Request(with_seed(fit(request.params, entry, stated)))
         return Request(
             with_seed(replace(request.params, model=entry.alias)), request.prefix, request.revision
         )
 
     def run(self, request: Request, on_progress: OnProgress = lambda *_: None) -> Trace:
         """`request` comes from `resolve`. A bad one is refused before the weights are read."""
+        if (entry := self.catalog.get(request.params.model)).server is not None:
+            events = generation.run(entry, request, silence_seconds=self.server_seconds)
+            return _follow(events, request.params.max_new_tokens, on_progress)
         on_progress("loading", 0, None)
         total = plan(
             request, read_spec(self.catalog.get(request.params.model)), self.limits
@@ -46,17 +56,7 @@ class Workbench:
         from inference.engine import run
 
         model = self._models().get(request.params.model, on_stage=lambda stage: on_progress(stage, 0, None))
-        done, trace = 0, None
-        for event in run(model, [request], self.limits):
-            if isinstance(event, Stepped):
-                done += 1
-                on_progress("generating", done, total)
-            elif isinstance(event, Decoded):
-                on_progress("probing", 0, None)
-            elif isinstance(event, Finished):
-                trace = event.trace
-        assert trace is not None
-        return trace
+        return _follow(run(model, [request], self.limits), total, on_progress)
 
     def sidecar(self, trace: Trace, step: int) -> bytes:
         from inference.answers import answer
@@ -82,7 +82,8 @@ class Workbench:
         pinned = (
             known
             for known in self.catalog.entries.values()
-            if known.path is None and name in (known.repository, f"{known.repository}@{known.revision}")
+            if not (known.path or known.server)
+            and name in (known.repository, f"{known.repository}@{known.revision}")
         )
         return next(pinned, entry)
 
@@ -92,3 +93,17 @@ class Workbench:
         self._pool = self._pool or ModelPool(self.catalog, self.device, self.dtype)
         self._pool.catalog = self.catalog
         return self._pool
+
+
+def _follow(events: Iterable[Event], total: int, on_progress: OnProgress) -> Trace:
+    done, trace = 0, None
+    for event in events:
+        if isinstance(event, Stepped):
+            done += 1
+            on_progress("generating", done, total)
+        elif isinstance(event, Decoded) and event.trace.info.server is None:
+            on_progress("probing", 0, None)
+        elif isinstance(event, Finished):
+            trace = event.trace
+    assert trace is not None
+    return trace

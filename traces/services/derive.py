@@ -30,13 +30,15 @@ from inference.questions import PatchingQuestion, Sequence
 from inference.questions.patching import PatchingQuery
 from inference.requests import Request
 from inference.scoring import SCORE_FIELDS, part_that_fits, score_request
+from inference.servers import deriving
 from traces.conf import site_catalog, site_limits
 from traces.models import TraceRow, Visibility
 from traces.models.trace import TITLE_LENGTH
-from traces.services.access import heavy, limits
+from traces.services.access import heavy, limits, servers
 from traces.services.access.lookup import get_trace, is_closed, load_ended
 from traces.services.access.viewers import Viewer
 from traces.services.errors import NotFound
+from traces.services.local_models import require_insides
 from traces.services.model_specs import spec_if_available, spec_of
 from traces.services.replaying import require_replayable
 from traces.services.sharing import SHARING_FIELDS, parse_sharing
@@ -82,9 +84,16 @@ def branch(viewer: Viewer, row: TraceRow, data: Data) -> Created:
     """The same steps before `step`, then `token_id` or the tokens of `text`, then sampling again."""
     refuse_unknown(data, BRANCH_INPUT)
     step = BRANCH_INPUT["step"].read(data)
-    trace = _source(viewer, row, data)
-    token_ids, label = _fork_tokens(viewer, trace, step, data)
-    request = branch_request(trace, step, token_ids, only(data, BRANCH_FIELDS))
+    trace, overrides = _source(viewer, row, data), only(data, BRANCH_FIELDS)
+    if (data.get("token_id") is None) == (data.get("text") is None):
+        raise InvalidInput.of("token_id", "A branch takes either token_id or text.")
+    if trace.info.server is None:
+        token_ids, label = _fork_tokens(viewer, trace, step, data)
+        request = branch_request(trace, step, token_ids, overrides)
+    else:
+        fork = BRANCH_INPUT["token_id" if data.get("text") is None else "text"].read(data)
+        request = deriving.branch_request(trace, site_catalog().get(row.model_label), step, fork, overrides)
+        label = request.reported.steps[-1].token[:80] if request.reported else ""
     return _queue_child(viewer, row, request, data, relation="branch", parent_step=step, branch_token=label)
 
 
@@ -92,7 +101,12 @@ def rerun(viewer: Viewer, row: TraceRow, data: Data) -> Created:
     """The same request and seed, with changes such as `ablate`."""
     refuse_unknown(data, RERUN_INPUT)
     trace = _source(viewer, row, data)
-    request = rerun_request(trace, only(data, BRANCH_FIELDS), spec_if_available(trace.info.model.alias))
+    if trace.info.server is None:
+        request = rerun_request(trace, only(data, BRANCH_FIELDS), spec_if_available(trace.info.model.alias))
+    else:
+        request = deriving.rerun_request(
+            trace, site_catalog().get(row.model_label), only(data, BRANCH_FIELDS)
+        )
     return _queue_child(viewer, row, request, data, relation="rerun")
 
 
@@ -100,7 +114,7 @@ def without(viewer: Viewer, row: TraceRow, data: Data) -> Created:
     """The same run with a span of its tokens deleted."""
     refuse_unknown(data, WITHOUT_INPUT)
     start, end, token = (WITHOUT_INPUT[name].read(data) for name in ("start", "end", "token"))
-    trace = with_turns(_source(viewer, row, data))
+    trace = with_turns(require_insides(_source(viewer, row, data)))
     request = without_request(trace, start, end, token)
     deleted = " ".join("".join(token.text for token in trace.tokens[start:end]).split())
     title = f"Without “{textwrap.shorten(deleted, 40, placeholder='…')}”: {row.title}"
@@ -113,8 +127,9 @@ def patch(viewer: Viewer, row: TraceRow, data: Data) -> Created:
     source_id, layer, position, head = (
         PATCH_INPUT[name].read(data) for name in ("source", "layer", "position", "head")
     )
-    corrupted, source = with_turns(_source(viewer, row, data)), get_trace(viewer, source_id)
-    question = PatchingQuestion.about(load_ended(source), corrupted, **only(data, ("step", "token", "site")))
+    corrupted, source = with_turns(require_insides(_source(viewer, row, data))), get_trace(viewer, source_id)
+    clean = require_insides(load_ended(source))
+    question = PatchingQuestion.about(clean, corrupted, **only(data, ("step", "token", "site")))
     field, column = ("head", head) if question.site == "head" else ("position", position)
     if column is None or None not in (head, position):
         raise InvalidInput.of(field, f"A patch of {question.site} takes {field}, and only that.")
@@ -138,6 +153,10 @@ def score(viewer: Viewer, row: TraceRow, data: Data) -> Created:
         trace = load_ended(row)
     own_alias = trace.info.model.alias if trace.info.model.alias in site_catalog().entries else None
     alias = own_alias if data.get("model") is None else SCORE_INPUT["model"].read(data)
+    if (entry := site_catalog().get(alias)).server is not None:
+        servers.require_access(viewer, entry)
+        request = deriving.score_request(trace, entry, only(data, SCORE_FIELDS))
+        return _queue_child(viewer, row, request, data, relation="score")
     spec, may_truncate = spec_of(alias), TRUNCATE.read(data)
     whole = score_request(trace, only(data, SCORE_FIELDS), spec).params
     limits.admit_text(viewer, *texts_of(whole).values())
@@ -175,6 +194,10 @@ def _source(viewer: Viewer, row: TraceRow, data: Data) -> Trace:
     with heavy.computing(row):
         trace = load_ended(row)
     require_replayable(trace.info)
+    if trace.info.server is not None:
+        servers.require_access(viewer, site_catalog().get(row.model_label))
+        # The steps that a branch keeps need their candidates: the server will not give them again.
+        return load_ended(row, "candidates")
     if data.get("ablate") and (reason := trace.info.unavailable.get("ablation")):
         raise Unsupported(reason)
     return trace
@@ -182,8 +205,6 @@ def _source(viewer: Viewer, row: TraceRow, data: Data) -> Trace:
 
 def _fork_tokens(viewer: Viewer, trace: Trace, step: int, data: Data) -> tuple[list[int], str]:
     """The ids to put at the step, and how the family tree labels them."""
-    if (data.get("token_id") is None) == (data.get("text") is None):
-        raise InvalidInput.of("token_id", "A branch takes either token_id or text.")
     if data.get("text") is not None:
         text = BRANCH_INPUT["text"].read(data)
         limits.admit_text(viewer, text)

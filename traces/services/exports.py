@@ -63,8 +63,9 @@ def answers_version(row: TraceRow) -> object:
 
 
 def cannot_export_json(row: TraceRow) -> str | None:
-    """What the strict schema needs and this trace lacks. One that ran to its end here lacks nothing."""
+    """What the strict schema needs and this trace lacks. A local model's whole run lacks nothing."""
     may_lack = row.is_imported or (row.is_finished and row.status != Status.DONE)
+    may_lack = may_lack or (row.is_finished and storage.load_part(row, "info").server is not None)
     trace = storage.open_trace(row, "candidates") if may_lack else None
     return cannot_export(trace) if trace else None
 

@@ -15,6 +15,7 @@ from traces.services.access import heavy, limits
 from traces.services.access.lookup import load_ended
 from traces.services.access.viewers import Viewer
 from traces.services.eviction import evict_answers
+from traces.services.local_models import require_insides
 from traces.services.replaying import require_replayable
 from traces.services.turns import with_turns
 
@@ -56,6 +57,7 @@ def _question(
     with heavy.computing(*rows):
         traces = [load_ended(row) for row in rows]
         for trace in traces:
+            require_insides(trace)
             if reason := trace.info.unavailable.get(kind.capability):
                 raise Unsupported(reason)
         question = kind.from_query(query, *(map(with_turns, traces) if kind.is_sweep else traces))

@@ -30,14 +30,15 @@ def reproduce(row: TraceRow, base_url: str) -> Reproduction | None:
     if (request := parts.get("request")) is None:
         return None
     info, notes = parts.get("info"), []
-    if request.prefix is None:
+    is_branch = request.prefix is not None or request.reported is not None
+    if not is_branch:
         path, body = reverse("api:traces"), changed_fields(request.params)
     else:
         path, body = reverse("api:rerun", args=[row.pk]), {}
         notes.append("This trace starts from tokens that were chosen by id, so the call reruns it from here.")
     curl = ["curl", base_url.rstrip("/") + path, "-H", "Content-Type: application/json"]
     # curl has none of the browser's cookies, so only a token makes a private copy the owner's.
-    stays_private = is_closed(row) and (row.owner_id is not None or request.prefix is not None)
+    stays_private = is_closed(row) and (row.owner_id is not None or is_branch)
     if stays_private:
         body |= {"visibility": Visibility.PRIVATE.value}
     if stays_private or not settings.HEATMAP_ANONYMOUS_RUN:
@@ -48,14 +49,18 @@ def reproduce(row: TraceRow, base_url: str) -> Reproduction | None:
         )
     if is_closed(row) and not stays_private:
         notes.append("The call's copy is not private: anyone with its new link can open it.")
-    if info is not None and cannot_rerun(info):
+    if info is not None and info.server is not None:
+        notes.append("The command needs this model in its own models file. A server may not repeat a seed.")
+    elif info is not None and cannot_rerun(info):
         notes.append(
             "This site no longer has its model at that revision, so only the command gives the same trace."
         )
     portable = replace(request.params, model=_model_name(info.model) if info else request.params.model)
     command = ["heatmap", "trace", *write_flags(Request(portable, request.prefix)), "--out", "trace"]
     return Reproduction(
-        shlex.join([*curl, "-d", printable_json(body)]), shlex.join(command), " ".join(notes) or None
+        shlex.join([*curl, "-d", printable_json(body)]),
+        "" if request.reported else shlex.join(command),
+        " ".join(notes) or None,
     )
 
 

@@ -24,12 +24,13 @@ from inference.hub.spec import ModelSpec
 from inference.params import FIELDS, MAX_BATCH, MAX_SEED, Params, parse_params
 from inference.plan import plan, texts_of, with_seed
 from inference.requests import Request
+from inference.servers.fitting import fit
 from traces import queue
 from traces.conf import site_catalog, site_limits
 from traces.models import TraceRow
 from traces.models.trace import new_id
 from traces.rendering.titles import default_title
-from traces.services.access import limits
+from traces.services.access import limits, servers
 from traces.services.access.ownership import claim
 from traces.services.access.viewers import Viewer
 from traces.services.model_specs import spec_if_available
@@ -108,6 +109,7 @@ def enqueue(viewer: Viewer, requests: Sequence[Request], sharing: Sharing, **lin
         row = TraceRow(title=title, visibility=sharing.visibility, **owner.columns, **lineage)
         created.append(Created(row, owner.manage_key))
     with limits.admit(viewer, len(requests), queues=True):
+        servers.admit(viewer, requests)
         queue.queue_traces([(c.row, r) for c, r in zip(created, requests, strict=True)], client=viewer.client)
     return created
 
@@ -124,13 +126,19 @@ def check_request(request: Request, spec: ModelSpec | None) -> None:
     """
     if spec is not None:
         plan(request, spec, site_limits())
+    elif (entry := site_catalog().get(request.params.model)).server is not None:
+        fit(request.params, entry, FIELDS)
 
 
 def _parse(viewer: Viewer, data: Data, declared: Fields) -> tuple[Params, Sharing]:
     refuse_unknown(data, declared)
     params, sharing = read_all(lambda: parse_params(only(data, FIELDS)), lambda: parse_sharing(viewer, data))
     limits.admit_text(viewer, *texts_of(params).values())
-    return with_seed(replace(params, model=site_catalog().get(params.model).alias)), sharing
+    entry = site_catalog().get(params.model)
+    servers.require_access(viewer, entry)
+    if entry.server is not None:
+        params = fit(params, entry, [name for name in data if data[name] is not None])
+    return with_seed(replace(params, model=entry.alias)), sharing
 
 
 def _with_prompt(shared: Params, prompt: object, index: int, spec: ModelSpec | None) -> Params:

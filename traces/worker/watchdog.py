@@ -5,7 +5,7 @@ import math
 import os
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 from typing import NoReturn
@@ -27,10 +27,10 @@ BEATS_PER_LEASE = 6
 
 
 class Watchdog(threading.Thread):
-    def __init__(self, presence: Presence, current_attempt: Callable[[], Attempt | None]) -> None:
+    def __init__(self, presence: Presence, current_attempts: Callable[[], Iterable[Attempt | None]]) -> None:
         super().__init__(name="watchdog", daemon=True)
         self.presence = presence
-        self.current_attempt = current_attempt
+        self.current_attempts = current_attempts
         self.drain_deadline = math.inf
         self._next_beat = 0.0
         self._finished = threading.Event()
@@ -52,7 +52,7 @@ class Watchdog(threading.Thread):
     def run(self) -> None:
         while not self._finished.wait(TICK_SECONDS):
             try:
-                self._tick(self.current_attempt())
+                self._tick([attempt for attempt in self.current_attempts() if attempt is not None])
             except Exception as error:
                 # Whatever went wrong, a worker without its watchdog would lose every long job.
                 drop_connection()
@@ -60,33 +60,33 @@ class Watchdog(threading.Thread):
                 self._finished.wait(1)
         db.connection.close()
 
-    def _tick(self, attempt: Attempt | None) -> None:
+    def _tick(self, attempts: list[Attempt]) -> None:
         now = time.monotonic()
-        if attempt is not None and now > attempt.last_deadline + settings.HEATMAP_LEASE_SECONDS:
+        for attempt in (one for one in attempts if now > one.last_deadline + settings.HEATMAP_LEASE_SECONDS):
             logger.error("hard deadline passed", extra={"job": attempt.job.pk})
             # Among several, the one at fault is found by trying each alone.
             is_shared = len(attempt.held) > 1 or len(attempt.trace_ids) > 1
             ending = endings.retry_or_fail if is_shared else endings.fail
-            self._exit(1, attempt, partial(ending, error=endings.time_limit_error()))
+            self._exit(1, [attempt], partial(ending, error=endings.time_limit_error()))
         if now > self.drain_deadline or (self.is_draining and self.presence.loading):
-            logger.info("stopping without waiting", extra={"job": attempt and attempt.job.pk})
-            self._exit(0, attempt, endings.requeue)
-        if attempt is not None:
+            logger.info("stopping without waiting", extra={"job": attempts[0].job.pk if attempts else None})
+            self._exit(0, attempts, endings.requeue)
+        for attempt in attempts:
             attempt.refresh()
         if now >= self._next_beat:
             self._next_beat = now + settings.HEATMAP_LEASE_SECONDS / BEATS_PER_LEASE
-            self._beat(attempt)
+            self._beat(attempts)
 
-    def _beat(self, attempt: Attempt | None) -> None:
-        if attempt is not None:
+    def _beat(self, attempts: list[Attempt]) -> None:
+        for attempt in attempts:
             attempt.renew()
         self.presence.publish()
         sweep()
 
-    def _exit(self, status: int, attempt: Attempt | None, ending: Callable[[Job], object]) -> NoReturn:
+    def _exit(self, status: int, attempts: list[Attempt], ending: Callable[[Job], object]) -> NoReturn:
         """Nothing else can interrupt a thread that is inside a kernel or a model's load."""
         try:
-            if attempt is not None:
+            for attempt in attempts:
                 with suppress(LostJob):
                     attempt.write_each(ending)
             self.presence.withdraw()

@@ -25,7 +25,7 @@ def stated_by(record: Record) -> Skip | None:
     )
     for name in names:
         if (record.holds(name, b"{") or record.holds(name, b'"')) and (error := _parsed(record, name)):
-            return _failure(record, _message(error))
+            return _failure(record, message_of(error))
     if "stop_reason" in record.fields and record.holds("content", b"["):
         return Skip(f"{record.place}: this is an Anthropic message, and that API gives no logprobs.")
     return None
@@ -35,7 +35,7 @@ def implied_by(record: Record) -> Skip | None:
     """The failure of an object that holds neither a response nor an error."""
     if _FAILED_STATUS.fullmatch(status := bytes(record.fields.get("status_code", b""))):
         body = _parsed(record, "body") if "body" in record.fields else None
-        return _failure(record, _message(body) if body else f"HTTP {status.decode()}")
+        return _failure(record, message_of(body) if body else f"HTTP {status.decode()}")
     if "custom_id" in record.fields:
         return Skip(
             f"{record.place}: this line of a batch holds no response. Import the batch's output file."
@@ -56,7 +56,7 @@ def _parsed(record: Record, name: str) -> Any:
         return "unreadable"
 
 
-def _message(error: Any) -> str:
+def message_of(error: Any) -> str:
     """Only a message is taken: an error's other fields may hold the request's headers."""
     while isinstance(error, dict):
         error = next(

@@ -60,5 +60,6 @@ class ModelsView(TrailView):
         models = [
             TrailModel(alias, entry.repository, entry.revision, alias in ready)
             for alias, entry in site_catalog().entries.items()
+            if entry.server is None
         ]
         return json_response(TrailModels(models))

@@ -48,7 +48,7 @@ class Command(BaseCommand):
 
     def handle(self, *args: Any, host: str, ports: list[int] | None, no_worker: bool, **options: Any) -> None:
         try:
-            site_catalog()
+            catalog = site_catalog()
         except HeatmapError as error:
             raise CommandError(error.message) from None
         # Held here, so that requests wait instead of failing while the web process restarts.
@@ -56,7 +56,11 @@ class Command(BaseCommand):
         prepare_database()
         if settings.HEATMAP_EXAMPLES:
             queue_examples()
-        children = [_web(listeners)] if no_worker else [_web(listeners), _worker()]
+        children = [_web(listeners)]
+        if not no_worker:
+            children.append(_worker("worker"))
+        if not no_worker and catalog.server_aliases:
+            children.append(_worker("servers' worker", "--servers"))
         for listener in listeners:
             self.stdout.write(f"Token Heatmap Gallery is at {_address(listener)}")
         self.stdout.flush()
@@ -99,10 +103,10 @@ def _web(listeners: list[socket.socket]) -> Child:
     return Child("web", command, {**os.environ, "HEATMAP_ALLOWED_HOSTS": allowed}, descriptors)
 
 
-def _worker() -> Child:
+def _worker(name: str, *arguments: str) -> Child:
     return Child(
-        "worker",
-        _heatmap("worker"),
+        name,
+        _heatmap("worker", *arguments),
         on_exit=lambda pid: _tolerating_faults(partial(write_off, worker_name(pid))),
     )
 

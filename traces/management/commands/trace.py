@@ -18,7 +18,10 @@ from traces.local.flags import add_request_flags, read_request
 from traces.local.running import Workbench
 from traces.rendering.text import printable
 from traces.rendering.titles import default_title
+from traces.services.access import servers
+from traces.services.access.viewers import Viewer
 from traces.services.describe import warnings_of
+from traces.serving.database import prepare_database
 
 INTERRUPTED = 130
 
@@ -51,9 +54,17 @@ class Command(BaseCommand):
 
     def _trace(self, out: Path | None, sidecars: bool, options: dict[str, Any]) -> None:
         workbench = Workbench(site_catalog(), site_limits(), settings.HEATMAP_DEVICE, settings.HEATMAP_DTYPE)
-        request = workbench.resolve(read_request(options))
+        workbench.server_seconds = getattr(settings, "HEATMAP_SERVER_SECONDS", 120)
+        stated = [name for name, value in (options | (options["json"] or {})).items() if value is not None]
+        request = workbench.resolve(read_request(options), stated + ["probes"] * bool(options["captured"]))
+        if sidecars:
+            workbench.catalog.get(request.params.model).require_local()
         if out is not None:
             _check_writable(out)
+        if (server := workbench.catalog.get(request.params.model).server) and server.daily_tokens:
+            # The cap is the whole site's, so it is kept in the site's database.
+            prepare_database()
+            servers.admit(Viewer.operator(), [request])
         plain, forced = options["no_color"] or None, options["force_color"] or None
         console = Console(no_color=plain, force_terminal=forced)
         notes = Console(no_color=plain, force_terminal=forced, stderr=True, soft_wrap=True)

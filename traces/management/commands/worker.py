@@ -2,6 +2,8 @@ import gc
 import os
 import signal
 from argparse import ArgumentParser
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from django.conf import settings
@@ -9,11 +11,13 @@ from django.core.management import BaseCommand, CommandError
 from django.db import connection
 from django.db.backends.signals import connection_created
 
-from inference.errors import DeviceLost, HeatmapError
+from inference.catalog import Catalog
+from inference.errors import DeviceLost, HeatmapError, InvalidInput
 from traces.conf import site_catalog
 from traces.serving.database import prepare_database
 from traces.worker.listener import Listener
 from traces.worker.presence import Presence
+from traces.worker.server_runner import ServerRunner
 from traces.worker.watchdog import Watchdog
 
 if TYPE_CHECKING:
@@ -31,21 +35,26 @@ class Command(BaseCommand):
             "--models",
             nargs="+",
             metavar="ALIAS",
-            help="serve only these models, separated by spaces or commas (default: the whole catalog)",
+            help="serve only these models, separated by spaces or commas (default: all local ones)",
+        )
+        parser.add_argument(
+            "--servers", action="store_true", help="serve the models behind servers instead, with no torch"
         )
 
-    def handle(self, *args: Any, models: list[str] | None, **options: Any) -> None:
+    def handle(self, *args: Any, models: list[str] | None, servers: bool = False, **options: Any) -> None:
         # Until there is a job to finish, Ctrl-C simply ends the process.
         signal.signal(signal.SIGINT, signal.SIG_DFL)
-        # The model keeps every core busy, and pages on the same machine should not wait behind it.
-        os.nice(NICENESS)
         try:
             catalog = site_catalog()
-            names = ",".join(models).split(",") if models else catalog.entries
-            presence = Presence(serves=list(dict.fromkeys(catalog.get(name).alias for name in names)))
+            names = _served(catalog, models, servers)
+            presence = Presence(serves=names)
             prepare_database()
             connection.close()
             connection_created.connect(_limit_idle_transactions)
+            if servers or names[0] in catalog.server_aliases:
+                return _work_on_servers(ServerRunner(presence))
+            # The model keeps every core busy, and pages on the same machine should not wait behind it.
+            os.nice(NICENESS)
             # Importing torch takes seconds, and pages should not say meanwhile that there is no worker.
             presence.publish()
             gc.disable()
@@ -57,27 +66,51 @@ class Command(BaseCommand):
         # Otherwise collections walk all that torch imports: over and over at the start, then during jobs.
         gc.freeze()
         gc.enable()
-        _work(runner, first_model=catalog.default if catalog.default in names else presence.serves[0])
+        return _work(runner, first_model=catalog.default if catalog.default in names else names[0])
+
+
+def _served(catalog: Catalog, models: list[str] | None, servers: bool) -> list[str]:
+    if not models:
+        return catalog.server_aliases if servers else catalog.local_aliases
+    names = list(dict.fromkeys(catalog.get(name).alias for name in ",".join(models).split(",")))
+    local = [name for name in names if name in catalog.local_aliases]
+    if local and (servers or local != names):
+        raise InvalidInput(f"A worker for servers cannot run {', '.join(local)}. Start a second worker.")
+    return names
 
 
 def _work(runner: "Runner", first_model: str) -> None:
-    watchdog, listener = Watchdog(runner.presence, lambda: runner.attempt), Listener(runner.presence.serves)
+    with _watched(Watchdog(runner.presence, lambda: [runner.attempt])) as (listener, should_stop):
+        try:
+            runner.preload(first_model, should_stop)
+            _take_jobs(runner, listener, should_stop)
+        except DeviceLost as error:
+            raise CommandError(error.message) from None
 
-    def should_stop() -> bool:
-        return watchdog.is_draining
 
+def _work_on_servers(runner: ServerRunner) -> None:
+    with _watched(Watchdog(runner.presence, lambda: runner.attempts)) as (listener, should_stop):
+        _take_jobs(runner, listener, should_stop)
+        runner.join()
+
+
+def _take_jobs(runner: "Runner | ServerRunner", listener: Listener, should_stop: Callable[[], bool]) -> None:
+    while not should_stop():
+        connection.close_if_unusable_or_obsolete()
+        runner.run_waiting_jobs(should_stop)
+        listener.wait_for_work(should_stop)
+
+
+@contextmanager
+def _watched(watchdog: Watchdog) -> Iterator[tuple[Listener, Callable[[], bool]]]:
+    """Gives the listener, and a function that says when to take no more jobs."""
+    listener = Listener(watchdog.presence.serves)
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: watchdog.drain())
     watchdog.start()
     listener.start()
     try:
-        runner.preload(first_model, should_stop)
-        while not should_stop():
-            connection.close_if_unusable_or_obsolete()
-            runner.run_waiting_jobs(should_stop)
-            listener.wait_for_work(should_stop)
-    except DeviceLost as error:
-        raise CommandError(error.message) from None
+        yield listener, lambda: watchdog.is_draining
     finally:
         watchdog.finish()
 

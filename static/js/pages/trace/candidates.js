@@ -20,7 +20,7 @@ const BASES = {
   model: { name: "Model", title: "Model: unscaled" },
   raw: { name: "Raw", title: "Raw: after the temperature" },
   processed: { name: "Processed", title: "Processed: what the sampler drew from" },
-  reported: { name: "Reported", title: "As the file reports them" },
+  reported: { name: "Reported", title: "As the file or the server reports them" },
 };
 const SCALE = shareScale("Probability");
 

@@ -1,35 +1,16 @@
 """The models that may be asked for: aliases pinned to a commit, plus those that an operator adds."""
 
-import re
-import tomllib
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from itertools import chain, count
 from pathlib import Path
 
+from inference.catalog.entries import ALIAS, CatalogEntry, Server
+from inference.catalog.models_file import read_models_file
 from inference.errors import InvalidInput
 from inference.fields import describe_value
 
-ALIAS = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
-
-
-@dataclass(frozen=True)
-class CatalogEntry:
-    """A hub repository at a revision, or a folder. A folder's `repository` is its name, never its path."""
-
-    alias: str
-    repository: str
-    revision: str | None = None
-    path: Path | None = None
-    description: str = ""
-
-    @classmethod
-    def of(cls, name: str) -> "CatalogEntry":
-        """The entry for a folder, or for a hub id with an optional `@revision`."""
-        folder = Path(name).expanduser()
-        if folder.is_dir():
-            return cls(name, folder.resolve().name, path=folder.resolve())
-        repository, _, revision = name.partition("@")
-        return cls(name, repository, revision or "main")
-
+__all__ = ["ALIAS", "BUILT_IN", "Catalog", "CatalogEntry", "Server"]
 
 BUILT_IN = (
     CatalogEntry(
@@ -101,9 +82,18 @@ class Catalog:
     default: str
 
     @classmethod
-    def load(cls, models_file: Path | None = None, default: str = "gpt2") -> "Catalog":
-        added = _read_models_file(models_file) if models_file else []
-        catalog = cls({entry.alias: entry for entry in (*BUILT_IN, *added)}, default)
+    def load(
+        cls, models_file: Path | None = None, default: str = "gpt2", listed: Iterable[CatalogEntry] = ()
+    ) -> "Catalog":
+        """`listed` are the models that a server lists. They come first, and never replace another."""
+        added = read_models_file(models_file) if models_file else []
+        named = {entry.alias: entry for entry in (*BUILT_IN, *added)}
+        first: dict[str, CatalogEntry] = {}
+        for entry in listed:
+            aliases = chain([entry.alias], (f"{entry.alias[:56]}-{number}" for number in count(2)))
+            alias = next(alias for alias in aliases if alias not in named and alias not in first)
+            first[alias] = replace(entry, alias=alias)
+        catalog = cls(first | named, default)
         catalog.get(default)
         return catalog
 
@@ -114,35 +104,16 @@ class Catalog:
             raise InvalidInput.of("model", f"model must be one of {', '.join(self.entries)}; found {found}.")
         return entry
 
+    @property
+    def local_aliases(self) -> list[str]:
+        return [alias for alias, entry in self.entries.items() if entry.server is None]
+
+    @property
+    def server_aliases(self) -> list[str]:
+        return [alias for alias, entry in self.entries.items() if entry.server is not None]
+
+    def is_behind_server(self, alias: str | None) -> bool:
+        return (self.default if alias is None else alias) in self.server_aliases
+
     def with_entry(self, entry: CatalogEntry) -> "Catalog":
         return Catalog(self.entries | {entry.alias: entry}, self.default)
-
-
-def _read_models_file(file: Path) -> list[CatalogEntry]:
-    try:
-        document = tomllib.loads(file.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError) as error:
-        raise InvalidInput(f"The models file {file} cannot be read: {error}") from error
-    tables = document.get("models", {})
-    if set(document) - {"models"} or not isinstance(tables, dict):
-        raise InvalidInput(f"The models file {file} may hold only [models.ALIAS] tables.")
-    return [_read_entry(file, alias, table) for alias, table in tables.items()]
-
-
-def _read_entry(file: Path, alias: str, table: object) -> CatalogEntry:
-    where = f"[models.{alias}] in {file}"
-    if not ALIAS.fullmatch(alias):
-        raise InvalidInput(f"{where}: an alias is up to 64 letters, digits, dots, dashes and underscores.")
-    if not isinstance(table, dict) or not all(isinstance(value, str) for value in table.values()):
-        raise InvalidInput(
-            f'{where}: every value must be a string. Quote an alias with a dot: [models."a.b"].'
-        )
-    keys, description = set(table) - {"description"}, table.get("description", "")
-    if keys == {"repository", "revision"}:
-        return CatalogEntry(alias, table["repository"], table["revision"], description=description)
-    if keys == {"path"}:
-        folder = (file.parent / Path(table["path"]).expanduser()).resolve()
-        return CatalogEntry(alias, folder.name, path=folder, description=description)
-    raise InvalidInput(
-        f"{where} needs repository and revision, or path; found {', '.join(table) or 'nothing'}."
-    )

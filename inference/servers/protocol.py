@@ -1,0 +1,119 @@
+"""What a kind of server can do, and the calls that it must provide."""
+
+from collections.abc import AsyncIterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, TypeVar
+
+import msgspec
+from msgspec.structs import replace
+
+from inference.conversation import function_of
+from inference.format.readers.alignment import running_texts
+from inference.format.readers.draft import Draft
+from inference.format.readers.spelling import is_marker, piece_of
+from inference.format.trace import Choice, Token
+from inference.params import Params
+from inference.servers.connection import Connection
+
+T = TypeVar("T")
+
+
+@dataclass
+class Start:
+    """All that the model reads before it draws a token. `prompt` is empty if the server does not give it."""
+
+    params: Params
+    prompt: list[Token] = field(default_factory=list)
+    # The steps that a branch begins with, and the candidates for each.
+    given: list[Token] = field(default_factory=list)
+    candidates: list[Choice] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def ids(self) -> list[int | None]:
+        return [token.token_id for token in self.prompt + self.given]
+
+    @property
+    def tokens_left(self) -> int:
+        return self.params.max_new_tokens - len(self.given)
+
+
+class Protocol:
+    label: ClassVar[str]
+    most_alternatives: ClassVar[int] = 20
+    # The sampling fields that it honours, each with its own name for it.
+    sampling: ClassVar[Mapping[str, str]]
+    # The other fields that it honours, beyond those that all servers do.
+    also_honours: ClassVar[tuple[str, ...]] = ()
+    # Its bounds, where they are lower than a field's own.
+    maximum: ClassVar[Mapping[str, float]] = {}
+    # Whether it goes on from any text. Without that there is no branch, prefill or plain prompt.
+    continues: ClassVar[bool] = True
+    # Whether it tokenizes on request, and takes token ids as a prompt.
+    takes_ids: ClassVar[bool] = False
+
+    def __init__(self, connection: Connection) -> None:
+        self.connection, self.name = connection, connection.server.name
+
+    async def read_prompt(self, start: Start) -> None:
+        """Fill in `start.prompt`. Needed with `takes_ids`."""
+
+    async def tokenize(self, text: str) -> list[Token]:
+        """With no start token. Needed with `takes_ids`."""
+        raise NotImplementedError
+
+    def stream(self, start: Start) -> AsyncIterator[Draft]:
+        """The pieces of the answer. Stop strings are not sent, since servers drop the tokens that match."""
+        raise NotImplementedError
+
+    async def score(self, start: Start) -> Draft:
+        """The numbers of the given steps. Needed if it honours `continuation`."""
+        raise NotImplementedError
+
+    async def call(self, route: str, body: Mapping[str, object], shape: type[T]) -> T:
+        """One of the server's own routes, beside its /v1."""
+        url = f"{self.connection.root}/{route}"
+        answer: T = await self.connection.call(url, {"model": self.name, **body}, shape)
+        return answer
+
+    def settings(self, params: Params) -> dict[str, Any]:
+        """Those that are off are sent too, or the server's own defaults would apply unseen."""
+        values = {theirs: getattr(params, ours) for ours, theirs in self.sampling.items()}
+        return {name: value for name, value in values.items() if value is not None}
+
+
+def chat_of(params: Params) -> dict[str, Any]:
+    """The conversation's part of a body, in OpenAI's shape."""
+    chat = {
+        "messages": params.conversation,
+        "tools": params.tools,
+        "chat_template_kwargs": params.chat_template_kwargs,
+    }
+    body: dict[str, Any] = msgspec.json.decode(msgspec.json.encode({k: v for k, v in chat.items() if v}))
+    return body
+
+
+def is_prefilled(params: Params) -> bool:
+    return bool(params.conversation) and params.conversation[-1].role == "assistant"
+
+
+def tokens_of(ids: list[int], pieces: list[bytes]) -> list[Token]:
+    """Servers do not say which tokens are special, so that is judged by their shape."""
+    tokens = []
+    for token_id, raw, text in zip(ids, pieces, running_texts(pieces), strict=True):
+        piece = piece_of(raw)
+        token = Token(token_id, piece.token, text, bytes=piece.bytes)
+        tokens.append(replace(token, special=len(raw) > 2 and is_marker(piece.token)))
+    return tokens
+
+
+def omissions(params: Params, rendered: str) -> list[str]:
+    """A warning for each message, and for the tools, if the server's template left it out."""
+    missing = [
+        params.name_of_message(index)
+        for index, message in enumerate(params.conversation)
+        if message.role != "tool" and message.content.strip() not in rendered
+    ]
+    if any(function_of(tool)["name"] not in rendered for tool in params.tools or ()):
+        missing.append("the tools")
+    return [f"The server's chat template left out or changed {', '.join(missing)}."] if missing else []

@@ -1,0 +1,146 @@
+"""A server's answer so far, as a trace. The readers parse it, so what it does not say stays unknown."""
+
+import codecs
+import dataclasses
+from copy import deepcopy
+from datetime import UTC, datetime
+from itertools import accumulate
+
+from msgspec.structs import replace
+
+from inference.catalog import CatalogEntry
+from inference.format.readers.assembly import assemble, plain_text
+from inference.format.readers.draft import Draft
+from inference.format.readers.limits import BadFile
+from inference.format.trace import Choice, FinishReason, Info, ModelRef, Token, Trace
+from inference.params import PROBES, Params
+from inference.requests import Request
+from inference.servers.connection import Connection
+from inference.servers.fitting import protocol_of
+from inference.servers.protocol import Start
+
+NEEDS_LOCAL_MODEL = (
+    "This needs a local model, since a server does not show a model's insides. "
+    "Look inside scores the same text with one."
+)
+INSIDES = (*PROBES, "attribution", "ablation", "trajectories", "probabilities")
+BY_TEXT = "This server takes text, not tokens, so it may have split the kept steps otherwise than shown."
+UNKNOWN_FORCED = "The server gives no probability for a text that was put in, so some steps have none."
+
+
+class Transcript:
+    def __init__(self, entry: CatalogEntry, request: Request, connection: Connection) -> None:
+        self.entry, self.connection, self.protocol = entry, connection, protocol_of(entry)
+        self.is_complete = False
+        self._start = Start(request.params)
+        self._draft = Draft(self.protocol.label)
+        self._finish_reason: FinishReason | None = None
+        self._text, self._decoder = "", codecs.getincrementaldecoder("utf-8")("replace")
+
+    @property
+    def step_count(self) -> int:
+        return len(self._kept) + len(self._draft.entries)
+
+    @property
+    def _kept(self) -> list[Token]:
+        """A scored text's steps come back from the server, with their numbers."""
+        return [] if self._start.params.is_scoring else self._start.given
+
+    def begin(self, start: Start) -> list[Token]:
+        """Returns the steps that a branch starts with."""
+        self._start, self._text = start, plain_text(start.given)
+        if not start.params.is_scoring and start.tokens_left <= 0:
+            self._end("length")
+        return self._kept
+
+    def add(self, piece: Draft) -> list[Token]:
+        """Returns the piece's steps, to show at once. `trace` reads all pieces again as a whole."""
+        params, part = self._start.params, self._assemble(piece)
+        steps: list[Token] = []
+        for step in part.steps if part else ():
+            earlier = len(self._text)
+            text = self._decoder.decode(bytes.fromhex(step.bytes) if step.bytes else step.text.encode())
+            self._text += "" if step.special else text
+            steps.append(replace(step, text=text))
+            if params.is_scoring:
+                continue
+            if any(stop in self._text[max(0, earlier - len(stop) + 1) :] for stop in params.stop):
+                self._end("stop")
+            elif self.step_count + len(steps) >= params.max_new_tokens:
+                # Some servers ignore the limit under the name that OpenAI now gives it.
+                self._end("eos" if step.special and piece.finish_reason == "eos" else "length")
+            if self.is_complete:
+                piece.entries, piece.text = piece.entries[: len(steps)], [plain_text(steps)]
+                break
+        self._draft.extend(piece)
+        if piece.is_last and not self.is_complete:
+            self._require_logprobs()
+            self._end(None if params.is_scoring else piece.finish_reason)
+        return steps
+
+    def trace(self) -> Trace:
+        start, answer = self._start, self._assemble(self._draft)
+        drawn = answer.steps if answer else []
+        choices = (answer and answer.candidates) or [Choice()] * len(drawn)
+        params, kept = start.params, self._kept
+        if params.is_scoring:
+            params = dataclasses.replace(params, max_new_tokens=max(1, len(start.given)))
+            drawn = [replace(step, forced=True) for step in drawn]
+        warnings = start.warnings + (answer.info.warnings if answer else [])
+        warnings += [BY_TEXT] * bool(kept and not self.protocol.takes_ids)
+        warnings += [UNKNOWN_FORCED] * any(step.logprob is None for step in kept)
+        info = Info(
+            model=ModelRef(self.entry.alias, self.entry.repository),
+            basis="reported",
+            params=params,
+            server=self.protocol.label,
+            prompt=params.last_prompt,
+            text=plain_text(kept + drawn),
+            finish_reason=self._finish_reason,
+            generated_at=datetime.now(UTC),
+            unavailable=dict.fromkeys(INSIDES, NEEDS_LOCAL_MODEL),
+            warnings=warnings,
+        )
+        candidates = [Choice()] * len(start.prompt) + start.candidates[: len(kept)]
+        candidates += [_shortened(choice, params) for choice in choices]
+        return Trace(info, start.prompt, kept + drawn, candidates)
+
+    def _end(self, reason: FinishReason | None) -> None:
+        self.is_complete, self._finish_reason = True, reason
+
+    def _require_logprobs(self) -> None:
+        draft = self._draft
+        has_ended_at_once = self._kept and not draft.entries and not any(draft.text)
+        if draft.is_scored or has_ended_at_once:
+            return
+        if draft.finish == "tool_calls":
+            what = "answered with a tool call, for which it gives no logprobs"
+        elif any(draft.text) or any(draft.reasoning):
+            what = "answered with no logprobs. It may not give them for this model"
+        else:
+            what = "answered with no text and no logprobs"
+        raise self.connection.failure(what, "server_no_logprobs")
+
+    def _assemble(self, draft: Draft) -> Trace | None:
+        if not draft.entries:
+            return None
+        # The readers repair a draft in place, and would warn of one that has not ended.
+        copy = dataclasses.replace(deepcopy(draft), is_last=True, token_count=None, prompt_entries=[])
+        try:
+            return assemble(copy)
+        except BadFile as error:
+            what = f"sent an answer that cannot be true. {error.message.rstrip('.')}"
+            raise self.connection.failure(what, "server_bad_answer") from None
+
+
+def _shortened(choice: Choice, params: Params) -> Choice:
+    """The candidates that `min_k`, `max_k` and `mass_threshold` keep."""
+    if (listed := choice.reported) is None:
+        return choice
+    count = params.max_k
+    if params.mass_threshold < 1:
+        short_of_mass = sum(mass < params.mass_threshold for mass in accumulate(listed.probs))
+        count = min(count, max(params.min_k, short_of_mass + 1))
+    lists = {name: getattr(listed, name)[:count] for name in ("token_ids", "tokens", "probs")}
+    raw = {place: spelled for place, spelled in listed.bytes.items() if place < count}
+    return Choice(reported=replace(listed, bytes=raw, **lists))

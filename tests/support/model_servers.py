@@ -1,0 +1,80 @@
+"""The real llama.cpp and Ollama on loopback, serving SmolLM2-135M-Instruct from a GGUF file."""
+
+import hashlib
+import os
+import signal
+import subprocess
+from contextlib import contextmanager, suppress
+
+import requests
+
+from tests.support.needs import program
+from tests.support.servers import free_port, wait_until
+
+LOCAL_TWIN = "smollm2-135m-instruct"
+NAME = "smol"
+CONTEXT = 512
+
+
+def write_model(file):
+    from benchmarks.peers.write_gguf import write_gguf
+    from inference.catalog import Catalog
+    from inference.hub.files import ModelFiles
+
+    files = ModelFiles.locate(Catalog.load().get(LOCAL_TWIN))
+    files.fetch_weights()
+    write_gguf(files.folder, file)
+    return file
+
+
+@contextmanager
+def llama_cpp(gguf, folder):
+    """Gives its address, as an operator would write it."""
+    port = free_port()
+    command = [program("llama-server"), "--model", gguf, "--alias", NAME, "--host", "127.0.0.1"]
+    command += ["--port", port, "--ctx-size", CONTEXT, "--parallel", 1, "--threads", 1]
+    with _running([*command, "--offline", "--no-warmup"], folder, f"http://127.0.0.1:{port}/health"):
+        yield f"http://127.0.0.1:{port}/v1"
+
+
+@contextmanager
+def ollama(gguf, folder):
+    root = f"http://127.0.0.1:{free_port()}"
+    # Where Ollama keeps a model's file. Linking it there saves `ollama create` copying it twice.
+    with gguf.open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256").hexdigest()
+    (folder / "models/blobs").mkdir(parents=True)
+    os.link(gguf, folder / f"models/blobs/sha256-{digest}")
+    settings = {
+        "OLLAMA_HOST": root,
+        "OLLAMA_MODELS": str(folder / "models"),
+        "OLLAMA_NO_CLOUD": "1",
+        "OLLAMA_NOPRUNE": "1",
+        "OLLAMA_CONTEXT_LENGTH": str(CONTEXT),
+    }
+    with _running([program("ollama"), "serve"], folder, f"{root}/api/version", **settings):
+        model = {"model": NAME, "files": {gguf.name: f"sha256:{digest}"}, "parameters": {"num_thread": 1}}
+        requests.post(f"{root}/api/create", json={**model, "stream": False}, timeout=120).raise_for_status()
+        yield f"{root}/v1"
+
+
+@contextmanager
+def _running(command, folder, health, **settings):
+    environment = {"PATH": os.environ["PATH"], "HOME": str(folder), **settings}
+    with (folder / "log").open("wb") as log:
+        process = subprocess.Popen(
+            list(map(str, command)), env=environment, stdout=log, stderr=log, start_new_session=True
+        )
+
+    def is_up():
+        assert process.poll() is None, (folder / "log").read_text()[-2000:]
+        with suppress(requests.ConnectionError):
+            return requests.get(health, timeout=30).ok
+
+    try:
+        wait_until(is_up, what=health, pause=0.1)
+        yield
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
