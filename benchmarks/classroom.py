@@ -3,6 +3,7 @@
 import http.client
 import json
 import re
+import select
 import statistics
 import sys
 import tempfile
@@ -41,8 +42,10 @@ class Visitor:
             "Cookie": "; ".join(f"{name}={value}" for name, value in self.cookies.items()),
             "Accept-Encoding": "gzip" if "/parts/" in path else "identity",
             "Content-Type": "application/x-www-form-urlencoded",
-            "Connection": "close",
         }
+        # A browser reuses its connection until the server closes it.
+        if self.connection.sock and select.select([self.connection.sock], [], [], 0)[0]:
+            self.connection.close()
         self.connection.request("POST" if form else "GET", path, form and urlencode(form), headers)
         response = self.connection.getresponse()
         body = response.read()

@@ -13,6 +13,7 @@ class Pace:
         self.steps = 0
         self._last_news = time.monotonic()
         self._answer_times = (0.0, 0.0)
+        self._per_token = 0.0
 
     @property
     def query(self) -> str:
@@ -21,10 +22,11 @@ class Pace:
     def pause_after(self, progress: dict[str, Any], asked: float) -> float:
         now = time.monotonic()
         self._answer_times = (self._answer_times[1], now - asked)
-        if progress["steps"]:
-            self.steps, self._last_news = self.steps + len(progress["steps"]), now
+        if new := len(progress["steps"]):
+            self._per_token = (now - self._last_news) / new if self.steps else 0
+            self.steps, self._last_news = self.steps + new, now
         if self.steps:
-            least = max(0.15, 20 * min(self._answer_times))
+            least = max(0.15, min(4 * self._per_token, 0.6), 20 * min(self._answer_times))
         else:
             least = max(0.025, 0.1 * ((progress["queue_position"] or 1) - 1))
         return min(max((now - self._last_news) / 3, least), LONGEST_PAUSE)

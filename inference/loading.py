@@ -67,13 +67,7 @@ class ModelPool:
         return model
 
     def _load(self, entry: CatalogEntry, on_stage: OnStage) -> LoadedModel:
-        spec = read_spec(entry)
-        with _blamed_on(spec):
-            # Before the download, which can take long.
-            weights.quantisation_options(spec.files)
-        if not spec.files.has_weights:
-            on_stage("downloading")
-        weight_files = spec.files.fetch_weights()
+        spec, weight_files = fetch_model(entry, on_stage)
         on_stage("loading")
         with _blamed_on(spec), device_errors_explained(), weights.no_hub_kernels():
             device = choose_device(self._device_name)
@@ -89,6 +83,17 @@ class ModelPool:
         ):
             del self._models[self.loaded[0]]
             release_memory()
+
+
+def fetch_model(entry: CatalogEntry, on_stage: OnStage = lambda _: None) -> tuple[ModelSpec, list[Path]]:
+    """Download what is not on this machine yet. Gives the spec and the files of the weights."""
+    spec = read_spec(entry)
+    with _blamed_on(spec):
+        # Before the download, which can take long.
+        weights.quantisation_options(spec.files)
+    if not spec.files.has_weights:
+        on_stage("downloading")
+    return spec, spec.files.fetch_weights()
 
 
 def choose_dtype(name: str, device: torch.device, weight_files: list[Path]) -> torch.dtype:

@@ -13,7 +13,7 @@ from inference import engine
 from inference.answers import answer
 from inference.errors import DeviceLost, HeatmapError, InferenceFailed
 from inference.format.parts import FORMAT_VERSION, unpack
-from inference.loading import ModelPool
+from inference.loading import ModelPool, fetch_model
 from inference.network.model import CancelCheck, LoadedModel
 from inference.requests import Finished, Request, SweepProgress
 from traces.conf import site_catalog, site_limits
@@ -49,7 +49,7 @@ class Runner:
         self.pool = pool
         self.presence = presence
         self.attempt: Attempt | None = None
-        self._downloads = Downloads(pool.catalog)
+        self._downloads = Downloads(pool.catalog, fetch_model)
         self._preloading: set[str] = set()
 
     def preload(self, alias: str, should_stop: Callable[[], bool] = lambda: False) -> None:

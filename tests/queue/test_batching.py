@@ -101,6 +101,14 @@ def test_a_backlog_does_not_overtake_a_job_that_cannot_join(enqueue, run_jobs, b
     assert batches == [["ann 1", "cy"], ["bob"], ["ann 2"]]
 
 
+def test_a_class_goes_in_one_batch_and_a_backlog_no_further_than_one_job_could(enqueue, run_jobs, batches):
+    for client in [*map(str, range(20)), *["ann"] * 20]:
+        enqueue(client=client, max_new_tokens=1)
+    run_jobs()
+
+    assert [len(batch) for batch in batches] == [21, 16, 3]
+
+
 def test_a_short_trace_is_not_held_up_by_a_long_one_behind_it_nor_by_examples(enqueue, run_jobs, batches):
     long = "word " * 250
     enqueue("short"), enqueue(long, client="bob")

@@ -109,7 +109,9 @@ def warnings_of(info: Info) -> list[str]:
 def progress(row: TraceRow, after: int = -1) -> Progress:
     """The steps past `after`. They are read after the state, so they are never behind what it says."""
     state = _state(row)
-    parts = storage.load_parts(row, "steps", *(["info"] if row.is_imported else []))
+    # Most polls come while a trace waits, for its turn or for its probes, and need nothing unpacked.
+    has_all = "steps" not in state.parts or (row.stage == Stage.PROBING and after >= row.step_count - 1)
+    parts = {} if has_all else storage.load_parts(row, "steps", *(["info"] if row.is_imported else []))
     return Progress(
         **asdict(state),
         basis=parts["info"].basis if row.is_imported else "model",

@@ -12,6 +12,7 @@ from django.conf import settings
 from django.utils import timezone
 
 from inference.hub.spec import ModelSpec
+from inference.params import MAX_BATCH
 from inference.plan import plan
 from inference.requests import Request
 from traces import storage
@@ -21,7 +22,7 @@ from traces.worker import endings
 from traces.worker.attempt import Attempt
 
 # How far down the queue to look, in batches.
-LOOK_AHEAD = 4
+LOOK_AHEAD = 2
 # A job may join if its traces are at most this many times as long as the first job's.
 LENGTH_RATIO = 2
 
@@ -80,23 +81,27 @@ def _leading_part(
 def _companions(first: Job, size: Size, spec: ModelSpec) -> tuple[list[int], dict[str, Request]]:
     """The jobs that may join the first, in the queue's order, and their requests.
 
-    Only a job whose turn has come may pass one that cannot join, so a backlog overtakes nobody.
+    A client's backlog, whose turn has not come, overtakes no job that cannot join. Nor does it make a
+    batch larger than one job can be, so a newcomer waits for it no longer than for that.
     """
-    longest = max(LENGTH_RATIO * size.length, settings.HEATMAP_BATCH_TOKENS // settings.HEATMAP_BATCH_TRACES)
+    longest = max(LENGTH_RATIO * size.length, settings.HEATMAP_BATCH_TOKENS // MAX_BATCH)
     waiting = Job.objects.waiting().filter(priority=first.priority).defer("payload")
     joining: list[int] = []
     requests: dict[str, Request] = {}
     has_passed, now = False, timezone.now()
     for job in waiting[: LOOK_AHEAD * settings.HEATMAP_BATCH_TRACES]:
-        if not (size + Size(traces=1)).fits or (has_passed and job.turn > now):
+        is_backlog = job.turn > now
+        if not (size + Size(traces=1)).fits or (is_backlog and has_passed):
             break
         if job.model == first.model and job.answer_id is None and not (job.attempt or job.lapses):
             own = storage.load_requests(TraceRow.objects.filter(job=job).values_list("pk", flat=True))
             whole, own_size = _leading_part(own.items(), spec)
-            if len(whole) == len(own) and own_size.length <= longest and (size + own_size).fits:
+            grown = size + own_size
+            has_room = grown.fits and not (is_backlog and grown.traces > MAX_BATCH)
+            if has_room and len(whole) == len(own) and own_size.length <= longest:
                 joining.append(job.pk)
                 requests |= own
-                size += own_size
+                size = grown
                 continue
         has_passed = True
     return joining, requests

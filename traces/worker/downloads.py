@@ -1,17 +1,16 @@
 """Model downloads, each in a thread of its own, so that jobs for other models go on meanwhile."""
 
 import threading
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from concurrent.futures import Future
 
 from inference.catalog import Catalog, CatalogEntry
 from inference.hub.files import is_cached
-from inference.hub.spec import read_spec
 
 
 class Downloads:
-    def __init__(self, catalog: Catalog) -> None:
-        self._catalog = catalog
+    def __init__(self, catalog: Catalog, fetch: Callable[[CatalogEntry], object]) -> None:
+        self._catalog, self._fetch = catalog, fetch
         self._downloads: dict[str, Future[None]] = {}
 
     def update(self, wanted: Collection[str]) -> list[str]:
@@ -29,18 +28,19 @@ class Downloads:
             if alias not in self._downloads and entry.path is None and not is_cached(entry):
                 download = self._downloads[alias] = Future()
                 # A daemon, since nothing can interrupt a download and the worker must be able to exit.
-                threading.Thread(target=_fetch, args=(entry, download), name="download", daemon=True).start()
+                threading.Thread(
+                    target=self._run, args=(entry, download), name="download", daemon=True
+                ).start()
         return sorted(alias for alias, download in self._downloads.items() if not download.done())
 
     def raise_failure(self, alias: str) -> None:
         if (download := self._downloads.get(alias)) and download.done():
             download.result()
 
-
-def _fetch(entry: CatalogEntry, download: Future[None]) -> None:
-    try:
-        read_spec(entry).files.fetch_weights()
-    except Exception as error:
-        download.set_exception(error)
-    else:
-        download.set_result(None)
+    def _run(self, entry: CatalogEntry, download: Future[None]) -> None:
+        try:
+            self._fetch(entry)
+        except Exception as error:
+            download.set_exception(error)
+        else:
+            download.set_result(None)

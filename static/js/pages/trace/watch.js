@@ -35,13 +35,14 @@ export async function watch({ trace, refresh }, api) {
   /** Of the last two polls. One slow answer is more often a busy browser than a busy site. */
   let answerTimes = [0, 0];
   let jobsAhead = 0;
+  let msPerToken = 0;
   let lastNews = performance.now();
 
-  /** Quick while the first token is due. Slower far back in the queue, unseen, or on a busy site. */
+  /** Short while the first token is due. Longer far back in the queue, or if tokens or answers are slow. */
   function shortestPause() {
     if (document.hidden) return LONGEST_PAUSE;
     if (trace.tokens.length === trace.prompt_length) return Math.max(25, 100 * jobsAhead);
-    return Math.max(150, 20 * Math.min(...answerTimes));
+    return Math.max(150, Math.min(4 * msPerToken, 600), 20 * Math.min(...answerTimes));
   }
 
   async function poll() {
@@ -51,7 +52,10 @@ export async function watch({ trace, refresh }, api) {
     const progress = await get(`${api}steps/${known ? `?after=${known - 1}` : ""}`);
     answerTimes = [answerTimes[1], performance.now() - asked];
     jobsAhead = (progress.queue_position ?? 1) - 1;
-    if (progress.steps.length > 0) lastNews = performance.now();
+    if (progress.steps.length > 0) {
+      msPerToken = known ? (performance.now() - lastNews) / progress.steps.length : 0;
+      lastNews = performance.now();
+    }
     const isNew = progress.steps.length > 0 || progress.parts.length !== trace.parts.length;
     if (hasEnded(progress) || (!trace.info && progress.parts.includes("info"))) {
       Object.assign(trace, pageData("trace", await refreshRegions()));
