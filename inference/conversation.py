@@ -1,7 +1,7 @@
 """A conversation in OpenAI's shape: its messages and tools, and the rules that check them."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal, get_args
 
 from msgspec import Struct
@@ -129,6 +129,10 @@ def parse_message(place: str, value: Any) -> Message:
 
     content = "" if calls and "content" not in given else _content(f"{place}.content", value.get("content"))
     return Message(role, content, text("name"), calls, text("tool_call_id"), text(*REASONING_KEYS))
+
+
+def system_message(messages: Iterable[Message]) -> str | None:
+    return next((one.content for one in messages if one.role in ("system", "developer")), None)
 
 
 def function_of(tool_or_call: JsonObject) -> JsonObject:

@@ -1,9 +1,12 @@
-"""Requests that start from a finished trace: a branch or a rerun. No torch."""
+"""Requests that start from a finished trace: a branch, a rerun or a continuation. No torch."""
 
 import math
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
+from msgspec import structs
+
+from inference.conversation import Message
 from inference.errors import InvalidInput, Unsupported, check_index
 from inference.fields import refuse_unknown
 from inference.format.trace import Trace
@@ -51,6 +54,47 @@ def rerun_request(trace: Trace, overrides: Mapping[str, object], spec: ModelSpec
     return Request(_within_bound(params, kept_steps), prefix, trace.info.model.revision)
 
 
+def more_tokens_request(trace: Trace, count: int) -> Request:
+    """Every step, then up to `count` more: the tokens that a longer run would have drawn."""
+    params, given_count = params_of(trace), len(trace.steps)
+    if trace.info.finish_reason == "eos":
+        raise Unsupported("The model ended this text itself. Branch at its last token to make it go on.")
+    if params.is_scoring:
+        params = _for_sampling(trace, params, given_count)
+    # A stop string that has just been met would end the text again at once.
+    text = "".join(token.text for token in trace.steps)
+    stops = tuple(stop for stop in params.stop if stop not in text)
+    params = replace(params, max_new_tokens=given_count + count, stop=stops)
+    return Request(params, _prefix(trace, params, given_count, []), trace.info.model.revision)
+
+
+def next_message_request(trace: Trace, message: str, max_new_tokens: int | None) -> Request:
+    """The conversation so far, this trace's reply, and then the user's next message."""
+    params = params_of(trace)
+    if not is_chat(params):
+        raise InvalidInput.of("message", "This trace is plain text, so it takes no next message.")
+    *earlier, last = params.conversation
+    if last.role == "assistant":
+        exchange = [structs.replace(last, content=last.content + trace.info.text)]
+    else:
+        exchange = [last, Message("assistant", trace.info.text)]
+    if params.is_scoring:
+        params = replace(_for_sampling(trace, params, 0), max_new_tokens=FIELDS["max_new_tokens"].default)
+    chat = replace(
+        params,
+        prompt=None,
+        system_prompt=None,
+        messages=(*earlier, *exchange, Message("user", message)),
+        max_new_tokens=max_new_tokens or min(params.max_new_tokens, MAX_NEW_TOKENS),
+    )
+    return Request(parse_params(params_as_request(chat)), revision=trace.info.model.revision)
+
+
+def is_chat(params: Params) -> bool:
+    """For parameters as they were run."""
+    return params.messages is not None or bool(params.use_chat_template and params.conversation)
+
+
 def params_of(trace: Trace) -> Params:
     if (params := trace.info.params) is None:
         raise Unsupported("This trace was imported, so it cannot be rerun. Score its text first.")
@@ -72,7 +116,7 @@ def _has_drifted(trace: Trace, spec: ModelSpec) -> bool:
 def _prefix(trace: Trace, params: Params, kept_steps: int, added_ids: list[int]) -> Prefix:
     """A kept step counts as drawn only while the sampler and the model that drew it are unchanged."""
     ids, start = Sequence.of(trace).ids, len(trace.prompt_tokens)
-    deciding = {*SAMPLING_FIELDS, "ablate"} - {"max_new_tokens"}
+    deciding = {*SAMPLING_FIELDS, "ablate", "edits"} - {"max_new_tokens", "stop"}
     is_changed = any(getattr(params, name) != getattr(trace.info.params, name) for name in deciding)
     step_ids = ids[start : start + kept_steps] + added_ids
     forced = [i for i in range(len(step_ids)) if is_changed or i >= kept_steps or trace.steps[i].forced]
@@ -85,10 +129,13 @@ def override(params: Params, overrides: Mapping[str, object], allowed: Collectio
 
 
 def _for_sampling(trace: Trace, params: Params, given_count: int) -> Params:
-    """A scored text had no sampler, so its branch gets the default one, for as many tokens as still fit."""
+    """The branch of a scored text with no sampler gets the default one, for as many tokens as still fit."""
     defaults = {name: FIELDS[name].default for name in SAMPLING_FIELDS if name != "seed"}
     context = min(trace.info.shape.context if trace.info.shape else math.inf, DEFAULT_LIMITS.max_tokens)
     room = max(context, len(trace.tokens)) - len(trace.prompt_tokens)
     defaults["max_new_tokens"] = min(given_count + defaults["max_new_tokens"], room)
-    prompt = params.prompt or "".join(token.text or token.token for token in trace.prompt_tokens)
-    return replace(params, prompt=prompt, continuation=None, continuation_token_ids=None, **defaults)
+    if params.score_with_sampler:
+        defaults = {"max_new_tokens": defaults["max_new_tokens"], "score_with_sampler": False}
+    if not params.conversation and params.prompt_token_ids is None:
+        params = replace(params, prompt="".join(token.text or token.token for token in trace.prompt_tokens))
+    return replace(params, continuation=None, continuation_token_ids=None, **defaults)

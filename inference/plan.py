@@ -67,7 +67,7 @@ def plan(request: Request, spec: ModelSpec, limits: Limits) -> Plan:
         for token_id in (*prompt_ids, *given_ids):
             check_index("token_id", token_id, spec.shape.vocab_size)
     else:
-        check_text_sizes(texts_of(params), spec, limits)
+        check_text_sizes(_longest_message(params) | texts_of(params), spec, limits)
         prompt_ids, given_ids = encode_request(params, spec)
         forced = frozenset(range(len(given_ids)))
     params = replace(
@@ -115,6 +115,14 @@ def texts_of(params: Params) -> dict[str, str]:
     return {name: text for name, text in texts.items() if text}
 
 
+def _longest_message(params: Params) -> dict[str, str]:
+    """By its name, so that a refusal can point to it."""
+    if params.messages is None:
+        return {}
+    index, message = max(enumerate(params.messages), key=lambda entry: len(entry[1].content))
+    return {params.name_of_message(index): message.content}
+
+
 def _as_json(value: object) -> str:
     return msgspec.json.encode(value).decode() if value else ""
 
@@ -125,7 +133,7 @@ def check_text_sizes(texts: Mapping[str, str], spec: ModelSpec, limits: Limits) 
         limit = token_limit(spec.shape, limits) * (EDIT_CONTEXTS if field == "edits" else 1)
         if spec.encoder.is_far_longer(text, limit):
             raise InvalidInput.of(
-                field,
+                field.partition("[")[0],
                 f"{field} has {len(text):,} characters, which is far more than fits: "
                 f"the limit on {spec.ref.alias} is {limit} tokens. Shorten it.",
                 code="prompt_too_long",

@@ -1,17 +1,20 @@
 """Scoring a finished trace's text anew, under another model or prompt. No torch."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 
 from inference.compare.alignment import lent_first_token
+from inference.conversation import Message
 from inference.derive import SAMPLING_FIELDS, override, params_of
 from inference.errors import InvalidInput
+from inference.fields import without
 from inference.format.trace import Info, Trace
 from inference.hub.prompt import PromptEncoder
 from inference.hub.spec import ModelSpec
-from inference.params import FIELDS, Ablation, Params
-from inference.plan import encode_request
-from inference.requests import Request
+from inference.params import FIELDS, Ablation, Params, params_as_request, parse_params
+from inference.plan import NO_SAMPLER, check_text_sizes, encode_request, texts_of
+from inference.requests import Limits, Request
 
 SCORE_FIELDS = [name for name in FIELDS if name not in SAMPLING_FIELDS and "continuation" not in name]
 # Kinds of response whose prompt is the very text that the model read, and not a message in a chat.
@@ -25,7 +28,9 @@ def score_request(trace: Trace, overrides: Mapping[str, object], spec: ModelSpec
     ids = [token.token_id for token in trace.tokens if token.token_id is not None]
     has_all_ids = len(ids) == len(trace.tokens)
     has_same_ids = has_all_ids and trace.info.tokenizer_fingerprint == spec.encoder.fingerprint
-    params = _with_changed_prompting(_prompting(trace, spec, has_same_ids=has_same_ids), overrides)
+    params = _prompting(trace, spec, has_same_ids=has_same_ids)
+    params, overrides = _with_changed_conversation(params, overrides, spec.encoder)
+    params = _with_changed_prompting(params, overrides)
     start = len(trace.prompt_tokens)
     if lent_first_token(trace) and "prompt" not in overrides:
         if has_same_ids:
@@ -38,8 +43,16 @@ def score_request(trace: Trace, overrides: Mapping[str, object], spec: ModelSpec
         params = replace(params, continuation=trace.info.text, continuation_token_ids=None)
     else:
         raise InvalidInput("This trace has no text to score.")
+    if overrides.get("score_with_sampler") is not False:
+        params = _with_reported_sampler(params, trace.info, spec, has_same_ids=has_same_ids)
     params = replace(override(params, overrides, SCORE_FIELDS), model=spec.ref.alias)
-    if "system_prompt" not in overrides and not _takes_system_prompt(params, spec.encoder):
+    if not spec.encoder.uses_template(params) and not {"tools", "chat_template_kwargs"} & overrides.keys():
+        params = replace(params, tools=None, chat_template_kwargs=None)
+    if (
+        params.system_prompt
+        and "system_prompt" not in overrides
+        and not _takes_system_prompt(params, spec.encoder)
+    ):
         params = replace(params, system_prompt=None)
     if params.ablate and "ablate" not in overrides and start > 0:
         new_ids = spec.encoder.encode_prompt(params)
@@ -58,8 +71,12 @@ def part_that_fits(params: Params, spec: ModelSpec, limit: int) -> Params:
         prompt=params.prompt and params.prompt[-most:],
         continuation=params.continuation and params.continuation[:most],
     )
+    check_text_sizes(without(texts_of(params), ("prompt", "continuation")), spec, Limits(max_tokens=limit))
     prompt_ids, given_ids = encode_request(fitted, spec)
     if fitted == params and len(prompt_ids) + len(given_ids) <= limit:
+        return params
+    if len(prompt_ids) >= limit and params.messages is not None:
+        # A conversation is never cut: its plan is refused, and names the message that passes the limit.
         return params
     if len(prompt_ids) >= limit and fitted.prompt is not None:
         kept = spec.encoder.vocabulary.tokens(spec.encoder.encode(fitted.prompt))[-(limit // 2) :]
@@ -80,6 +97,8 @@ def was_templated(info: Info) -> bool | None:
     stated = info.params or info.reported
     if stated is not None and stated.use_chat_template is not None:
         return stated.use_chat_template
+    if stated is not None and stated.messages:
+        return True
     return False if info.source in PLAIN_SOURCES else None
 
 
@@ -89,15 +108,20 @@ def _prompting(trace: Trace, spec: ModelSpec, *, has_same_ids: bool) -> Params:
     if info.params is not None and info.model.alias == spec.ref.alias:
         return params_of(trace)
     if info.params is not None and has_same_ids:
-        params = replace(params_of(trace), layers=None, ablate=())
-        if encoder.has_template or not params.use_chat_template:
+        params = replace(params_of(trace), layers=None, ablate=(), edits=())
+        if encoder.has_template or params.messages or not params.use_chat_template:
             return params
         return replace(params, use_chat_template=False, add_bos=None)
+    stated, templated = info.params or info.reported, was_templated(info)
+    asked = (
+        Params(tools=stated.tools, chat_template_kwargs=stated.chat_template_kwargs) if stated else Params()
+    )
+    if stated and stated.messages:
+        return _checked(replace(asked, messages=stated.messages))
     # A branch of a text with no prompt has its start token as one, which means nothing to another model.
     is_only_special = bool(trace.prompt_tokens) and all(token.special for token in trace.prompt_tokens)
     if is_only_special or not info.prompt:
         return Params()
-    stated, templated = info.params or info.reported, was_templated(info)
     if info.params is not None:
         # A template's own start token is no choice of the user's. Nor is the lack of one a reason to
         # leave it out for a model that was trained with it.
@@ -105,7 +129,8 @@ def _prompting(trace: Trace, spec: ModelSpec, *, has_same_ids: bool) -> Params:
     else:
         is_same_model = info.model.repository == spec.ref.repository and bool(trace.prompt_tokens)
         had_bos = is_same_model and trace.prompt_tokens[0].token_id == encoder.bos_id
-    return Params(
+    return replace(
+        _checked(replace(asked, prompt="-")),
         prompt=info.prompt,
         use_chat_template=templated and encoder.has_template,
         system_prompt=stated.system_prompt if stated else None,
@@ -113,8 +138,57 @@ def _prompting(trace: Trace, spec: ModelSpec, *, has_same_ids: bool) -> Params:
     )
 
 
+def _checked(params: Params) -> Params:
+    """An archive may state any conversation."""
+    return parse_params(params_as_request(params))
+
+
+def _with_reported_sampler(params: Params, info: Info, spec: ModelSpec, *, has_same_ids: bool) -> Params:
+    """With the sampling settings that an import states. Those that it does not state are off."""
+    if info.params is not None or info.reported is None:
+        return params
+    stated = {name: value for name in NO_SAMPLER if (value := getattr(info.reported, name)) is not None}
+    names = (spec.ref.alias, spec.ref.repository, (spec.ref.repository or "").rpartition("/")[2])
+    if not has_same_ids and info.model.repository not in names:
+        # Its ids mean other tokens to this model.
+        stated.pop("logit_bias", None)
+    usable = {}
+    for name, value in stated.items():
+        with suppress(InvalidInput):
+            usable[name] = FIELDS[name].rule.parse(name, value)
+    if all(value == NO_SAMPLER[name] for name, value in usable.items()):
+        return params
+    return replace(params, **{**NO_SAMPLER, **usable}, score_with_sampler=True)
+
+
+def _with_changed_conversation(
+    params: Params, overrides: Mapping[str, object], encoder: PromptEncoder
+) -> tuple[Params, Mapping[str, object]]:
+    """`prompt` and `system_prompt` change one message each. Returns the overrides that are left."""
+    if overrides.get("prompt_token_ids") is not None:
+        return replace(params.with_prompt_ids([]), use_chat_template=None, add_bos=None), overrides
+    if params.prompt_token_ids is not None and {"prompt", "messages"} & overrides.keys():
+        params = replace(params, prompt_token_ids=None, use_chat_template=None, add_bos=None)
+    if overrides.get("messages") is not None:
+        anew = replace(params, prompt=None, system_prompt=None)
+        return replace(anew, use_chat_template=None, add_bos=None), overrides
+    if params.messages is None:
+        return params, overrides
+    prompt, system = (FIELDS[name].read(overrides) for name in ("prompt", "system_prompt"))
+    is_removed = "messages" in overrides or ("prompt" in overrides and not prompt)
+    if is_removed or overrides.get("use_chat_template") is False or (prompt and not encoder.has_template):
+        plain = replace(params, messages=None, prompt=params.last_prompt or None)
+        return replace(plain, use_chat_template=None, add_bos=None), overrides
+    if "system_prompt" in overrides:
+        rest = params.messages[params.messages[0].role in ("system", "developer") :]
+        params = replace(params, messages=((Message("system", system), *rest) if system else rest) or None)
+    return params.with_prompt(prompt) if prompt else params, without(overrides, ("prompt", "system_prompt"))
+
+
 def _with_changed_prompting(params: Params, overrides: Mapping[str, object]) -> Params:
     """What the source's run filled in went with its prompt and template."""
+    if params.messages is not None:
+        return params
     prompt = overrides.get("prompt", params.prompt)
     if (params.prompt is None and "prompt" in overrides) or (prompt is None and params.use_chat_template):
         return replace(params, use_chat_template=None, add_bos=None)

@@ -8,11 +8,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from inference.compare.alignment import Alignment, Mode, nothing_to_align
+from inference.conversation import system_message
 from inference.errors import InvalidInput, Unsupported
 from inference.fields import MAX_INDEX
 from inference.format.lazy import AnyTrace, from_index
 from inference.format.summary import Summary, summarize_logprobs
-from inference.format.trace import Info, Token, Trace
+from inference.format.trace import Info, ReportedSettings, Token, Trace
+from inference.params import Params
 from inference.questions import (
     ActivationDiff,
     ActivationDiffQuestion,
@@ -243,5 +245,11 @@ def _warnings(a: Info, b: Info, mode: Mode) -> Iterator[str]:
     if {stated_a.use_chat_template, stated_b.use_chat_template} == {True, False}:
         wrapped, plain = ("A", "B") if stated_a.use_chat_template else ("B", "A")
         yield f"The prompt of {wrapped} is wrapped in a chat template, and that of {plain} is plain text."
-    elif stated_a.system_prompt != stated_b.system_prompt:
+    elif _system_prompt(stated_a) != _system_prompt(stated_b):
         yield "The system prompts differ."
+    if stated_a.tools != stated_b.tools:
+        yield "The tools differ."
+
+
+def _system_prompt(stated: Params | ReportedSettings) -> str | None:
+    return system_message(stated.messages) if stated.messages else stated.system_prompt

@@ -160,7 +160,7 @@ class Alignment:
 def lent_first_token(trace: AnyTrace) -> bool:
     """True for a text scored with no prompt and no BOS, whose own first token served as the prompt."""
     params = trace.info.params
-    if params is None or params.prompt is not None:
+    if params is None or params.conversation or params.prompt_token_ids:
         return False
     return any(not token.special for token in trace.prompt_tokens[:1])
 

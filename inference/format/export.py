@@ -8,6 +8,7 @@ from typing import Any, cast
 
 import msgspec
 
+from inference.conversation import system_message
 from inference.errors import Unsupported
 from inference.format import document as doc
 from inference.format.ablation import mark_model
@@ -114,15 +115,15 @@ def _settings(info: Info, steps: int) -> ReportedSettings:
     if params is None:
         return info.reported or ReportedSettings()
     temperature, top_p, top_k = params.temperature, params.top_p, params.sample_top_k
-    if params.is_scoring or temperature == 0:
-        temperature, top_p, top_k = 1.0, 1.0, 0 if params.is_scoring else 1
+    if temperature == 0:
+        temperature, top_p, top_k = 1.0, 1.0, 1
     return ReportedSettings(
         max_new_tokens=max(steps, 1 if params.is_scoring else params.max_new_tokens),
         temperature=temperature,
         top_p=top_p,
         sample_top_k=top_k,
         use_chat_template=params.use_chat_template,
-        system_prompt=params.system_prompt,
+        system_prompt=system_message(params.conversation),
         min_k=params.min_k,
         max_k=params.max_k,
         mass_threshold=params.mass_threshold,

@@ -31,3 +31,11 @@ TOOL_RESULT = [
     calling('{"city":"Zürich"}'),
     said("tool", '{"celsius": 21}', tool_call_id="call_1"),
 ]
+
+
+def answered(request, *tokens, content=None):
+    """A line of a log: the request beside OpenAI's response."""
+    logprobs = {"content": [{"token": token, "logprob": -0.5} for token in tokens]}
+    message = said("assistant", content or "".join(tokens))
+    choice = {"index": 0, "message": message, "logprobs": logprobs, "finish_reason": "stop"}
+    return {"request": request, "response": {"object": "chat.completion", "choices": [choice]}}

@@ -6,6 +6,7 @@ from typing import Any
 from django.utils.html import escape
 from msgspec import Struct, structs
 
+from inference.conversation import Message
 from inference.format.readers.limits import MAX_TOKEN_LENGTH
 from inference.format.trace import Token
 from inference.params import Params
@@ -44,6 +45,12 @@ def abridged(value: Any) -> Any:
     match value:
         case str():
             return clipped(value, NOTE_LENGTH)
+        case tuple() if value and isinstance(value[0], Message):
+            return tuple(
+                Message(one.role, clipped(one.content, NOTE_LENGTH)) for one in value[:MOST_SETTINGS]
+            )
+        case tuple() if value and isinstance(value[0], dict | str):
+            return tuple(abridged(list(value)))
         case tuple():
             return value[:MOST_SETTINGS]
         case list():

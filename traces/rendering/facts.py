@@ -1,13 +1,16 @@
 """How a trace was made, in a few words each."""
 
+import json
+from collections.abc import Iterator, Sequence, Sized
 from dataclasses import dataclass
 
 from inference.edits import Edit
 from inference.format.ablation import spell_ablations, spell_edits
-from inference.format.trace import Info
+from inference.format.trace import Info, ReportedSettings
 from inference.params import Ablation, Params
 
 NAMED_EDITS = 3
+NAMED_VALUES = 3
 SITE_NAMES = {
     "resid_pre": "layer {layer}’s input",
     "head": "head {layer}.{head}",
@@ -30,20 +33,53 @@ def facts(info: Info) -> list[str]:
     settings = info.params or info.reported
     if settings is None:
         return [model]
+    found = [model, *_conversation_facts(settings)]
     if isinstance(settings, Params) and settings.is_scoring:
-        return [model, "scored, not sampled"]
-    penalty = settings.repetition_penalty if isinstance(settings, Params) else 1
-    penalties = [f"penalty {penalty:g}"] if penalty != 1 else []
-    if settings.temperature == 0:
-        return [model, "greedy", *penalties]
-    sampling = [
+        sampler = _sampler_facts(settings) if settings.score_with_sampler else []
+        return [*found, "scored, not sampled", *sampler]
+    seed = [f"seed {settings.seed}"] if settings.seed is not None and settings.temperature != 0 else []
+    stops = [f"stop {_quoted(settings.stop)}"] if settings.stop else []
+    return [*found, *_sampler_facts(settings), *stops, *seed]
+
+
+def _conversation_facts(settings: Params | ReportedSettings) -> Iterator[str]:
+    if settings.messages:
+        yield _counted(settings.messages, "message")
+        if settings.messages[-1].role == "assistant":
+            yield "prefilled reply"
+    if settings.tools:
+        yield _counted(settings.tools, "tool")
+    for name, value in list((settings.chat_template_kwargs or {}).items())[:NAMED_VALUES]:
+        yield f"{name[:40]} {_quoted([value])}"
+
+
+def _sampler_facts(settings: Params | ReportedSettings) -> list[str]:
+    filters = [
         settings.temperature is not None and f"T {settings.temperature:g}",
         settings.top_p not in (None, 1) and f"top-p {settings.top_p:g}",
         settings.sample_top_k and f"top-k {settings.sample_top_k}",
-        *penalties,
-        settings.seed is not None and f"seed {settings.seed}",
+        settings.min_p and f"min-p {settings.min_p:g}",
     ]
-    return [model, *(fact for fact in sampling if isinstance(fact, str))]
+    adjustments = [
+        settings.repetition_penalty not in (None, 1) and f"penalty {settings.repetition_penalty:g}",
+        settings.presence_penalty and f"presence penalty {settings.presence_penalty:g}",
+        settings.frequency_penalty and f"frequency penalty {settings.frequency_penalty:g}",
+        settings.logit_bias and f"bias on {_counted(settings.logit_bias, 'token')}",
+    ]
+    named = [*(["greedy"] if settings.temperature == 0 else filters), *adjustments]
+    return [fact for fact in named if isinstance(fact, str)]
+
+
+def _counted(items: Sized, noun: str) -> str:
+    return f"{len(items)} {noun}{'s' * (len(items) != 1)}"
+
+
+def _quoted(values: Sequence[object]) -> str:
+    """The first few, as JSON, so that a line break or a space can be seen."""
+    short = [f"{one[:20]}…" if isinstance(one, str) and one[20:] else one for one in values[:NAMED_VALUES]]
+    return ", ".join(json.dumps(one, ensure_ascii=False) for one in short) + ", …" * bool(
+        values[NAMED_VALUES:]
+    )
 
 
 def badges(info: Info) -> list[Badge]:

@@ -33,7 +33,8 @@ def assemble(draft: Draft) -> Trace | None:
     for entry in _with_alternatives(entries):
         if entry.token.startswith("token_id:") and (label := _ID_LABEL.fullmatch(entry.token)):
             entry.id = int(label[1])
-    stated_text, asked = "".join(draft.text), draft.asked
+    stated_text = "".join(draft.text)
+    asked = draft.asked = draft.asked.before(stated_text)
     spelling, fit, is_whole = _best_fit(draft, entries, stated_text)
     if is_whole and fit.covered and fit.absent and drop_repeats(draft, fit):
         spelling, fit, is_whole = _best_fit(draft, entries, stated_text)
@@ -80,8 +81,8 @@ def _pieces(entries: list[Entry], spelling: Spelling) -> list[bytes]:
 
 def _best_fit(draft: Draft, entries: list[Entry], stated_text: str) -> tuple[Spelling, Fit, bool]:
     """The spelling under which the tokens join to the response's text, and whether they wholly do."""
-    # The logprobs may or may not cover the reasoning, and the text may repeat the prompt.
-    echo = "".join(entry.token for entry in draft.prompt_entries)
+    # The logprobs may or may not cover the reasoning, and the text may repeat the prompt or a prefill.
+    echo = draft.asked.prefill or "".join(entry.token for entry in draft.prompt_entries)
     texts = dict.fromkeys(["".join(draft.reasoning) + stated_text, stated_text.removeprefix(echo)])
     tried = []
     for spelling in likely_spellings(entry.token for entry in _with_alternatives(entries)):
@@ -175,8 +176,7 @@ def _warnings(
     draft: Draft, steps: list[Token], fit: Fit, is_whole: bool, has_only_ids: bool
 ) -> Iterator[str]:
     stated_count = draft.token_count or 0
-    if draft.asked.is_conversation:
-        yield "The request was a conversation. Its last message is shown as the prompt."
+    yield from draft.asked.warnings
     if not draft.is_last:
         yield "Nothing marks the end of the response, so its last tokens may be missing."
     if has_only_ids:

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Hashable, Iterable
 
+import msgspec
+
 from inference.format.archive import Saved
 from inference.format.readers.assembly import assemble
 from inference.format.readers.draft import Draft
@@ -98,6 +100,5 @@ def _token_count(draft: Draft) -> int:
 
 
 def _prompt_length(draft: Draft) -> int:
-    """A file states a prompt once, and each choice's trace stores it."""
-    settings = draft.asked.settings
-    return len(draft.asked.prompt or "") + len((settings and settings.system_prompt) or "")
+    """A file states a request once, and each choice's trace stores it."""
+    return len(draft.asked.prompt or "") + len(msgspec.json.encode(draft.asked.settings))

@@ -20,6 +20,7 @@ Bytes = list[Annotated[int, Meta(ge=0, le=255)]] | bytes
 AFTER_SAMPLING = "These probabilities were taken after the sampler's filters."
 _FINISH_REASONS: dict[str, FinishReason] = {
     **dict.fromkeys(("stop", "eos", "eos_token", "complete", "completed"), "eos"),
+    **dict.fromkeys(("stop_sequence", "word"), "stop"),
     **dict.fromkeys(("length", "limit", "max_tokens", "max_output_tokens"), "length"),
 }
 

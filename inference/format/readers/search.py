@@ -16,6 +16,7 @@ from msgspec import Raw
 
 from inference.format.archive import Saved
 from inference.format.readers import archive_json, failures, trace_json
+from inference.format.readers.conversation import Message, user_text
 from inference.format.readers.draft import Draft, Reader
 from inference.format.readers.lenient import decode_leniently, decoder
 from inference.format.readers.limits import MAX_DEPTH, MAX_NAME_LENGTH, BadFile, Budget, OverBudget, quote
@@ -33,10 +34,8 @@ from inference.format.readers.request import (
     NOTHING_ASKED,
     REQUEST_KEYS,
     Asked,
-    Message,
     Request,
     read_request,
-    user_text,
 )
 from inference.format.readers.servers import READERS
 from inference.format.readers.servers.openai_choices import ENTRIES_READER, ENTRY_READER

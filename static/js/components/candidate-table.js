@@ -16,7 +16,7 @@ import { html } from "heatmap/lib/dom.js";
 import { percent, range } from "heatmap/lib/numbers.js";
 import { candidateAt, label, placeOf } from "heatmap/lib/tokens.js";
 
-const FILTER_NAMES = { top_k: "top-k", top_p: "top-p" };
+const FILTER_NAMES = { top_k: "top-k", top_p: "top-p", min_p: "min-p" };
 // Stored probabilities are rounded, so a whole can fall short of 1 by this much.
 const ROUNDING = 1e-5;
 

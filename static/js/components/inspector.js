@@ -121,8 +121,10 @@ export function createInspector({ onPick, onBranch, onResize }) {
       setChildren(table, html("p", { class: "hint" }, reason));
       return;
     }
+    /** @type {Record<string, unknown> | null | undefined} */
     const params = trace.info?.params;
-    const wasSampled = choice.processed && !params?.continuation && !params?.continuation_token_ids;
+    const isScored = params?.continuation || params?.continuation_token_ids;
+    const wasSampled = choice.processed && (!isScored || params?.score_with_sampler);
     const options = {
       token: trace.tokens[index],
       choice,

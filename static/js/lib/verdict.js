@@ -44,8 +44,22 @@ export function verdict({ tokens, prompt_length, info }, index, choice) {
   const first = top_logprob === null ? "" : `, where its first had ${percent(Math.exp(top_logprob))}`;
   if (info?.source && !info.params) return `The model’s ${standing}${first}.`;
   const isPenalised = info?.params?.temperature === 0 || choice?.processed?.selected_rank === 1;
-  const cause = isPenalised ? "The repetition penalty’s doing" : "The sampler’s luck";
+  const cause = isPenalised ? `${adjustment(info?.params)} doing` : "The sampler’s luck";
   return `${cause}: this was the model’s ${standing}${first}.`;
+}
+
+/**
+ * What can make the sampler rank tokens differently from the model.
+ * @param {Record<string, unknown> | null | undefined} params
+ */
+function adjustment(params) {
+  const inUse = [
+    params?.logit_bias && "logit bias",
+    params?.repetition_penalty !== 1 && "repetition penalty",
+    params?.presence_penalty && "presence penalty",
+    params?.frequency_penalty && "frequency penalty",
+  ];
+  return `The ${inUse.filter(Boolean).join("’s or the ") || "sampler"}’s`;
 }
 
 /**

@@ -6,9 +6,9 @@ from typing import Any
 
 from msgspec import Struct, field
 
+from inference.format.readers.conversation import text_of
 from inference.format.readers.draft import Draft, Entry, Reader
 from inference.format.readers.records import Record
-from inference.format.readers.request import text_of
 from inference.format.trace import Index
 
 _EVENT = re.compile(rb'"(?:message|content|citation|tool-call|tool-plan)-(?:start|delta|end)"')

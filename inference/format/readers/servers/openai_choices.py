@@ -9,9 +9,9 @@ from typing import Any
 
 from msgspec import Struct, field
 
+from inference.format.readers.conversation import text_of
 from inference.format.readers.draft import Draft, Entry, Reader, moment
 from inference.format.readers.records import Record
-from inference.format.readers.request import text_of
 from inference.format.readers.servers.vllm import Position, read_positions
 from inference.format.trace import Index
 

@@ -1,0 +1,107 @@
+"""An import keeps the whole request that came with it."""
+
+import json
+
+import msgspec
+import pytest
+
+from inference.format.readers import read_file
+from tests.support.conversations import FOUR_TURNS, PREFILLED, TOOL_RESULT, WEATHER, answered, said
+
+CALL = {"name": "weather", "args": {"city": "Zürich"}}
+
+
+def imported(request, *tokens, **more):
+    (saved,) = read_file(json.dumps(answered(request, *tokens, **more)).encode()).traces
+    return saved.trace
+
+
+def reported(request):
+    return json.loads(msgspec.json.encode(imported(request, "Rome").info.reported))
+
+
+def test_every_message_tool_and_setting_is_kept():
+    kept = {
+        "messages": TOOL_RESULT,
+        "tools": [WEATHER],
+        "chat_template_kwargs": {"enable_thinking": False},
+        "temperature": 0.5,
+        "min_p": 0.1,
+        "repetition_penalty": 1.1,
+        "presence_penalty": -0.5,
+        "frequency_penalty": 0.25,
+        "logit_bias": {"7": -100},
+    }
+    assert reported(kept | {"stop": "\n", "top_k": 5}) == kept | {"stop": ["\n"], "sample_top_k": 5}
+    info = imported(kept, "Yes").info
+    assert (info.prompt, info.warnings) == (TOOL_RESULT[0]["content"], [])
+
+
+def test_a_single_question_stays_a_prompt_and_a_system_prompt():
+    assert reported({"messages": FOUR_TURNS[:2]}) == {"system_prompt": FOUR_TURNS[0]["content"]}
+
+
+@pytest.mark.parametrize(
+    "request_",
+    [
+        {
+            "systemInstruction": {"parts": [{"text": "Be brief."}]},
+            "contents": [
+                {"parts": [{"text": "Warm?"}]},
+                {"role": "model", "parts": [{"functionCall": CALL}]},
+                {"role": "user", "parts": [{"functionResponse": {"response": {"celsius": 21}}}]},
+            ],
+            "tools": [{"functionDeclarations": [WEATHER["function"]]}],
+        },
+        {
+            "instructions": "Be brief.",
+            "input": [
+                said("user", [{"type": "input_text", "text": "Warm?"}]),
+                {"type": "function_call", "name": "weather", "arguments": CALL["args"]},
+                {"type": "function_call_output", "output": '{"celsius": 21}'},
+            ],
+            "tools": [{"type": "function", **WEATHER["function"]}],
+        },
+        {
+            "messages": [
+                {"type": "system", "content": "Be brief."},
+                {"type": "human", "content": "Warm?"},
+                {"type": "ai", "content": "", "tool_calls": [CALL]},
+                {"type": "tool", "content": '{"celsius": 21}'},
+            ],
+            "tools": [WEATHER],
+        },
+    ],
+    ids=["Gemini", "OpenAI Responses", "LangChain"],
+)
+def test_other_apis_conversations_come_out_in_openais_shape(request_):
+    call = {"type": "function", "function": {"name": "weather", "arguments": CALL["args"]}}
+    found = reported(request_)
+    assert found["tools"] == [WEATHER]
+    assert found["messages"] == [
+        said("system", "Be brief."),
+        said("user", "Warm?"),
+        said("assistant", "", tool_calls=[call]),
+        said("tool", '{"celsius": 21}'),
+    ]
+
+
+def test_what_cannot_be_kept_is_named_and_a_servers_own_tool_is_not_stored():
+    picture = said("user", [{"type": "text", "text": "And this?"}, {"type": "image_url", "image_url": "x"}])
+    tools = [WEATHER, {"type": "mcp", "name": "docs", "authorization": "sk-secret"}]
+    info = imported(
+        {"messages": [*FOUR_TURNS[:3], picture], "tools": tools, "logit_bias": {"a": 1}}, "A"
+    ).info
+    assert info.reported.messages[-1].content == "And this?"
+    assert b"sk-secret" not in msgspec.json.encode(info)
+    causes = ["pictures", "not functions", "logit_bias could not be kept"]
+    assert all(cause in warning for cause, warning in zip(causes, info.warnings, strict=True))
+
+
+def test_a_prefill_that_the_server_repeats_is_not_taken_for_the_reply():
+    info = imported({"messages": PREFILLED}, " Rome", content="The capital is Rome").info
+    assert (info.text, info.reported.messages[-1].content, info.warnings) == (" Rome", "The capital is", [])
+
+
+def test_a_reply_that_a_log_lists_among_the_messages_is_not_taken_for_a_prefill():
+    assert reported({"messages": [*FOUR_TURNS, said("assistant", "Rome")]})["messages"] == FOUR_TURNS
