@@ -1,11 +1,14 @@
 """Fixtures that every area shares. torch is imported only by those that need it."""
 
+import shutil
 import threading
 
 import pytest
 from django.db import connection
 from hypothesis import HealthCheck, settings
 
+from tests.support import model_servers
+from tests.support.needs import program
 from tests.support.stack import Stack
 
 settings.register_profile(
@@ -81,3 +84,27 @@ def site(tmp_path_factory):
     """`heatmap serve` with GPT-2 loaded, no examples and no rate limit."""
     with Stack(tmp_path_factory.mktemp("site")) as stack:
         yield stack
+
+
+@pytest.fixture(scope="session")
+def gguf(tmp_path_factory):
+    """SmolLM2 for the real model servers. It is half a gigabyte, so it does not outlast the run."""
+    program("llama-server", "ollama")
+    from benchmarks.peers.write_gguf import write_gguf
+
+    folder = tmp_path_factory.mktemp("gguf")
+    write_gguf(model_servers.twin_folder(), folder / "model.gguf")
+    yield folder / "model.gguf"
+    shutil.rmtree(folder)
+
+
+@pytest.fixture(scope="session")
+def llama_cpp(gguf):
+    with model_servers.llama_cpp(gguf, gguf.parent / "llama.cpp") as url:
+        yield url
+
+
+@pytest.fixture(scope="session")
+def ollama(gguf):
+    with model_servers.ollama(gguf, gguf.parent / "ollama") as url:
+        yield url

@@ -8,6 +8,8 @@ from contextlib import contextmanager, suppress
 
 import requests
 
+from inference.catalog import Catalog
+from inference.hub.files import ModelFiles
 from tests.support.needs import program
 from tests.support.servers import free_port, wait_until
 
@@ -16,15 +18,10 @@ NAME = "smol"
 CONTEXT = 512
 
 
-def write_model(file):
-    from benchmarks.peers.write_gguf import write_gguf
-    from inference.catalog import Catalog
-    from inference.hub.files import ModelFiles
-
+def twin_folder():
     files = ModelFiles.locate(Catalog.load().get(LOCAL_TWIN))
     files.fetch_weights()
-    write_gguf(files.folder, file)
-    return file
+    return files.folder
 
 
 @contextmanager
@@ -60,6 +57,7 @@ def ollama(gguf, folder):
 
 @contextmanager
 def _running(command, folder, health, **settings):
+    folder.mkdir(exist_ok=True)
     environment = {"PATH": os.environ["PATH"], "HOME": str(folder), **settings}
     with (folder / "log").open("wb") as log:
         process = subprocess.Popen(

@@ -67,6 +67,7 @@ class Handler(BaseHTTPRequestHandler):
             return self.score(body["prompt"])
         with suppress(ConnectionError):
             self.stream(body, fault, is_chat)
+        return None
 
     def stream(self, body, fault, is_chat):
         self.send_response(200)
@@ -74,9 +75,8 @@ class Handler(BaseHTTPRequestHandler):
         self.end_headers()
         reply = self.server.reply[: body.get("max_tokens")]
         for index, letter in enumerate(reply):
-            if index == 3 and fault in ("hang", "cut", "error", "flood"):
-                if not self.misbehave(fault):
-                    return
+            if index == 3 and fault in ("hang", "cut", "error", "flood") and not self.misbehave(fault):
+                return
             self.event(self.chunk(letter, is_chat, fault != "no logprobs"))
         finish = "stop" if reply == self.server.reply else "length"
         self.event({"index": 0, "finish_reason": finish, **({"delta": {}} if is_chat else {"text": ""})})

@@ -4,8 +4,10 @@ from django.conf import settings
 from django.db import DatabaseError
 from msgspec import Struct
 
+from inference.catalog.entries import Access
 from inference.format.trace import ModelShape
 from inference.hub.spec import read_shape
+from inference.servers.fitting import protocol_of
 from traces import queue
 from traces.conf import site_catalog
 from traces.queue.workers import State
@@ -23,6 +25,9 @@ class ListedModel(Struct, frozen=True):
     state: State
     ready: bool
     error: str | None
+    # For a model behind a server: its kind, such as "Ollama", and who may run it.
+    server: str | None
+    access: Access
 
 
 def is_default_ready() -> bool:
@@ -50,6 +55,8 @@ def list_models() -> list[ListedModel]:
             state=states[alias].state,
             ready=states[alias].ready,
             error=states[alias].error,
+            server=entry.server and protocol_of(entry).label,
+            access=entry.server.access if entry.server else "anyone",
         )
         for alias, entry in catalog.entries.items()
     ]

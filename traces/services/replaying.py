@@ -6,6 +6,8 @@ from inference.catalog import CatalogEntry
 from inference.errors import ModelUnavailable
 from inference.format.trace import Info
 from inference.hub.files import ModelFiles
+from inference.servers.deriving import cannot_continue
+from inference.servers.fitting import protocol_of
 from traces.conf import site_catalog
 from traces.services.errors import Conflict
 
@@ -20,6 +22,8 @@ def cannot_rerun(info: Info) -> str | None:
     entry = site_catalog().entries.get(alias)
     if entry is None:
         return f"This trace was made with {alias}, which this site does not offer now. {ADVICE}"
+    if info.server is not None or entry.server is not None:
+        return _cannot_ask_again(info, entry)
     current = _current_revision(entry)
     if revision is not None and current is not None and revision != current:
         return (
@@ -29,9 +33,25 @@ def cannot_rerun(info: Info) -> str | None:
     return None
 
 
+def cannot_branch(info: Info) -> str | None:
+    """Why a trace that can be run again still cannot be continued from one of its steps."""
+    if info.server is None or cannot_rerun(info):
+        return None
+    return cannot_continue(site_catalog().get(info.model.alias))
+
+
 def require_replayable(info: Info) -> None:
     if reason := cannot_rerun(info):
         raise Conflict(reason, code="cannot_rerun")
+
+
+def _cannot_ask_again(info: Info, entry: CatalogEntry) -> str | None:
+    """A server states no revision, so its kind and its name for the model have to do."""
+    if info.source is not None:
+        return f"This trace was imported, so this site cannot run it again. {ADVICE}"
+    if entry.server and (info.server, info.model.repository) == (protocol_of(entry).label, entry.repository):
+        return None
+    return f"This trace was made with {entry.alias}, which is now another model on this site. {ADVICE}"
 
 
 def _current_revision(entry: CatalogEntry) -> str | None:

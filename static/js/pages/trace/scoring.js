@@ -1,4 +1,4 @@
-/** The forms that score a trace's text anew: the Compare dialog's, and an import's "Score it". */
+/** The forms that score a trace's text anew: the Compare dialog's, "Score it" and "Look inside". */
 import { find } from "heatmap/lib/dom.js";
 import { Refusal, sendOnce } from "heatmap/lib/http.js";
 
@@ -7,8 +7,9 @@ import { Refusal, sendOnce } from "heatmap/lib/http.js";
  * @param {string} api
  * @param {HTMLFormElement} form
  * @param {Record<string, string>} values With those of the button that was pressed.
+ * @param {"compare_url" | "url"} opens The comparison, or the scored trace by itself.
  */
-export async function score(api, form, { model, prompt, prompting, truncate }) {
+export async function score(api, form, { model, prompt, prompting, truncate }, opens = "compare_url") {
   // A text box cannot hold every character, so a prompt that was not edited is not sent.
   const box = form.querySelector("textarea");
   const body = {
@@ -19,7 +20,7 @@ export async function score(api, form, { model, prompt, prompting, truncate }) {
   };
   const waysOn = find("[data-too-long]", form);
   try {
-    location.assign((await sendOnce(`${api}score/`, body)).compare_url);
+    location.assign((await sendOnce(`${api}score/`, body))[opens]);
   } catch (error) {
     waysOn.hidden = !(error instanceof Refusal && "truncate" in error.fields);
     if (prompting !== "chat" || !(error instanceof Refusal && "use_chat_template" in error.fields))
