@@ -45,7 +45,7 @@ def test_attention_draws_a_heads_weights_on_the_text_and_as_a_matrix(page, site,
 
     page.get_by_label("Head", exact=True).select_option("9")
     expect(strongest.locator("th, td")).to_have_text(["␣Mary", "4", f"{matrix[14][4]:.1%}"])
-    expect(page.locator(".attended [data-token='4']")).to_have_class(re.compile("tone-7"))
+    expect(page.locator("#text [data-token='4']")).to_have_class(re.compile("tone-7"))
 
     for key in ("ArrowUp", "ArrowLeft", "ArrowLeft", "ArrowLeft", "ArrowLeft"):
         grid(page, "Attention matrix").press(key)
@@ -62,10 +62,10 @@ def test_leaving_the_first_token_out_of_the_scale_brings_out_the_rest(page, site
     ]
     assert levels[0] < levels[1]
     open_view(page, f"{mary['url']}?view=attention&layer=9&head=9&token=14")
-    expect(page.locator(f".attended [data-token='{key}']")).to_have_class(re.compile(f"tone-{levels[0]}"))
+    expect(page.locator(f"#text [data-token='{key}']")).to_have_class(re.compile(f"tone-{levels[0]}"))
     page.get_by_label("Leave the first token out").check()
-    expect(page.locator(f".attended [data-token='{key}']")).to_have_class(re.compile(f"tone-{levels[1]}"))
-    expect(page.locator(".attended [data-token='0']")).to_have_class(re.compile("unknown"))
+    expect(page.locator(f"#text [data-token='{key}']")).to_have_class(re.compile(f"tone-{levels[1]}"))
+    expect(page.locator("#text [data-token='0']")).to_have_class(re.compile("unknown"))
 
 
 def test_sorting_heads_by_previous_token_score_puts_4_11_first(page, site, cat):
@@ -178,7 +178,8 @@ def test_with_no_worker_stored_views_work_and_the_rest_wait_for_one(page, site, 
         page.get_by_role("tab", name="Attention").click()
         page.get_by_label("Head", exact=True).select_option("3")
         expect(page.locator("#views .placeholder")).to_contain_text("No worker")
-        expect(page.locator(".attended h3")).to_contain_text("mean of its heads")
+        expect(page.locator("#views .placeholder")).to_be_in_viewport()
+        expect(page.locator("#text .token[class*=tone-]")).to_have_count(0)
         for view in ("Trajectories", "Why this token"):
             page.get_by_role("tab", name=view).click()
             expect(page.locator("#views .placeholder")).to_contain_text("No worker")

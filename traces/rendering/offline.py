@@ -16,6 +16,7 @@ from inference.format.summary import summarize
 from inference.format.trace import Trace
 from inference.questions import ENTRIES, Question
 from traces.rendering.assets import ASSETS_DIR, STATIC_DIR, modules_of, read_text, stylesheets
+from traces.rendering.blocks import blocks_of
 from traces.rendering.facts import badges, caption, facts
 from traces.rendering.page_trace import PageTrace
 from traces.rendering.windows import WINDOW_TOKENS, window_at
@@ -53,7 +54,10 @@ def _frame(trace: AnyTrace, title: str, parts: list[str]) -> str:
     info, tokens = trace.info, list(islice(chain(trace.prompt_tokens, trace.steps), WINDOW_TOKENS))
     prompt_length, count = len(trace.prompt_tokens), len(trace.prompt_tokens) + len(trace.steps)
     window = window_at([0, WINDOW_TOKENS], 0, count) if count > WINDOW_TOKENS else None
-    page = PageTrace(None, title, caption(info), "done", info, tokens, prompt_length, parts, window=window)
+    blocks = blocks_of(info.turns, prompt_length)
+    page = PageTrace(
+        None, title, caption(info), "done", info, tokens, prompt_length, parts, window=window, blocks=blocks
+    )
     context = {
         "title": title,
         "trace": trace,

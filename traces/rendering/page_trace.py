@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from inference.format.trace import Info, Token
+from traces.rendering.blocks import Block
 from traces.rendering.windows import Window
 
 
@@ -20,6 +21,8 @@ class PageTrace(Struct, frozen=True):
     window: Window | None = None
     # The first surprising token past the window, going round at the end.
     next_surprise: int | None = None
+    # Of a conversation. Empty for any other text.
+    blocks: list[Block] = []
 
     @property
     def shown_prompt(self) -> list[Token]:

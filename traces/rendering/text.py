@@ -1,5 +1,7 @@
 """The running text of a trace, as `static/js/lib/tokens.js` draws it."""
 
+import bisect
+import itertools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,12 +10,17 @@ from django.utils.html import escape
 from django.utils.safestring import SafeString
 
 from inference.format.trace import Token
+from traces.rendering.blocks import Block
 from traces.rendering.heat import level_of
 
 REPLACEMENT = "\ufffd"
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 # A short word in an alphabet that is written left to right, with the space that leads it.
 _WORD = re.compile(" [!-\u058f]{1,20}")
+# Scripts whose letters join or run right to left, combining marks, and the parts of a composed emoji.
+_JOINING = re.compile(
+    "[\u0300-\u036f\u0590-\u1cff\u200c\u200d\ua800-\uabff\ufb1d-\ufeff\U0001f1e6-\U0001f1ff\U0001f3fb-\U0001f3ff]"
+)
 _WHITESPACE = str.maketrans(" \n\t", "␣↵⇥")
 
 
@@ -45,8 +52,19 @@ def runs(prompt_tokens: Sequence[Token], steps: Sequence[Token]) -> list[Run]:
     return found
 
 
-def runs_html(prompt_tokens: Sequence[Token], steps: Sequence[Token]) -> SafeString:
-    return SafeString("".join(map(_span, runs(prompt_tokens, steps))))
+def runs_html(
+    prompt_tokens: Sequence[Token],
+    steps: Sequence[Token],
+    blocks: Sequence[Block] = (),
+    start: int | None = 0,
+) -> SafeString:
+    """`start` is the position of the first of these tokens, as `blocks` count."""
+    found = runs(prompt_tokens, steps)
+    if not blocks:
+        return SafeString("".join(map(_span, found)))
+    starts = [block.start - (start or 0) for block in blocks]
+    grouped = itertools.groupby(found, lambda run: bisect.bisect_right(starts, run.last) - 1)
+    return SafeString("".join(_block(blocks[place], "".join(map(_span, held))) for place, held in grouped))
 
 
 def printable(text: str) -> str:
@@ -70,8 +88,21 @@ def _picture(code: int) -> str:
     return chr(0x2400 + code) if code < 0x20 else f"⟨U+{code:04X}⟩"
 
 
+def _block(block: Block, spans: str) -> str:
+    name = "Built in" if block.is_folded and block.role else escape((block.role or "").capitalize())
+    return (
+        f'<div class="turn{" is-folded" * block.is_folded}"><div class="turn-role">{name}</div>'
+        f'<div class="turn-text">{spans}</div></div>'
+    )
+
+
 def _span(run: Run) -> str:
-    kinds = {"is-prompt": run.is_prompt, "is-special": run.is_special, "is-forced": run.is_forced}
+    kinds = {
+        "is-prompt": run.is_prompt,
+        "is-special": run.is_special,
+        "is-forced": run.is_forced,
+        "is-joined": _JOINING.search(run.text),
+    }
     swatch = "unknown" if run.level is None else f"heat-{run.level}"
     classes = " ".join(["token", swatch, *(name for name, holds in kinds.items() if holds)])
     text = escape(run.text).replace("\n", '<i class="line-end"></i>\n')

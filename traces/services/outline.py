@@ -13,6 +13,7 @@ from inference.format.trace import Info, Token
 from traces import storage
 from traces.models import TraceRow
 from traces.rendering.abridging import MOST_NOTES, abridged, clipped_token, fits_a_page, start_that_fits
+from traces.rendering.blocks import Block, blocks_of, blocks_within
 from traces.rendering.facts import caption
 from traces.rendering.page_trace import PageTrace
 from traces.rendering.windows import Window, WindowCutter, place_of, window_at
@@ -43,6 +44,7 @@ class Outline:
     window_starts: list[int]
     # The first surprising token of each window that has one.
     surprises: list[int]
+    blocks: list[Block]
 
     @property
     def step_count(self) -> int:
@@ -83,6 +85,7 @@ def page_trace(row: TraceRow, outline: Outline, window: Window | None) -> PageTr
         cannot_rerun=cannot_rerun(outline.info),
         window=window,
         next_surprise=onward[0] if window and onward else None,
+        blocks=blocks_within(outline.blocks, start, end),
     )
 
 
@@ -116,6 +119,7 @@ def _read_outline(row: TraceRow) -> Outline:
         token_count=cutter.count,
         window_starts=cutter.starts,
         surprises=surprises,
+        blocks=blocks_of(info.turns, prompt_length),
     )
 
 

@@ -4,6 +4,9 @@ import { decimal } from "heatmap/lib/numbers.js";
 import { label, positionName } from "heatmap/lib/tokens.js";
 import { shownRange } from "heatmap/lib/window.js";
 
+// A bar or two say nothing that the inspector does not.
+const FEWEST_STEPS = 3;
+
 /**
  * Surprisal and entropy by step. Its indices count tokens, as the selection does.
  * @param {(index: number, how: { isStep: boolean }) => void} onPick
@@ -13,7 +16,7 @@ export function createStepChart(onPick) {
   let first = 0;
   const chart = createChart({
     label: "Surprisal and entropy by step",
-    height: 124,
+    height: 88,
     onPick: (place, how) => onPick(first + place, how),
   });
   return {
@@ -32,7 +35,7 @@ export function createStepChart(onPick) {
         { label: "Entropy", values: entropies },
       ];
       const hasEntropy = entropies.some((entropy) => entropy !== null);
-      chart.element.hidden = !steps.length;
+      chart.element.hidden = steps.length < FEWEST_STEPS;
       chart.draw({
         title: hasEntropy ? "Nats by step" : "Surprisal by step, nats",
         series: hasEntropy ? series : series.slice(0, 1),

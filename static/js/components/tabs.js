@@ -34,8 +34,13 @@ export function createTabs(name, entries, onPick, content) {
     ),
   );
   const list = html("div", { class: "tabs", role: "tablist", "aria-label": name }, tabs);
+  /** @param {HTMLElement} tab */
+  function centre(tab) {
+    const [box, row] = [tab.getBoundingClientRect(), list.getBoundingClientRect()];
+    list.scrollLeft += box.left - row.left - (row.width - box.width) / 2;
+  }
   return {
-    element: html("div", { class: "stack" }, list, panel),
+    element: html("div", { class: "tabbed" }, list, panel),
     /** @param {string} id */
     set(id) {
       panel.setAttribute("aria-labelledby", `tab-${id}`);
@@ -43,6 +48,8 @@ export function createTabs(name, entries, onPick, content) {
         const isOpen = tab.id === `tab-${id}`;
         tab.ariaSelected = String(isOpen);
         tab.tabIndex = isOpen ? 0 : -1;
+        // On a phone the tabs are one row that scrolls.
+        if (isOpen) requestAnimationFrame(() => centre(tab));
       }
     },
   };

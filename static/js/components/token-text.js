@@ -1,23 +1,27 @@
 /**
- * Running text in which each token has a colour and can be selected.
+ * Running text in which each token has a colour and can be selected. A conversation is set in blocks.
  *
  * @import { Run } from "heatmap/lib/tokens.js"
- * @import { Token } from "heatmap/lib/types.js"
+ * @import { Block, Token } from "heatmap/lib/types.js"
  * @typedef {ReturnType<typeof createTokenText>} TokenText
  */
-import { html } from "heatmap/lib/dom.js";
+import { html, setChildren } from "heatmap/lib/dom.js";
 import { clamp } from "heatmap/lib/numbers.js";
 import { runsOf } from "heatmap/lib/tokens.js";
 
 // A short word in an alphabet that is written left to right, with the space that leads it.
 const WORD = /^ [!-\u058f]{1,20}$/;
+// Scripts whose letters join or run right to left, combining marks, and the parts of a composed emoji.
+const JOINING =
+  /[\u0590-\u1cff\ua800-\uabff\ufb1d-\ufeff\u{1f1e6}-\u{1f1ff}]|[\u0300-\u036f]|\u200c|\u200d|\p{Emoji_Modifier}/u;
 
 /**
  * @param {object} options
  * @param {string} options.label
  * @param {(index: number, how: { isStep: boolean }) => void} options.onPick
+ * @param {(index: number, event: MouseEvent) => boolean} [options.onClick] True keeps a click from picking.
  */
-export function createTokenText({ label, onPick }) {
+export function createTokenText({ label, onPick, onClick }) {
   const element = html("div", {
     class: "token-text is-selectable",
     tabindex: 0,
@@ -27,10 +31,12 @@ export function createTokenText({ label, onPick }) {
   /** @type {Run[]} */
   let runs = [];
   /** @type {HTMLElement[]} */
-  let spans = [];
+  const spans = [];
   /** @type {number | null} */
   let selected = null;
   let count = 0;
+  /** @type {Map<number, HTMLElement>} The blocks that are drawn, by their start. */
+  const turns = new Map();
 
   /** @param {number | null} index */
   const placeOf = (index) =>
@@ -40,20 +46,28 @@ export function createTokenText({ label, onPick }) {
    * @param {Token[]} tokens
    * @param {number} promptLength
    * @param {(run: Run) => string} swatchOf
+   * @param {Block[]} [blocks]
    */
-  function draw(tokens, promptLength, swatchOf) {
+  function draw(tokens, promptLength, swatchOf, blocks = []) {
     const next = runsOf(tokens);
     count = tokens.length;
     // While tokens arrive, those already drawn stay put, so that a click on one is not lost.
     let kept = 0;
     while (runs[kept] && next[kept]?.last === runs[kept].last && next[kept].text === runs[kept].text) kept++;
-    spans.length = kept;
-    while (element.lastChild && element.lastChild !== spans[kept - 1]) element.lastChild.remove();
-    const added = next.slice(kept).map(({ first, text }) => {
-      if (WORD.test(text)) element.append(html("wbr"));
-      return element.appendChild(html("span", { "data-token": first }, withLineEnds(text)));
-    });
-    [runs, spans] = [next, [...spans, ...added]];
+    if (!kept) {
+      element.replaceChildren();
+      turns.clear();
+    }
+    for (const span of spans.splice(kept)) {
+      if (span.previousSibling?.nodeName === "WBR") span.previousSibling.remove();
+      span.remove();
+    }
+    for (const { first, last, text } of next.slice(kept)) {
+      const holder = holderOf(blocks.findLast(({ start }) => start <= last));
+      if (WORD.test(text)) holder.append(html("wbr"));
+      spans.push(holder.appendChild(html("span", { "data-token": first }, withLineEnds(text))));
+    }
+    runs = next;
     runs.forEach((run, place) => {
       const names = `token ${swatchOf(run)}${kindOf(run, tokens, promptLength)}`;
       if (spans[place].className !== names) spans[place].className = names;
@@ -61,10 +75,36 @@ export function createTokenText({ label, onPick }) {
     mark();
   }
 
+  /** @param {Block | undefined} block */
+  function holderOf(block) {
+    if (!block) return element;
+    const holder = turns.get(block.start) ?? html("div", { class: "turn-text" });
+    if (!turns.has(block.start)) {
+      const role = html("div", { class: "turn-role" }, roleName(block));
+      element.append(html("div", { class: block.is_folded ? "turn is-folded" : "turn" }, role, holder));
+      turns.set(block.start, holder);
+    }
+    return holder;
+  }
+
+  /**
+   * Put something beside the name of a block's role, in place of what was there.
+   * @param {Block} block
+   * @param {Node | null} note
+   */
+  function annotate(block, note) {
+    const role = turns.get(block.start)?.previousElementSibling;
+    if (role) setChildren(role, roleName(block), note);
+  }
+
+  /** A folded block opens while it holds the selection. */
   function mark() {
-    element.querySelector("[aria-current]")?.removeAttribute("aria-current");
     const span = spans[placeOf(selected)];
+    const [turn, opened] = [span?.closest(".is-folded"), element.querySelector(".is-unfolded")];
+    element.querySelector("[aria-current]")?.removeAttribute("aria-current");
     span?.setAttribute("aria-current", "true");
+    if (turn !== opened) opened?.classList.remove("is-unfolded");
+    turn?.classList.add("is-unfolded");
     return span;
   }
 
@@ -77,7 +117,7 @@ export function createTokenText({ label, onPick }) {
     const box = mark()?.getBoundingClientRect();
     const frame = element.getBoundingClientRect();
     if (box && (box.top < frame.top || box.bottom > frame.bottom)) {
-      element.scrollTop += box.top - frame.top - frame.height / 2;
+      element.scrollTop += box.top - frame.top - (frame.height - box.height) / 2;
     }
   }
 
@@ -115,9 +155,9 @@ export function createTokenText({ label, onPick }) {
     onPick(clamp(moves[event.key](), 0, count - 1), { isStep: true });
     spans[placeOf(selected)]?.scrollIntoView({ block: "nearest" });
   });
-  element.addEventListener("click", ({ target }) => {
-    const run = runs[spans.findIndex((span) => target instanceof Node && span.contains(target))];
-    if (!run) return;
+  element.addEventListener("click", (event) => {
+    const run = runs[spans.findIndex((span) => event.target instanceof Node && span.contains(event.target))];
+    if (!run || onClick?.(run.first, event)) return;
     // Clicking a character again moves on to the next of the tokens that spell it.
     const isInside = selected !== null && run.first <= selected && selected < run.last;
     onPick(isInside ? Number(selected) + 1 : run.first, { isStep: false });
@@ -129,7 +169,13 @@ export function createTokenText({ label, onPick }) {
       spans[placeOf(selected)]?.scrollIntoView({ block: "nearest" });
   }
 
-  return { element, draw, select, keepInSight };
+  return { element, draw, annotate, select, keepInSight };
+}
+
+/** @param {Block} block */
+function roleName({ role, is_folded }) {
+  if (!role) return "";
+  return is_folded ? "Built in" : role[0].toUpperCase() + role.slice(1);
 }
 
 /**
@@ -137,11 +183,12 @@ export function createTokenText({ label, onPick }) {
  * @param {Token[]} tokens
  * @param {number} promptLength
  */
-function kindOf({ first, last }, tokens, promptLength) {
+function kindOf({ first, last, text }, tokens, promptLength) {
   const kinds = {
     " is-prompt": last < promptLength,
     " is-special": tokens[last].special,
     " is-forced": tokens.slice(first, last + 1).some((token) => token.forced),
+    " is-joined": JOINING.test(text),
   };
   return Object.entries(kinds).reduce((names, [name, holds]) => (holds ? names + name : names), "");
 }

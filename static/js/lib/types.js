@@ -98,6 +98,9 @@
  *
  * @typedef {{ start: number, end: number, count: number, earlier: number | null, later: number | null }} Window
  *
+ * @typedef {{ start: number, role: string | null, is_folded: boolean }} Block
+ *   A message, or with no role the markers between two. It ends where the next one starts.
+ *
  * @typedef {object} Trace What a page knows of a trace before it loads any bulky part.
  * @property {string | null} id Null in an offline file.
  * @property {string} title
@@ -110,5 +113,6 @@
  * @property {string | null} cannot_rerun Why the model cannot be asked again, if so.
  * @property {Window | null} window Of a long text, the tokens that the page has.
  * @property {number | null} next_surprise The first surprising token past the window, going round at the end.
+ * @property {Block[]} blocks Of a conversation. Empty for any other text.
  */
 export {};

@@ -7,14 +7,13 @@
 import { createAnswerSlot } from "heatmap/components/answer-slot.js";
 import { checkbox, dropdown, toolbar } from "heatmap/components/controls.js";
 import { legend } from "heatmap/components/legend.js";
-import { placeholder } from "heatmap/components/slot.js";
 import { html, setChildren } from "heatmap/lib/dom.js";
 import { range } from "heatmap/lib/numbers.js";
 import { createHeadGrid } from "heatmap/pages/trace/attention/heads.js";
 import { createMatrix } from "heatmap/pages/trace/attention/matrix.js";
 import { createSummaries } from "heatmap/pages/trace/attention/summaries.js";
 import { createWeightedText, weightScale } from "heatmap/pages/trace/attention/weights.js";
-import { layerPlace, tokenName } from "heatmap/pages/trace/readings.js";
+import { layerPlace, noReading, tokenName } from "heatmap/pages/trace/readings.js";
 
 // The text keeps the last head's colours this long, so that it does not flash between two heads.
 const PATIENCE_MS = 400;
@@ -42,11 +41,12 @@ export function mount(context) {
   const skipper = checkbox("Leave the first token out of the scale", (skip_first) =>
     selection.set({ skip_first }),
   );
-  const key = html("div");
   const text = createWeightedText(context);
   const heads = head_scores && createHeadGrid(selection, layers, head_scores);
   const matrix = createMatrix(context);
-  const matrixSlot = createAnswerSlot(source, closed);
+  const slot = createAnswerSlot(source, closed);
+  const matrixPart = html("div", { class: "stack" }, html("hr"), matrix.element);
+  const noWeights = html("div");
   const summaries = createSummaries(context);
   /** @type {{ name: string, rows: number[][] } | null} */
   let shown = null;
@@ -54,12 +54,15 @@ export function mount(context) {
 
   const layer = () => layers[layerPlace(selection, layers)];
 
-  /** @returns {Weights | null} */
+  const head = () => selection.index("head", headCount);
+
+  /** @returns {Weights | null} Null too while a head is awaited, as the mean would pass for its weights. */
   function weights() {
     if (shown) {
       const row = shown.rows[token() - 1]?.slice(0, token());
       return row ? { name: `head ${shown.name}`, byPosition: new Map(row.entries()), onFirst: row[0] } : null;
     }
+    if (head() !== null) return null;
     const [reading, place] = [token() - attention.first_token, layerPlace(selection, layers)];
     const [positions, values] = [attention.top_positions[reading], attention.top_weights[reading]];
     if (!positions) return null;
@@ -70,28 +73,34 @@ export function mount(context) {
     };
   }
 
-  function showMean() {
+  function drawWeights() {
+    const now = weights();
+    text.draw(now);
+    setChildren(noWeights, !now && (shown || head() === null) && noReading(token()));
+    matrixPart.hidden = !shown;
+  }
+
+  function forgetHead() {
     shown = null;
-    text.draw(weights());
+    drawWeights();
   }
 
   function loadHead() {
-    const head = selection.index("head", headCount);
     layerPicker.set(layer());
-    headPicker.set(head ?? "");
+    headPicker.set(head() ?? "");
     clearTimeout(fallback);
-    if (head === null) {
+    const listed = [text.list, noWeights];
+    if (head() === null) {
       shown = null;
-      matrixSlot.show(placeholder("Pick a head to see its weights on the text, and its whole matrix here."));
-      return;
+      return slot.show(listed);
     }
-    fallback = setTimeout(showMean, PATIENCE_MS);
-    matrixSlot.ask("attention", { layer: layer(), head }, (answer) => {
+    fallback = setTimeout(forgetHead, PATIENCE_MS);
+    slot.ask("attention", { layer: layer(), head: head() }, (answer) => {
       clearTimeout(fallback);
-      shown = { name: `${layer()}.${head}`, rows: answer.matrix };
-      text.draw(weights());
+      shown = { name: `${layer()}.${head()}`, rows: answer.matrix };
+      drawWeights();
       matrix.draw(shown.name, shown.rows);
-      return matrix.element;
+      return listed;
     });
   }
 
@@ -100,26 +109,26 @@ export function mount(context) {
     element: html(
       "div",
       { class: "stack" },
-      toolbar(controls, key),
-      text.element,
-      heads && [html("hr"), heads.element, matrixSlot.element],
+      toolbar(controls, text.finding),
+      html("div", { class: "beside is-led" }, slot.element, heads?.element),
+      matrixPart,
       html("hr"),
       summaries.element,
     ),
     update(changed) {
       if (!changed || changed.has("layer") || changed.has("head")) loadHead();
       skipper.set(selection.flag("skip_first"));
-      setChildren(key, legend(weightScale(selection.flag("skip_first"))));
-      text.draw(weights());
+      drawWeights();
       if (changed?.size !== 1 || !changed.has("token")) heads?.draw();
       if (shown) matrix.update(changed);
       summaries.draw();
     },
     figure() {
       const grids = [shown && matrix.snapshot(), heads?.snapshot()].filter((picture) => picture != null);
+      const key = legend(weightScale(selection.flag("skip_first")));
       return {
         title: `Attention while predicting ${tokenName(trace, token())}`,
-        pictures: [key, text.element, ...grids, summaries.element],
+        pictures: [key, text.finding, context.text.snapshot(), text.list, ...grids, summaries.element],
       };
     },
   };

@@ -4,7 +4,7 @@
  * @import { Selection } from "heatmap/lib/selection.js"
  * @import { Source } from "heatmap/lib/sources.js"
  * @import { Parts, Trace } from "heatmap/lib/types.js"
- * @import { View, ViewEntry } from "heatmap/pages/trace/views.js"
+ * @import { LentText, View, ViewEntry } from "heatmap/pages/trace/views.js"
  * @typedef {{ message: string, isBusy?: boolean }} Obstacle
  */
 import { about } from "heatmap/components/controls.js";
@@ -17,17 +17,36 @@ import { VIEWS } from "heatmap/pages/trace/views.js";
 const PROBES = { lens: "logit_lens", attention: "attention", activations: "activations" };
 
 /**
- * @param {{ trace: Trace, selection: Selection, source: Source, token: () => number }} page
+ * @param {object} page
+ * @param {Trace} page.trace
+ * @param {Selection} page.selection
+ * @param {Source} page.source
+ * @param {() => number} page.token
+ * @param {(until: AbortSignal) => LentText} page.lendText
+ * @param {() => void} page.onOpen A view was asked for, by its tab or by the link, and is drawn.
  */
-export function createViewHost({ trace, selection, source, token }) {
+export function createViewHost({ trace, selection, source, token, lendText, onOpen }) {
   const explanation = html("div");
   const slot = createSlot();
-  const tabs = createTabs("Views", VIEWS, (view) => selection.set({ view }), [explanation, slot.element]);
+  const tabs = createTabs("Views", VIEWS, pick, [explanation, slot.element]);
   const ids = VIEWS.map(({ id }) => id);
   let closing = new AbortController();
   let opened = "";
   /** @type {View | null} */
   let view = null;
+  let isAwaited = selection.text("view") !== null;
+
+  /** @param {string} id */
+  function pick(id) {
+    isAwaited = true;
+    selection.set({ view: id, keep_colour: null });
+    if (view) announce();
+  }
+
+  function announce() {
+    if (isAwaited) onOpen();
+    isAwaited = false;
+  }
 
   /** Open the view that the URL names, unless it is open and nothing about its data has changed. */
   function refresh() {
@@ -43,6 +62,7 @@ export function createViewHost({ trace, selection, source, token }) {
     setChildren(explanation, about(entry.summary, entry.more), hybridNote(entry, trace));
     slot.show(obstacle && placeholder(obstacle.message, obstacle));
     if (!obstacle) slot.load(({ signal }) => mount(entry, signal));
+    else requestAnimationFrame(announce);
   }
 
   /** @param {ViewEntry} entry @param {AbortSignal} signal */
@@ -51,9 +71,11 @@ export function createViewHost({ trace, selection, source, token }) {
     const [module, part] = await Promise.all([load(), needs && source.part(needs)]);
     if (signal.aborted || !trace.info) return null;
     const parts = /** @type {Parts} */ (/** @type {unknown} */ (needs ? { [needs]: part } : {}));
-    view = module.mount({ trace: { ...trace, info: trace.info }, parts, selection, token, source, closed });
+    const context = { parts, selection, token, source, closed, text: lendText(closed) };
+    view = module.mount({ trace: { ...trace, info: trace.info }, ...context });
     slot.show(view.element);
     view.update(null);
+    announce();
     return view.element;
   }
 

@@ -8,16 +8,15 @@
  * @import { Choice, Trace } from "heatmap/lib/types.js"
  * @typedef {ReturnType<typeof startViewer>} Viewer
  */
-import { dropdown } from "heatmap/components/controls.js";
 import { createInspector } from "heatmap/components/inspector.js";
-import { legend } from "heatmap/components/legend.js";
 import { createStepChart } from "heatmap/components/step-chart.js";
-import { createTokenText } from "heatmap/components/token-text.js";
 import { find, html, setChildren } from "heatmap/lib/dom.js";
 import { messageOf } from "heatmap/lib/http.js";
 import { clamp } from "heatmap/lib/numbers.js";
-import { COLOUR_MODES, hottestSwatch } from "heatmap/lib/scales.js";
+import { hottestSwatch } from "heatmap/lib/scales.js";
 import { placeWindow, shownRange } from "heatmap/lib/window.js";
+import { startDock } from "heatmap/pages/trace/dock.js";
+import { createMainText } from "heatmap/pages/trace/main-text.js";
 import { startPager } from "heatmap/pages/trace/pager.js";
 import { createViewHost } from "heatmap/pages/trace/view-host.js";
 
@@ -32,12 +31,13 @@ export function startViewer(trace, source, selection) {
     selection.index("token", trace.tokens.length) ?? Math.min(trace.prompt_length, trace.tokens.length - 1);
   /** Until another window has come, the nearest token of this one stands in. */
   const token = () => clamp(wanted(), shownRange(trace).start, shownRange(trace).end - 1);
-  const mode = () => COLOUR_MODES[selection.choice("colour", Object.keys(COLOUR_MODES))];
   /** @param {number} index @param {{ isStep: boolean }} how */
   const onPick = (index, how) => selection.set({ token: index }, how);
   const isLive = () => trace.status === "queued" || trace.status === "running";
 
-  const text = createTokenText({ label: "The prompt and its continuation", onPick });
+  const text = createMainText({ trace, selection, onPick });
+  const { mode } = text;
+  const dock = startDock(selection, () => text.select(token()));
   const chart = createStepChart(onPick);
   const inspector = createInspector({
     onPick(index, how) {
@@ -47,29 +47,18 @@ export function startViewer(trace, source, selection) {
     onBranch,
     onResize: text.keepInSight,
   });
-  const views = createViewHost({ trace, selection, source, token });
-  const modes = dropdown(
-    "Colour by",
-    Object.entries(COLOUR_MODES).map(([name, { label }]) => [name, label]),
-    (colour) => selection.set({ colour }),
-  );
+  const views = createViewHost({
+    trace,
+    selection,
+    source,
+    token,
+    lendText: text.lend,
+    onOpen: dock.showView,
+  });
   /** @type {Choice[] | string | undefined} The candidates, or where they are, once asked for. */
   let candidates;
   let inspected = "";
   let isBranching = false;
-
-  function drawText() {
-    const { tokens, prompt_length } = trace;
-    const current = mode();
-    text.draw(tokens, prompt_length, (run) => hottestSwatch(current, tokens.slice(run.first, run.last + 1)));
-  }
-
-  function drawLegend() {
-    const { scale } = mode();
-    const ends = mode() === COLOUR_MODES.probability ? { from: "Expected", to: "Surprising" } : {};
-    modes.set(selection.choice("colour", Object.keys(COLOUR_MODES)));
-    setChildren(find("#legend"), legend(scale, ends));
-  }
 
   function inspect() {
     const index = token();
@@ -129,7 +118,7 @@ export function startViewer(trace, source, selection) {
       setChildren(find("#inspector"), inspector.element);
       setChildren(find("#step-chart"), chart.element);
     }
-    drawText();
+    text.draw();
     chart.draw(trace);
     follow();
     // Until a token is chosen, the newest is the one to keep in sight.
@@ -137,14 +126,9 @@ export function startViewer(trace, source, selection) {
   }
 
   selection.subscribe((changed) => {
-    if (changed.has("colour")) drawLegend();
-    if (!trace.tokens.length) return;
-    if (changed.has("colour")) drawText();
-    if (changed.has("colour") || changed.has("token")) follow();
+    if (trace.tokens.length && (changed.has("colour") || changed.has("token"))) follow();
   });
-  setChildren(find("#colour-mode"), modes.element);
   setChildren(find("#views"), views.element);
-  drawLegend();
   refresh();
   startPager({
     trace,
@@ -155,5 +139,5 @@ export function startViewer(trace, source, selection) {
       refresh();
     },
   });
-  return { trace, mode, refresh, figure: views.figure };
+  return { trace, mode, refresh, figure: views.figure, textSnapshot: text.snapshot };
 }

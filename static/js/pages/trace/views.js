@@ -13,6 +13,27 @@
  * @property {() => number} token The index of the selected token, always in range.
  * @property {Source} source
  * @property {AbortSignal} closed Fires when the view is left.
+ * @property {LentText} text
+ *
+ * @typedef {object} LentText The page's one text. A view colours it, and never draws a copy. When the
+ *   view closes, its colours and its hold on clicks end, and later calls do nothing.
+ * @property {(painting: Painting | null) => void} paint Each call replaces the last. Null gives it back.
+ * @property {(clicks: Clicks | null) => void} takeClicks Null gives them back.
+ * @property {() => Element} snapshot The text as it is painted, for a figure.
+ *
+ * @typedef {object} Painting Give `swatchOf` or `spans`.
+ * @property {string} name A word or two, offered under "Colour by".
+ * @property {Element} legend Takes the place of the page's own; see `components/legend.js`.
+ * @property {(first: number, last: number) => string} [swatchOf] The classes of tokens `first` to `last`,
+ *   which are drawn as one: a token, the bytes of a character, or folded template text. Add `is-unread`
+ *   to fade a token, or `is-marked` to ring it.
+ * @property {PaintedSpan[]} [spans] Each is drawn without seams. Tokens in none have no colour.
+ *
+ * @typedef {{ start: number, end: number, swatch: string, isMarked?: boolean }} PaintedSpan `end` is exclusive.
+ *
+ * @typedef {object} Clicks Arrow keys still move the selection, so the view needs its own way by keyboard.
+ * @property {string} hint What a click does now, shown with the text.
+ * @property {(index: number, event: MouseEvent) => boolean} onClick False lets it select the token as usual.
  *
  * @typedef {object} View
  * @property {HTMLElement} element

@@ -1,7 +1,6 @@
 /**
- * One row of attention, drawn on the text itself and listed by weight.
+ * One row of attention, painted on the page's text and listed by weight.
  *
- * @import { Run } from "heatmap/lib/tokens.js"
  * @import { ViewContext } from "heatmap/pages/trace/views.js"
  *
  * @typedef {object} Weights
@@ -10,16 +9,15 @@
  * @property {number} onFirst
  */
 import { chip } from "heatmap/components/controls.js";
+import { legend } from "heatmap/components/legend.js";
 import { bar, table } from "heatmap/components/table.js";
-import { createTokenText } from "heatmap/components/token-text.js";
 import { html, setChildren } from "heatmap/lib/dom.js";
 import { percent, range } from "heatmap/lib/numbers.js";
 import { shareScale } from "heatmap/lib/scales.js";
-import { noReading } from "heatmap/pages/trace/readings.js";
 
 const LISTED = 8;
 const WHOLE = shareScale("Attention weight");
-const REST = shareScale("Share of the attention that is not on the first token");
+const REST = shareScale("Share of what is not on the first token");
 
 /** @param {boolean} skipsFirst */
 export function weightScale(skipsFirst) {
@@ -38,49 +36,34 @@ export function weightSwatch(weight, position, onFirst, skipsFirst) {
 }
 
 /** @param {ViewContext} context */
-export function createWeightedText({ trace, selection, token }) {
-  const text = createTokenText({
-    label: "Attention on the text",
-    onPick: (index, how) => selection.set({ token: index }, how),
-  });
-  const [heading, note, list] = [html("h3"), html("p", { class: "hint" }), html("div")];
-  const element = html(
-    "div",
-    { class: "beside attended" },
-    html("div", { class: "stack is-tight" }, heading, text.element, note),
-    list,
-  );
+export function createWeightedText({ trace, selection, token, text }) {
+  const [finding, list] = [
+    html("p", { class: "finding" }),
+    html("div", { class: "stack is-tight attended" }),
+  ];
 
-  /** @param {Weights | null} weights */
+  /** @param {Weights | null} weights Null leaves the text with no colour. */
   function draw(weights) {
     const [selected, skipsFirst] = [token(), selection.flag("skip_first")];
-    /** @param {Run} run */
-    function swatchOf({ first, last }) {
+    /** @param {number} first @param {number} last */
+    function swatchOf(first, last) {
       if (first >= selected) return "unknown is-unread";
-      const known = range(first, last + 1).filter((position) => weights?.byPosition.has(position));
+      const known = range(first, last + 1).filter(
+        (position) => weights?.byPosition.has(position) && !(skipsFirst && position === 0),
+      );
       if (!weights || !known.length) return "unknown";
       const sum = known.reduce((total, position) => total + (weights.byPosition.get(position) ?? 0), 0);
-      return weightSwatch(sum, first, weights.onFirst, skipsFirst);
+      return weightSwatch(sum, known[0], weights.onFirst, skipsFirst);
     }
-    text.draw(trace.tokens, trace.prompt_length, swatchOf);
-    text.select(selected);
+    text.paint({ name: "Attention", legend: legend(weightScale(skipsFirst)), swatchOf });
+    const [read, predicted] = [trace.tokens[selected - 1], trace.tokens[selected]];
     setChildren(
-      heading,
-      weights
-        ? [
-            "From ",
-            chip(trace.tokens[selected - 1]),
-            ", to predict ",
-            chip(trace.tokens[selected]),
-            `: ${weights.name}`,
-          ]
-        : "The text",
+      finding,
+      weights && ["From ", chip(read), ", to predict ", chip(predicted), `: ${weights.name}`],
     );
     const isPartial = weights && weights.byPosition.size < selected;
-    note.textContent = isPartial
-      ? `Only the mean's ${weights.byPosition.size} strongest weights are kept.`
-      : "";
-    setChildren(list, weights ? strongest(weights) : noReading(selected));
+    const note = isPartial && `Only the mean's ${weights.byPosition.size} strongest weights are kept.`;
+    setChildren(list, weights && strongest(weights), note && html("p", { class: "hint" }, note));
   }
 
   /** @param {Weights} weights */
@@ -97,5 +80,5 @@ export function createWeightedText({ trace, selection, token }) {
     return table(["Looks at", "Position", "Weight"], rows);
   }
 
-  return { element, draw };
+  return { finding, list, draw };
 }
