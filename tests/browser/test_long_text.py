@@ -1,11 +1,14 @@
 """Moving through a text that is longer than one window."""
 
+import gzip
+import json
+
 import pytest
 from playwright.sync_api import expect
 
 from tests.support.chromium import PHONE, assert_accessible
 from tests.support.long_traces import long_response, numbered_words
-from tests.support.views import open_view
+from tests.support.views import open_view, readout
 
 
 def imported(site, scale=1):
@@ -59,3 +62,23 @@ def test_the_largest_difference_leads_to_its_window(new_page, site, long):
     page.get_by_role("region", name="Trace B").get_by_role("link", name="Later").click()
     expect(page.locator(".side [aria-current]")).to_have_text([" w4096", " w4096"])
     assert_accessible(page)
+
+
+def test_the_stored_probes_follow_the_window(page, site):
+    made = site.make_trace(prompt="The cat sat", max_new_tokens=1, temperature=0, layers=[11], max_k=8)
+    archive = json.loads(gzip.decompress(site.get(f"/api/traces/{made['id']}/archive.json.gz").content))
+    trace = archive["trace"]
+    trace["info"] |= {"text_offsets": None, "timing": None}
+    tables = [table for name in ("lens", "attention", "activations") for table in trace[name].values()]
+    by_token = [table for table in tables if isinstance(table, list) and isinstance(table[0], list)]
+    # Its last token 2,100 times more, with every reading of it.
+    for rows in (trace["steps"], trace["candidates"], *by_token):
+        rows += rows[-1:] * 2100
+    file = gzip.compress(json.dumps(archive).encode())
+    (copy,) = site.post("/api/imports/", files={"file": file}).json()["traces"]
+    name = "Each layer's first choice"
+    for view in ("attention", "activations", "layers"):
+        open_view(page, f"{copy['url']}?token=2048&view={view}")
+    expect(readout(page, name)).to_contain_text("(step 2045)")
+    page.get_by_role("button", name="Previous token").click()
+    expect(readout(page, name)).to_contain_text("(step 2044)")
