@@ -33,6 +33,8 @@ def test_attribution_leads_to_an_ablation_and_its_comparison(page, site, mary):
     expect(cells(page, "Total")).to_have_text("+3.337")
 
     grid(page, SHARES).locator(".grid-text", has_text="−1.40").click()
+    expect(readout(page, SHARES)).to_have_text("Head 10.7: −1.399")
+    page.get_by_role("button", name="Switch off Head 10.7 and compare").click()
     ablated = ablated_trace(page, site)
     assert parts_off(ablated) == [(10, 7, 14)]
     expect(page.get_by_role("region", name="Trace B")).to_contain_text("Ablated: head 10.7")
@@ -58,11 +60,12 @@ def test_an_ablated_trace_can_lose_another_part_and_keep_its_text(page, site):
         prompt="The cat sat on the", seed=7, max_new_tokens=4, ablate=[{"layer": 9, "head": 9}]
     )
     open_view(page, f"{first['url']}?view=why&layer=9&head=9")
-    grid(page, SHARES).press("Enter")
-    expect(page.locator("#views")).to_contain_text("Head 9.9 is already off")
+    expect(readout(page, SHARES)).to_contain_text("switched off in this trace")
+    expect(page.get_by_role("button", name="Switch off")).to_be_disabled()
     page.get_by_label("Keep the same text").check()
-    for key in (*["ArrowUp"] * 9, "End", "Enter"):
+    for key in (*["ArrowUp"] * 9, "End"):
         grid(page, SHARES).press(key)
+    page.get_by_role("button", name="Switch off MLP 0").press("Enter")
     second = ablated_trace(page, site)
     assert parts_off(second) == [(9, 9, 0), (0, None, 4)]
     assert second["text"] == first["text"]

@@ -17,9 +17,22 @@ const SETTLE_MS = 300;
 export function createAnswerSlot(source, until) {
   const slot = createSlot(until);
   let askedAt = -Infinity;
+
+  /** @type {typeof slot.load} */
+  function load(task) {
+    const isHurried = performance.now() - askedAt < SETTLE_MS;
+    askedAt = performance.now();
+    return slot.load(async (waiting) => {
+      if (isHurried) await pause(SETTLE_MS);
+      waiting.signal.throwIfAborted();
+      return task(waiting);
+    });
+  }
+
   return {
     element: slot.element,
     show: slot.show,
+    load,
     /**
      * Show what `draw` makes of the answer, unless something else was asked for or shown meanwhile.
      * @param {string} route
@@ -27,11 +40,7 @@ export function createAnswerSlot(source, until) {
      * @param {(answer: any) => Child | Child[]} draw
      */
     ask(route, query, draw) {
-      const isHurried = performance.now() - askedAt < SETTLE_MS;
-      askedAt = performance.now();
-      slot.load(async (waiting) => {
-        if (isHurried) await pause(SETTLE_MS);
-        waiting.signal.throwIfAborted();
+      load(async (waiting) => {
         const answer = await source.ask(route, query, waiting);
         waiting.signal.throwIfAborted();
         return draw(answer);

@@ -51,17 +51,25 @@ export function createSlot(until) {
     const { signal } = loading;
     let reason = "Loading…";
     let isOverdue = false;
+    const meter = html("progress", { max: 1, "aria-label": "Done so far" });
+    const stop = () => show(placeholder("Stopped.", { retry: () => load(task) }));
+    const stopper = html("button", { type: "button", class: "button is-small", onclick: stop }, "Stop");
+    let shown = "";
     const explain = () => {
-      if (signal.aborted || element.textContent === reason) return;
-      setChildren(element, placeholder(reason, { isBusy: true }));
+      if (signal.aborted || shown === `${reason} ${meter.value > 0}`) return;
+      shown = `${reason} ${meter.value > 0}`;
+      const waiting = placeholder(reason, { isBusy: true });
+      if (meter.value > 0) waiting.append(meter, stopper);
+      setChildren(element, waiting);
     };
     const timer = setTimeout(() => {
       isOverdue = true;
       explain();
     }, PATIENCE_MS);
-    /** @param {string} message */
-    const onWait = (message) => {
+    /** @param {string} message @param {number} [progress] */
+    const onWait = (message, progress = 0) => {
       reason = message;
+      meter.value = progress;
       if (isOverdue) explain();
     };
     element.ariaBusy = "true";

@@ -3,8 +3,11 @@
  *
  * @typedef {object} Waiting
  * @property {AbortSignal} [signal]
- * @property {(message: string) => void} [onWait] Told why the answer is not there yet.
+ * @property {(message: string, progress?: number) => void} [onWait]
+ *   Told why the answer is not there yet, and how much of a sweep is done.
  */
+
+const SWEEP_POLL_MS = 400;
 
 /** A failure with a message that is meant for the user. Status 0 means that no answer came. */
 export class Refusal extends Error {
@@ -47,8 +50,27 @@ export async function get(url, { signal, onWait } = {}) {
   for (let delay = 40; ; delay = Math.min(delay * 1.3, 1500)) {
     const { status, body } = await request(url, { signal });
     if (status !== 202) return body;
-    onWait?.(body.message);
-    await pause(delay);
+    onWait?.(body.message, body.progress);
+    await pause(body.progress ? Math.min(delay, SWEEP_POLL_MS) : delay);
+  }
+}
+
+/**
+ * `get` for a sweep, which the worker is told to drop if the page stops waiting for it.
+ * @param {string} url
+ * @param {Waiting} [waiting]
+ * @returns {Promise<any>}
+ */
+export async function getSweep(url, waiting = {}) {
+  const options = { method: "DELETE", headers: jsonHeaders(), keepalive: true };
+  // If this is lost, the sweep lapses by itself.
+  const abandon = () => void fetch(url, options).catch(() => null);
+  const ended = new AbortController();
+  waiting.signal?.addEventListener("abort", abandon, { signal: ended.signal });
+  try {
+    return await get(url, waiting);
+  } finally {
+    ended.abort();
   }
 }
 

@@ -20,6 +20,7 @@ const swatchesOf = (family, count) => range(0, count).map((level) => `${family}-
 /** @param {number} share */
 const shortPercent = (share) => `${brief(share * 100)}%`;
 
+const ROUND_SIZES = [0.01, 0.1, 1, 10, 100].flatMap((power) => [power, 2 * power, 5 * power]);
 const HEAT = swatchesOf("heat", 8);
 export const TONES = swatchesOf("tone", 8);
 const DIFFS = swatchesOf("diff", 9);
@@ -88,6 +89,22 @@ export function shareScale(title) {
  */
 export function divergingScale(title, above, format = brief) {
   return steppedScale(title, DIFFS, [...above.map((edge) => -edge).reverse(), ...above], format);
+}
+
+/**
+ * A diverging scale with round edges, whose strongest colour `largest` reaches.
+ * @param {string} title
+ * @param {number} largest
+ */
+export function roundDivergingScale(title, largest) {
+  const top = Math.max(
+    4,
+    ROUND_SIZES.findLastIndex((size) => size < largest * 0.8),
+  );
+  return divergingScale(
+    title,
+    [4, 2, 1, 0].map((down) => ROUND_SIZES[top - down]),
+  );
 }
 
 /** @type {Record<string, ColourMode>} */

@@ -5,18 +5,27 @@
  * @import { PartName, Parts, Trace } from "heatmap/lib/types.js"
  * @typedef {Record<string, string | number | boolean | null | undefined>} Query Empty values are left out.
  * @typedef {{ id: string, url: string, compare_url?: string }} Made
+ * @typedef {"branch" | "rerun" | "score" | "without" | { of: string, route: "patch" }} Derivation
  *
  * @typedef {object} Source
  * @property {<Name extends PartName>(name: Name) => Promise<Parts[Name]>} part
  * @property {(route: string, query: Query, waiting?: Waiting) => Promise<any>} ask Detail worked out on demand.
- * @property {((route: "branch" | "rerun" | "score", body: object) => Promise<Made>) | null} derive
+ * @property {((route: Derivation, body: object) => Promise<Made>) | null} derive
  *   Makes a new trace from this one. Null where the page is read-only.
+ * @property {() => Promise<any>} request The trace's `params` and `prompt` in full: the page holds only their starts.
+ * @property {((corrupted: string, query: Query, waiting: Waiting) => Promise<any>) | null} patching
+ *   A sweep from this trace into another, with that one's prompt. Null in an offline file.
  */
-import { get, Refusal, sendOnce } from "heatmap/lib/http.js";
+import { get, getSweep, pause, Refusal, sendOnce } from "heatmap/lib/http.js";
+import { hasEnded } from "heatmap/lib/progress.js";
 import { padded } from "heatmap/lib/window.js";
 
 // A head's matrix can take 10 MB, so only the latest few answers stay in memory.
 const ANSWERS_KEPT = 8;
+const POLL_MS = 150;
+
+/** @param {string} id */
+const apiOf = (id) => `/api/traces/${encodeURIComponent(id)}/`;
 
 /**
  * @param {Trace} trace Its parts are fetched for the window that it has at the time.
@@ -24,7 +33,7 @@ const ANSWERS_KEPT = 8;
  * @returns {Source}
  */
 export function apiSource(trace, { isReadOnly }) {
-  const api = `/api/traces/${trace.id}/`;
+  const api = apiOf(trace.id ?? "");
   let range = "";
   /** @type {Map<string, Promise<any>>} */
   const parts = new Map();
@@ -47,13 +56,32 @@ export function apiSource(trace, { isReadOnly }) {
     },
     async ask(route, query, waiting) {
       const key = answerKey(route, query);
-      const answer = answers.get(key) ?? (await get(api + key, waiting));
+      const answer = answers.get(key) ?? (await (route === "influence" ? getSweep : get)(api + key, waiting));
       answers.delete(key);
       answers.set(key, answer);
       for (const old of [...answers.keys()].slice(0, -ANSWERS_KEPT)) answers.delete(old);
       return answer;
     },
-    derive: isReadOnly ? null : (route, body) => sendOnce(`${api}${route}/`, body),
+    derive: isReadOnly
+      ? null
+      : (route, body) =>
+          sendOnce(typeof route === "string" ? `${api}${route}/` : `${apiOf(route.of)}${route.route}/`, body),
+    request: () => get(api),
+    async patching(corrupted, query, waiting) {
+      let other = await get(apiOf(corrupted), waiting);
+      while (!hasEnded(other)) {
+        waiting.onWait?.("Running the changed prompt…");
+        await pause(POLL_MS);
+        other = await get(apiOf(corrupted), waiting);
+      }
+      if (other.error) throw new Refusal(other.error.message, 409);
+      const key = answerKey("patching", { ...query, a: trace.id, b: corrupted });
+      return {
+        ...(await getSweep(`/api/${key}`, waiting)),
+        prompt: other.prompt ?? "",
+        prompt_tokens: other.prompt_tokens,
+      };
+    },
   };
 }
 
@@ -74,6 +102,8 @@ export function inlineSource(parts, answers) {
       );
     },
     derive: null,
+    request: async () => ({}),
+    patching: null,
   };
 }
 

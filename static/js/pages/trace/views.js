@@ -40,6 +40,7 @@
  * @property {(changed: Set<string> | null) => void} update
  *   Called with null once the element is in the page, then with the URL keys of each change.
  * @property {() => Figure | null} figure
+ * @property {() => Figure[]} [figures] One for each panel, where it has several.
  *
  * @typedef {object} ViewEntry
  * @property {string} id
@@ -120,13 +121,13 @@ export const VIEWS = [
   {
     id: "why",
     label: "Why this token",
-    summary: "Which heads and MLPs pushed for this token, and which against it.",
+    summary: "Which words caused this token, and which parts of the model.",
     more:
-      "A logit is a sum of what every head and MLP wrote, so the token's lead over an alternative splits " +
-      "exactly into their shares. A lead of 1 makes a token 2.7 times as likely as the alternative. Shares " +
-      "are direct effects: a part can also act through later ones, and others can make up for its loss. " +
-      "To test a part, switch it off: its output is set to zero, and the new run is compared with this one.",
-    asks: "attribution",
+      "Which words deletes each span in turn and measures the token again. Direct attribution splits the " +
+      "token's lead in logits exactly among the heads and MLPs that wrote it; a lead of 1 makes it 2.7 times " +
+      "as likely as the alternative. A part can also act through later ones, which shares do not show and " +
+      "activation patching does. Nothing here is an estimate: every number comes from running the model.",
+    asks: "logit_lens",
     withoutAttention: "The share of the part that stands in their place is under Mixer.",
     load: () => import("heatmap/pages/trace/why.js"),
   },

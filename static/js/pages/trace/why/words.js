@@ -1,0 +1,262 @@
+/**
+ * Which words caused the token: what deleting each span does to it, drawn on the trace's own text.
+ *
+ * @import { ViewContext } from "heatmap/pages/trace/views.js"
+ * @import { Alternative, Panel } from "heatmap/pages/trace/why.js"
+ * @import { Span, Unit } from "heatmap/pages/trace/why/spans.js"
+ */
+import { createAnswerSlot } from "heatmap/components/answer-slot.js";
+import { chip, dropdown, segmented } from "heatmap/components/controls.js";
+import { legend } from "heatmap/components/legend.js";
+import { bar, table } from "heatmap/components/table.js";
+import { html, setChildren } from "heatmap/lib/dom.js";
+import { chance, range, signed } from "heatmap/lib/numbers.js";
+import { roundDivergingScale } from "heatmap/lib/scales.js";
+import { fit, printable, quoted } from "heatmap/lib/tokens.js";
+import { createRunner } from "heatmap/pages/trace/why/runner.js";
+import { finestUnit, groupSpans, isSplittable, UNITS } from "heatmap/pages/trace/why/spans.js";
+
+const LISTED = { prompt: 5, other: 3 };
+const LONGEST_PHRASE = 12;
+// In nats. A smaller effect changes a probability by less than a twentieth.
+const NOTABLE = 0.05;
+
+/** @param {string} text */
+const excerpt = (text) => `“${fit(printable(text.trim() || text).replace(/\n/g, "↵"), 44)}”`;
+
+/**
+ * @param {ViewContext} context
+ * @param {Alternative} alternative
+ * @returns {Panel}
+ */
+export function createWords(context, alternative) {
+  const { trace, selection, token, source, closed, text } = context;
+  const runner = createRunner(context);
+  const units = segmented(
+    "Delete each",
+    UNITS.map((unit) => [unit, unit[0].toUpperCase() + unit.slice(1)]),
+    (by) => selection.set({ by, split: null }),
+  );
+  const phrases = html("div");
+  const slot = createAnswerSlot(source, closed);
+  /** @type {ReturnType<typeof dropdown> | undefined} */
+  let phrasePicker;
+  let [asked, phrasesFor] = ["", ""];
+  /** @type {{ total: number, spans: Span[] } | null} */
+  let found = null;
+
+  /** Where the explained phrase ends. It is kept with its start, so that it lapses with the selection. */
+  function end() {
+    const [start, last] = (selection.text("phrase") ?? "").split("-").map(Number);
+    const holds = start === token() && last > start && last <= trace.tokens.length;
+    return holds && alternative.id() === null ? last : token() + 1;
+  }
+
+  /** The stretch that is shown in a finer unit than the rest. */
+  function split() {
+    const [, start, last, by] = /^(\d+)-(\d+)-(word|sentence)$/.exec(selection.text("split") ?? "") ?? [];
+    const holds = by && Number(start) < Number(last) && Number(last) <= token();
+    return holds ? { start: Number(start), end: Number(last), by: /** @type {Unit} */ (by) } : null;
+  }
+
+  /** @param {number} last */
+  const textUpTo = (last) =>
+    trace.tokens
+      .slice(token(), last)
+      .map((piece) => piece.text)
+      .join("");
+  const subject = () => (end() > token() + 1 ? excerpt(textUpTo(end())) : quoted(trace.tokens[token()]));
+
+  /** @param {Span} span */
+  function splitUp({ start, end, by }) {
+    const finer = by === "message" ? finestUnit(trace, token(), { start, end }) : "word";
+    selection.set({ split: `${start}-${end}-${finer === "word" ? finer : "sentence"}` });
+  }
+
+  /** @param {Span} span The measure with this span deleted, as the reader knows it. */
+  function without({ effect }) {
+    const measure = (found?.total ?? 0) - effect;
+    return alternative.id() === null ? chance(measure) : signed(measure, 2);
+  }
+
+  /** @param {Span[]} spans Those of the prompt, strongest first. */
+  function finding(spans) {
+    const [first, ...others] = spans.filter(({ effect }) => effect >= NOTABLE);
+    const own = end() > token() + 1 ? subject() : chip(trace.tokens[token()]);
+    const rival = alternative.piece();
+    if (!first) return ["No ", spans[0]?.by ?? "part", " of the prompt supports ", own, " by itself."];
+    const change = rival
+      ? [
+          `its lead over `,
+          chip(rival),
+          ` goes from ${signed(found?.total ?? 0, 2)} to ${without(first)} logits.`,
+        ]
+      : [`its probability falls from ${chance(found?.total ?? 0)} to ${without(first)}.`];
+    const next = others.slice(0, 2).map((span) => excerpt(span.text));
+    return [
+      html("b", {}, html("bdi", {}, excerpt(first.text))),
+      " is the prompt’s strongest support for ",
+      own,
+      ": without it, ",
+      ...change,
+      next.length > 0 && ` Next ${next.length > 1 ? "come" : "comes"} ${next.join(" and ")}.`,
+    ];
+  }
+
+  /**
+   * @param {string} title
+   * @param {Span[]} spans
+   * @param {number} largest
+   * @param {boolean} hasActions
+   */
+  function listing(title, spans, largest, hasActions) {
+    /** @param {string} name @param {Span} span @param {() => void} onclick */
+    const action = (name, span, onclick) =>
+      html(
+        "button",
+        { type: "button", class: "button is-small", onclick, "aria-label": `${name}: ${span.text.trim()}` },
+        name,
+      );
+    const rows = spans.map((span) => [
+      html("bdi", {}, excerpt(span.text)),
+      [signed(span.effect, 2), bar(Math.max(-1, Math.min(1, span.effect / largest)), { isSigned: true })],
+      without(span),
+      ...(hasActions
+        ? [
+            html(
+              "span",
+              { class: "span-actions" },
+              isSplittable(span) && action("Split", span, () => splitUp(span)),
+              source.derive &&
+                action("Run without this", span, () =>
+                  runner.compare("without", { start: span.start, end: span.end, token: token() }),
+                ),
+            ),
+          ]
+        : []),
+    ]);
+    const heads = [title, "Effect", "Without it", ...(hasActions ? ["Test"] : [])];
+    return spans.length > 0 && table(heads, rows);
+  }
+
+  /** @param {boolean} hasActions A figure has none. */
+  function describe(hasActions) {
+    const { prompt, nearest, output } = groupSpans(found?.spans ?? [], trace, token());
+    // The words just before a token matter for grammar alone, so they do not set the scale.
+    const largest = Math.max(NOTABLE, ...[...prompt, ...output].map(({ effect }) => Math.abs(effect)));
+    /** @param {Span[]} spans @param {number} count */
+    const strongest = (spans, count) =>
+      spans.toSorted((a, b) => Math.abs(b.effect) - Math.abs(a.effect)).slice(0, count);
+    const scale = roundDivergingScale("Effect of deleting a span, in nats", largest);
+    return {
+      scale,
+      key: legend(scale, { from: "Works against it", to: "Supports it, in nats" }),
+      finding: html("p", { class: "cause-finding" }, finding(prompt)),
+      tables: html(
+        "div",
+        { class: "stack span-tables" },
+        listing("In the prompt", strongest(prompt, LISTED.prompt), largest, hasActions),
+        listing("In the model’s own text", strongest(output, LISTED.other), largest, hasActions),
+        listing("Just before it", nearest, largest, hasActions),
+      ),
+    };
+  }
+
+  function draw() {
+    if (!found) return null;
+    const { spans } = found;
+    const { scale, key, finding, tables } = describe(true);
+    const painted = spans.map(({ start, end, effect }) => ({ start, end, swatch: scale.swatch(effect) }));
+    text.paint({ name: "Effect on the token", legend: key, spans: painted });
+    /** @param {number} index */
+    function onClick(index) {
+      const span = spans.find(({ start, end }) => start <= index && index < end);
+      const splits = span !== undefined && index < trace.prompt_length && isSplittable(span);
+      if (splits) splitUp(span);
+      return splits;
+    }
+    const hint = `Click a ${spans.find(isSplittable)?.by} of the prompt to split it.`;
+    text.takeClicks(spans.some(isSplittable) ? { hint, onClick } : null);
+    if (!spans.length) return html("p", { class: "cause-finding" }, "Nothing before it can be deleted.");
+    const caution =
+      "Each span is deleted by itself, so two that say the same thing can each show no effect. The words " +
+      `just before a token nearly always matter, for grammar alone. An effect of 1 is a factor of 2.7.`;
+    return html(
+      "div",
+      { class: "stack" },
+      finding,
+      tables,
+      runner.element,
+      html("p", { class: "hint" }, caution),
+    );
+  }
+
+  function drawPhrases() {
+    const ends = range(token() + 2, Math.min(token() + LONGEST_PHRASE, trace.tokens.length) + 1).filter(
+      (last) => trace.tokens[last - 1].text && !trace.tokens[last - 1].special,
+    );
+    phrasePicker = dropdown(
+      "Explain",
+      [
+        [token() + 1, "this token"],
+        ...ends.map((last) => /** @type {[number, string]} */ ([last, excerpt(textUpTo(last))])),
+      ],
+      (last) => selection.set({ phrase: Number(last) > token() + 1 && `${token()}-${last}` }),
+    );
+    setChildren(phrases, ends.length > 0 && alternative.id() === null && phrasePicker.element);
+  }
+
+  function update() {
+    const by = selection.choice("by", UNITS, finestUnit(trace, token()));
+    const query = {
+      token: token(),
+      by,
+      end: end() > token() + 1 ? end() : null,
+      versus_token_id: alternative.id(),
+    };
+    const part = split();
+    units.set(by);
+    // Drawn again only for another token, or the list would lose the keyboard's focus.
+    if (phrasesFor !== `${token()} ${alternative.id()}`) drawPhrases();
+    phrasesFor = `${token()} ${alternative.id()}`;
+    phrasePicker?.set(end());
+    const state = JSON.stringify([query, part, alternative.piece()?.token]);
+    if (state === asked) return;
+    [asked, found] = [state, null];
+    text.paint(null);
+    text.takeClicks(null);
+    slot.load(async (waiting) => {
+      /** @type {(unit: Unit, within?: string) => Promise<{ total: number, spans: Span[] }>} */
+      const ask = async (unit, within) => {
+        const { total, spans } = await source.ask("influence", { ...query, by: unit, within }, waiting);
+        const measured = spans.filter((/** @type {Span} */ span) => span.effect !== null);
+        return { total, spans: measured.map((/** @type {Span} */ span) => ({ ...span, by: unit })) };
+      };
+      const whole = await ask(by);
+      const finer = part ? (await ask(part.by, `${part.start},${part.end}`)).spans : [];
+      waiting.signal.throwIfAborted();
+      const others = whole.spans.filter(({ start, end }) => !part || end <= part.start || start >= part.end);
+      found = { total: whole.total, spans: [...others, ...finer].sort((a, b) => a.start - b.start) };
+      return draw();
+    });
+  }
+
+  const controls = html(
+    "div",
+    { class: "row" },
+    html("div", { class: "control" }, html("span", {}, "Delete each"), units.element),
+    phrases,
+  );
+  return {
+    element: html("div", { class: "stack" }, controls, slot.element),
+    update,
+    figure() {
+      if (!found) return null;
+      const { key, finding, tables } = describe(false);
+      return {
+        title: `The effect on ${subject()} of deleting each span before it`,
+        pictures: [finding, key, text.snapshot(), tables],
+      };
+    },
+  };
+}
