@@ -19,7 +19,7 @@ LISTING_VARIABLE = "_HEATMAP_SERVER_LISTING"
 
 def site_catalog() -> Catalog:
     file, default = str(settings.HEATMAP_MODELS_FILE), settings.HEATMAP_DEFAULT_MODEL
-    return _load_catalog(file, default, getattr(settings, "HEATMAP_SERVER_URL", ""))
+    return _load_catalog(file, default, settings.HEATMAP_SERVER_URL)
 
 
 def site_limits() -> Limits:

@@ -3,7 +3,7 @@
 import asyncio
 import queue
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager, suppress
 
 from msgspec.structs import replace
@@ -32,7 +32,7 @@ def run(
     *,
     silence_seconds: float = DEFAULT_SILENCE_SECONDS,
     is_stopped: Callable[[], bool] = lambda: False,
-) -> Iterator[Event]:
+) -> Generator[Event, None, None]:
     """`request` has been through `fit`. Before a failure is raised, `Decoded` gives the steps so far."""
     assert entry.server is not None
     connection = Connection(entry.server, subject_of(entry), silence_seconds)

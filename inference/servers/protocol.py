@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, TypeVar
 
 import msgspec
-from msgspec.structs import replace
 
 from inference.conversation import function_of
 from inference.format.readers.alignment import running_texts
@@ -97,13 +96,16 @@ def is_prefilled(params: Params) -> bool:
     return bool(params.conversation) and params.conversation[-1].role == "assistant"
 
 
+def is_special(token: str) -> bool:
+    """Servers do not say, so it is judged by shape. Vocabularies also hold code such as `[][]` and `<=>`."""
+    return is_marker(token) and any(map(str.isalpha, token))
+
+
 def tokens_of(ids: list[int], pieces: list[bytes]) -> list[Token]:
-    """Servers do not say which tokens are special, so that is judged by their shape."""
     tokens = []
     for token_id, raw, text in zip(ids, pieces, running_texts(pieces), strict=True):
         piece = piece_of(raw)
-        token = Token(token_id, piece.token, text, bytes=piece.bytes)
-        tokens.append(replace(token, special=len(raw) > 2 and is_marker(piece.token)))
+        tokens.append(Token(token_id, piece.token, text, bytes=piece.bytes, special=is_special(piece.token)))
     return tokens
 
 

@@ -57,21 +57,20 @@ class Transcript:
         """Returns the piece's steps, to show at once. `trace` reads all pieces again as a whole."""
         params, part = self._start.params, self._assemble(piece)
         steps: list[Token] = []
-        for step in part.steps if part else ():
+        stops = () if params.is_scoring else params.stop
+        # Some servers ignore the limit, under the name that OpenAI now gives it.
+        room = None if params.is_scoring else params.max_new_tokens - self.step_count
+        for step in part.steps[:room] if part else ():
             earlier = len(self._text)
             text = self._decoder.decode(bytes.fromhex(step.bytes) if step.bytes else step.text.encode())
             self._text += "" if step.special else text
             steps.append(replace(step, text=text))
-            if params.is_scoring:
-                continue
-            if any(stop in self._text[max(0, earlier - len(stop) + 1) :] for stop in params.stop):
+            if any(stop in self._text[max(0, earlier - len(stop) + 1) :] for stop in stops):
                 self._end("stop")
-            elif self.step_count + len(steps) >= params.max_new_tokens:
-                # Some servers ignore the limit under the name that OpenAI now gives it.
-                self._end("eos" if step.special and piece.finish_reason == "eos" else "length")
-            if self.is_complete:
-                piece.entries, piece.text = piece.entries[: len(steps)], [plain_text(steps)]
                 break
+        if part and len(steps) < len(part.steps):
+            self._end(self._finish_reason or "length")
+            piece.entries, piece.text = piece.entries[: len(steps)], [plain_text(steps)]
         self._draft.extend(piece)
         if piece.is_last and not self.is_complete:
             self._require_logprobs()

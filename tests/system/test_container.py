@@ -33,9 +33,9 @@ def test_compose_accepts_its_file_and_gives_web_and_worker_the_same_settings(tmp
 
     assert result.returncode == 0, result.stderr
     services = yaml.safe_load(result.stdout)["services"]
-    assert set(services) == {"web", "worker", "redis", "postgres"}
+    assert set(services) == {"web", "worker", "servers", "redis", "postgres"}
     environment = services["web"]["environment"]
-    assert environment == services["worker"]["environment"]
+    assert environment == services["worker"]["environment"] == services["servers"]["environment"]
     assert environment["HEATMAP_DATABASE_URL"] == "postgres://heatmap:word@postgres/heatmap"
     assert environment["HEATMAP_SIGN_UP"] == "off"
 

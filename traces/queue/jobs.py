@@ -14,6 +14,7 @@ from django.utils import timezone
 from inference.params import MAX_BATCH
 from inference.requests import Request
 from traces import storage
+from traces.conf import site_catalog
 from traces.models import Job, Priority, Stage, Status, TraceRow
 from traces.models.text import searchable
 from traces.queue.waiting import TooManyWaiters, polls, waiting_place
@@ -68,7 +69,10 @@ def queue_position(row: TraceRow) -> int | None:
         return None
     is_earlier = Q(turn__lt=job.turn) | Q(turn=job.turn, pk__lt=job.pk)
     is_ahead = Q(priority__lt=job.priority) | Q(is_earlier, priority=job.priority)
-    return Job.objects.waiting().filter(is_ahead).count() + 1
+    # Models behind servers have a worker of their own, and so a line of their own.
+    served = Q(model__in=site_catalog().server_aliases)
+    in_line = served if site_catalog().is_behind_server(job.model) else ~served
+    return Job.objects.waiting().filter(is_ahead, in_line).count() + 1
 
 
 def wait_for_first_step(row: TraceRow) -> None:

@@ -90,6 +90,8 @@ def badges(info: Info) -> list[Badge]:
     if edits := info.params.edits if info.params else info.edits:
         more = f"; and {len(edits) - NAMED_EDITS} more" if edits[NAMED_EDITS:] else ""
         found.append(Badge(f"Edited: {'; '.join(map(_edit_name, edits[:NAMED_EDITS]))}{more}", "warning"))
+    if info.server is not None:
+        found.append(Badge(f"Reported by a server: {info.server}", "info"))
     if info.source is not None:
         found.append(Badge(f"Imported: {info.source}", "info"))
     return found
@@ -106,6 +108,7 @@ def caption(info: Info) -> str:
         seed is not None and f"seed {seed}",
         info.ablate and f"ablated {spell_ablations(info.ablate)}",
         info.edits and f"edited {spell_edits(info.edits)}",
+        info.server and f"reported by a server ({info.server})",
         info.source and f"imported from {info.source}",
     ]
     return " · ".join(dict.fromkeys(word for word in words if isinstance(word, str)))

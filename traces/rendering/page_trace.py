@@ -21,6 +21,7 @@ class PageTrace(Struct, frozen=True):
     window: Window | None = None
     # The first surprising token past the window, going round at the end.
     next_surprise: int | None = None
+    cannot_branch: str | None = None
     # Of a conversation. Empty for any other text.
     blocks: list[Block] = []
 

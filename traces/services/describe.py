@@ -20,12 +20,13 @@ from inference.format.trace import (
 )
 from inference.params import Ablation, Params, params_as_request
 from inference.requests import Request
+from inference.servers.fitting import protocol_of
 from traces import queue, storage
 from traces.conf import site_catalog
 from traces.models import Stage, Status, TraceRow, Visibility
 from traces.services.access.lookup import visible_parent
 from traces.services.access.viewers import Viewer
-from traces.services.replaying import cannot_rerun
+from traces.services.replaying import cannot_branch, cannot_rerun
 
 
 class TokenRow(Token, frozen=True, kw_only=True):
@@ -90,6 +91,8 @@ class TraceDetail(State, frozen=True):
     unavailable: dict[str, str]
     warnings: list[str]
     cannot_rerun: str | None
+    cannot_branch: str | None
+    server: str | None
 
 
 def token_rows(tokens: Sequence[Token], start: int = 0) -> list[TokenRow]:
@@ -111,10 +114,14 @@ def progress(row: TraceRow, after: int = -1) -> Progress:
     state = _state(row)
     # Most polls come while a trace waits, for its turn or for its probes, and need nothing unpacked.
     has_all = "steps" not in state.parts or (row.stage == Stage.PROBING and after >= row.step_count - 1)
-    parts = {} if has_all else storage.load_parts(row, "steps", *(["info"] if row.is_imported else []))
+    names = [] if has_all else ["steps"]
+    # A local model's running trace, whose watchers are many, is known to have the model's own basis.
+    if row.is_finished or site_catalog().is_behind_server(row.model_label):
+        names.append("info")
+    parts = storage.load_parts(row, *names) if names else {}
     return Progress(
         **asdict(state),
-        basis=parts["info"].basis if row.is_imported else "model",
+        basis=parts["info"].basis if "info" in parts else "model",
         steps=token_rows(parts.get("steps", []), after + 1),
     )
 
@@ -152,6 +159,8 @@ def describe(viewer: Viewer, row: TraceRow) -> TraceDetail:
         unavailable=info.unavailable,
         warnings=warnings_of(info),
         cannot_rerun=cannot_rerun(info),
+        cannot_branch=cannot_branch(info),
+        server=info.server,
     )
 
 
@@ -171,4 +180,12 @@ def info_before_start(row: TraceRow, request: Request | None) -> Info:
     model = ModelRef(entry.alias, entry.repository, entry.revision) if entry else ModelRef(row.model_label)
     if request is None:
         return Info(model)
-    return Info(model, params=request.params, prompt=request.params.prompt, ablate=request.params.ablate)
+    server = protocol_of(entry).label if entry and entry.server else None
+    return Info(
+        model,
+        "reported" if server else "model",
+        server=server,
+        params=request.params,
+        prompt=request.params.prompt,
+        ablate=request.params.ablate,
+    )

@@ -20,7 +20,7 @@ from traces.rendering.windows import Window, WindowCutter, place_of, window_at
 from traces.services.access import heavy
 from traces.services.describe import info_before_start, warnings_of
 from traces.services.exports import cannot_export_json
-from traces.services.replaying import cannot_rerun
+from traces.services.replaying import cannot_branch, cannot_rerun
 
 OUTLINES_KEPT = 32
 # As "Next surprise" in `static/js/lib/verdict.js` has it.
@@ -83,6 +83,7 @@ def page_trace(row: TraceRow, outline: Outline, window: Window | None) -> PageTr
         prompt_length=length,
         parts=storage.part_names(row),
         cannot_rerun=cannot_rerun(outline.info),
+        cannot_branch=cannot_branch(outline.info),
         window=window,
         next_surprise=onward[0] if window and onward else None,
         blocks=blocks_within(outline.blocks, start, end),

@@ -93,6 +93,11 @@ class Recorder:
                 self._end(index, Status.CANCELLED if self._is_withdrawn(index) else Status.DONE)
                 self._flush()
 
+    def catch_up(self) -> None:
+        """While no event comes, store the steps that came too soon after the last write."""
+        if self._grown and time.monotonic() >= self._next_flush:
+            self._flush_steps()
+
     def charge(self, job_ids: set[int]) -> None:
         """Count the time since the last event against these jobs' time limits."""
         started, self._charged_until = self._charged_until, time.monotonic()

@@ -4,7 +4,7 @@ import logging
 import threading
 from collections import Counter
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 
 from django import db
@@ -103,13 +103,16 @@ class ServerRunner:
                 raise ServerFailed(
                     f"{subject_of(entry)} did not finish within {limit}.", code="server_timeout"
                 )
+            recorder.catch_up()
             return recorder.is_stopped(0)
 
-        seconds = getattr(settings, "HEATMAP_SERVER_SECONDS", 120)
+        seconds = settings.HEATMAP_SERVER_SECONDS
         try:
             for request in first.values():
-                for event in generation.run(entry, request, silence_seconds=seconds, is_stopped=is_stopped):
-                    recorder.record(event)
+                events = generation.run(entry, request, silence_seconds=seconds, is_stopped=is_stopped)
+                with closing(events):
+                    for event in events:
+                        recorder.record(event)
         except HeatmapError as error:
             logger.warning("server failed", extra={"model": entry.alias, "code": error.code})
             recorder.fail(0, error)

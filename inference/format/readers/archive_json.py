@@ -49,6 +49,7 @@ def read(record: Record) -> Saved:
 def _check_params(saved: Saved) -> None:
     info, request = saved.trace.info, saved.request
     given_steps = len(request.prefix.step_ids if request and request.prefix else saved.trace.steps)
+    given_steps = max(given_steps, len(request.reported.steps) if request and request.reported else 0)
     implied = Params("-", model=info.model.alias, ablate=info.ablate, edits=info.edits)
     for params in filter(None, (implied, info.params, request.params if request else None)):
         if (params.model, params.ablate) != (info.model.alias, info.ablate):

@@ -28,7 +28,7 @@ const ROUNDING = 1e-5;
  * @param {string} options.heading What `distribution` is.
  * @param {"greedy" | "sampled" | null} options.sampler
  * @param {number} options.limit
- * @param {((tokenId: number) => void) | null} options.onBranch
+ * @param {((fork: { token_id: number } | { text: string }) => void) | null} options.onBranch
  */
 export function candidateTable({ token, choice, distribution, heading, sampler, limit, onBranch }) {
   const rows = rowsOf(token, choice, distribution, limit);
@@ -46,14 +46,15 @@ export function candidateTable({ token, choice, distribution, heading, sampler, 
   };
   /** @param {Row} row */
   const branchButton = ({ id, piece }) =>
-    id !== null &&
+    // A server may list a candidate by its text alone, which cannot be a part of a character.
+    (id !== null || (!!piece.token && !piece.token.includes("\ufffd"))) &&
     html(
       "button",
       {
         type: "button",
         class: "link",
         "aria-label": `Branch with ${label(piece)}`,
-        onclick: () => onBranch?.(id),
+        onclick: () => onBranch?.(id === null ? { text: piece.token } : { token_id: id }),
       },
       "Branch",
     );

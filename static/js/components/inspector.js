@@ -131,7 +131,7 @@ export function createInspector({ onPick, onBranch, onResize }) {
       distribution,
       heading: HEADINGS[trace.info?.basis ?? "model"],
       limit: showsAll ? count : FIRST_FEW,
-      onBranch: canBranch ? (/** @type {number} */ id) => onBranch({ token_id: id }) : null,
+      onBranch: canBranch ? onBranch : null,
     };
     const sampler = params?.temperature === 0 ? "greedy" : "sampled";
     setChildren(table, candidateTable({ ...options, sampler: wasSampled ? sampler : null }));

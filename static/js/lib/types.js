@@ -86,6 +86,7 @@
  * @property {"model" | "raw" | "reported"} basis
  * @property {{ temperature: number, probes: string[], continuation: string | null,
  *   continuation_token_ids: number[] | null } | null} params
+ * @property {string | null} [server] The kind of server that reported it.
  * @property {string | null} source
  * @property {Ablation[]} ablate
  * @property {ModelShape | null} shape
@@ -110,6 +111,7 @@
  * @property {Token[]} tokens
  * @property {number} prompt_length
  * @property {string[]} parts The names of the parts stored so far.
+ * @property {string | null} cannot_branch Why its server cannot go on from a step, if so.
  * @property {string | null} cannot_rerun Why the model cannot be asked again, if so.
  * @property {Window | null} window Of a long text, the tokens that the page has.
  * @property {number | null} next_surprise The first surprising token past the window, going round at the end.

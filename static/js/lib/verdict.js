@@ -30,7 +30,7 @@ export function verdict({ tokens, prompt_length, info }, index, choice) {
     const isFirst = index === 0 && (prompt_length > 0 || !info?.source);
     return isFirst
       ? "The first token has no prediction, as nothing came before it."
-      : "The file gives no probability for this token.";
+      : `The ${info?.server ? "server" : "file"} gives no probability for this token.`;
   }
   const probability = Math.exp(logprob);
   if (rank === null) return `The model gave this ${percent(probability)}; its rank is unknown.`;

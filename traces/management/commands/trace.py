@@ -54,7 +54,7 @@ class Command(BaseCommand):
 
     def _trace(self, out: Path | None, sidecars: bool, options: dict[str, Any]) -> None:
         workbench = Workbench(site_catalog(), site_limits(), settings.HEATMAP_DEVICE, settings.HEATMAP_DTYPE)
-        workbench.server_seconds = getattr(settings, "HEATMAP_SERVER_SECONDS", 120)
+        workbench.server_seconds = settings.HEATMAP_SERVER_SECONDS
         stated = [name for name, value in (options | (options["json"] or {})).items() if value is not None]
         request = workbench.resolve(read_request(options), stated + ["probes"] * bool(options["captured"]))
         if sidecars:

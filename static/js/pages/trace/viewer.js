@@ -65,7 +65,12 @@ export function startViewer(trace, source, selection) {
     const absence = isLive() ? "Candidates come when the text is complete." : "No candidates are known.";
     const choice = Array.isArray(candidates) ? (candidates[index] ?? absence) : (candidates ?? absence);
     const swatch = hottestSwatch(mode(), [trace.tokens[index]]);
-    const canBranch = !!source.derive && !isLive() && !trace.cannot_rerun && index >= trace.prompt_length;
+    const canBranch =
+      !!source.derive &&
+      !isLive() &&
+      !trace.cannot_rerun &&
+      !trace.cannot_branch &&
+      index >= trace.prompt_length;
     const state = [index, swatch, canBranch, typeof choice === "string" && choice].join();
     if (state !== inspected) inspector.show({ trace, index, swatch, choice, canBranch });
     inspected = state;
