@@ -56,6 +56,11 @@ def rerun_request(trace: Trace, overrides: Mapping[str, object], spec: ModelSpec
 
 def more_tokens_request(trace: Trace, count: int) -> Request:
     """Every step, then up to `count` more: the tokens that a longer run would have drawn."""
+    params = with_more_tokens(trace, count)
+    return Request(params, _prefix(trace, params, len(trace.steps), []), trace.info.model.revision)
+
+
+def with_more_tokens(trace: Trace, count: int) -> Params:
     params, given_count = params_of(trace), len(trace.steps)
     if trace.info.finish_reason == "eos":
         raise Unsupported("The model ended this text itself. Branch at its last token to make it go on.")
@@ -64,8 +69,7 @@ def more_tokens_request(trace: Trace, count: int) -> Request:
     # A stop string that has just been met would end the text again at once.
     text = "".join(token.text for token in trace.steps)
     stops = tuple(stop for stop in params.stop if stop not in text)
-    params = replace(params, max_new_tokens=given_count + count, stop=stops)
-    return Request(params, _prefix(trace, params, given_count, []), trace.info.model.revision)
+    return replace(params, max_new_tokens=given_count + count, stop=stops)
 
 
 def next_message_request(trace: Trace, message: str, max_new_tokens: int | None) -> Request:

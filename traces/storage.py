@@ -149,6 +149,9 @@ def listed_fields(trace: Trace) -> dict[str, Any]:
     """The columns of a row that follow from the trace's content."""
     summary = summarize(trace.steps)
     prompt = trace.info.prompt or "".join(token.text for token in trace.prompt_tokens)
+    if (stated := trace.info.params or trace.info.reported) and stated.messages:
+        # The newest messages, since only so much is searched.
+        prompt = "\n".join(message.content for message in stated.messages)[-SEARCHED_CHARACTERS:]
     text = trace.info.text or "".join(token.text for token in trace.steps)
     return {
         "step_count": len(trace.steps),

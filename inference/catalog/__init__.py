@@ -18,18 +18,21 @@ BUILT_IN = (
         "openai-community/gpt2",
         "607a30d783dfa663caf39e06633721c8d4cfcd7e",
         description="GPT-2 small, the most studied model. It continues text.",
+        is_base=True,
     ),
     CatalogEntry(
         "gpt2-medium",
         "openai-community/gpt2-medium",
         "6dcaa7a952f72f9298047fd5137cd6e4f05f41da",
         description="GPT-2 at three times the size, with the same tokenizer.",
+        is_base=True,
     ),
     CatalogEntry(
         "distilgpt2",
         "distilbert/distilgpt2",
         "2290a62682d06624634c1f46a6ad5be0f47f38aa",
         description="GPT-2 distilled to six layers, with the same tokenizer.",
+        is_base=True,
     ),
     CatalogEntry(
         "smollm2-135m-instruct",
@@ -60,12 +63,14 @@ BUILT_IN = (
         "EleutherAI/pythia-70m",
         "a39f36b100fe8a5377810d56c3f4789b9c53ac42",
         description="A tiny research model, and the quickest here.",
+        is_base=True,
     ),
     CatalogEntry(
         "qwen2.5-0.5b",
         "Qwen/Qwen2.5-0.5B",
         "060db6499f32faf8b98477b0a26969ef7d8b9987",
         description="A larger, multilingual model. It continues text.",
+        is_base=True,
     ),
     CatalogEntry(
         "qwen2.5-0.5b-instruct",
@@ -114,6 +119,10 @@ class Catalog:
 
     def is_behind_server(self, alias: str | None) -> bool:
         return (self.default if alias is None else alias) in self.server_aliases
+
+    def chat_model_for(self, alias: str) -> str:
+        """This alias or, if that is a base model, the first that is not."""
+        return next((name for name in (alias, *self.entries) if not self.entries[name].is_base), alias)
 
     def with_entry(self, entry: CatalogEntry) -> "Catalog":
         return Catalog(self.entries | {entry.alias: entry}, self.default)

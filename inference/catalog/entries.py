@@ -61,6 +61,8 @@ class CatalogEntry:
     path: Path | None = None
     description: str = ""
     server: Server | None = None
+    # Known to be no chat model, so that a page can suggest another without reading its tokenizer.
+    is_base: bool = False
 
     @classmethod
     def of(cls, name: str) -> "CatalogEntry":

@@ -7,7 +7,7 @@ from dataclasses import replace
 import msgspec
 
 from inference.catalog import CatalogEntry
-from inference.derive import BRANCH_FIELDS, override, params_of
+from inference.derive import BRANCH_FIELDS, override, params_of, with_more_tokens
 from inference.errors import InvalidInput, Unsupported, check_index
 from inference.format.readers.alignment import LOST, running_texts
 from inference.format.trace import Choice, Token, Trace
@@ -53,6 +53,10 @@ def rerun_request(trace: Trace, entry: CatalogEntry, overrides: Mapping[str, obj
     if params.is_scoring or not kept:
         return Request(fit(override(params, overrides, BRANCH_FIELDS), entry, {*overrides, *ADAPTING}))
     return _from_steps(trace, entry, trace.steps[:kept], [], params, overrides)
+
+
+def more_tokens_request(trace: Trace, entry: CatalogEntry, count: int) -> Request:
+    return _from_steps(trace, entry, trace.steps, [], with_more_tokens(trace, count), {})
 
 
 def _from_steps(

@@ -19,6 +19,7 @@ one_trace = [
     path("rerun/", making.RerunView.as_view(), name="rerun"),
     path("without/", making.WithoutView.as_view(), name="without"),
     path("patch/", making.PatchView.as_view(), name="patch"),
+    path("continue/", making.ContinueView.as_view(), name="continue"),
     path("score/", making.ScoreView.as_view(), name="score"),
 ]
 

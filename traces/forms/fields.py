@@ -15,6 +15,18 @@ from inference.params import PROBES, Params, params_as_request
 PROBE_LABELS = {"logit_lens": "Logit lens", "attention": "Attention", "activations": "Activations"}
 # A range is a few bytes to send, so the list that it stands for needs a limit of its own.
 MAX_EXPANDED = 10_000
+ESCAPE = re.compile(r"\\(?:[nrtbf\\]|u00[0-9a-fA-F]{2})")
+NEEDS_ESCAPE = re.compile(r"[\x00-\x1f\\]")
+
+
+def read_json(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        place = f"line {error.lineno}, column {error.colno}"
+        raise ValidationError(f"This is not JSON: {error.msg.removesuffix(' at')} at {place}.") from None
+    except (ValueError, RecursionError):
+        raise ValidationError("This JSON is nested too deeply, or has too long a number.") from None
 
 
 class TextField(forms.Field):
@@ -70,17 +82,28 @@ class IndicesField(forms.Field):
         return ", ".join(map(str, value)) if isinstance(value, list | tuple) else value
 
 
+class LinesField(forms.Field):
+    """One exact string on each line. A line break or a tab within one is written as in JSON."""
+
+    def to_python(self, value: Any) -> Any:
+        lines = filter(None, re.split(r"\r?\n", value or ""))
+        return [ESCAPE.sub(lambda escape: json.loads(f'"{escape[0]}"'), line) for line in lines] or None
+
+    def prepare_value(self, value: Any) -> Any:
+        if not isinstance(value, list | tuple):
+            return value
+        return "\n".join(NEEDS_ESCAPE.sub(lambda letter: json.dumps(letter[0])[1:-1], line) for line in value)
+
+
 class JsonField(forms.Field):
     def to_python(self, value: Any) -> Any:
-        try:
-            return json.loads(value) if (value or "").strip() else None
-        except (ValueError, RecursionError) as error:
-            raise ValidationError("This is not JSON: %(cause)s.", params={"cause": error}) from None
+        return read_json(value) if (value or "").strip() else None
 
     def prepare_value(self, value: Any) -> Any:
         if value is None or isinstance(value, str):
             return value
-        return json.dumps(msgspec.to_builtins(value), ensure_ascii=False) if value else ""
+        indent = 2 if isinstance(value, list | tuple) else None
+        return json.dumps(msgspec.to_builtins(value), ensure_ascii=False, indent=indent) if value else ""
 
 
 class AblationsField(forms.Field):

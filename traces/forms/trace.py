@@ -5,35 +5,49 @@ from dataclasses import dataclass
 from typing import Any
 
 from django import forms
+from django.core.exceptions import ValidationError
 from django.http import QueryDict
 
-from inference.fields import Field
+from inference.fields import Field, without
 from inference.params import FIELDS, MAX_BATCH
 from traces.conf import site_catalog
 from traces.forms.fields import (
     AblationsField,
     IndicesField,
     JsonField,
+    LinesField,
     NumberField,
     ProbesField,
     SwitchField,
     TextField,
 )
+from traces.forms.pasted import Pasted, read_pasted
 from traces.forms.sharing import SharingForm
 from traces.services.access.viewers import Viewer
 
 # For each group of parameters: the fold's title, its hint, and the fields that the form adds to it.
 FOLDS = {
-    "sampling": ("Sampling", "Length, temperature, seed, several samples", ["samples"]),
+    "sampling": ("Sampling", "Length, temperature, stop strings, seed, several samples", ["samples"]),
     "text": ("Score a text", "Measure an expected answer, or any pasted text", []),
-    "prompting": ("Chat", "Template, system prompt, start token", []),
+    "prompting": ("Template", "Chat template, system prompt, tools, start token", []),
     "internals": ("Internals", "Probes, layers, ablations", []),
     "candidates": ("Candidates", "How many alternatives to keep", []),
     "sharing": ("Title", "By default, the start of the prompt", ["title"]),
 }
-ALWAYS_SHOWN = ("prompt", "model")
+ALWAYS_SHOWN = ("prompt", "messages", "model")
+MODES = {"text": "Text", "chat": "Chat", "paste": "Paste a request"}
+# In Chat mode the messages say all of this.
+TEXT_ONLY = ("prompt", "system_prompt", "use_chat_template", "prompt_token_ids")
+UNUSED_IN_MODE = {"text": ("messages",), "chat": TEXT_ONLY, "paste": tuple(FIELDS)}
+# A pasted request replaces the fields of these groups, and leaves the rest as they were.
+REQUEST_GROUPS = ("text", "sampling", "prompting")
 PLACEHOLDERS = {
     "prompt": "The cat sat on the",
+    "messages": '[{"role": "user", "content": "Hello"}]',
+    "tools": '[{"type": "function", "function": {"name": "weather", "parameters": {}}}]',
+    "chat_template_kwargs": '{"enable_thinking": false}',
+    "logit_bias": '{"198": -100}',
+    "stop": "One on each line. Write a line break as \\n.",
     "seed": "Random",
     "layers": "All, or such as 0, 4-7",
     "ablate": "Such as h9.9, m3",
@@ -41,6 +55,7 @@ PLACEHOLDERS = {
 }
 # Past this, a browser's number field rounds.
 LARGEST_EXACT = 2**53
+CODE_BOX = {"rows": 2, "class": "is-code", "spellcheck": "false", "autocapitalize": "off"}
 
 
 @dataclass(frozen=True)
@@ -52,6 +67,15 @@ class Fold:
 
 
 class TraceForm(SharingForm):
+    text_only = TEXT_ONLY
+    mode = TextField(required=False, widget=forms.RadioSelect(choices=MODES))
+    pasted = TextField(
+        label="Request",
+        required=False,
+        widget=forms.Textarea(
+            {**CODE_BOX, "placeholder": '{"model": "…", "messages": [ … ], "max_tokens": 64}'}
+        ),
+    )
     samples = NumberField(
         required=False,
         initial=1,
@@ -63,8 +87,43 @@ class TraceForm(SharingForm):
         super().__init__(viewer, data, **kwargs)
         self.fields = {name: _form_field(field) for name, field in FIELDS.items()} | self.fields
         self.fields["model"].initial = site_catalog().default
+        self.fields["mode"].initial = "chat" if (data or self.initial).get("messages") else "text"
+        self.report: Pasted | None = None
         if data is not None:
             self.data = self._with_defaults(data)
+            # What another mode holds is kept on the page, but neither checked nor sent.
+            for name in UNUSED_IN_MODE.get(data.get("mode", ""), ()):
+                self.fields[name].clean = lambda value: None  # type: ignore[method-assign]
+
+    def clean(self) -> dict[str, Any]:
+        if self.cleaned_data.get("mode") == "paste":
+            try:
+                self.report = read_pasted(self.cleaned_data.get("pasted") or "", site_catalog())
+            except ValidationError as error:
+                self.add_error("pasted", error)
+        return self.cleaned_data
+
+    def values(self) -> dict[str, Any]:
+        values = without(super().values(), ("mode", "pasted"))
+        if self.data.get("mode") == "chat":
+            # The page starts with one empty block, which it does not send.
+            return {"messages": [], "use_chat_template": True} | values
+        return values
+
+    def filled_from(self, pasted: Pasted) -> dict[str, Any]:
+        """The initial values of a form that has the pasted request, and all else as it is here."""
+        replaced = [name for name, field in FIELDS.items() if field.rule.group in REQUEST_GROUPS]
+        kept = {name: self[name].value() for name in self.fields if name == "model" or name not in replaced}
+        values = (
+            kept
+            | {"samples": 1}
+            | pasted.values
+            | {"mode": "chat" if "messages" in pasted.values else "text"}
+        )
+        catalog = site_catalog()
+        if values["mode"] == "chat" and "model" not in pasted.values and values["model"] in catalog.entries:
+            values["model"] = catalog.chat_model_for(values["model"])
+        return values
 
     def folds(self) -> list[Fold]:
         """A fold starts open if anything in it is at fault or not at its default."""
@@ -100,7 +159,7 @@ def _form_field(param: Field) -> forms.Field:
     rule = param.rule
     options = {"label": rule.label, "help_text": rule.help, "initial": param.default, "required": False}
     attributes = {"placeholder": PLACEHOLDERS[param.name]} if param.name in PLACEHOLDERS else {}
-    if param.name in ALWAYS_SHOWN:
+    if param.name in ("prompt", "model"):
         del options["help_text"]
     match rule.kind:
         case "text" if param.name == "model":
@@ -112,8 +171,10 @@ def _form_field(param: Field) -> forms.Field:
         case "boolean":
             choices = [("", "Automatic")] * (param.default is None) + [("true", "On"), ("false", "Off")]
             return SwitchField(widget=forms.Select(choices=choices), **options)
-        case "json" | "strings":
-            return JsonField(widget=forms.Textarea({"rows": 2, **attributes}), **options)
+        case "json":
+            return JsonField(widget=forms.Textarea({**CODE_BOX, **attributes}), **options)
+        case "strings":
+            return LinesField(widget=forms.Textarea({**CODE_BOX, **attributes}), **options)
         case "probes":
             return ProbesField(**options)
         case "indices":

@@ -1,13 +1,20 @@
 """New traces that start from one that has ended: a branch, a rerun, or its text scored anew."""
 
 import textwrap
+from dataclasses import replace
 from typing import Any
 
 import msgspec
 from django.db import IntegrityError
 
 from inference.causes import patched_request, without_request
-from inference.derive import BRANCH_FIELDS, branch_request, rerun_request
+from inference.derive import (
+    BRANCH_FIELDS,
+    branch_request,
+    more_tokens_request,
+    next_message_request,
+    rerun_request,
+)
 from inference.errors import InvalidInput, Unsupported, check_index
 from inference.fields import (
     MAX_INDEX,
@@ -71,6 +78,13 @@ PATCH_INPUT = (
         Field(
             "head", Integer("In place of position, for the site head.", minimum=0, maximum=MAX_INDEX), None
         ),
+    )
+    | SHARING_FIELDS
+)
+CONTINUE_INPUT = (
+    by_name(
+        Field("max_new_tokens", replace(FIELDS["max_new_tokens"].rule, help="The most tokens to add."), None),
+        Field("message", Text("In a chat, the user's next message.", may_be_empty=False), None),
     )
     | SHARING_FIELDS
 )
@@ -145,6 +159,23 @@ def _titled(data: Data, title: str) -> dict[str, Any]:
     return {**data, "title": data.get("title") or title[:TITLE_LENGTH]}
 
 
+def continue_trace(viewer: Viewer, row: TraceRow, data: Data) -> Created:
+    """More tokens or, with `message`, the next turn of a chat."""
+    refuse_unknown(data, CONTINUE_INPUT)
+    count, message = (CONTINUE_INPUT[name].read(data) for name in ("max_new_tokens", "message"))
+    trace = _source(viewer, row, data)
+    if message is not None:
+        limits.admit_text(viewer, message)
+        request = next_message_request(trace, message, count)
+        return _queue_child(viewer, row, request, data, relation="next turn")
+    count = count or FIELDS["max_new_tokens"].default
+    if trace.info.server is None:
+        request = more_tokens_request(trace, count)
+    else:
+        request = deriving.more_tokens_request(trace, site_catalog().get(row.model_label), count)
+    return _queue_child(viewer, row, request, data, relation="continued")
+
+
 def score(viewer: Viewer, row: TraceRow, data: Data) -> Created:
     """This trace's text under another model or prompt. It works for an import too."""
     refuse_unknown(data, SCORE_INPUT)
@@ -160,7 +191,6 @@ def score(viewer: Viewer, row: TraceRow, data: Data) -> Created:
     spec, may_truncate = spec_of(alias), TRUNCATE.read(data)
     whole = score_request(trace, only(data, SCORE_FIELDS), spec).params
     limits.admit_text(viewer, *texts_of(whole).values())
-    check_text_sizes(only(texts_of(whole), ["system_prompt"]), spec, site_limits())
     fitted = part_that_fits(whole, spec, token_limit(spec.shape, site_limits()))
     if fitted is not whole:
         if not may_truncate:

@@ -1,5 +1,6 @@
 """The form: a new trace, or an old one's settings run again."""
 
+import json
 import re
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +12,7 @@ from django.views.decorators.http import require_http_methods
 from inference.derive import BRANCH_FIELDS
 from inference.errors import HeatmapError, InvalidInput
 from inference.fields import only
-from inference.params import FIELDS, MAX_NEW_TOKENS, Params
+from inference.params import FIELDS, MAX_NEW_TOKENS, Params, params_as_request
 from traces.conf import site_catalog
 from traces.forms.trace import TraceForm
 from traces.models import TraceRow, Visibility
@@ -45,11 +46,13 @@ class Source:
 def new(request: HttpRequest) -> HttpResponse:
     viewer = viewer_of(request)
     source = _source(viewer, request.GET["from"]) if "from" in request.GET else None
-    refusal = None
+    refusal = pasted = None
     if request.method == "POST":
         form = TraceForm(viewer, request.POST)
+        if form.is_valid() and (pasted := form.report):
+            form = TraceForm(viewer, initial=form.filled_from(pasted))
         # The gallery's "More settings" posts here only to bring its prompt along.
-        if form.is_valid() and "settings" not in request.POST:
+        elif form.is_valid() and "settings" not in request.POST:
             try:
                 row = _run(viewer, form.values(), source)
             except HeatmapError as error:
@@ -59,7 +62,14 @@ def new(request: HttpRequest) -> HttpResponse:
                 return redirect(row)
     else:
         form = TraceForm(viewer, initial=source.initial if source else None)
-    context = {"source": source, "viewer": viewer, "models": site_catalog().entries.values()}
+    catalog = site_catalog()
+    context = {
+        "source": source,
+        "viewer": viewer,
+        "models": catalog.entries.values(),
+        "chat_models": json.dumps({alias: catalog.chat_model_for(alias) for alias in catalog.entries}),
+        "pasted": pasted,
+    }
     return form_page(request, "traces/new.html", form, context, refusal)
 
 
@@ -81,7 +91,7 @@ def _run(viewer: Viewer, values: dict[str, Any], source: Source | None) -> Trace
     if source is not None and source.is_branch and _has_same_start(values, source.params):
         if samples != 1:
             raise InvalidInput.of("samples", "A branch is run again one sample at a time.")
-        overrides = {"seed": None, "layers": None, "ablate": None} | values
+        overrides = dict.fromkeys(name for name in BRANCH_FIELDS if FIELDS[name].is_nullable) | values
         return derive.rerun(viewer, source.row, only(overrides, [*BRANCH_FIELDS, *SHARING_FIELDS])).row
     if samples == 1:
         return submit.submit(viewer, values).row
@@ -98,4 +108,5 @@ def _untouched_texts(values: dict[str, Any], params: Params) -> dict[str, str]:
 
 
 def _has_same_start(values: dict[str, Any], params: Params) -> bool:
-    return all(values.get(name) == getattr(params, name) for name in FIELDS if name not in BRANCH_FIELDS)
+    asked = params_as_request(params)
+    return all(values.get(name) == asked[name] for name in FIELDS if name not in BRANCH_FIELDS)

@@ -10,6 +10,7 @@ from django.urls import reverse
 from django.views.decorators.clickjacking import xframe_options_exempt
 from django.views.decorators.http import require_safe
 
+from inference.format.trace import Info
 from inference.scoring import was_templated
 from traces.conf import site_catalog
 from traces.forms.sharing import SharingForm
@@ -20,6 +21,7 @@ from traces.responses import HTML, head_only
 from traces.services import content
 from traces.services.access import lookup
 from traces.services.access.viewers import viewer_of
+from traces.services.continuing import ways_to_continue
 from traces.services.lineage import relatives_of
 from traces.services.outline import Outline, outline_of, page_trace
 from traces.services.reproduce import reproduce
@@ -58,8 +60,9 @@ def trace_page(request: HttpRequest, trace_id: str) -> HttpResponseBase:
         "parent": lookup.visible_parent(viewer, row),
         "family": nest(relatives) if len(relatives) > 1 else None,
         "aliases": aliases,
-        "score_model": info.model.alias if info.model.alias in aliases else site_catalog().default,
+        "score_model": _score_model(info),
         "was_templated": was_templated(info),
+        "continuing": ways_to_continue(row, info, outline.token_count),
         "can_run_again": info.params is not None,
         "cannot_export": outline.cannot_export,
         **_reproduce_context(request, row),
@@ -99,6 +102,14 @@ def _viewer_context(request: HttpRequest, row: TraceRow, outline: Outline) -> di
         "advice": ADVICE.get(row.error_code, USUAL_ADVICE),
         "page_trace": page_trace(row, outline, outline.window_around(asked_token(request))),
     }
+
+
+def _score_model(info: Info) -> str:
+    """The trace's own model if it is here, or else the default, or one that can read its conversation."""
+    catalog, stated = site_catalog(), info.params or info.reported
+    if info.model.alias in catalog.entries:
+        return info.model.alias
+    return catalog.chat_model_for(catalog.default) if stated and stated.messages else catalog.default
 
 
 def _reproduce_context(request: HttpRequest, row: TraceRow) -> dict[str, Any]:

@@ -150,7 +150,7 @@ def read_request(request: Request) -> Asked:
     asked = list(filter(None, map(user_text, listed)))
     messages, system_prompt = _conversation(request, listed)
     tools = list(openai_tools(request.tools or []))
-    stated = _stated_settings(request) | {
+    stated: dict[str, Any] = _stated_settings(request) | {
         "system_prompt": system_prompt,
         "messages": None if _is_single_prompt(messages) else messages,
         "tools": list(filter(None, tools)),

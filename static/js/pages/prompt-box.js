@@ -12,9 +12,9 @@ import { runsOf } from "heatmap/lib/tokens.js";
 
 const TYPING_PAUSE_MS = 150;
 const RUNS_SHOWN = 120;
-const FIELDS = ["prompt", "model", "system_prompt", "use_chat_template", "add_bos"];
-/** @type {Record<string, boolean>} */
-const SWITCHES = { true: true, false: false };
+const TEXTS = ["prompt", "system_prompt", "model"];
+const TEXT_MODE_ONLY = ["prompt", "system_prompt", "use_chat_template"];
+const FIELDS = [...TEXTS, "use_chat_template", "add_bos", "messages", "tools", "chat_template_kwargs"];
 
 export function startPromptBox() {
   const form = /** @type {HTMLFormElement} */ (find("#trace-form"));
@@ -28,7 +28,7 @@ export function startPromptBox() {
     await pause(TYPING_PAUSE_MS);
     if (signal.aborted) return;
     const body = valuesOf(form);
-    if (!body.prompt) return setChildren(preview);
+    if (!body?.prompt && !body?.messages) return setChildren(preview);
     try {
       setChildren(preview, drawPreview(await send("POST", String(preview.dataset.url), body, signal)));
     } catch (error) {
@@ -37,7 +37,8 @@ export function startPromptBox() {
   }
 
   form.addEventListener("input", ({ target }) => {
-    if (target instanceof Element && FIELDS.includes(target.getAttribute("name") ?? "")) update();
+    if (target instanceof Element && [...FIELDS, "mode"].includes(target.getAttribute("name") ?? ""))
+      update();
   });
   form.addEventListener("keydown", (event) => {
     if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) form.requestSubmit();
@@ -46,13 +47,24 @@ export function startPromptBox() {
   update();
 }
 
-/** @param {HTMLFormElement} form */
+/**
+ * The fields of the chosen mode, as the API takes them. Null while one of them is half-typed JSON.
+ * @param {HTMLFormElement} form
+ */
 function valuesOf(form) {
   const data = new FormData(form);
-  const entries = FIELDS.map((name) => [name, String(data.get(name) ?? "")]).filter(([, value]) => value);
-  return Object.fromEntries(
-    entries.map(([name, value]) => [name, name.endsWith("prompt") ? value : (SWITCHES[value] ?? value)]),
-  );
+  const unused = data.get("mode") === "chat" ? TEXT_MODE_ONLY : ["messages"];
+  const entries = FIELDS.filter((name) => data.get(name) && !unused.includes(name)).map((name) => [
+    name,
+    String(data.get(name)),
+  ]);
+  try {
+    return Object.fromEntries(
+      entries.map(([name, text]) => [name, TEXTS.includes(name) ? text : JSON.parse(text)]),
+    );
+  } catch {
+    return null;
+  }
 }
 
 /** @param {Preview} preview */

@@ -26,7 +26,7 @@ function dropIfOutdated() {
 function draftFields() {
   /** @type {NodeListOf<HTMLInputElement>} */
   const fields = document.querySelectorAll(":is(#trace-form, #import-form) :is(input, select, textarea)");
-  return [...fields].filter(({ type }) => type !== "hidden" && type !== "file");
+  return [...fields].filter(({ name, type }) => name && type !== "hidden" && type !== "file");
 }
 
 /** @param {HTMLInputElement} field */

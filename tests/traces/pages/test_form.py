@@ -117,7 +117,7 @@ def test_a_limit_is_explained_on_the_form_with_the_prompt_kept(visitor, run_form
 def test_more_settings_brings_the_prompt_along_and_runs_nothing(visitor):
     response = visitor.post("/new/", {"prompt": "So far", "settings": "open"})
     assert "So far</textarea>" in response.text
-    assert response.text.count(" checked") == 4
+    assert response.text.count(" checked") == 5
     assert not TraceRow.objects.exists()
 
 

@@ -18,6 +18,7 @@ BRANCH_BODY = Body(derive.BRANCH_INPUT, {"step": 0, "text": " sofa"}, has_defaul
 RERUN_BODY = Body(derive.RERUN_INPUT, {"ablate": [{"layer": 1, "head": 0}]}, has_defaults=False)
 WITHOUT_BODY = Body(derive.WITHOUT_INPUT, {"start": 1, "end": 2}, has_defaults=False)
 PATCH_BODY = Body(derive.PATCH_INPUT, {"source": "ID", "step": 0, "site": "head", "layer": 1, "head": 0})
+CONTINUE_BODY = Body(derive.CONTINUE_INPUT, {"max_new_tokens": 8})
 SCORE_BODY = Body(derive.SCORE_INPUT, {"prompt": "The dog slept on the"}, has_defaults=False)
 
 
@@ -95,6 +96,14 @@ class PatchView(ApiView):
         """
         row = get_trace(self.viewer, trace_id)
         return _child_response(row, derive.patch(self.viewer, row, self.body))
+
+
+class ContinueView(ApiView):
+    @operation("continue_trace", "Make", {202: AcceptedChild}, errors=[409, 429], body=CONTINUE_BODY)
+    def post(self, request: Request, trace_id: str) -> HttpResponse:
+        """Go on from a trace's end: with more tokens or, in a chat, with the user's next message."""
+        row = get_trace(self.viewer, trace_id)
+        return _child_response(row, derive.continue_trace(self.viewer, row, self.body))
 
 
 class ScoreView(ApiView):

@@ -1,11 +1,11 @@
 /**
- * Share, Reproduce, Compare, and the owner's Edit and Delete.
+ * Share, Reproduce, Compare, Continue, and the owner's Edit and Delete.
  *
  * @import { Selection } from "heatmap/lib/selection.js"
  * @import { Trace } from "heatmap/lib/types.js"
  */
 import { find, html } from "heatmap/lib/dom.js";
-import { get, messageOf, pause, send } from "heatmap/lib/http.js";
+import { get, messageOf, pause, send, sendOnce } from "heatmap/lib/http.js";
 import { score } from "heatmap/pages/trace/scoring.js";
 
 /**
@@ -18,6 +18,8 @@ export function startDialogs(trace, selection, api) {
   const submissions = {
     "score-form": (form, values) => score(api, form, values),
     "score-import-form": (form, values) => score(api, form, values),
+    "next-message-form": (_, { message }) => goOn({ message }),
+    "more-tokens-form": (_, { count }) => goOn({ max_new_tokens: Number(count) }),
     async "compare-form"(_, { other }) {
       const id = other.match(/\/t\/([\w-]+)/)?.[1] ?? other.trim();
       await get(`/api/traces/${encodeURIComponent(id)}/steps/?after=1000000`);
@@ -32,6 +34,11 @@ export function startDialogs(trace, selection, api) {
       location.assign("/?mine=true#traces");
     },
   };
+
+  /** @param {object} body */
+  async function goOn(body) {
+    location.assign((await sendOnce(`${api}continue/`, body)).url);
+  }
 
   document.addEventListener("submit", async (event) => {
     const form = event.target;
