@@ -13,6 +13,7 @@ from inference.params import PROBES
 from inference.questions import AttentionQuestion, Sequence
 from inference.requests import Decoded, Finished, Stepped
 from tests.queue.conftest import fresh
+from tests.support.stored import load_whole_trace
 from traces import queue, storage
 from traces.models import Job, Priority, Status
 from traces.worker.sweep import sweep, write_off
@@ -81,7 +82,7 @@ def test_waiting_traces_are_decoded_together_with_the_tokens_they_have_alone(
 
     assert [len(batch) for batch in batches] == [4]
     for row in rows:
-        stored = storage.load_whole_trace(row)
+        stored = load_whole_trace(row)
         alone = engine.make_trace(pool.get("pythia-70m"), storage.load_request(row))
         assert token_ids(stored) == token_ids(alone)
         assert (stored.lens is None, stored.attention is None) == (
