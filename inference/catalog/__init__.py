@@ -121,8 +121,8 @@ class Catalog:
         return (self.default if alias is None else alias) in self.server_aliases
 
     def chat_model_for(self, alias: str) -> str:
-        """This alias or, if that is a base model, the first that is not."""
-        return next((name for name in (alias, *self.entries) if not self.entries[name].is_base), alias)
+        """This alias or, if that is a base model, the first local one that is not."""
+        return next((name for name in (alias, *self.local_aliases) if not self.entries[name].is_base), alias)
 
     def with_entry(self, entry: CatalogEntry) -> "Catalog":
         return Catalog(self.entries | {entry.alias: entry}, self.default)

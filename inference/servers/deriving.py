@@ -15,6 +15,7 @@ from inference.params import FIELDS, MAX_NEW_TOKENS, Params
 from inference.requests import Reported, Request
 from inference.scoring import SCORE_FIELDS, was_templated
 from inference.servers.fitting import ADAPTING, fit, protocol_of, subject_of
+from inference.servers.protocol import is_special
 
 PROMPTING = ("messages", "system_prompt", "tools", "chat_template_kwargs")
 
@@ -114,6 +115,7 @@ def _forced_token(choice: Choice, fork: int | str, replaced: Token) -> Token:
         rank=1 + listed.probs.index(prob),
         top_logprob=replaced.top_logprob,
         bytes=raw,
+        special=is_special(token),
         forced=True,
     )
 

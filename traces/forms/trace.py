@@ -10,6 +10,7 @@ from django.http import QueryDict
 
 from inference.fields import Field, without
 from inference.params import FIELDS, MAX_BATCH
+from inference.servers.fitting import protocol_of
 from traces.conf import site_catalog
 from traces.forms.fields import (
     AblationsField,
@@ -163,7 +164,7 @@ def _form_field(param: Field) -> forms.Field:
         del options["help_text"]
     match rule.kind:
         case "text" if param.name == "model":
-            return TextField(widget=forms.Select(choices=[(a, a) for a in site_catalog().entries]), **options)
+            return TextField(widget=forms.Select(choices=_model_choices()), **options)
         case "text":
             return TextField(widget=forms.Textarea({"rows": 3, "dir": "auto", **attributes}), **options)
         case "integer" | "number":
@@ -182,6 +183,13 @@ def _form_field(param: Field) -> forms.Field:
         case "ablations":
             return AblationsField(widget=forms.TextInput(attributes), **options)
     raise NotImplementedError(f"The form has no widget for a field of kind {rule.kind}.")
+
+
+def _model_choices() -> list[Any]:
+    """The page knows a server's model by its group, and then says where the text goes."""
+    catalog = site_catalog()
+    served = [(a, f"{a} ({protocol_of(catalog.get(a)).label} server)") for a in catalog.server_aliases]
+    return [("Behind a server", served)] * bool(served) + [(alias, alias) for alias in catalog.local_aliases]
 
 
 def _number_widget(param: Field, attributes: Mapping[str, str]) -> forms.Widget:

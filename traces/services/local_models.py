@@ -4,21 +4,20 @@ import re
 
 from inference.errors import Unsupported
 from inference.format.trace import Info, Trace
-from inference.scoring import was_templated
 from inference.servers.fitting import protocol_of
 from inference.servers.transcript import NEEDS_LOCAL_MODEL
 from traces.conf import site_catalog
 
-SMALL_CHAT_MODEL = "smollm2-135m-instruct"
-
 
 def suggested_model(info: Info) -> str:
-    """One with the same name if there is one. Otherwise a chat model for a chat, or else the default."""
-    catalog = site_catalog()
+    """The local model with a server's name for its own. Otherwise the default, or one that reads a chat."""
+    catalog, stated = site_catalog(), info.params or info.reported
     local, name = catalog.local_aliases, _letters(info.model.repository or "")
-    namesakes = sorted((alias for alias in local if _letters(alias) in name), key=len, reverse=True)
-    wanted = [*namesakes, *[SMALL_CHAT_MODEL] * bool(was_templated(info)), catalog.default, *local]
-    return next(alias for alias in wanted if alias in local)
+    if info.server is not None and (namesakes := [alias for alias in local if _letters(alias) in name]):
+        return max(namesakes, key=len)
+    usual = catalog.default if catalog.default in local else local[0]
+    is_chat = stated is not None and (stated.messages or (info.server and stated.use_chat_template))
+    return catalog.chat_model_for(usual) if is_chat else usual
 
 
 def scoring_models() -> list[str]:

@@ -13,6 +13,7 @@ from inference.derive import BRANCH_FIELDS
 from inference.errors import HeatmapError, InvalidInput
 from inference.fields import only
 from inference.params import FIELDS, MAX_NEW_TOKENS, Params, params_as_request
+from inference.servers.fitting import ADAPTING
 from traces.conf import site_catalog
 from traces.forms.trace import TraceForm
 from traces.models import TraceRow, Visibility
@@ -80,12 +81,15 @@ def _source(viewer: Viewer, trace_id: str) -> Source:
     if not params:
         raise Conflict("This trace came from another tool, so there are no settings to run again.")
     has_forced = trace is not None and any(token.forced for token in trace.steps) and not params.is_scoring
-    is_branch = request.prefix is not None if request else has_forced
+    is_branch = bool(request.prefix or request.reported) if request else has_forced
     return Source(row, params, is_branch, cannot_rerun(trace.info) if trace else None)
 
 
 def _run(viewer: Viewer, values: dict[str, Any], source: Source | None) -> TraceRow:
     samples = values.pop("samples", 1)
+    if site_catalog().is_behind_server(values.get("model")):
+        # The form sends every field, and one that was left at its default should adapt to the server.
+        values = {n: v for n, v in values.items() if n not in ADAPTING or not _is_default(n, v)}
     if source is not None:
         values |= _untouched_texts(values, source.params)
     if source is not None and source.is_branch and _has_same_start(values, source.params):
@@ -96,6 +100,10 @@ def _run(viewer: Viewer, values: dict[str, Any], source: Source | None) -> Trace
     if samples == 1:
         return submit.submit(viewer, values).row
     return submit.submit_batch(viewer, {**values, "samples": samples})[0].row
+
+
+def _is_default(name: str, value: Any) -> bool:
+    return bool((tuple(value) if isinstance(value, list) else value) == FIELDS[name].default)
 
 
 def _untouched_texts(values: dict[str, Any], params: Params) -> dict[str, str]:

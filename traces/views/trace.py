@@ -23,6 +23,7 @@ from traces.services.access import lookup
 from traces.services.access.viewers import viewer_of
 from traces.services.continuing import ways_to_continue
 from traces.services.lineage import relatives_of
+from traces.services.local_models import scoring_models, suggested_model
 from traces.services.outline import Outline, outline_of, page_trace
 from traces.services.reproduce import reproduce
 from traces.views.tree import nest
@@ -34,6 +35,12 @@ ADVICE = {
     "prompt_too_long": "Shorten the prompt, or ask for fewer new tokens.",
     "result_too_large": "Lower what it names.",
     "invalid_request": "Correct that setting.",
+    "server_refused": "Correct what it names.",
+    "server_rate_limited": "Wait a while, then run it again.",
+    **dict.fromkeys(
+        ("server_unreachable", "server_key", "server_not_found", "server_no_logprobs", "server_bad_answer"),
+        "Ask whoever runs this site to check that server, or choose another model.",
+    ),
 }
 USUAL_ADVICE = "Run it again. If it fails the same way, try another model."
 # Far above any request that this site runs. Past it, the request is not even read.
@@ -49,7 +56,6 @@ def trace_page(request: HttpRequest, trace_id: str) -> HttpResponseBase:
     outline = outline_of(row)
     context, info = _viewer_context(request, row, outline), outline.info
     relatives = relatives_of(viewer, row)
-    aliases = list(site_catalog().entries)
     labels = [badge.text for badge in context["badges"]] + context["facts"]
     context |= {
         "api": reverse("api:trace", args=[row.pk]),
@@ -59,8 +65,10 @@ def trace_page(request: HttpRequest, trace_id: str) -> HttpResponseBase:
         "sharing": SharingForm(viewer, initial={"title": row.title, "visibility": row.visibility}),
         "parent": lookup.visible_parent(viewer, row),
         "family": nest(relatives) if len(relatives) > 1 else None,
-        "aliases": aliases,
+        "aliases": scoring_models(),
         "score_model": _score_model(info),
+        "inside_model": suggested_model(info) if info.server else None,
+        "local_aliases": site_catalog().local_aliases,
         "was_templated": was_templated(info),
         "continuing": ways_to_continue(row, info, outline.token_count),
         "can_run_again": info.params is not None,
@@ -105,11 +113,8 @@ def _viewer_context(request: HttpRequest, row: TraceRow, outline: Outline) -> di
 
 
 def _score_model(info: Info) -> str:
-    """The trace's own model if it is here, or else the default, or one that can read its conversation."""
-    catalog, stated = site_catalog(), info.params or info.reported
-    if info.model.alias in catalog.entries:
-        return info.model.alias
-    return catalog.chat_model_for(catalog.default) if stated and stated.messages else catalog.default
+    """The trace's own model if it is here and can score."""
+    return info.model.alias if info.model.alias in scoring_models() else suggested_model(info)
 
 
 def _reproduce_context(request: HttpRequest, row: TraceRow) -> dict[str, Any]:

@@ -27,7 +27,8 @@ export function startPromptBox() {
     const { signal } = asking;
     await pause(TYPING_PAUSE_MS);
     if (signal.aborted) return;
-    const body = valuesOf(form);
+    // Only its server can tokenize for a model that is behind one.
+    const body = form.querySelector("[name=model] optgroup :checked") ? null : valuesOf(form);
     if (!body?.prompt && !body?.messages) return setChildren(preview);
     try {
       setChildren(preview, drawPreview(await send("POST", String(preview.dataset.url), body, signal)));

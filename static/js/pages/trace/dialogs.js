@@ -20,6 +20,7 @@ export function startDialogs(trace, selection, api) {
     "score-import-form": (form, values) => score(api, form, values),
     "next-message-form": (_, { message }) => goOn({ message }),
     "more-tokens-form": (_, { count }) => goOn({ max_new_tokens: Number(count) }),
+    "look-inside-form": (form, values) => score(api, form, values, "url"),
     async "compare-form"(_, { other }) {
       const id = other.match(/\/t\/([\w-]+)/)?.[1] ?? other.trim();
       await get(`/api/traces/${encodeURIComponent(id)}/steps/?after=1000000`);
