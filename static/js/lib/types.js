@@ -26,7 +26,7 @@
  * @property {Record<number, string>} [bytes]
  *
  * @typedef {"model" | "raw" | "processed" | "reported"} Basis
- * @typedef {"top_k" | "top_p"} Filter
+ * @typedef {"top_k" | "top_p" | "min_p"} Filter
  * @typedef {Partial<Record<Basis, Distribution>>
  *   & { sampler_probs?: number[], cut_by?: (Filter | null)[] }} Choice
  *
