@@ -36,6 +36,7 @@ FOLDS = {
     "sharing": ("Title", "By default, the start of the prompt", ["title"]),
 }
 ALWAYS_SHOWN = ("prompt", "messages", "model")
+SHOWN_LAST = ("seed", "samples", "stop", "logit_bias", "tools", "chat_template_kwargs")
 MODES = {"text": "Text", "chat": "Chat", "paste": "Paste a request"}
 # In Chat mode the messages say all of this.
 TEXT_ONLY = ("prompt", "system_prompt", "use_chat_template", "prompt_token_ids")
@@ -69,7 +70,7 @@ class Fold:
 
 class TraceForm(SharingForm):
     text_only = TEXT_ONLY
-    mode = TextField(required=False, widget=forms.RadioSelect(choices=MODES))
+    mode = TextField(required=False, widget=forms.RadioSelect(choices=list(MODES.items())))
     pasted = TextField(
         label="Request",
         required=False,
@@ -132,6 +133,7 @@ class TraceForm(SharingForm):
         for group, (title, hint, added) in FOLDS.items():
             names = [n for n, field in FIELDS.items() if field.rule.group == group and n not in ALWAYS_SHOWN]
             fields = [self[name] for name in names + added]
+            fields.sort(key=lambda field: field.name in SHOWN_LAST)
             folds.append(Fold(title, hint, fields, any(f.errors or _is_changed(f) for f in fields)))
         return folds
 

@@ -23,6 +23,7 @@ def check_trace(trace: Trace) -> None:
     _check_labels(token.bytes for token in tokens if token.bytes)
     check_table("text_offsets", info.text_offsets, len(trace.steps))
     check_table("step_ms", info.timing and info.timing.step_ms, len(trace.steps))
+    _check_turns(trace)
     if info.shape is not None:
         _check_model_size(info.shape.num_layers, info.shape.num_heads)
     check_table("candidates", trace.candidates, len(tokens))
@@ -34,6 +35,16 @@ def check_trace(trace: Trace) -> None:
         _check_attention(trace.attention, _extent(trace.attention, trace))
     if trace.activations is not None:
         _check_activations(trace.activations, _extent(trace.activations, trace))
+
+
+def _check_turns(trace: Trace) -> None:
+    turns, params = trace.info.turns, trace.info.params
+    bounds = [*chain.from_iterable((turn.start, turn.end) for turn in turns), len(trace.prompt_tokens)]
+    _require(bounds == sorted(bounds), "turns must lie within the prompt, in order.")
+    if params is not None and (count := len(params.conversation)):
+        _require(
+            all((turn.message or 0) < count for turn in turns), "A turn names a message that is not there."
+        )
 
 
 def check_table(name: str, table: Any, *lengths: int) -> None:

@@ -7,7 +7,7 @@ import pytest
 from django.utils.html import escape
 
 from inference.params import params_as_request
-from tests.support.conversations import FOUR_TURNS, PREFILLED, TOOL_RESULT, WEATHER, said
+from tests.support.conversations import FOUR_TURNS, PREFILLED, TOOL_RESULT, WEATHER, answered, said
 from traces import storage
 from traces.models import TraceRow
 
@@ -93,3 +93,10 @@ def test_run_again_opens_a_conversation_in_chat_mode_and_sends_it_unchanged(visi
     path = f"/new/?from={first.pk}"
     again = run_form(path, **as_sent(visitor.get(path).context["form"]))
     assert request_of(again, ["messages", "stop"]) == {"messages": messages, "stop": ["\n", "."]}
+
+
+def test_an_imported_conversations_page_shows_it_and_offers_a_chat_model(visitor):
+    log = answered({"messages": FOUR_TURNS}, "Rome")
+    page = visitor.post("/import/", {"text": json.dumps(log)}, follow=True).text
+    assert "<b>assistant</b>\nParis." in page
+    assert f"Score it with {CHAT}" in page
