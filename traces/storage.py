@@ -112,10 +112,6 @@ def stored_bytes(rows: Iterable[TraceRow], *names: str) -> int:
     return parts.aggregate(size=Sum(Length("blob")))["size"] or 0
 
 
-def load_whole_trace(row: TraceRow) -> Trace | None:
-    return load_trace(row, *PART_TYPES)
-
-
 def load_previews(rows: Iterable[TraceRow]) -> dict[str, Preview]:
     """By trace id, in one query. A trace whose text is not complete has none."""
     parts = Part.objects.filter(trace__in=[row.pk for row in rows], name="preview")
