@@ -16,7 +16,7 @@ from pathlib import Path
 
 from benchmarks.harness import PROMPT, peak_megabytes
 from benchmarks.imports import chat
-from tests.support.stack import Stack
+from tests.support.stack import UNFINISHED, Stack
 
 CLIENTS = 8
 SECONDS = 4
@@ -52,7 +52,9 @@ def make_traces(site: Stack) -> dict[str, str]:
     text = "".join(page.read_text() for page in sorted(Path("docs").glob("*.md")))[:20_000]
     tokens = site.post("/api/tokenize/", {"prompt": text, "use_chat_template": False}).json()["tokens"]
     ids = [token["token_id"] for token in tokens[: PROBED_TOKENS - 1]]
-    probed = site.make_trace(continuation_token_ids=ids)
+    probed = site.submit(continuation_token_ids=ids)
+    site.wait_until(lambda: site.progress(probed)["status"] not in UNFINISHED, "the probes", 1800, pause=2)
+    assert site.progress(probed)["status"] == "done"
     for head in range(VIEWED_HEADS):
         path = f"/api/traces/{probed['id']}/attention/?layer=0&head={head}"
         site.wait_until(lambda path=path: site.get(path).status_code == 200, "a head's matrix")
@@ -110,7 +112,8 @@ def measure(site: Stack, traces: dict[str, str], names: list[str]) -> None:
 
 
 def run(folder: Path, names: list[str]) -> None:
-    site, listing = Stack(folder, HEATMAP_DEFAULT_MODEL=MODEL), folder / "traces.json"
+    site = Stack(folder, HEATMAP_DEFAULT_MODEL=MODEL, HEATMAP_JOB_SECONDS=1800)
+    listing = folder / "traces.json"
     if not listing.exists():
         with site:
             listing.write_text(json.dumps(make_traces(site)))
