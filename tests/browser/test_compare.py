@@ -81,7 +81,7 @@ def test_an_ablation_that_changes_the_token_shows_that_tokens_fall(page, site):
     expect(page.locator("#finding")).to_contain_text(f"goes from {leads[0]} to {leads[1]}.")
 
 
-def test_the_dialog_keeps_plain_text_and_a_word_is_compared_whole(page, site):
+def test_the_dialog_keeps_plain_text_and_a_word_is_compared_whole(page, site, errors):
     a = site.make_trace(
         prompt="The bridge was finished in",
         continuation=" 1937",
@@ -97,6 +97,7 @@ def test_the_dialog_keeps_plain_text_and_a_word_is_compared_whole(page, site):
     page.get_by_label("Prompting").select_option("chat")
     page.get_by_role("button", name="Score and compare").click()
     expect(page.locator("#score-form [role=alert]")).to_contain_text("gpt2 has no chat template")
+    assert "400" in errors.pop()
     page.get_by_label("Prompting").select_option("")
     page.get_by_role("button", name="Score and compare").click()
     expect(page.locator("#verdict")).to_contain_text("“␣1937” changed most")

@@ -43,14 +43,17 @@ def test_keys_links_and_back_cross_from_window_to_window(page, long):
     expect(page.get_by_label("Colour by")).to_have_value("rank")
 
 
-def test_the_part_of_an_import_that_fits_can_be_scored(new_page, long):
+def test_the_part_of_an_import_that_fits_can_be_scored(new_page, long, errors):
     page = new_page(**PHONE)
+    # The probes of a whole context would take most of this test's time.
+    page.route(
+        "**/score/", lambda call: call.continue_(post_data=call.request.post_data_json | {"probes": []})
+    )
     page.goto(f"{long['url']}?token=4199")
     page.get_by_role("button", name="Score it with gpt2").click()
     expect(page.locator("#outcome [role=alert]")).to_contain_text("first 1,023 tokens")
-    with page.expect_response("**/score/") as made:
-        page.get_by_role("button", name="Score the part that fits").click()
-    assert made.value.status == 202
+    assert "400" in errors.pop()
+    page.get_by_role("button", name="Score the part that fits").click()
     expect(page.locator("#verdict")).to_contain_text("the text that both have scored", timeout=120_000)
 
 

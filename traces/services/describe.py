@@ -1,12 +1,15 @@
 """A trace as the API and the pages are told of it, from stored parts alone."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import asdict, astuple
 
+from inference.fields import MAX_INDEX
+from inference.format.lazy import LazyTrace, PackedList, from_index
+from inference.format.parts import Chunks, struct_chunks
 from inference.format.summary import Summary, summarize
 from inference.format.trace import (
     Basis,
@@ -95,8 +98,8 @@ class TraceDetail(State, frozen=True):
     server: str | None
 
 
-def token_rows(tokens: Sequence[Token], start: int = 0) -> list[TokenRow]:
-    return [TokenRow(*astuple(token), step=step) for step, token in enumerate(tokens[start:], start)]
+def token_rows(tokens: Sequence[Token]) -> list[TokenRow]:
+    return list(_rows(tokens, range(len(tokens))))
 
 
 def prompt_warnings(params: Params) -> list[str]:
@@ -109,27 +112,33 @@ def warnings_of(info: Info) -> list[str]:
     return info.warnings + (prompt_warnings(info.params) if info.params else [])
 
 
-def progress(row: TraceRow, after: int = -1) -> Progress:
-    """The steps past `after`. They are read after the state, so they are never behind what it says."""
+def progress_chunks(row: TraceRow, within: range) -> Chunks:
+    """A `Progress` as JSON. The steps are read after the state, so they are never behind what it says."""
     state = _state(row)
     # Most polls come while a trace waits, for its turn or for its probes, and need nothing unpacked.
-    has_all = "steps" not in state.parts or (row.stage == Stage.PROBING and after >= row.step_count - 1)
-    names = [] if has_all else ["steps"]
+    has_all = "steps" not in state.parts or (row.stage == Stage.PROBING and within.start >= row.step_count)
+    blob = None if has_all else storage.read_blob(row, "steps")
+    steps: Sequence[Token] = [] if blob is None else PackedList(blob, Token)
     # A local model's running trace, whose watchers are many, is known to have the model's own basis.
-    if row.is_finished or site_catalog().is_behind_server(row.model_label):
-        names.append("info")
-    parts = storage.load_parts(row, *names) if names else {}
-    return Progress(
-        **asdict(state),
-        basis=parts["info"].basis if "info" in parts else "model",
-        steps=token_rows(parts.get("steps", []), after + 1),
-    )
+    may_differ = row.is_finished or site_catalog().is_behind_server(row.model_label)
+    info = storage.load_part(row, "info") if may_differ else None
+    basis = info.basis if info else "model"
+    return struct_chunks(Progress(**asdict(state), basis=basis, steps=[]), {"steps": _rows(steps, within)})
 
 
-def describe(viewer: Viewer, row: TraceRow) -> TraceDetail:
-    parts = storage.load_parts(row, "info", "prompt_tokens", "steps", "request")
-    info: Info = parts.get("info") or info_before_start(row, parts.get("request"))
-    steps: list[Token] = parts.get("steps", [])
+def detail_chunks(viewer: Viewer, row: TraceRow, within: range = range(MAX_INDEX)) -> Chunks:
+    """A `TraceDetail` as JSON, with those of the prompt's tokens that are `within`."""
+    trace = storage.open_trace(row) or LazyTrace(info_before_start(row, storage.load_request(row)), [], [])
+    detail = _detail(viewer, row, trace.info, trace.steps)
+    return struct_chunks(detail, {"prompt_tokens": _rows(trace.prompt_tokens, within)})
+
+
+def _rows(tokens: Sequence[Token], within: range) -> Iterator[TokenRow]:
+    numbered = zip(within, from_index(tokens, within.start), strict=False)
+    return (TokenRow(*astuple(token), step=step) for step, token in numbered)
+
+
+def _detail(viewer: Viewer, row: TraceRow, info: Info, steps: Sequence[Token]) -> TraceDetail:
     settings = info.params or info.reported
     parent = visible_parent(viewer, row)
     return TraceDetail(
@@ -149,7 +158,7 @@ def describe(viewer: Viewer, row: TraceRow) -> TraceDetail:
         reported=info.reported,
         basis=info.basis,
         prompt=info.prompt,
-        prompt_tokens=token_rows(parts.get("prompt_tokens", [])),
+        prompt_tokens=[],
         text=info.text or "".join(token.text for token in steps if not token.special),
         finish_reason=info.finish_reason,
         summary=summarize(steps),

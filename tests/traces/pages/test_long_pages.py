@@ -119,3 +119,13 @@ def test_a_range_of_a_part_has_the_parts_own_shape(api, store, name, table):
     whole, some = api.read(f"{path}{name}/"), api.read(f"{path}{name}/", start=3, end=6)
     assert (some["first_token"], some["layers"], some[table]) == (3, whole["layers"], whole[table][2:5])
     assert api.read(f"{path}candidates/", start=3, end=6) == api.read(f"{path}candidates/")[3:6]
+
+
+def test_the_steps_of_a_long_text_come_whole_or_by_range(api, store, long_trace):
+    path = f"/api/traces/{store(long_trace)['id']}/"
+    steps = json.loads(api.get(f"{path}steps/").getvalue())["steps"]
+    assert [(step["step"], step["text"]) for step in steps] == list(enumerate(numbered_words(COUNT)))
+    assert api.read(f"{path}steps/", after=4000, end=4003)["steps"] == steps[4001:4003]
+    assert api.read(path)["summary"]["total_logprob"] == sum(map(logprob_at, range(COUNT)))
+    some = api.read(f"/api/traces/{store()['id']}/", start=1, end=3)["prompt_tokens"]
+    assert [(row["step"], row["text"]) for row in some] == [(1, " cat"), (2, " sat")]

@@ -8,7 +8,7 @@ from msgspec import Struct
 from rest_framework.request import Request
 
 from inference.fields import MAX_INDEX, Choice, Field, Integer, declare
-from inference.format.parts import PART_TYPES
+from inference.format.parts import PART_TYPES, Chunks, pack_chunks
 from traces.api.base import ApiView
 from traces.api.openapi import JSON, Body, operation
 from traces.api.responses import json_response, stored_json_response
@@ -17,7 +17,7 @@ from traces.responses import head_only, revalidated
 from traces.services import content, manage
 from traces.services.access import heavy
 from traces.services.access.lookup import get_trace
-from traces.services.describe import Progress, TraceDetail, describe, progress
+from traces.services.describe import Progress, TraceDetail, detail_chunks, progress_chunks
 from traces.services.lineage import Relative, relatives_of
 
 CHANGE_BODY = Body(manage.CHANGE_INPUT, {"title": "Where the cat sat"}, has_defaults=False)
@@ -25,7 +25,7 @@ PART = Field("name", Choice("The part.", choices=tuple(PART_TYPES)))
 
 
 @dataclass(frozen=True)
-class StepsQuery:
+class StepsQuery(content.RangeQuery):
     after: int = declare(
         Integer("Leave out the steps up to and including this one.", minimum=-1, maximum=MAX_INDEX), -1
     )
@@ -36,16 +36,17 @@ class Family(Struct, frozen=True):
 
 
 class TraceView(ApiView):
-    @operation("read_trace", "Read", {200: TraceDetail})
+    @operation("read_trace", "Read", {200: TraceDetail}, query=content.RangeQuery)
     def get(self, request: Request, trace_id: str) -> HttpResponseBase:
         """Read a trace's state, parameters, prompt and text."""
         row = get_trace(self.viewer, trace_id)
-        return _whole_text(request, row, lambda: describe(self.viewer, row))
+        return _whole_text(request, row, lambda: detail_chunks(self.viewer, row, self.query.within))
 
     @operation("change_trace", "Manage", {200: TraceDetail}, body=CHANGE_BODY)
-    def patch(self, request: Request, trace_id: str) -> HttpResponse:
+    def patch(self, request: Request, trace_id: str) -> HttpResponseBase:
         """Change the title or the visibility of your trace."""
-        return json_response(describe(self.viewer, manage.change(self.viewer, trace_id, self.body)))
+        row = manage.change(self.viewer, trace_id, self.body)
+        return _whole_text(request, row, lambda: detail_chunks(self.viewer, row))
 
     @operation("delete_trace", "Manage", {204: None}, errors=[403])
     def delete(self, request: Request, trace_id: str) -> HttpResponse:
@@ -56,12 +57,13 @@ class TraceView(ApiView):
 
 class CancelView(ApiView):
     @operation("cancel_trace", "Manage", {200: TraceDetail}, errors=[403, 409])
-    def post(self, request: Request, trace_id: str) -> HttpResponse:
+    def post(self, request: Request, trace_id: str) -> HttpResponseBase:
         """Stop your trace, and keep the steps made so far.
 
         One that is generating stops at its next token, so its status may still read `running`.
         """
-        return json_response(describe(self.viewer, manage.cancel(self.viewer, trace_id)))
+        row = manage.cancel(self.viewer, trace_id)
+        return _whole_text(request, row, lambda: detail_chunks(self.viewer, row))
 
 
 class StepsView(ApiView):
@@ -69,7 +71,8 @@ class StepsView(ApiView):
     def get(self, request: Request, trace_id: str) -> HttpResponseBase:
         """Read the steps, also while the trace runs."""
         row = get_trace(self.viewer, trace_id)
-        return _whole_text(request, row, lambda: progress(row, self.query.after))
+        within = range(max(self.query.start, self.query.after + 1), self.query.end)
+        return _whole_text(request, row, lambda: progress_chunks(row, within))
 
 
 class PartView(ApiView):
@@ -101,9 +104,11 @@ class FamilyView(ApiView):
         return json_response(Family(relatives_of(self.viewer, get_trace(self.viewer, trace_id))))
 
 
-def _whole_text(request: Request, row: TraceRow, read: Callable[[], Struct]) -> HttpResponseBase:
-    """An answer that is made from all of the trace's tokens."""
+def _whole_text(request: Request, row: TraceRow, read: Callable[[], Chunks]) -> HttpResponseBase:
+    """An answer that is made from all of the trace's tokens. A long one is kept packed while it is sent."""
     if response := head_only(request, [row], JSON):
         return response
+    if not row.is_finished or not heavy.is_long([row]):
+        return HttpResponse(b"".join(read()), content_type=JSON)
     with heavy.computing(row):
-        return json_response(read())
+        return stored_json_response(request, pack_chunks(read()))
