@@ -49,7 +49,7 @@ def score_request(trace: Trace, overrides: Mapping[str, object], spec: ModelSpec
     if not spec.encoder.uses_template(params) and not {"tools", "chat_template_kwargs"} & overrides.keys():
         params = replace(params, tools=None, chat_template_kwargs=None)
     if (
-        params.system_prompt
+        params.system_prompt is not None
         and "system_prompt" not in overrides
         and not _takes_system_prompt(params, spec.encoder)
     ):

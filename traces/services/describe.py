@@ -195,6 +195,6 @@ def info_before_start(row: TraceRow, request: Request | None) -> Info:
         "reported" if server else "model",
         server=server,
         params=request.params,
-        prompt=request.params.prompt,
+        prompt=request.params.last_prompt,
         ablate=request.params.ablate,
     )
