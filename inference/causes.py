@@ -48,7 +48,9 @@ def without_request(trace: Trace, start: int, end: int, token: int | None = None
         for turn in _turns_up_to(trace, kept)
     ]
     params = replace(params, ablate=ablate, edits=edits)
-    return Request(params, None, trace.info.model.revision, [turn for turn in turns if turn.start < turn.end])
+    return Request(
+        params, None, trace.info.model.revision, turns=[turn for turn in turns if turn.start < turn.end]
+    )
 
 
 def patched_request(question: PatchingQuestion, corrupted: Trace, layer: int, column: int) -> Request:
@@ -75,7 +77,7 @@ def patched_request(question: PatchingQuestion, corrupted: Trace, layer: int, co
         ablate=tuple(part for part in params.ablate if part.from_position <= length),
         edits=(*filter(None, (_following(edit, length, MAX_INDEX) for edit in params.edits)), patch),
     )
-    return Request(params, None, clean.revision, _turns_up_to(corrupted, length))
+    return Request(params, None, clean.revision, turns=_turns_up_to(corrupted, length))
 
 
 def _by_id(trace: Trace, prompt_ids: list[int]) -> Params:
