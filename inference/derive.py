@@ -1,6 +1,5 @@
 """Requests that start from a finished trace: a branch, a rerun or a continuation. No torch."""
 
-import math
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
@@ -19,18 +18,31 @@ from inference.requests import DEFAULT_LIMITS, Prefix, Request
 SAMPLING_FIELDS = [name for name, field in FIELDS.items() if field.rule.group == "sampling"]
 # A branch keeps its model and its ids, so only what comes after them can change.
 BRANCH_FIELDS = [name for name, field in FIELDS.items() if field.rule.group not in ("text", "prompting")]
+# What a branch draws when its own tokens reach the end of the trace.
+LAST_BRANCH_STEPS = 16
 
 
 def branch_request(trace: Trace, step: int, token_ids: list[int], overrides: Mapping[str, object]) -> Request:
     """The same steps before `step`, then these tokens, then sampling again."""
-    params = params_of(trace)
     check_index("step", step, len(trace.steps))
     if not token_ids:
         raise InvalidInput.of("text", "A branch needs at least one token.")
-    given_count = step + len(token_ids)
+    return _request_from(trace, step, token_ids, overrides)
+
+
+def resample_request(trace: Trace, step: int, overrides: Mapping[str, object]) -> Request:
+    """The same steps before `step`, then sampling again. A scored text is sampled from there too."""
+    check_index("from_step", step, len(trace.steps))
+    return _request_from(trace, step, [], overrides)
+
+
+def _request_from(trace: Trace, step: int, token_ids: list[int], overrides: Mapping[str, object]) -> Request:
+    params, given_count = params_of(trace), step + len(token_ids)
     if params.is_scoring:
         params = _for_sampling(trace, params, given_count)
-    params = replace(params, max_new_tokens=max(params.max_new_tokens, given_count))
+    if params.max_new_tokens <= given_count:
+        longer = min(given_count + LAST_BRANCH_STEPS, _room_for_steps(trace))
+        params = replace(params, max_new_tokens=max(given_count, longer))
     params = override(_within_bound(params, given_count), overrides, BRANCH_FIELDS)
     if params.max_new_tokens < given_count:
         raise InvalidInput.of(
@@ -110,6 +122,12 @@ def _within_bound(params: Params, given_count: int) -> Params:
     return replace(params, max_new_tokens=min(params.max_new_tokens, given_count + MAX_NEW_TOKENS))
 
 
+def _room_for_steps(trace: Trace) -> int:
+    limit = DEFAULT_LIMITS.max_tokens
+    context = min(trace.info.shape.context, limit) if trace.info.shape else limit
+    return max(context, len(trace.tokens)) - len(trace.prompt_tokens)
+
+
 def _has_drifted(trace: Trace, spec: ModelSpec) -> bool:
     params = params_of(trace)
     prompt_ids, given_ids = encode_request(params, spec)
@@ -135,9 +153,7 @@ def override(params: Params, overrides: Mapping[str, object], allowed: Collectio
 def _for_sampling(trace: Trace, params: Params, given_count: int) -> Params:
     """The branch of a scored text with no sampler gets the default one, for as many tokens as still fit."""
     defaults = {name: FIELDS[name].default for name in SAMPLING_FIELDS if name != "seed"}
-    context = min(trace.info.shape.context if trace.info.shape else math.inf, DEFAULT_LIMITS.max_tokens)
-    room = max(context, len(trace.tokens)) - len(trace.prompt_tokens)
-    defaults["max_new_tokens"] = min(given_count + defaults["max_new_tokens"], room)
+    defaults["max_new_tokens"] = min(given_count + defaults["max_new_tokens"], _room_for_steps(trace))
     if params.score_with_sampler:
         defaults = {"max_new_tokens": defaults["max_new_tokens"], "score_with_sampler": False}
     if not params.conversation and params.prompt_token_ids is None:

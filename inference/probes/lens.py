@@ -12,8 +12,10 @@ from inference.network.model import CancelCheck, LoadedModel
 from inference.network.replay import LayerState
 from inference.params import Params
 from inference.probes.lists import FIRST_TOKEN, as_lists
+from inference.probes.probabilities import read_pins
 from inference.probes.replayer import Replayer
 from inference.questions import LayerPrediction, PredictedToken, Predictions, PredictionsQuestion
+from inference.questions.pins import PinnedLensQuestion, PinsByLayer
 
 TOP_K = 8
 # Rows enough for an efficient product, while their logits stay a few tens of megabytes.
@@ -73,8 +75,7 @@ class LensReader:
 
 def predictions(replayer: Replayer, question: PredictionsQuestion) -> Predictions:
     model = replayer.model
-    residuals = replayer.collect(lambda state: state["resid_post"][-1].clone(), up_to=question.position)
-    probs, ids = lens_logits(model.architecture, torch.stack(residuals)).softmax(dim=-1).topk(question.top_k)
+    probs, ids = _logits_by_layer(replayer, question.position).softmax(dim=-1).topk(question.top_k)
     piece = model.spec.encoder.vocabulary.piece
     return Predictions(
         [
@@ -82,6 +83,17 @@ def predictions(replayer: Replayer, question: PredictionsQuestion) -> Prediction
             for layer, top in enumerate(zip(ids.tolist(), as_lists(probs.clamp(max=1)), strict=True))
         ]
     )
+
+
+def pins(replayer: Replayer, question: PinnedLensQuestion) -> PinsByLayer:
+    logits = _logits_by_layer(replayer, question.position, final_norm=question.final_norm)
+    return PinsByLayer(read_pins(replayer, question.token_ids, iter([logits])))
+
+
+def _logits_by_layer(replayer: Replayer, position: int, *, final_norm: bool = True) -> Tensor:
+    """[layers, vocabulary], for the token that follows `position`."""
+    residuals = replayer.collect(lambda state: state["resid_post"][-1].clone(), up_to=position)
+    return lens_logits(replayer.model.architecture, torch.stack(residuals), final_norm=final_norm)
 
 
 def lens_logits(architecture: Architecture, residual: Tensor, *, final_norm: bool = True) -> Tensor:

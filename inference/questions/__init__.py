@@ -23,7 +23,9 @@ from inference.questions.attention import AttentionQuestion, HeadMatrix
 from inference.questions.attribution import AttributionQuestion, Shares
 from inference.questions.base import BaseQuestion, PairQuery, Sequence, check_size, shape_of
 from inference.questions.influence import Influence, InfluenceQuestion, SpanEffect
+from inference.questions.logits import LogitsQuestion
 from inference.questions.patching import Patching, PatchingQuestion
+from inference.questions.pins import PinnedLensQuestion, PinsQuestion
 from inference.questions.predictions import LayerPrediction, PredictedToken, Predictions, PredictionsQuestion
 from inference.questions.probabilities import Probabilities, ProbabilitiesQuestion, RankedToken
 from inference.questions.sidecar import SidecarQuestion
@@ -59,6 +61,10 @@ TABLE = (
     Entry(AttributionQuestion, "attribution/", "What if", exported=True),
     Entry(InfluenceQuestion, "influence/", "What if", exported=True),
     Entry(PatchingQuestion, "patching/", "What if", traces=2),
+    # Not exported: a row of logits is large, and any token can be pinned.
+    Entry(LogitsQuestion, "logits/"),
+    Entry(PinsQuestion, "pins/"),
+    Entry(PinnedLensQuestion, "pins/lens/"),
     # Not exported: an importer could not check its binary content.
     Entry(SidecarQuestion, "sidecars/{step}.npz"),
     Entry(

@@ -7,7 +7,7 @@ from dataclasses import replace
 import msgspec
 
 from inference.catalog import CatalogEntry
-from inference.derive import BRANCH_FIELDS, override, params_of, with_more_tokens
+from inference.derive import BRANCH_FIELDS, LAST_BRANCH_STEPS, override, params_of, with_more_tokens
 from inference.errors import InvalidInput, Unsupported, check_index
 from inference.format.readers.alignment import LOST, running_texts
 from inference.format.trace import Choice, Token, Trace
@@ -43,7 +43,8 @@ def branch_request(
     params = params_of(trace)
     if params.is_scoring:
         params = replace(params, continuation=None, max_new_tokens=step + 1 + Params.max_new_tokens)
-    params = replace(params, max_new_tokens=max(params.max_new_tokens, step + 1))
+    if params.max_new_tokens <= step + 1:
+        params = replace(params, max_new_tokens=step + 1 + LAST_BRANCH_STEPS)
     return _from_steps(trace, entry, [*trace.steps[:step], token], [choice], params, overrides)
 
 

@@ -14,6 +14,7 @@ from inference.derive import (
     more_tokens_request,
     next_message_request,
     rerun_request,
+    resample_request,
 )
 from inference.errors import InvalidInput, Unsupported, check_index
 from inference.fields import (
@@ -52,14 +53,16 @@ from traces.services.sharing import SHARING_FIELDS, parse_sharing
 from traces.services.submit import Created, check_request, enqueue
 from traces.services.turns import with_turns
 
-RERUN_INPUT = only(FIELDS, BRANCH_FIELDS) | SHARING_FIELDS
+OVERRIDES = only(FIELDS, BRANCH_FIELDS) | SHARING_FIELDS
+FROM_STEP = Field("from_step", Index("Keep the steps before this one, and sample again from it."), None)
+RERUN_INPUT = OVERRIDES | by_name(FROM_STEP)
 BRANCH_INPUT = (
     by_name(
         Field("step", Index("The step to replace. Those before it are kept.")),
         Field("token_id", Index("The token to put there."), None),
         Field("text", Text("Text to put there, in place of token_id."), None),
     )
-    | RERUN_INPUT
+    | OVERRIDES
 )
 WITHOUT_INPUT = (
     by_name(
@@ -115,7 +118,9 @@ def rerun(viewer: Viewer, row: TraceRow, data: Data) -> Created:
     """The same request and seed, with changes such as `ablate`."""
     refuse_unknown(data, RERUN_INPUT)
     trace = _source(viewer, row, data)
-    if trace.info.server is None:
+    if (from_step := FROM_STEP.read(data)) is not None:
+        request = resample_request(require_insides(trace), from_step, only(data, BRANCH_FIELDS))
+    elif trace.info.server is None:
         request = rerun_request(trace, only(data, BRANCH_FIELDS), spec_if_available(trace.info.model.alias))
     else:
         request = deriving.rerun_request(

@@ -6,14 +6,14 @@ from msgspec import Struct
 
 from inference.fields import Data, refuse_unknown
 from inference.params import FIELDS, parse_params
-from inference.plan import check_text_sizes, texts_of, token_limit
+from inference.plan import check_text_sizes, encode_request, texts_of, token_limit
 from traces.conf import site_limits
 from traces.services.access import limits
 from traces.services.access.viewers import Viewer
 from traces.services.describe import TokenRow, prompt_warnings, token_rows
 from traces.services.model_specs import spec_of
 
-TEXT_FIELDS = ("prompt", "messages", "continuation", "model")
+TEXT_FIELDS = ("prompt", "messages", "prompt_token_ids", "continuation", "continuation_token_ids", "model")
 PREVIEW_INPUT = {
     name: field for name, field in FIELDS.items() if name in TEXT_FIELDS or field.rule.group == "prompting"
 }
@@ -26,7 +26,7 @@ class TokenPreview(Struct, frozen=True):
     count: int
     limit: int
     warnings: list[str]
-    # Those of `continuation`, as it would be scored after the prompt. They stop at `limit` too.
+    # Those of the text to score, as it would be scored after the prompt. They stop at `limit` too.
     continuation_tokens: list[TokenRow]
 
 
@@ -36,14 +36,13 @@ def tokenize(viewer: Viewer, data: Data) -> TokenPreview:
     limits.admit_text(viewer, *texts_of(params).values())
     spec = spec_of(params.model)
     check_text_sizes(texts_of(params), spec, site_limits())
-    ids = spec.encoder.encode_prompt(params)
+    ids, added = encode_request(params, spec)
     limit = token_limit(spec.shape, site_limits())
     warnings = prompt_warnings(replace(params, use_chat_template=spec.encoder.uses_template(params)))
     warnings += spec.encoder.warnings(params)
     if len(ids) >= limit:
         warnings.append(f"The prompt has {len(ids)} tokens, and the limit with the new ones is {limit}.")
     shown = ids[:limit]
-    added = spec.encoder.encode_after(ids, params.continuation or "")[:limit]
-    tokens = spec.encoder.vocabulary.tokens(shown + added)
+    tokens = spec.encoder.vocabulary.tokens(shown + added[:limit])
     prompt_rows, added_rows = token_rows(tokens[: len(shown)]), token_rows(tokens[len(shown) :])
     return TokenPreview(prompt_rows, len(ids), limit, warnings, added_rows)
