@@ -3,6 +3,8 @@
 import pytest
 from playwright.sync_api import expect
 
+from inference.catalog import Catalog
+from inference.hub.spec import read_spec
 from tests.support.chromium import BROWSER_NAMES, DESKTOP, FLAGS
 from tests.support.needs import program
 
@@ -49,6 +51,12 @@ def new_page(browser, site, errors):
 @pytest.fixture
 def page(new_page):
     return new_page()
+
+
+@pytest.fixture(scope="session")
+def gpt2_folder():
+    """For an independent computation with the weights that the site runs."""
+    return read_spec(Catalog.load().get("gpt2")).files.folder
 
 
 @pytest.fixture(scope="session")

@@ -82,7 +82,7 @@ export function chip(piece, swatch = "") {
 
 /**
  * Named numbers, side by side.
- * @param {[name: string, value: Child][]} entries
+ * @param {[name: Child, value: Child | Child[]][]} entries
  */
 export function figures(entries) {
   const pairs = entries.map(([name, value]) => html("div", {}, html("dt", {}, name), html("dd", {}, value)));

@@ -1,4 +1,5 @@
 export const UNKNOWN = "unknown";
+export const NO_VALUE = "–";
 
 /**
  * A probability, with enough digits that it never rounds to a false 0% or 100%.
@@ -19,6 +20,18 @@ export function percent(probability) {
  */
 export function chance(logprob) {
   return percent(logprob === null ? null : Math.exp(logprob));
+}
+
+/**
+ * A log-probability as a percentage that keeps its digits however small it is, such as 3.2×10⁻⁷%.
+ * @param {number} logprob
+ */
+export function exactChance(logprob) {
+  const power = logprob / Math.LN10 + 2;
+  if (power >= -3) return chance(logprob);
+  const [digits, carry] = (10 ** (power - Math.floor(power))).toExponential(1).split("e");
+  const exponent = String(-Math.floor(power) - Number(carry));
+  return `${digits}×10⁻${exponent.replace(/\d/g, (digit) => "⁰¹²³⁴⁵⁶⁷⁸⁹"[Number(digit)])}%`;
 }
 
 /**

@@ -24,6 +24,14 @@ export function label(piece) {
 }
 
 /**
+ * Typed text, with the marks that `label` gives whitespace turned back into it.
+ * @param {string} text
+ */
+export function unmarked(text) {
+  return Object.entries(WHITESPACE).reduce((plain, [space, mark]) => plain.replaceAll(mark, space), text);
+}
+
+/**
  * A token's label for use in a sentence.
  * @param {Piece} piece
  */

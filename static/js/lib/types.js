@@ -90,6 +90,7 @@
  * @property {string | null} source
  * @property {Ablation[]} ablate
  * @property {ModelShape | null} shape
+ * @property {string | null} tokenizer_fingerprint
  * @property {Record<string, string>} unavailable
  * @property {Record<number, string>} layers_without_attention In a hybrid model, what each of them is.
  *

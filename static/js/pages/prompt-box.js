@@ -9,6 +9,7 @@ import { find, html, setChildren } from "heatmap/lib/dom.js";
 import { messageOf, pause, send } from "heatmap/lib/http.js";
 import { whole } from "heatmap/lib/numbers.js";
 import { runsOf } from "heatmap/lib/tokens.js";
+import { startScoredText } from "heatmap/pages/scored-text.js";
 
 const TYPING_PAUSE_MS = 150;
 const RUNS_SHOWN = 120;
@@ -20,18 +21,25 @@ export function startPromptBox() {
   const form = /** @type {HTMLFormElement} */ (find("#trace-form"));
   const preview = find("#token-preview");
   let asking = new AbortController();
+  const url = String(preview.dataset.url);
+  // Only its server can tokenize for a model that is behind one.
+  const request = () => (form.querySelector("[name=model] optgroup :checked") ? null : valuesOf(form));
+  const updateScoredText = startScoredText(form, async (continuation, signal) => {
+    const body = request();
+    return body && send("POST", url, { ...body, continuation }, signal);
+  });
 
   async function update() {
+    updateScoredText();
     asking.abort();
     asking = new AbortController();
     const { signal } = asking;
     await pause(TYPING_PAUSE_MS);
     if (signal.aborted) return;
-    // Only its server can tokenize for a model that is behind one.
-    const body = form.querySelector("[name=model] optgroup :checked") ? null : valuesOf(form);
+    const body = request();
     if (!body?.prompt && !body?.messages) return setChildren(preview);
     try {
-      setChildren(preview, drawPreview(await send("POST", String(preview.dataset.url), body, signal)));
+      setChildren(preview, drawPreview(await send("POST", url, body, signal)));
     } catch (error) {
       if (!signal.aborted) setChildren(preview, html("p", { class: "hint" }, messageOf(error)));
     }

@@ -10,17 +10,17 @@ import { chip } from "heatmap/components/controls.js";
 import { createSlot } from "heatmap/components/slot.js";
 import { bar, table, titled } from "heatmap/components/table.js";
 import { find, html, setChildren } from "heatmap/lib/dom.js";
-import { chance, decimal, percent, signed } from "heatmap/lib/numbers.js";
+import { chance, decimal, NO_VALUE, percent, signed } from "heatmap/lib/numbers.js";
 import { candidateAt, label } from "heatmap/lib/tokens.js";
 import {
   isFragment,
   LETTERS,
   MEASURES,
-  NO_VALUE,
   placeName,
   spelledDifference,
   tokensOf,
 } from "heatmap/pages/compare/pairs.js";
+import { createPins } from "heatmap/pages/compare/pins.js";
 import { hasParted, readUnder } from "heatmap/pages/compare/under-b.js";
 
 const LIKELIEST = 5;
@@ -36,7 +36,10 @@ export function startPairPanel(compared) {
     new AbortController().signal,
   );
   underB.element.id = "under-b";
-  setChildren(find("#pair"), html("div", { class: "split" }, underB.element, numbers, slot.element));
+  setChildren(
+    find("#pair"),
+    html("div", { class: "split" }, underB.element, numbers, slot.element, createPins(compared)),
+  );
 
   function draw() {
     const pair = selected();

@@ -67,12 +67,10 @@
  * @property {Scale} scale Fixed, so that two comparisons compare.
  * @property {{ from: string, to: string }} ends
  */
-import { brief, range, signed } from "heatmap/lib/numbers.js";
+import { brief, NO_VALUE, range, signed } from "heatmap/lib/numbers.js";
 import { divergingScale } from "heatmap/lib/scales.js";
 import { positionName } from "heatmap/lib/tokens.js";
 import { shownRange } from "heatmap/lib/window.js";
-
-export const NO_VALUE = "–";
 
 /** @type {Letter[]} */
 export const LETTERS = ["a", "b"];

@@ -12,6 +12,7 @@ import { html, setChildren } from "heatmap/lib/dom.js";
 import { decimal, ordinal, percent, whole } from "heatmap/lib/numbers.js";
 import { shareScale } from "heatmap/lib/scales.js";
 import { fit, label, quoted } from "heatmap/lib/tokens.js";
+import { createPinnedLens } from "heatmap/pages/trace/pinned-lens.js";
 import { createLayerChart, createLayerGrid, layerPlace, noReading } from "heatmap/pages/trace/readings.js";
 
 const CHART_HEIGHT = 260;
@@ -51,6 +52,7 @@ export function mount(context) {
     choices,
   );
   const detail = createSlot();
+  const pinned = createPinnedLens(context, lens.layers);
   const unnormed = lens.final_norm === false;
 
   return {
@@ -66,9 +68,11 @@ export function mount(context) {
         ),
       grid.element,
       detail.element,
+      pinned.element,
     ),
     update() {
       grid.follow();
+      pinned.update();
       const reading = token() - lens.first_token;
       const [probs, ranks] = [lens.selected_prob[reading], lens.selected_rank[reading]];
       setChildren(finding, ranks ? [chip(trace.tokens[token()]), ` ${firstLead(lens.layers, ranks)}`] : []);
@@ -90,7 +94,7 @@ export function mount(context) {
     },
     figure: () => ({
       title: `Logit lens${unnormed ? ", without the final norm" : ""}: each layer's first choice, ringed where it is the token that came`,
-      pictures: [grid.snapshot(), ...(panels.isConnected ? [finding, panels] : [])],
+      pictures: [grid.snapshot(), ...(panels.isConnected ? [finding, panels] : []), ...pinned.pictures()],
       scale: SCALE,
     }),
   };

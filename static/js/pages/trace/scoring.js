@@ -1,6 +1,7 @@
 /** The forms that score a trace's text anew: the Compare dialog's, "Score it" and "Look inside". */
 import { find } from "heatmap/lib/dom.js";
 import { Refusal, sendOnce } from "heatmap/lib/http.js";
+import { withPins } from "heatmap/lib/pins.js";
 
 /**
  * Score, and open the comparison. If the text is too long, the form shows its ways on.
@@ -20,7 +21,8 @@ export async function score(api, form, { model, prompt, prompting, truncate }, o
   };
   const waysOn = find("[data-too-long]", form);
   try {
-    location.assign((await sendOnce(`${api}score/`, body))[opens]);
+    const made = await sendOnce(`${api}score/`, body);
+    location.assign(opens === "url" ? made.url : withPins(made.compare_url));
   } catch (error) {
     waysOn.hidden = !(error instanceof Refusal && "truncate" in error.fields);
     if (prompting !== "chat" || !(error instanceof Refusal && "use_chat_template" in error.fields))

@@ -4,14 +4,16 @@
  * @import { Choice, Piece } from "heatmap/lib/types.js"
  * @import { ViewContext } from "heatmap/pages/trace/views.js"
  */
+import { createTokenBox, singleToken } from "heatmap/components/token-box.js";
 import { html, setChildren } from "heatmap/lib/dom.js";
-import { messageOf, Refusal, send } from "heatmap/lib/http.js";
+import { messageOf, Refusal } from "heatmap/lib/http.js";
 import { percent } from "heatmap/lib/numbers.js";
+import { placeIn, tokensById } from "heatmap/lib/tokenizer.js";
 import { candidateAt, label } from "heatmap/lib/tokens.js";
 
 /**
  * @param {ViewContext} context
- * @param {() => void} onNamed Called when the candidates, and so their names, have loaded.
+ * @param {() => void} onNamed Called when the names of tokens have loaded.
  */
 export function createAlternative({ trace, selection, token, source }, onNamed) {
   /** @type {Choice[]} */
@@ -19,19 +21,15 @@ export function createAlternative({ trace, selection, token, source }, onNamed) 
   /** @type {Map<number | null, Piece>} */
   const pieces = new Map(trace.tokens.map((piece) => [piece.token_id, piece]));
   const select = html("select", { onchange: () => selection.set({ versus: select.value || null }) });
-  const input = html("input", {
-    "aria-label": "Another token",
-    placeholder: "or type a token",
-    size: 14,
-    required: true,
-  });
   const problem = html("p", { class: "notice is-error", role: "alert" });
-  const form = html(
-    "form",
-    { class: "control", onsubmit },
-    input,
-    html("button", { class: "button" }, "Use"),
-  );
+  const place = placeIn(trace, token);
+  const box = createTokenBox({
+    name: "Another token",
+    placeholder: "or type a token",
+    action: "Use",
+    place,
+    onUse,
+  });
   const picker = html("label", { class: "control" }, html("span", {}, "Against"), select);
 
   /** The alternative's id; null for the average token. */
@@ -46,6 +44,8 @@ export function createAlternative({ trace, selection, token, source }, onNamed) 
   }
 
   function update() {
+    const versus = id();
+    if (versus !== null && !pieces.has(versus) && trace.id && trace.info.model.alias) loadLabel(versus);
     const list = candidates[token()]?.model;
     const names = new Map(
       list?.token_ids.map((other, place) => [
@@ -60,21 +60,29 @@ export function createAlternative({ trace, selection, token, source }, onNamed) 
     setChildren(select, html("option", { value: "" }, "the average token"), options);
     select.value = String(id() ?? "");
     problem.textContent = "";
+    box.update();
   }
 
-  /** @param {SubmitEvent} event */
-  async function onsubmit(event) {
-    event.preventDefault();
+  /** @param {string} text */
+  async function onUse(text) {
+    const typed = await singleToken(place, text);
+    if (typed.token_id === trace.tokens[token()].token_id)
+      throw new Refusal("That is the selected token itself.");
+    pieces.set(typed.token_id, typed);
+    selection.set({ versus: typed.token_id });
+  }
+
+  /** The URL has only the id of a token that was typed. Its label is asked for once. @param {number} versus */
+  async function loadLabel(versus) {
+    pieces.set(versus, { token: `<id:${versus}>` });
     try {
-      const typed = await tokenOf(input.value, trace.info.model.alias);
-      if (typed.token_id === trace.tokens[token()].token_id)
-        throw new Refusal("That is the selected token itself.");
-      pieces.set(typed.token_id, typed);
-      input.value = "";
-      selection.set({ versus: typed.token_id });
+      pieces.set(versus, (await tokensById(trace, [versus]))[0]);
     } catch (error) {
       problem.textContent = messageOf(error);
+      return;
     }
+    update();
+    onNamed();
   }
 
   async function loadCandidates() {
@@ -91,21 +99,6 @@ export function createAlternative({ trace, selection, token, source }, onNamed) 
   }
 
   if (trace.parts.includes("candidates")) loadCandidates();
-  const controls = html("div", { class: "row" }, picker, source.derive && form);
+  const controls = html("div", { class: "row against" }, picker, source.derive && box.element);
   return { element: html("div", { class: "stack is-tight" }, controls, problem), id, piece, update };
-}
-
-/**
- * @param {string} text
- * @param {string | null} model
- */
-async function tokenOf(text, model) {
-  // After any prompt, since some tokenizers add a space to the start of a text.
-  const request = { prompt: "a", continuation: text.replaceAll("␣", " "), model, use_chat_template: false };
-  const { continuation_tokens: tokens } = await send("POST", "/api/tokenize/", request);
-  if (tokens.length === 1) return tokens[0];
-  const split = tokens.slice(0, 8).map(label).join(" + ");
-  throw new Refusal(
-    `That is ${tokens.length} tokens (${split}). Type just one; most words begin with a space.`,
-  );
 }

@@ -6,6 +6,7 @@
  */
 import { html } from "heatmap/lib/dom.js";
 import { messageOf } from "heatmap/lib/http.js";
+import { withPins } from "heatmap/lib/pins.js";
 
 /** @param {ViewContext} context */
 export function createRunner({ source, closed }) {
@@ -40,6 +41,6 @@ export function createRunner({ source, closed }) {
     element,
     run,
     /** @type {(route: Derivation, body: object, query?: string) => void} Then show it beside this trace. */
-    compare: (route, body, query = "") => run(route, body, (made) => `${made.compare_url}${query}`),
+    compare: (route, body, query = "") => run(route, body, (made) => withPins(`${made.compare_url}${query}`)),
   };
 }

@@ -1,0 +1,50 @@
+/**
+ * Pins: tokens whose exact numbers are shown wherever the selection goes. The URL holds their ids.
+ *
+ * @import { Selection } from "heatmap/lib/selection.js"
+ * @import { Piece, Trace } from "heatmap/lib/types.js"
+ * @typedef {Piece & { token_id: number, logprobs: number[], ranks: number[] }} Pin
+ */
+import { Refusal } from "heatmap/lib/http.js";
+
+const MOST_PINS = 8;
+
+/**
+ * Whether this site can run the trace's own model here and now, as pins and the live sampler need.
+ * @param {Trace} trace
+ */
+export function canRunModel({ id, info, cannot_rerun }) {
+  return id !== null && !cannot_rerun && !info?.server;
+}
+
+/**
+ * @param {Selection} selection
+ * @param {Trace} trace
+ */
+export function pinnedIds(selection, trace) {
+  const size = canRunModel(trace) ? (trace.info?.shape?.vocab_size ?? 0) : 0;
+  const listed = (selection.text("pin") ?? "").split(",").filter((text) => /^\d+$/.test(text));
+  return [...new Set(listed.map(Number))].filter((id) => id < size).slice(0, MOST_PINS);
+}
+
+/**
+ * @param {Selection} selection
+ * @param {Trace} trace
+ * @param {number | null} id
+ * @param {boolean} isPinned
+ */
+export function setPinned(selection, trace, id, isPinned) {
+  const ids = pinnedIds(selection, trace).filter((other) => other !== id);
+  if (isPinned && ids.length === MOST_PINS)
+    throw new Refusal(`${MOST_PINS} tokens are pinned, which is the most. Unpin one first.`);
+  selection.set({ pin: [...ids, ...(isPinned ? [id] : [])].join() || null });
+}
+
+/**
+ * The address of a comparison, with the pins of the page that leads to it.
+ * @param {string} address It has a query already.
+ */
+export function withPins(address) {
+  const pin = new URLSearchParams(location.search).get("pin");
+  return pin ? `${address}&${new URLSearchParams({ pin })}` : address;
+}
