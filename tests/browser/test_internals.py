@@ -85,7 +85,7 @@ def test_sorting_heads_by_previous_token_score_puts_4_11_first(page, site, cat):
     expect(page.get_by_role("heading", name="Matrix of head 4.11")).to_be_visible()
 
 
-def test_activations_shows_each_statistic_and_the_top_neurons(page, site, cat):
+def test_activations_shows_each_statistic_and_the_top_dimensions(page, site, cat):
     stored = read(site, cat, "parts/activations")
     open_view(page, f"{cat['url']}?view=activations&layer=5")
     page.get_by_label("Submodule").select_option("mlp_out")
@@ -104,7 +104,8 @@ def test_activations_shows_each_statistic_and_the_top_neurons(page, site, cat):
 def test_trajectories_shows_the_chosen_tokens_paths_and_their_variance(page, site, mary):
     open_view(page, f"{mary['url']}?view=trajectories&paths=2,14")
     page.get_by_role("button", name=re.compile("Remove 14")).click()
-    page.get_by_label("Add", exact=True).select_option("4")
+    page.get_by_role("button", name="Keep ␣Mary").click()
+    page.click("#text [data-token='4']")
     page.get_by_label("Normalise").check()
     paths = read(site, mary, "trajectories", positions="2,4,15", normalize="true")
     plot = grid(page, "Trajectories")
@@ -116,6 +117,15 @@ def test_trajectories_shows_the_chosen_tokens_paths_and_their_variance(page, sit
     point = paths["trajectories"]["2"][10]
     expect(cells(page.locator("#views"), "␣John")).to_have_text([shown(point["x"]), shown(point["y"])])
     expect(page.locator(SELECTED)).to_have_attribute("data-token", "2")
+
+
+def test_a_ninth_path_says_which_one_it_hides_and_loses_none(page, mary):
+    page.goto(f"{mary['url']}?view=trajectories&paths=1,2,3,4,5,6,7,8")
+    expect(page.locator("#views .notice")).to_contain_text("leaves out 8 ␣shops")
+    expect(page.get_by_role("button", name="Keep ␣Mary")).to_be_disabled()
+    page.get_by_role("button", name=re.compile("Remove 1 ")).click()
+    expect(page.get_by_role("button", name=re.compile("Remove 8 "))).to_be_visible()
+    expect(page.locator("#views .notice")).to_have_count(0)
 
 
 @pytest.mark.parametrize("view", ["layers", "attention", "activations", "trajectories", "why"])

@@ -116,7 +116,7 @@ def test_selecting_in_the_chart_or_the_candidates_selects_everywhere(page, cat, 
     last = PROMPT_LENGTH + len(cat["steps"]) - 1
     raw = site.get(f"/api/traces/{cat['id']}/parts/candidates/").json()[last - 1]["raw"]
     page.goto(f"{cat['url']}?basis=both")
-    expect(page.locator("#views h3")).to_have_text([re.compile("^Raw"), re.compile("^Processed")])
+    expect(page.locator("#views h3")).to_have_text([re.compile("^With temperature"), re.compile("^Sampler")])
 
     page.get_by_role("slider").press("End")
     expect(page.locator(SELECTED)).to_have_attribute("data-token", str(last))

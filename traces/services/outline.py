@@ -42,7 +42,7 @@ class Outline:
     prompt_length: int
     token_count: int
     window_starts: list[int]
-    # The first surprising token of each window that has one.
+    # The first surprising step of each window that has one.
     surprises: list[int]
     blocks: list[Block]
 
@@ -99,13 +99,14 @@ def _read_outline(row: TraceRow) -> Outline:
     cannot_export = cannot_export_json(row)
     trace = storage.open_trace(row)
     info = trace.info if trace else info_before_start(row, storage.load_request(row))
+    prompt, prompt_length = info.prompt or "", len(trace.prompt_tokens) if trace else 0
     cutter, logprobs, surprises = WindowCutter(), [], list[int]()
     for index, token in enumerate(itertools.chain(trace.prompt_tokens, trace.steps) if trace else ()):
         cutter.add(clipped_token(token))
         logprobs.append(token.logprob)
-        if (token.logprob or 0) < SURPRISING and (not surprises or surprises[-1] < cutter.starts[-1]):
+        is_surprise = index >= prompt_length and (token.logprob or 0) < SURPRISING
+        if is_surprise and (not surprises or surprises[-1] < cutter.starts[-1]):
             surprises.append(index)
-    prompt, prompt_length = info.prompt or "", len(trace.prompt_tokens) if trace else 0
     warnings = warnings_of(info)
     more = [f"And {len(warnings) - MOST_NOTES:,} more warnings."] if warnings[MOST_NOTES:] else []
     brief = abridged(replace(info, text_offsets=None, timing=None, warnings=[]))

@@ -12,6 +12,9 @@
  * @property {(row: number) => string} rowLabel
  * @property {(column: number) => string} columnLabel
  * @property {(column: number) => string} [columnCaption] A small line above the label, such as a step.
+ * @property {(column: number) => string} [columnRead] The token read, where the label is the one predicted.
+ * @property {number} [opensAt] The column at the left edge at first.
+ * @property {Place} [strongest] Scrolled into sight while no cell is selected.
  * @property {string} [corner] What the rows are.
  * @property {number} [cellWidth] The least, 64 unless given.
  * @property {number} [maxCellWidth] Cells widen up to this to fill the space.
@@ -30,6 +33,8 @@ import { fit } from "heatmap/lib/tokens.js";
 const CHARACTER_WIDTH = 6.6;
 const LINE_HEIGHT = 12;
 const SCROLLBAR_WIDTH = 16;
+// The room for a token's name above a column: written across, and turned on end.
+const NAME_HEIGHT = { across: 15, turned: 62 };
 
 /**
  * @param {GridData} data
@@ -37,8 +42,9 @@ const SCROLLBAR_WIDTH = 16;
  * @returns {Layout}
  */
 export function layOut(data, room) {
-  const left = data.rowLabelWidth ?? 44;
-  const top = data.turnsLabels ? 72 : data.columnCaption ? 38 : 24;
+  const left = data.rowLabelWidth ?? (data.columnRead ? 56 : 44);
+  const name = data.turnsLabels ? NAME_HEIGHT.turned : NAME_HEIGHT.across;
+  const top = 9 + (data.columnCaption ? 14 : 0) + (data.columnRead ? 2 : 1) * name;
   const least = data.cellWidth ?? 64;
   const share = Math.floor((room - left - SCROLLBAR_WIDTH) / data.columns);
   const cellWidth = clamp(share, least, data.maxCellWidth ?? least);
@@ -113,15 +119,35 @@ export function drawGrid(picture, data, layout, sight, cursor) {
   function columnHead(column) {
     const style = `grid-label${column === cursor.column ? " is-selected" : ""}`;
     const middle = x(column) + cellWidth / 2;
-    const name = data.columnLabel(column);
+    const [name, read] = [data.columnLabel(column), data.columnRead?.(column)];
     if (data.turnsLabels) {
-      const turned = text(`${style} from-start`, 0, 0, name, top - 8);
-      turned.setAttribute("transform", `translate(${middle} ${top - 6}) rotate(-90)`);
-      return [turned];
+      /** @param {string} names @param {string} content @param {number} bottom */
+      const turned = (names, content, bottom) => {
+        const label = text(`${names} from-start`, 0, 0, content, NAME_HEIGHT.turned - 2);
+        label.setAttribute("transform", `translate(${middle} ${bottom}) rotate(-90)`);
+        return label;
+      };
+      return [
+        read && turned("grid-label is-read", read, top - 6 - NAME_HEIGHT.turned),
+        turned(style, name, top - 6),
+      ];
     }
     const room = cellWidth * columnStride - 2;
-    const caption = data.columnCaption && text("grid-caption", middle, 9, data.columnCaption(column), room);
-    return [caption, text(style, middle, top - 12, name, room)];
+    return [
+      data.columnCaption && text("grid-caption", middle, 9, data.columnCaption(column), room),
+      read && text("grid-label is-read", middle, top - 12 - NAME_HEIGHT.across, read, room),
+      text(style, middle, top - 12, name, room),
+    ];
+  }
+
+  /** What the lines above the columns are, and what the rows are. */
+  function corner() {
+    /** @param {string} content @param {number} above */
+    const line = (content, above) => text("grid-caption to-end", left - 8, top - 12 - above, content, left);
+    if (!data.columnRead) return [data.corner && line(data.corner, 0)];
+    const side = text("grid-caption to-end", 0, 0, data.corner ?? "", sight.height);
+    side.setAttribute("transform", `translate(14 ${top + 4}) rotate(-90)`);
+    return [line("reads", NAME_HEIGHT[data.turnsLabels ? "turned" : "across"]), line("predicts", 0), side];
   }
 
   /** @param {number} row */
@@ -143,7 +169,7 @@ export function drawGrid(picture, data, layout, sight, cursor) {
     svg("rect", { class: "grid-margin", width: left - 1, height: sight.height }),
     rows.filter((row) => row % rowStride === 0).map(rowHead),
     svg("rect", { class: "grid-margin", width: left - 1, height: top - 1 }),
-    data.corner && text("grid-caption to-end", left - 8, top - 12, data.corner, left),
+    corner(),
   );
 }
 

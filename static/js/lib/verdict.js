@@ -6,6 +6,7 @@
 import { ordinal, percent, range } from "heatmap/lib/numbers.js";
 
 const SURPRISING = Math.log(0.03);
+const FEWEST_SURPRISES = 5;
 const UNSURE = 0.25;
 
 /**
@@ -63,15 +64,21 @@ function adjustment(params) {
 }
 
 /**
- * The next token under 3%, going round past the end; with none, the least likely of all.
+ * The next of the answer's least likely tokens, going round past the end: all those under 3%, or else the
+ * least likely few. Of a long text, `next_surprise` is the first such token in another window.
  * @param {Trace} trace
  * @param {number} from
  */
-export function nextSurprise({ tokens, next_surprise }, from) {
-  const onward = range(1, tokens.length + 1).map((offset) => (from + offset) % tokens.length);
+export function nextSurprise({ tokens, prompt_length, next_surprise }, from) {
   /** @param {number} index */
   const logprob = (index) => tokens[index].logprob ?? Infinity;
-  const surprise = onward.find((index) => logprob(index) < SURPRISING);
-  if (next_surprise !== null && (surprise ?? -1) <= from) return next_surprise;
-  return surprise ?? onward.reduce((least, index) => (logprob(index) < logprob(least) ? index : least), from);
+  const surprises = range(prompt_length, tokens.length)
+    .filter((index) => logprob(index) < Infinity)
+    .sort((a, b) => logprob(a) - logprob(b))
+    .filter(
+      (index, place) => logprob(index) < SURPRISING || (next_surprise === null && place < FEWEST_SURPRISES),
+    )
+    .sort((a, b) => a - b);
+  const later = surprises.find((index) => index > from);
+  return later ?? next_surprise ?? surprises[0] ?? Math.min(prompt_length, tokens.length - 1);
 }

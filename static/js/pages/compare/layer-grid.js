@@ -6,8 +6,8 @@
  */
 import { createGrid } from "heatmap/components/grid.js";
 import { label } from "heatmap/lib/tokens.js";
-import { placeName, tokensOf } from "heatmap/pages/compare/pairs.js";
-import { layerHeight, layerPlace } from "heatmap/pages/trace/readings.js";
+import { LETTERS, placeName, tokensOf } from "heatmap/pages/compare/pairs.js";
+import { layerHeight, layerPlace, readLabel } from "heatmap/pages/trace/readings.js";
 
 /**
  * @param {Compared} compared
@@ -21,6 +21,14 @@ export function createPairGrid({ traces, selection, selected, select }, { name, 
   grid.element.classList.add("is-tall");
   /** @param {number} column */
   const labels = (column) => new Set(tokensOf(traces, columns[column]).map((token) => token && label(token)));
+  /** A's, marked where B read another. @param {number} column */
+  function columnRead(column) {
+    const read = LETTERS.flatMap((letter) => {
+      const index = columns[column][letter];
+      return index === null ? [] : readLabel(traces[letter], index);
+    });
+    return `${new Set(read).size > 1 ? "≠" : ""}${read[0]}`;
+  }
   const cursor = () => ({ row: layerPlace(selection, layers), column: columns.indexOf(selected()) });
   return {
     element: grid.element,
@@ -41,6 +49,7 @@ export function createPairGrid({ traces, selection, selected, select }, { name, 
         corner: "layer",
         rowLabel: (row) => String(layers[row]),
         columnLabel: (column) => `${columns[column].isSame ? "" : "≠"}${[...labels(column)][0]}`,
+        columnRead,
         cell,
         describe: (row, column) =>
           `Layer ${layers[row]}, “${[...labels(column)].join("” and “")}” at ${placeName(traces, columns[column])}: ${describe(row, column)}`,

@@ -1,5 +1,5 @@
 /**
- * The Activations view: one statistic of one submodule by layer and token, and the top neurons.
+ * The Activations view: one statistic of one submodule by layer and token, and the top dimensions.
  *
  * @import { Activations } from "heatmap/lib/types.js"
  * @import { View, ViewContext } from "heatmap/pages/trace/views.js"
@@ -39,12 +39,12 @@ export function mount(context) {
     hasText: false,
   });
   const chart = createLayerChart(selection, layers, "The selected token");
-  const [numbers, neurons] = [html("div"), html("div")];
+  const [numbers, dimensions] = [html("div"), html("div")];
   const panels = html(
     "div",
     { class: "beside" },
     html("div", { class: "stack is-tight" }, chart.element, numbers),
-    neurons,
+    dimensions,
   );
   const detail = createSlot();
 
@@ -88,7 +88,7 @@ export function mount(context) {
         isShare: statistic === "sparsity",
       });
       setChildren(numbers, statisticsOf(activations, reading, place));
-      setChildren(neurons, neuronsOf(activations, reading, place, at));
+      setChildren(dimensions, dimensionsOf(activations, reading, place, at));
     },
     figure: () => ({
       title: `Activations. ${submoduleName(chosen().submodule)}: ${chosen().name}`,
@@ -117,12 +117,12 @@ function statisticsOf(activations, reading, place) {
  * @param {number} place
  * @param {number} at The submodule's place.
  */
-function neuronsOf({ top_indices, top_values, submodules }, reading, place, at) {
+function dimensionsOf({ top_indices, top_values, submodules }, reading, place, at) {
   const values = top_values[reading][place][at];
   const largest = Math.max(...values.map(Math.abs));
-  const rows = top_indices[reading][place][at].map((neuron, order) => [
-    String(neuron),
+  const rows = top_indices[reading][place][at].map((dimension, order) => [
+    String(dimension),
     [signed(values[order]), bar(values[order] / largest, { isSigned: true })],
   ]);
-  return titled(`Top neurons of ${submodules[at]}`, table(["Neuron", "Value"], rows));
+  return titled(`Top dimensions of ${submodules[at]}`, table(["Dimension", "Value"], rows));
 }

@@ -1,5 +1,5 @@
 /**
- * The Candidates view: rank by token, on one basis or on raw and processed side by side.
+ * The Candidates view: rank by token, on one basis, or before and after the sampler's filters.
  *
  * @import { GridData } from "heatmap/components/grid-drawing.js"
  * @import { Basis, Choice, Trace } from "heatmap/lib/types.js"
@@ -9,18 +9,20 @@ import { segmented, toolbar } from "heatmap/components/controls.js";
 import { createGrid } from "heatmap/components/grid.js";
 import { legend } from "heatmap/components/legend.js";
 import { placeholder } from "heatmap/components/slot.js";
+import { titled } from "heatmap/components/table.js";
 import { html, setChildren } from "heatmap/lib/dom.js";
 import { percent, whole } from "heatmap/lib/numbers.js";
 import { shareScale } from "heatmap/lib/scales.js";
 import { candidateAt, label, placeOf, positionName } from "heatmap/lib/tokens.js";
 import { shownRange } from "heatmap/lib/window.js";
+import { answerColumn, readLabel } from "heatmap/pages/trace/readings.js";
 
-/** @type {Record<Basis, { name: string, title: string }>} */
+/** @type {Record<Basis, { name: string, meaning: string }>} */
 const BASES = {
-  model: { name: "Model", title: "Model: unscaled" },
-  raw: { name: "Raw", title: "Raw: after the temperature" },
-  processed: { name: "Processed", title: "Processed: what the sampler drew from" },
-  reported: { name: "Reported", title: "As the file or the server reports them" },
+  model: { name: "Model", meaning: "Its own prediction" },
+  raw: { name: "With temperature", meaning: "Before any filter" },
+  processed: { name: "Sampler", meaning: "What was drawn from" },
+  reported: { name: "Reported", meaning: "As the source gives them" },
 };
 const SCALE = shareScale("Probability");
 
@@ -39,9 +41,10 @@ export function mount(context) {
   const options = hasBoth ? [...bases, /** @type {const} */ ("both")] : bases;
   const chooser = segmented(
     "Distribution",
-    options.map((option) => [option, option === "both" ? "Both" : BASES[option].name]),
+    options.map((option) => [option, option === "both" ? "Side by side" : BASES[option].name]),
     (basis) => selection.set({ basis }),
   );
+  const caption = html("span", { class: "hint" });
   const holder = html("div", { class: "split" });
   /** @type {ReturnType<typeof createPanel>[]} */
   let panels = [];
@@ -50,7 +53,7 @@ export function mount(context) {
     element: html(
       "div",
       { class: "stack" },
-      toolbar(options.length > 1 && chooser.element, legend(SCALE)),
+      toolbar([options.length > 1 && chooser.element, caption], legend(SCALE)),
       holder,
     ),
     update(changed) {
@@ -60,9 +63,10 @@ export function mount(context) {
         const shown = chosen === "both" ? ["raw", "processed"] : [chosen];
         chooser.set(chosen);
         panels = shown.map((basis) => createPanel(basis, context));
+        caption.textContent = shown.length > 1 ? "" : BASES[shown[0]].meaning;
         setChildren(
           holder,
-          panels.map(({ element }) => element),
+          panels.map(({ title, element }) => (panels.length > 1 ? titled(title, element) : element)),
         );
       }
       for (const panel of panels) panel.follow();
@@ -80,7 +84,7 @@ export function mount(context) {
  * @param {ViewContext} context
  */
 function createPanel(basis, { trace, parts, selection, token }) {
-  const { title } = BASES[basis];
+  const title = `${BASES[basis].name}: ${BASES[basis].meaning.toLowerCase()}`;
   const first = parts.candidates.findIndex((choice) => choice[basis]);
   let pickedColumn = -1;
   const grid = createGrid({
@@ -94,7 +98,7 @@ function createPanel(basis, { trace, parts, selection, token }) {
   return {
     title,
     snapshot: grid.snapshot,
-    element: html("div", { class: "stack is-tight" }, html("h3", {}, title), grid.element),
+    element: grid.element,
     follow() {
       const column = token() - first;
       if (column !== pickedColumn) grid.select({ column });
@@ -123,6 +127,8 @@ function gridData(trace, candidates, basis, first) {
     corner: "rank",
     rowLabel: (row) => String(row + 1),
     columnLabel: (column) => label(trace.tokens[first + column]),
+    opensAt: answerColumn(trace, first),
+    columnRead: (column) => readLabel(trace, first + column),
     columnCaption(column) {
       const step = first + column - trace.prompt_length;
       return step < 0 ? "prompt" : `step ${step}`;

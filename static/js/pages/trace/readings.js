@@ -52,6 +52,24 @@ export function tokenName(trace, index) {
 }
 
 /**
+ * The label of the token that the model read as it predicted this one.
+ * @param {Trace} trace
+ * @param {number} index
+ */
+export function readLabel({ tokens }, index) {
+  return index > 0 ? label(tokens[index - 1]) : "";
+}
+
+/**
+ * Where a grid opens: in a conversation, at the answer and not at the template's markers before it.
+ * @param {Trace} trace
+ * @param {number} first The token of the first column.
+ */
+export function answerColumn({ blocks, prompt_length }, first) {
+  return blocks.length ? prompt_length - first : 0;
+}
+
+/**
  * A grid of layers by tokens, whose cursor is the selected layer and token.
  * @param {ViewContext} context
  * @param {Probe} probe
@@ -91,6 +109,8 @@ export function createLayerGrid(
         corner: "layer",
         rowLabel: (row) => String(layers[row]),
         columnLabel: (column) => label(trace.tokens[first_token + column]),
+        opensAt: hasText ? answerColumn(trace, first_token) : 0,
+        columnRead: (column) => readLabel(trace, first_token + column),
         cell: (row, column) => cell(column, row),
         describe: (row, column) =>
           `Layer ${layers[row]}, for ${tokenName(trace, first_token + column)}: ${describe(column, row)}`,

@@ -5,13 +5,12 @@
  * @typedef {{ trajectories: Record<number, { x: number, y: number }[]>, pca_explained_variance: number[] }} Answer
  */
 import { createAnswerSlot } from "heatmap/components/answer-slot.js";
-import { checkbox, chip, dropdown, toolbar } from "heatmap/components/controls.js";
+import { checkbox, chip, toolbar } from "heatmap/components/controls.js";
 import { createPaths, pathSample } from "heatmap/components/paths.js";
 import { table, titled } from "heatmap/components/table.js";
 import { html, setChildren } from "heatmap/lib/dom.js";
 import { decimal, percent, range } from "heatmap/lib/numbers.js";
 import { label } from "heatmap/lib/tokens.js";
-import { shownRange } from "heatmap/lib/window.js";
 import { layerPlace } from "heatmap/pages/trace/readings.js";
 
 const MOST_PATHS = 8;
@@ -25,25 +24,15 @@ export function mount({ trace, selection, token, source, closed }) {
   const layers = range(0, trace.info.shape?.num_layers ?? 0);
   /** @param {number} position */
   const nameOf = (position) => `${position} ${label(trace.tokens[position])}`;
-  const { start, end } = shownRange(trace);
-  const adder = dropdown(
-    "Add",
-    [
-      ["", "a token…"],
-      ...range(start, end).map((position) => /** @type {[number, string]} */ ([position, nameOf(position)])),
-    ],
-    (position) => {
-      adder.set("");
-      selection.set({ paths: drawn().join(","), token: position });
-    },
-  );
+  const adder = html("button", { type: "button", class: "button is-small", onclick: keepSelected });
+  const note = html("p", { class: "hint", role: "status" });
   const normaliser = checkbox("Normalise", (normalize) => selection.set({ normalize }));
   const chosen = html("div", { class: "row", role: "group", "aria-label": "Tokens drawn", tabindex: -1 });
   const plot = createPaths({
     label: "Trajectories. Left and right move between layers, up and down between tokens.",
     // Keeping all that is drawn holds the picture still as the selection moves within it.
     onPick: ({ path, point }, how) =>
-      selection.set({ paths: drawn().join(","), token: drawn()[path], layer: point }, how),
+      selection.set({ paths: held(), token: drawn()[path], layer: point }, how),
   });
   const numbers = html("div", { "aria-live": "polite" });
   const content = html("div", { class: "beside" }, plot.element, numbers);
@@ -52,20 +41,45 @@ export function mount({ trace, selection, token, source, closed }) {
   /** @type {Answer | null} */
   let answer = null;
 
-  /** The kept positions and the selected one, in order. At first, the prompt's last few are kept. */
-  function drawn() {
-    const end = trace.prompt_length;
-    const kept = selection.text("paths")?.match(/\d+/g)?.map(Number) ?? [];
-    const others = selection.text("paths") === null ? range(Math.max(1, end - KEPT_AT_FIRST), end) : kept;
-    const valid = others.filter((position) => position < trace.tokens.length);
-    return [...new Set([token(), ...valid])].slice(0, MOST_PATHS).sort((a, b) => a - b);
+  /** The positions that stay when the selection moves. At first, the prompt's last few. */
+  function kept() {
+    const [listed, end] = [selection.text("paths"), trace.prompt_length];
+    const positions =
+      listed === null
+        ? range(Math.max(1, end - KEPT_AT_FIRST), end)
+        : (listed.match(/\d+/g) ?? []).map(Number);
+    return [...new Set(positions)].filter((position) => position < trace.tokens.length);
+  }
+
+  /** The selected position, then the kept ones. */
+  const wanted = () => [...new Set([token(), ...kept()])];
+  /** @param {number[]} positions */
+  const inOrder = (positions) => positions.toSorted((a, b) => a - b);
+  const drawn = () => inOrder(wanted().slice(0, MOST_PATHS));
+  /** All that is drawn, as `paths`, unless keeping the selected token would lose a kept one. */
+  const held = () => inOrder(wanted().length > MOST_PATHS ? kept() : wanted()).join(",");
+
+  function keepSelected() {
+    selection.set({ paths: held() });
+    chosen.focus();
   }
 
   /** @param {number} position */
   function remove(position) {
-    const left = drawn().filter((other) => other !== position);
+    const left = inOrder(kept().filter((other) => other !== position));
     selection.set({ paths: left.join(","), token: position === token() ? left[left.length - 1] : token() });
     chosen.focus();
+  }
+
+  function drawAdder() {
+    const [leftOut, isKept] = [wanted().slice(MOST_PATHS), kept().includes(token())];
+    setChildren(adder, "Keep ", chip(trace.tokens[token()]));
+    adder.hidden = isKept;
+    adder.disabled = leftOut.length > 0;
+    note.className = leftOut.length ? "notice is-warning" : "hint";
+    note.textContent = leftOut.length
+      ? `At most ${MOST_PATHS} paths are drawn, so this leaves out ${leftOut.map(nameOf).join(", ")}. Remove one to make room.`
+      : "Select a token in the text to draw its path. Keep it, and it stays when you select another.";
   }
 
   function drawChosen() {
@@ -87,7 +101,6 @@ export function mount({ trace, selection, token, source, closed }) {
       ),
     );
     setChildren(chosen, buttons);
-    adder.element.hidden = positions.length >= MOST_PATHS;
   }
 
   function drawAnswer() {
@@ -104,13 +117,13 @@ export function mount({ trace, selection, token, source, closed }) {
       decimal(trajectories[position][layer].x),
       decimal(trajectories[position][layer].y),
     ]);
-    const note = "Paths end at their labels. The numbers along the selected one are layers.";
+    const guide = "Paths end at their labels. The numbers along the selected one are layers.";
     setChildren(
       numbers,
       titled(
         `After layer ${layer}, ringed`,
         table(["Token", "PC1", "PC2"], rows),
-        html("p", { class: "hint" }, note),
+        html("p", { class: "hint" }, guide),
       ),
     );
   }
@@ -119,10 +132,12 @@ export function mount({ trace, selection, token, source, closed }) {
     element: html(
       "div",
       { class: "stack" },
-      toolbar(chosen, [adder.element, normaliser.element]),
+      toolbar([chosen, adder], normaliser.element),
+      note,
       slot.element,
     ),
     update() {
+      drawAdder();
       const query = { positions: drawn().join(","), normalize: selection.flag("normalize") };
       if (JSON.stringify(query) === asked) return drawAnswer();
       [asked, answer] = [JSON.stringify(query), null];

@@ -67,7 +67,10 @@ export function createHeadGrid(selection, layers, scores) {
     sorter.set(selection.flag("sort"));
     const unknown = html("p", { class: "hint" }, "Induction is unknown, as no token in this text repeats.");
     setChildren(key, scores[score] ? legend(scale) : unknown);
+    const values = order.map((head) => Number(scoreOf(head, score)));
+    const highest = values.indexOf(Math.max(...values));
     grid.draw({
+      strongest: { row: Math.floor(highest / columns), column: highest % columns },
       rows: layers.length,
       columns,
       cellWidth: 38,
@@ -96,7 +99,7 @@ export function createHeadGrid(selection, layers, scores) {
   }
 
   return {
-    element: titled(heading, toolbar([picker.element, sorter.element], key), grid.element),
+    element: titled(heading, toolbar([picker.element, sorter.element]), grid.element, key),
     draw,
     snapshot: () => titled(heading.textContent, grid.snapshot(), key.cloneNode(true)),
   };

@@ -1,0 +1,51 @@
+"""How the server lays out a conversation, on the page and on a gallery card."""
+
+from django.utils.html import strip_tags
+
+from inference.format.trace import Token, Turn
+from traces.rendering.blocks import Block, blocks_of, blocks_within
+from traces.rendering.card_text import card_html
+
+TURNS = [Turn("system", 3, 9, None), Turn("user", 12, 15, 0)]
+
+
+def tokens(*texts):
+    return [Token(1, text, "" if "|" in text else text, -9.0, special="|" in text) for text in texts]
+
+
+def test_markers_and_built_in_text_fold_and_the_answer_has_its_own_block():
+    assert [(block.start, block.role, block.is_folded) for block in blocks_of(TURNS, 20)] == [
+        (0, None, True),
+        (3, "system", True),
+        (9, None, True),
+        (12, "user", False),
+        (15, None, True),
+        (20, "assistant", False),
+    ]
+
+
+def test_an_answer_that_the_user_began_goes_on_in_its_block():
+    assert blocks_of([*TURNS, Turn("assistant", 18, 20, 1)], 20)[-1] == Block(18, "assistant", False)
+
+
+def test_ranges_that_do_not_fit_the_prompt_are_left_out():
+    assert blocks_of([*TURNS, Turn("user", 2, 5, 1), Turn("user", 18, 99, 2)], 20) == blocks_of(TURNS, 20)
+    assert blocks_of([], 20) == []
+
+
+def test_a_window_keeps_the_block_that_it_starts_in():
+    assert [block.start for block in blocks_within(blocks_of(TURNS, 20), 10, 14)] == [9, 12]
+
+
+def test_a_card_shows_the_last_message_without_its_template():
+    prompt = tokens(
+        " by us", "<|end|>", "\n", "<|start|>", "user", "\n", "Is 1", " <", " 2?", "<|end|>", "\n"
+    )
+    card = card_html(prompt + tokens("<|start|>", "ass", "istant", "\n"), tokens("Yes"), True, "Sums")
+    assert strip_tags(card) == "Is 1 &lt; 2?Yes"
+    assert card.count("heat-") == 1
+
+
+def test_a_plain_prompt_runs_on_into_its_steps():
+    assert strip_tags(card_html(tokens("<|bos|>", "A", " cat"), tokens(" sat"), False, "")) == "A cat sat"
+    assert strip_tags(card_html(tokens(" a", " cat"), tokens(" sat"), True, "")) == "… a cat sat"
