@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import msgspec
 
@@ -127,7 +128,7 @@ def score_request(trace: Trace, entry: CatalogEntry, overrides: Mapping[str, obj
     if not info.text:
         raise InvalidInput("This trace has no text to score.")
     stated = info.params or info.reported
-    prompting = {name: getattr(stated, name, None) for name in PROMPTING}
+    prompting: dict[str, Any] = {name: getattr(stated, name, None) for name in PROMPTING}
     prompt = None if prompting["messages"] else info.prompt
     params = Params(prompt, continuation=info.text, use_chat_template=was_templated(info), **prompting)
     changes = dict(overrides)

@@ -8,6 +8,7 @@ import msgspec
 from inference.catalog import CatalogEntry
 from inference.errors import InvalidInput
 from inference.params import FIELDS, Params
+from inference.plan import NO_SAMPLER
 from inference.servers import PROTOCOLS
 from inference.servers.protocol import Protocol, is_prefilled
 
@@ -45,10 +46,7 @@ def fit(params: Params, entry: CatalogEntry, stated: Collection[str] = ()) -> Pa
     )
     if faults := {name: f"{subject_of(entry)} {why}." for name, why in _faults(params, protocol)}:
         raise InvalidInput(" ".join(faults.values()), fields={name: [text] for name, text in faults.items()})
-    if params.is_scoring:
-        unsampled = {name: FIELDS[name].default for name in protocol.sampling if name != "seed"}
-        return replace(params, **unsampled | {"temperature": 1.0, "top_p": 1.0})
-    return params
+    return replace(params, **NO_SAMPLER) if params.is_scoring else params
 
 
 def prompt_bytes(params: Params) -> int:

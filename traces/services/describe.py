@@ -122,7 +122,7 @@ def progress_chunks(row: TraceRow, within: range) -> Chunks:
     # A local model's running trace, whose watchers are many, is known to have the model's own basis.
     may_differ = row.is_finished or site_catalog().is_behind_server(row.model_label)
     info = storage.load_part(row, "info") if may_differ else None
-    basis = info.basis if info else "model"
+    basis: Basis = info.basis if info else "model"
     return struct_chunks(Progress(**asdict(state), basis=basis, steps=[]), {"steps": _rows(steps, within)})
 
 

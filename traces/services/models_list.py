@@ -55,7 +55,7 @@ def list_models() -> list[ListedModel]:
             state=states[alias].state,
             ready=states[alias].ready,
             error=states[alias].error,
-            server=entry.server and protocol_of(entry).label,
+            server=protocol_of(entry).label if entry.server else None,
             access=entry.server.access if entry.server else "anyone",
         )
         for alias, entry in catalog.entries.items()

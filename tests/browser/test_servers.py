@@ -1,0 +1,97 @@
+"""The real `serve`, with the real llama.cpp behind one model and a server that hangs behind another."""
+
+import json
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.chromium import PHONE, assert_accessible, wait_for_end
+from tests.support.model_servers import LOCAL_TWIN
+from tests.support.stack import Stack, owner_headers
+from tests.support.stand_in import KEY, StandIn
+
+CHAT = [{"role": "system", "content": "Be thorough."}, {"role": "user", "content": "Tell me a story."}]
+
+
+@pytest.fixture(scope="module")
+def stand_in():
+    with StandIn() as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory, llama_cpp, stand_in):
+    folder = tmp_path_factory.mktemp("site")
+    table = f'[models.lab]\nurl = "{stand_in.url}"\napi_key_env = "LAB_KEY"\naccess = "anyone"'
+    (folder / "models.toml").write_text(table)
+    settings = {
+        "HEATMAP_SERVER_URL": llama_cpp,
+        "HEATMAP_MODELS_FILE": folder / "models.toml",
+        "LAB_KEY": KEY,
+    }
+    with Stack(folder, HEATMAP_DEFAULT_MODEL=LOCAL_TWIN, HEATMAP_LOG_LEVEL="debug", **settings) as stack:
+        yield stack
+
+
+def test_a_pasted_request_streams_from_the_server_branches_and_is_looked_inside(page, site):
+    page.goto("/new/")
+    page.get_by_role("radio", name="Paste a request").check()
+    body = {"model": "smol", "messages": CHAT, "max_tokens": 80, "temperature": 0}
+    page.get_by_label("An OpenAI-style JSON body").fill(json.dumps(body))
+    page.get_by_role("button", name="Fill the form").click()
+    expect(page.get_by_text("Your text is sent to the server")).to_be_visible()
+    page.get_by_role("button", name="Run", exact=True).click()
+
+    page.wait_for_url("**/t/*/")
+    drawn = "document.querySelectorAll('#text .token:not(.is-prompt)').length"
+    early = site.wait_until(lambda: page.evaluate(drawn), "the first token")
+    wait_for_end(page)
+    assert 0 < early < page.evaluate(drawn)
+    expect(page.get_by_text("Reported by a server: llama.cpp")).to_be_visible()
+
+    page.locator("#text .token:not(.is-prompt)").nth(75).click()
+    page.get_by_role("button", name="Branch with").nth(1).click()
+    expect(page.locator("#outcome")).to_contain_text("A branch, at step 75")
+    wait_for_end(page)
+    assert_accessible(page)
+    branch = site.wait_for({"id": page.url.split("/")[4]})
+
+    page.get_by_role("tab", name="Layers").click()
+    expect(page.get_by_role("tabpanel")).to_contain_text("This needs a local model")
+    page.get_by_role("button", name="Look inside").last.click()
+    expect(page.locator("#outcome")).to_contain_text("This scores the text of")
+    inside = site.wait_for({"id": page.url.split("/")[4]})
+    assert (inside["model"]["alias"], inside["text"]) == (LOCAL_TWIN, branch["text"])
+    assert {"lens", "attention"} <= set(inside["parts"])
+    ids = [[token["token_id"] for token in trace["prompt_tokens"]] for trace in (inside, branch)]
+    assert ids[0] == ids[1]
+    assert inside["steps"][0]["logprob"] == pytest.approx(branch["steps"][0]["logprob"], abs=0.03)
+
+
+def test_a_server_that_cannot_continue_offers_no_branch_and_says_why(new_page, site):
+    page = new_page(**PHONE)
+    page.goto(site.make_trace(model="lab", prompt="Hi")["url"])
+    expect(page.locator("#outcome")).to_contain_text("cannot continue a given text")
+    page.locator("#text .token").first.click()
+    expect(page.locator("#inspector table")).to_be_attached()
+    expect(page.get_by_role("button", name="Branch")).to_have_count(0)
+    assert_accessible(page)
+
+
+def test_a_hanging_server_holds_up_no_other_model_and_cancel_closes_the_connection(site, stand_in, llama_cpp):
+    stand_in.faults = ["hang"]
+    hanging = site.submit(model="lab", prompt="Hi")
+    assert stand_in.hanging.wait(60)
+    for model in (LOCAL_TWIN, "smol"):
+        site.make_trace(model=model, prompt="Hi", max_new_tokens=2, probes=[])
+    progress = site.progress(hanging)
+    assert (progress["status"], len(progress["steps"])) == ("running", 3)
+
+    site.post(f"/api/traces/{hanging['id']}/cancel/", headers=owner_headers(hanging))
+    assert stand_in.hung_up.wait(60)
+    cancelled = site.wait_for(hanging)
+    assert (cancelled["status"], cancelled["text"]) == ("cancelled", "Hel")
+
+    (worker,) = (child for child in site.serve.children() if "--servers" in child.cmdline())
+    assert not any("torch" in mapped.path for mapped in worker.memory_maps())
+    assert [secret for secret in (KEY, stand_in.address, llama_cpp.split("/")[2]) if secret in site.log] == []
