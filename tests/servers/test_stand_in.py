@@ -225,7 +225,7 @@ def test_access_holds_on_every_way_to_start_a_run(lab, visitor, finish, django_u
 
 def test_the_compatibility_routes_send_nothing_to_a_server(lab, db):
     answer = Visitor().post("/v1/traces", {"model": "paid", "prompt": "Hi"})
-    assert answer.status_code == 400
+    assert answer.status_code == 422
     assert "behind a server" in answer.content.decode()
     assert lab.bodies == []
 
