@@ -1,6 +1,7 @@
 /**
  * All that is known of the selected token. On a phone it is a sheet at the bottom of the screen.
  *
+ * @import { Place } from "heatmap/lib/tokenizer.js"
  * @import { Choice, Trace } from "heatmap/lib/types.js"
  * @typedef {{ token_id: number } | { text: string }} Fork
  *
@@ -13,7 +14,9 @@
  */
 import { candidateTable } from "heatmap/components/candidate-table.js";
 import { chip, figures } from "heatmap/components/controls.js";
+import { createTokenBox } from "heatmap/components/token-box.js";
 import { html, setChildren } from "heatmap/lib/dom.js";
+import { messageOf } from "heatmap/lib/http.js";
 import { chance, decimal, whole } from "heatmap/lib/numbers.js";
 import { positionName, runsOf, spacedBytes } from "heatmap/lib/tokens.js";
 import { mainDistribution, nextSurprise, verdict } from "heatmap/lib/verdict.js";
@@ -24,10 +27,12 @@ const HEADINGS = { model: "Model", raw: "Raw", reported: "Reported" };
 /**
  * @param {object} handlers
  * @param {(index: number, how: { isStep: boolean }) => void} handlers.onPick
- * @param {(fork: Fork) => void} handlers.onBranch
+ * @param {(fork: Fork) => Promise<void>} handlers.onBranch A refusal that it throws is shown.
+ * @param {Place} handlers.place Where a branch's text would go.
+ * @param {HTMLElement} handlers.pins
  * @param {() => void} handlers.onResize The sheet was opened or closed.
  */
-export function createInspector({ onPick, onBranch, onResize }) {
+export function createInspector({ onPick, onBranch, onResize, place, pins }) {
   /** @type {Inspected | undefined} */
   let shown;
   let showsAll = false;
@@ -49,18 +54,13 @@ export function createInspector({ onPick, onBranch, onResize }) {
   const numbers = html("div", { class: "stack is-tight" });
   const table = html("div");
   const more = html("button", { type: "button", class: "link", onclick: toggleAll });
-  const typed = html("input", {
-    "aria-label": "Text to branch with",
+  const box = createTokenBox({
+    name: "Text to branch with",
     placeholder: "Or type your own",
-    required: true,
-    autocapitalize: "off",
+    action: "Branch",
+    place,
+    onUse: (text) => onBranch({ text }),
   });
-  const form = html(
-    "form",
-    { class: "joined", onsubmit: submit },
-    typed,
-    html("button", { class: "button" }, "Branch"),
-  );
   const error = html("p", { class: "notice is-error", role: "alert" });
   const body = html(
     "div",
@@ -68,8 +68,9 @@ export function createInspector({ onPick, onBranch, onResize }) {
     numbers,
     table,
     more,
-    form,
     error,
+    box.element,
+    pins,
   );
   const opener = html(
     "button",
@@ -103,10 +104,14 @@ export function createInspector({ onPick, onBranch, onResize }) {
     if (shown) drawCandidates(shown);
   }
 
-  /** @param {SubmitEvent} event */
-  function submit(event) {
-    event.preventDefault();
-    onBranch({ text: typed.value });
+  /** @param {Fork} fork */
+  async function branchWith(fork) {
+    try {
+      await onBranch(fork);
+    } catch (refusal) {
+      error.textContent = messageOf(refusal);
+      error.scrollIntoView({ block: "nearest" });
+    }
   }
 
   /** @param {Inspected} inspected */
@@ -115,7 +120,7 @@ export function createInspector({ onPick, onBranch, onResize }) {
     const count = distribution?.probs.length ?? 0;
     more.hidden = count <= FIRST_FEW;
     more.textContent = showsAll ? `Show the first ${FIRST_FEW}` : `Show all ${count} candidates`;
-    form.hidden = !canBranch;
+    box.element.hidden = !canBranch;
     if (typeof choice === "string" || !distribution || !count) {
       const reason = typeof choice === "string" ? choice : "No candidates are known for this token.";
       setChildren(table, html("p", { class: "hint" }, reason));
@@ -131,7 +136,7 @@ export function createInspector({ onPick, onBranch, onResize }) {
       distribution,
       heading: HEADINGS[trace.info?.basis ?? "model"],
       limit: showsAll ? count : FIRST_FEW,
-      onBranch: canBranch ? onBranch : null,
+      onBranch: canBranch ? branchWith : null,
     };
     const sampler = params?.temperature === 0 ? "greedy" : "sampled";
     setChildren(table, candidateTable({ ...options, sampler: wasSampled ? sampler : null }));
@@ -143,7 +148,7 @@ export function createInspector({ onPick, onBranch, onResize }) {
     show(inspected) {
       const { trace, index, swatch, choice } = inspected;
       const token = trace.tokens[index];
-      const place = [
+      const where = [
         positionName(trace, index),
         `id ${token.token_id ?? "unknown"}`,
         token.special && "special",
@@ -152,7 +157,7 @@ export function createInspector({ onPick, onBranch, onResize }) {
       setChildren(
         heading,
         chip(token, swatch),
-        html("span", { class: "hint" }, place.filter(Boolean).join(" · ")),
+        html("span", { class: "hint" }, where.filter(Boolean).join(" · ")),
       );
       sentence.textContent = verdict(trace, index, typeof choice === "string" ? undefined : choice);
       setChildren(
@@ -166,12 +171,8 @@ export function createInspector({ onPick, onBranch, onResize }) {
         bytesNote(trace, index),
       );
       error.textContent = "";
+      box.update();
       drawCandidates(inspected);
-    },
-    /** @param {string} message */
-    showError(message) {
-      error.textContent = message;
-      error.scrollIntoView({ block: "nearest" });
     },
   };
 }
