@@ -13,11 +13,12 @@ RUN pip install -c constraints.txt ".[postgres]"
 
 FROM python:3.12-slim-bookworm
 
-# Link previews fall back on this font for letters that the site's own lack. On CUDA, torch runs some
-# products through Triton, which compiles a C launcher at the first call.
+# Link previews fall back on these fonts for letters that the site's own lack, and join Arabic with FriBidi.
+# On CUDA, torch runs some products through Triton, which compiles a C launcher at the first call.
 ARG TORCH_VARIANT=cpu
 RUN apt-get update \
- && apt-get install -y --no-install-recommends fonts-dejavu-core $([ "$TORCH_VARIANT" = cpu ] || echo gcc libc6-dev) \
+ && apt-get install -y --no-install-recommends fonts-dejavu-core fonts-noto-cjk fonts-noto-color-emoji \
+    libfribidi0 $([ "$TORCH_VARIANT" = cpu ] || echo gcc libc6-dev) \
  && rm -rf /var/lib/apt/lists
 RUN useradd --uid 10001 --create-home heatmap && install -d -o heatmap /data /models
 COPY --from=build /opt/heatmap /opt/heatmap

@@ -10,15 +10,16 @@ from django.db.models.functions import Length
 from msgspec import Struct
 
 from inference.format.lazy import LazyTrace, LensRanks, PackedList, open_probe
-from inference.format.parts import FORMAT_VERSION, PART_TYPES, check_version, pack, unpack
+from inference.format.parts import FORMAT_VERSION, PART_TYPES, check_version, pack, unpack, unpacked_size
 from inference.format.summary import summarize
-from inference.format.trace import Activations, Attention, Choice, Lens, Token, Trace
+from inference.format.trace import Activations, Attention, Choice, Info, Lens, Token, Trace
 from inference.requests import Request
 from traces.models import Part, Status, TraceRow
 from traces.models.text import searchable
 
 PREVIEW_PROMPT_TOKENS = 24
 PREVIEW_STEPS = 64
+LISTED_INFO_BYTES = 2**17
 SEARCHED_CHARACTERS = 2000
 
 
@@ -116,6 +117,15 @@ def load_previews(rows: Iterable[TraceRow]) -> dict[str, Preview]:
     """By trace id, in one query. A trace whose text is not complete has none."""
     parts = Part.objects.filter(trace__in=[row.pk for row in rows], name="preview")
     return {part.trace_id: _unpack(part) for part in parts}
+
+
+def load_small_infos(rows: Iterable[TraceRow]) -> dict[str, Info]:
+    """By trace id, in one query, for a list. That of a very long text is left out."""
+    parts = Part.objects.filter(trace__in=[row.pk for row in rows], name="info")
+    short = parts.alias(size=Length("blob")).filter(size__lte=LISTED_INFO_BYTES)
+    return {
+        one.trace_id: _unpack(one) for one in short if unpacked_size(bytes(one.blob)) <= LISTED_INFO_BYTES
+    }
 
 
 def pack_parts(**values: object) -> dict[str, bytes]:

@@ -11,7 +11,7 @@ def test_a_visitor_signs_up_makes_a_token_uses_it_and_revokes_it(new_page, site)
     fill_sign_up(page, "visitor").click()
     page.get_by_label("Name of a new token").fill("laptop")
     page.get_by_role("button", name="Create token").click()
-    headers = {"Authorization": f"Bearer {page.get_by_label('Your new token').input_value()}"}
+    headers = {"Authorization": f"Bearer {page.inner_text('#new-token')}"}
     assert_accessible(page)
     assert site.get("/api/traces/?mine=true", headers=headers).status_code == 200
 

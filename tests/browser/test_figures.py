@@ -1,20 +1,34 @@
 """Saving the text, a view or a comparison as SVG or PNG."""
 
+from itertools import combinations
 from xml.etree import ElementTree
 
 from PIL import Image
 from playwright.sync_api import expect
 
+from tests.support.chromium import DESKTOP, PHONE, assert_accessible
 from tests.support.views import open_view
 from traces.rendering.heat import palette
 
 SVG = "{http://www.w3.org/2000/svg}"
 SHAPES = {"svg", "title", "style", "g", "rect", "path", "circle", "text", "tspan"}
 
+# Each piece of text as the file draws it: its characters, and the edges of its line.
+DRAWN = """() => [...document.querySelectorAll("text[textLength]")].map((text) => {
+  const { x, y, width, height } = text.getBBox();
+  return { text: text.textContent, left: x, right: x + width, middle: y + height / 2 };
+})"""
+COLOURS = """() => [...document.querySelectorAll("svg > rect")].slice(1).map((rect) => {
+  const { x, y, width, height } = rect.getBBox();
+  return { left: x, right: x + width, top: y, bottom: y + height };
+})"""
 
-def save(page, subject, kind):
+
+def save(page, subject, kind, **choices):
     if page.locator("details.menu").get_attribute("open") is None:
         page.get_by_text("Export", exact=True).click()
+    for name, label in choices.items():
+        page.locator(f"#figure-{name}").select_option(label=label)
     with page.expect_download() as download:
         page.get_by_role("button", name=f"{subject} as {kind}").click()
     assert download.value.suggested_filename.endswith(f".{kind.lower()}")
@@ -40,6 +54,7 @@ def test_each_view_saves_with_its_legend_model_revision_and_seed(page, mary):
         open_view(page, f"{mary['url']}?view={view}&layer=9&head=9&versus=1757")
         found = texts(save(page, "The open view", "SVG"))
         assert set(wanted) <= set(found), view
+        assert "WhenJohnandMarywenttotheshops,Johngavethebagto" in "".join(found).replace(" ", ""), view
         assert found[-1].startswith(f"openai-community/gpt2 · revision {mary['model']['revision'][:12]}")
         assert found[-1].endswith("seed 7")
 
@@ -60,7 +75,8 @@ def test_markup_and_control_characters_stay_text_in_a_figure(page, site):
     trace = site.make_trace(prompt=prompt, max_new_tokens=1, title="</text><b>\x07", probes=["logit_lens"])
     open_view(page, f"{trace['url']}?view=layers&token=12")
     found = texts(save(page, "The text", "SVG"))
-    assert {"</text><b>␇", "<script>alert(1)</script>", "&amp;", "␀␛⟨?⟩", "😊"} <= set(found)
+    assert {"</text><b>␇", "😊"} <= set(found)
+    assert "<script>alert(1)</script>&amp;␀␛⟨?⟩" in "".join(found)
     assert any(text.startswith("שלום") for text in found)
     assert "␀" in texts(save(page, "The open view", "SVG"))
 
@@ -92,3 +108,40 @@ def test_a_view_that_shows_nothing_says_that_it_cannot_be_saved(page, mary):
     page.get_by_text("Export", exact=True).click()
     page.get_by_role("button", name="The open view as SVG").click()
     expect(page.locator("#figure-error")).to_contain_text("nothing to save")
+
+
+def test_one_panel_saves_at_a_columns_width_the_same_from_a_phone(new_page, mary):
+    sizes = []
+    for options in (DESKTOP, PHONE):
+        page = new_page(**options)
+        open_view(page, f"{mary['url']}?view=attention&layer=9&head=9")
+        path = save(page, "The open view", "SVG", panel="All heads", width="One column, 85 mm")
+        picture, found = ElementTree.parse(path).getroot(), texts(path)
+        assert picture.get("width") == "85mm" and 440 <= int(picture.get("viewBox").split()[2]) < 600
+        assert {"Previous-token score", "Prompt"} <= set(found) and "Looks at" not in found
+        assert found.count("11") == 2, "The last head and the last layer are both there."
+        sizes.append(picture.get("viewBox").split()[2])
+        assert_accessible(page)
+    assert sizes[0] == sizes[1]
+
+
+def test_mixed_directions_read_as_on_the_page_and_stay_on_their_colours(page, site, tmp_path):
+    text = "The Arabic greeting is مرحبا بكم في العالم. 日本語のテキストです。"
+    trace = site.make_trace(continuation=text, probes=[])
+    page.goto(trace["url"])
+    file = tmp_path / "figure.svg"
+    file.write_bytes(save(page, "The text", "SVG", width="Two columns, 175 mm").read_bytes())
+    page.goto(file.as_uri())
+    drawn, colours = page.evaluate(DRAWN), page.evaluate(COLOURS)
+    for one, other in combinations(drawn, 2):
+        overlap = min(one["right"], other["right"]) - max(one["left"], other["left"])
+        assert abs(one["middle"] - other["middle"]) > 10 or overlap < 2, (one, other)
+    across = [piece["text"] for piece in sorted(drawn, key=lambda piece: piece["left"])]
+    start = across.index("is")
+    assert across[start : start + 6] == ["is", "العالم", "في", "بكم", "مرحبا", "."]
+    for piece in drawn[drawn.index(next(one for one in drawn if one["text"] == ".")) :]:
+        assert any(
+            box["left"] - 2 < piece["left"] and piece["right"] < box["right"] + 2
+            for box in colours
+            if box["top"] < piece["middle"] < box["bottom"]
+        ), piece

@@ -147,9 +147,9 @@ def test_a_double_click_makes_one_account_and_a_reload_no_second_token(page):
 
     page.get_by_label("Name of a new token").fill("laptop")
     page.get_by_role("button", name="Create token").click()
-    token = page.get_by_label("Your new token").input_value()
+    token = page.inner_text("#new-token")
     page.reload()
-    expect(page.get_by_label("Your new token")).to_have_value(token)
+    expect(page.locator("#new-token")).to_have_text(token)
     page.goto("/account/password/")
     for label, text in [("Current password", PASSWORD), ("New password", "fig 1 thistle")]:
         for field in page.get_by_label(label).all():

@@ -112,7 +112,7 @@ def test_every_page_is_accessible_and_fits_the_screen(new_page, site, screen, er
         page.goto(path)
         assert_accessible(page)
     page.get_by_role("button", name="Run", exact=True).click()
-    expect(page.get_by_role("alert")).to_contain_text("prompt is required")
+    expect(page.get_by_role("alert")).to_contain_text("Prompt is required")
     for fold in page.locator(".folds summary").all():
         fold.click()
     assert_accessible(page)

@@ -9,7 +9,7 @@ PASSWORD = "plum tree lantern"
 
 
 def shown_token(page):
-    return re.search(r'id="new-token".*value="(heatmap_[^"]+)"', page.text)[1]
+    return re.search(r'id="new-token"[^>]*>(heatmap_[^<]+)<', page.text)[1]
 
 
 class FormClient:

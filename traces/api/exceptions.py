@@ -8,6 +8,7 @@ from rest_framework.exceptions import APIException, MethodNotAllowed, Unsupporte
 from inference.errors import HeatmapError, InvalidInput
 from inference.fields import describe_value
 from traces.api.parsers import JsonParser
+from traces.forms.labels import labelled
 from traces.services.errors import WrongMediaType
 
 
@@ -15,6 +16,9 @@ def exception_handler(error: Exception, context: dict[str, Any]) -> HttpResponse
     """Answer the site's errors and DRF's alike, in the view's error format. Any other is raised again."""
     view, request = context["view"], context["request"]
     match error:
+        # The site's own pages show the message beside their forms.
+        case HeatmapError() if request.headers.get("X-Heatmap-Page"):
+            return view.refuse(labelled(error))
         case HeatmapError():
             return view.refuse(error)
         case MethodNotAllowed():

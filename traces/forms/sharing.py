@@ -4,6 +4,7 @@ from django import forms
 
 from inference.errors import HeatmapError, InvalidInput
 from traces.forms.fields import TextField
+from traces.forms.labels import with_labels
 from traces.models import Visibility
 from traces.models.trace import TITLE_LENGTH
 from traces.services.access.viewers import Viewer
@@ -37,5 +38,7 @@ class SharingForm(forms.Form):
     def add_refusal(self, error: HeatmapError) -> None:
         """Show a service's refusal, beside the fields that it names."""
         faults = error.fields if isinstance(error, InvalidInput) else {}
+        labels = {name: str(self[name].label) for name in self.fields}
         for name, messages in (faults or {"": [error.message]}).items():
-            self.add_error(name if name in self.fields else None, " ".join(messages))
+            if name not in self.errors:
+                self.add_error(name if name in self.fields else None, with_labels(" ".join(messages), labels))

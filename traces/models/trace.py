@@ -1,5 +1,6 @@
 """A trace in the database: a light row for lists and access, and its bulky parts beside it."""
 
+import re
 import secrets
 import string
 from typing import Any, Self
@@ -52,7 +53,10 @@ IN_GALLERY = Q(visibility=Visibility.PUBLIC, status=Status.DONE, is_hidden=False
 
 
 def _search_words(query: str) -> list[str]:
-    return searchable(query[:200]).split()[:MAX_SEARCH_WORDS]
+    """Without the punctuation around them, which the text need not have, unless that is all there is."""
+    text = searchable(query[:200])
+    words = [word.strip("'‘’.:;!?()[]…") for word in re.split('[\\s,"“”„«»「」、。，]', text)]
+    return ([word for word in words if word] or text.split())[:MAX_SEARCH_WORDS]
 
 
 class TraceQuerySet(models.QuerySet["TraceRow"]):

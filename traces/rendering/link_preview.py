@@ -1,80 +1,79 @@
 """The picture that a shared link unfurls to."""
 
 import io
+from bisect import bisect_right
 
 from PIL import Image, ImageDraw
-from PIL.ImageFont import FreeTypeFont
 
 from inference.format.trace import Info
 from traces.rendering.facts import Badge, badges, facts
 from traces.rendering.heat import colour, palette
 from traces.rendering.link_preview_text import paint_text
 from traces.rendering.text import Run, printable
-from traces.rendering.typefaces import BOLD, REGULAR, SANS, font_for
+from traces.rendering.typefaces import BOLD, SANS, Typeface
 
 WIDTH, HEIGHT = 1200, 630
 LEFT, RIGHT = 56, WIDTH - 56
 PANEL = (LEFT - 24, 150, RIGHT + 24, 548)
 FOOTER = 588
+SITE_NAME = "Token Heatmap Gallery"
 
 
 def link_preview_png(title: str, info: Info | None, runs: list[Run], *, is_cut: bool = False) -> bytes:
     """`info` is None, and `runs` empty, for a trace that has no text yet."""
     image = Image.new("RGB", (WIDTH, HEIGHT), colour("paper"))
     draw = ImageDraw.Draw(image)
-    _write(draw, (LEFT, 58), title, RIGHT - LEFT, size=40, ink="ink", weight=BOLD)
+    _write(image, (LEFT, 58), title, RIGHT - LEFT, Typeface(SANS, 40, BOLD), "ink")
     if info is not None:
         end = RIGHT
         for badge in reversed(badges(info)):
-            end = _draw_badge(draw, badge, end) - 12
-        _write(draw, (LEFT, 112), " · ".join(facts(info)), end - LEFT, size=24)
+            end = _draw_badge(image, badge, end) - 12
+        _write(image, (LEFT, 112), " · ".join(facts(info)), end - LEFT, Typeface(SANS, 24))
     draw.rounded_rectangle(PANEL, 18, colour("surface"), colour("line"), 2)
     if runs:
         paint_text(image, (LEFT, PANEL[1] + 28, RIGHT, PANEL[3] - 12), runs, is_cut=is_cut)
-        _draw_legend(draw)
+        _draw_legend(image)
     else:
-        _write(draw, (LEFT, PANEL[1] + 56), "This trace has no finished text.", RIGHT - LEFT, size=32)
-    draw.text((RIGHT, FOOTER), "Token Heatmap Gallery", colour("accent"), font_for("", SANS, 24, BOLD), "rm")
+        _write(
+            image, (LEFT, PANEL[1] + 56), "This trace has no finished text.", RIGHT - LEFT, Typeface(SANS, 32)
+        )
+    brand = Typeface(SANS, 24, BOLD)
+    _write(image, (RIGHT - round(brand.length(SITE_NAME)), FOOTER), SITE_NAME, WIDTH, brand, "accent")
     file = io.BytesIO()
     image.save(file, "PNG", compress_level=3)
     return file.getvalue()
 
 
 def _write(
-    draw: ImageDraw.ImageDraw,
-    start: tuple[int, int],
-    text: str,
-    width: int,
-    *,
-    size: int,
-    ink: str = "ink-soft",
-    weight: int = REGULAR,
+    image: Image.Image, start: tuple[int, int], text: str, width: int, font: Typeface, ink: str = "ink-soft"
 ) -> int:
-    """One line, cut to the width. It returns where the line ends."""
-    line, font = _fit(text, width, size, weight)
-    draw.text(start, line, colour(ink), font, "lm")
-    return start[0] + round(font.getlength(line))
+    """One line, cut to the width, with the middle of its left edge at `start`. It returns where it ends."""
+    line = font.draw(_fit(text, width, font), colour(ink), 2 * font.size, round(1.37 * font.size))
+    image.paste(line, (start[0], start[1] - font.size), line)
+    return start[0] + line.width
 
 
-def _fit(text: str, width: int, size: int, weight: int) -> tuple[str, FreeTypeFont]:
+def _fit(text: str, width: int, font: Typeface) -> str:
     line = " ".join(printable(text[:200]).split())
-    font = font_for(line, SANS, size, weight)
-    while len(line) > 1 and font.getlength(line) > width:
-        line = line[:-2].rstrip() + "…"
-    return line, font
+    if font.length(line) <= width:
+        return line
+    end = bisect_right(range(1, len(line)), width, key=lambda end: font.length(f"{line[:end]}…"))
+    return f"{line[:end].rstrip()}…"
 
 
-def _draw_badge(draw: ImageDraw.ImageDraw, badge: Badge, right: int) -> int:
-    line, font = _fit(badge.text, 340, 22, BOLD)
-    left = right - round(font.getlength(line)) - 32
-    draw.rounded_rectangle((left, 93, right, 131), 19, colour(f"{badge.tone}-wash"), colour(badge.tone))
-    draw.text((left + 16, 112), line, colour(badge.tone), font, "lm")
+def _draw_badge(image: Image.Image, badge: Badge, right: int) -> int:
+    font, width = Typeface(SANS, 22, BOLD), 340
+    left = right - round(font.length(_fit(badge.text, width, font))) - 32
+    fill, ink = colour(f"{badge.tone}-wash"), colour(badge.tone)
+    ImageDraw.Draw(image).rounded_rectangle((left, 93, right, 131), 19, fill, ink)
+    _write(image, (left + 16, 112), badge.text, width, font, badge.tone)
     return left
 
 
-def _draw_legend(draw: ImageDraw.ImageDraw) -> None:
-    left = _write(draw, (LEFT, FOOTER), "likely", 200, size=22) + 12
+def _draw_legend(image: Image.Image) -> None:
+    draw = ImageDraw.Draw(image)
+    left = _write(image, (LEFT, FOOTER), "likely", 200, Typeface(SANS, 22)) + 12
     for swatch in palette():
         draw.rounded_rectangle((left, FOOTER - 10, left + 33, FOOTER + 10), 4, swatch.fill, colour("line"))
         left += 36
-    _write(draw, (left + 9, FOOTER), "unlikely", 200, size=22)
+    _write(image, (left + 9, FOOTER), "unlikely", 200, Typeface(SANS, 22))

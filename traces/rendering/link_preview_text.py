@@ -1,16 +1,15 @@
 """A trace's coloured text, wrapped and painted into a box of a picture."""
 
-import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import groupby
 
 from PIL import Image, ImageDraw
-from PIL.ImageFont import FreeTypeFont
 
 from traces.rendering.heat import Swatch, colour, palette
 from traces.rendering.text import Run
-from traces.rendering.typefaces import BOLD, REGULAR, SANS, SERIF, font_for
+from traces.rendering.typefaces import BOLD, REGULAR, SANS, SERIF, Typeface, directions
 
 # Largest first: the first at which all of the text fits is used.
 SIZES = (56, 46, 38, 32)
@@ -22,14 +21,14 @@ _SUBSTITUTES = str.maketrans({"⟨": "‹", "⟩": "›", "∅": "Ø", "\t": "  
 @dataclass(frozen=True)
 class Span:
     text: str
-    font: FreeTypeFont
+    font: Typeface
     level: int | None
     is_rtl: bool
     is_forced: bool = False
 
     @property
     def width(self) -> float:
-        return self.font.getlength(self.text)
+        return self.font.length(self.text)
 
 
 def paint_text(image: Image.Image, box: tuple[int, int, int, int], runs: list[Run], *, is_cut: bool) -> None:
@@ -42,7 +41,7 @@ def paint_text(image: Image.Image, box: tuple[int, int, int, int], runs: list[Ru
             break
     if lines and (is_cut or len(lines) > room):
         last = lines[:room][-1]
-        last.append(Span(" …", font_for("…", SERIF, size), None, last[-1].is_rtl))
+        last.append(Span(" …", Typeface(SERIF, size), None, last[-1].is_rtl))
     for number, line in enumerate(lines[:room]):
         _paint_line(image, line, (left, right), top + number * pitch, size)
 
@@ -52,12 +51,11 @@ def _spans(runs: list[Run], size: int) -> Iterator[Span]:
     is_rtl = False
     for run in runs:
         for number, text in enumerate(run.text[:_LONGEST_RUN].translate(_SUBSTITUTES).split("\n")):
-            strong = (way for way in map(unicodedata.bidirectional, text) if way in ("L", "R", "AL"))
-            is_rtl = next(strong, "R" if is_rtl else "L") != "L"
+            is_rtl = next(directions(text), is_rtl)
             if run.is_special:
-                font = font_for(text, SANS, round(size * 0.62))
+                font = Typeface(SANS, round(size * 0.62))
             else:
-                font = font_for(text, SERIF, size, BOLD if run.is_prompt else REGULAR)
+                font = Typeface(SERIF, size, BOLD if run.is_prompt else REGULAR)
             span = Span(text, font, run.level, is_rtl, run.is_forced)
             yield from ([replace(span, text="")] if number else []) + ([span] if text else [])
 
@@ -89,7 +87,7 @@ def _paint_line(image: Image.Image, line: list[Span], edges: tuple[int, int], to
     runs_leftward = line[0].is_rtl
     cursor: float = edges[runs_leftward]
     for _, same_way in groupby(line, key=lambda span: span.is_rtl):
-        groups = [list(group) for _, group in groupby(same_way, key=lambda span: id(span.font))]
+        groups = [list(group) for _, group in groupby(same_way, key=lambda span: span.font)]
         for group in reversed(groups) if groups[0][0].is_rtl != runs_leftward else groups:
             width = _length(group)
             _paint_group(image, group, round(cursor - width if runs_leftward else cursor), top, size)
@@ -97,14 +95,13 @@ def _paint_line(image: Image.Image, line: list[Span], edges: tuple[int, int], to
 
 
 def _length(spans: list[Span]) -> float:
-    return spans[0].font.getlength("".join(span.text for span in spans)) if spans else 0
+    return spans[0].font.length("".join(span.text for span in spans)) if spans else 0
 
 
 def _paint_group(image: Image.Image, group: list[Span], left: int, top: int, size: int) -> None:
     width, height, baseline = round(_length(group)), round(size * 1.36), round(size * 1.02)
-    letters = Image.new("L", (width + 1, height))
     text = "".join(span.text for span in group)
-    ImageDraw.Draw(letters).text((0, baseline), text, 255, group[0].font, anchor="ls")
+    lettering = cache(lambda ink: group[0].font.draw(text, ink, height, baseline))
     draw, start = ImageDraw.Draw(image), 0
     for count, span in enumerate(group, start=1):
         end = max(start, round(_length(group[:count])))
@@ -112,7 +109,8 @@ def _paint_group(image: Image.Image, group: list[Span], left: int, top: int, siz
         swatch = Swatch(colour("surface"), colour("ink")) if span.level is None else palette()[span.level]
         if last > first + 1:
             draw.rounded_rectangle((left + first, top, left + last - 2, top + height), 6, swatch.fill)
-            image.paste(swatch.ink, (left + first, top), letters.crop((first, 0, last, height)))
+            letters = lettering(swatch.ink).crop((first, 0, last, height))
+            image.paste(letters, (left + first, top), letters)
         if span.is_forced:
             draw.line((left + first, top + height - 6, left + last - 2, top + height - 6), swatch.ink, 2)
         start = end

@@ -100,6 +100,14 @@ def submit_batch(viewer: Viewer, data: Data) -> list[Created]:
     return enqueue(viewer, requests, sharing, batch=batch, family=batch)
 
 
+def check(viewer: Viewer, data: Data) -> None:
+    """Refuse what `submit` would, or `submit_batch` for `samples`, and queue nothing."""
+    limits.require_may_run(viewer)
+    BATCH_INPUT["samples"].read(data)
+    params, _ = _parse(viewer, data, BATCH_INPUT)
+    check_request(Request(params), spec_if_available(params.model))
+
+
 def enqueue(viewer: Viewer, requests: Sequence[Request], sharing: Sharing, **lineage: Any) -> list[Created]:
     """Count checked requests against the limits and queue them as one job. `lineage` is for each row."""
     created = []

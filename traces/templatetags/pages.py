@@ -9,11 +9,13 @@ from django.templatetags.static import static
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
+from traces.forms.labels import with_labels
 from traces.rendering import assets, heat, text
 
 register = template.Library()
 register.filter("printable", text.printable)
 register.filter("token_label", text.label)
+register.filter("with_labels", with_labels)
 register.simple_tag(text.runs_html, name="token_text")
 
 

@@ -9,6 +9,7 @@ from django.views.decorators.http import require_safe
 
 from inference.errors import HeatmapError
 from inference.format.summary import Summary
+from traces.forms.labels import with_labels
 from traces.models import TraceRow
 from traces.rendering.facts import Badge, badges, facts
 from traces.rendering.findings import listed, verdict
@@ -69,7 +70,7 @@ def _comparable(viewer: Viewer, trace_id: str, letter: str) -> TraceRow:
     except NotFound as error:
         raise NotFound(f"Trace {letter.upper()}: {error.message}") from error
     if row.is_finished and not row.step_count:
-        cause = row.error_message or f"It is {row.status}."
+        cause = with_labels(row.error_message) or f"It is {row.status}."
         raise Conflict(f"Trace {letter.upper()} has no steps to compare. {cause}")
     return row
 

@@ -17,10 +17,12 @@ from inference.servers.fitting import ADAPTING
 from traces.conf import site_catalog
 from traces.forms.trace import TraceForm
 from traces.models import TraceRow, Visibility
+from traces.rendering.titles import default_title
 from traces.services import content, derive, submit
 from traces.services.access import lookup
 from traces.services.access.viewers import Viewer, viewer_of
 from traces.services.errors import Conflict
+from traces.services.faults import further_faults
 from traces.services.replaying import cannot_rerun
 from traces.services.sharing import SHARING_FIELDS
 from traces.views.form_page import form_page
@@ -40,7 +42,9 @@ class Source:
         visibility = Visibility.PRIVATE if lookup.is_closed(self.row) else Visibility.UNLISTED
         # A scored text, or a branch of one, may be longer than can be asked for. Left blank, it stays so.
         length = self.params.max_new_tokens if self.params.max_new_tokens <= MAX_NEW_TOKENS else None
-        return {**vars(self.params), "max_new_tokens": length, "visibility": visibility}
+        # A title that was made from the prompt is left blank, so that it follows a change of the prompt.
+        title = None if self.row.title == default_title(self.params) else self.row.title
+        return {**vars(self.params), "max_new_tokens": length, "visibility": visibility, "title": title}
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
@@ -61,6 +65,11 @@ def new(request: HttpRequest) -> HttpResponse:
             else:
                 submit.wait_for_first_step(row)
                 return redirect(row)
+        known = {*form.errors, *(refusal.fields if isinstance(refusal, InvalidInput) else ())}
+        if known and "pasted" not in known and "settings" not in request.POST:
+            further = further_faults(viewer, _asked(form.values()), known)
+            if further:
+                form.add_refusal(InvalidInput("", fields=further))
     else:
         form = TraceForm(viewer, initial=source.initial if source else None)
     catalog = site_catalog()
@@ -86,10 +95,8 @@ def _source(viewer: Viewer, trace_id: str) -> Source:
 
 
 def _run(viewer: Viewer, values: dict[str, Any], source: Source | None) -> TraceRow:
+    values = _asked(values)
     samples = values.pop("samples", 1)
-    if site_catalog().is_behind_server(values.get("model")):
-        # The form sends every field, and one that was left at its default should adapt to the server.
-        values = {n: v for n, v in values.items() if n not in ADAPTING or not _is_default(n, v)}
     if source is not None:
         values |= _untouched_texts(values, source.params)
     if source is not None and source.is_branch and _has_same_start(values, source.params):
@@ -100,6 +107,13 @@ def _run(viewer: Viewer, values: dict[str, Any], source: Source | None) -> Trace
     if samples == 1:
         return submit.submit(viewer, values).row
     return submit.submit_batch(viewer, {**values, "samples": samples})[0].row
+
+
+def _asked(values: dict[str, Any]) -> dict[str, Any]:
+    """The form sends every field, and one that was left at its default should adapt to a model's server."""
+    if not site_catalog().is_behind_server(values.get("model")):
+        return values
+    return {n: v for n, v in values.items() if n not in ADAPTING or not _is_default(n, v)}
 
 
 def _is_default(name: str, value: Any) -> bool:

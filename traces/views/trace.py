@@ -22,9 +22,10 @@ from traces.services import content
 from traces.services.access import lookup
 from traces.services.access.viewers import viewer_of
 from traces.services.continuing import ways_to_continue
-from traces.services.lineage import relatives_of
+from traces.services.lineage import original_of
 from traces.services.local_models import scoring_models, suggested_model
 from traces.services.outline import Outline, outline_of, page_trace
+from traces.services.relatives import samples_of, tree_of
 from traces.services.reproduce import reproduce
 from traces.views.tree import nest
 
@@ -55,7 +56,7 @@ def trace_page(request: HttpRequest, trace_id: str) -> HttpResponseBase:
         return head
     outline = outline_of(row)
     context, info = _viewer_context(request, row, outline), outline.info
-    relatives = relatives_of(viewer, row)
+    tree, samples = tree_of(viewer, row), samples_of(viewer, row)
     labels = [badge.text for badge in context["badges"]] + context["facts"]
     context |= {
         "api": reverse("api:trace", args=[row.pk]),
@@ -64,7 +65,12 @@ def trace_page(request: HttpRequest, trace_id: str) -> HttpResponseBase:
         "is_owner": viewer.owns(row),
         "sharing": SharingForm(viewer, initial={"title": row.title, "visibility": row.visibility}),
         "parent": lookup.visible_parent(viewer, row),
-        "family": nest(relatives) if len(relatives) > 1 else None,
+        "original": original_of(viewer, row),
+        "tree": tree,
+        "family": tree and nest(tree.members),
+        "samples": samples,
+        "have_one_prompt": len({sample.row.title for sample in samples}) == 1,
+        "can_cancel_samples": any(sample.can_cancel for sample in samples),
         "aliases": scoring_models(),
         "score_model": _score_model(info),
         "inside_model": suggested_model(info) if info.server else None,

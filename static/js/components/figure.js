@@ -3,10 +3,19 @@
  *
  * @import { Scale } from "heatmap/lib/scales.js"
  *
- * @typedef {object} Figure Something as it is shown, for export.
+ * @typedef {object} Figure One panel as it is shown, for export.
  * @property {string} title
+ * @property {string} [name] A few words for the list of panels. Left out, the title's first clause.
  * @property {Element[]} pictures To be copied and stacked top to bottom.
  * @property {Scale} [scale]
+ *
+ * @typedef {object} Sheet What a file holds beside its panels.
+ * @property {string} name With no extension.
+ * @property {[label: string, text: string][]} prompts Left out where a panel shows the prompt's tokens.
+ * @property {string[]} captions
+ *
+ * @typedef {{ format: "svg" | "png", pixels: number, millimetres: number | null }} Output
+ *   `pixels` is the width to lay out in, and `millimetres` the width to print at.
  */
 import { legend } from "heatmap/components/legend.js";
 import { html, svg } from "heatmap/lib/dom.js";
@@ -14,7 +23,6 @@ import { Refusal } from "heatmap/lib/http.js";
 import { printable } from "heatmap/lib/tokens.js";
 import { vectorize } from "heatmap/lib/vector.js";
 
-const LEAST_WIDTH = 720;
 const PNG_SCALE = 3;
 // Safari draws nothing on a larger canvas.
 const MOST_PIXELS = 16_000_000;
@@ -22,16 +30,22 @@ const MOST_PIXELS = 16_000_000;
 const NOT_XML = /[\p{Cs}\uFFFE\uFFFF]/gu;
 
 /**
- * @param {Figure | null} figure
- * @param {{ name: string, captions: string[], format: "svg" | "png" }} file `name` has no extension.
+ * @param {Figure[]} figures
+ * @param {Sheet} sheet
+ * @param {Output} output
  */
-export async function downloadFigure(figure, { name, captions, format }) {
-  if (!figure) throw new Refusal("The view shows nothing to save yet.");
-  const picture = await trace(figure, captions);
-  picture.prepend(svg("title", {}, asText(figure.title)), svg("style", {}, await fontFaces(picture)));
+export async function downloadFigure(figures, sheet, { format, pixels, millimetres }) {
+  if (!figures.length) throw new Refusal("The view shows nothing to save yet.");
+  const picture = await trace(figures, sheet, pixels);
+  picture.prepend(svg("title", {}, asText(figures[0].title)), svg("style", {}, await fontFaces(picture)));
+  if (millimetres && format === "svg") {
+    const { width, height } = picture.viewBox.baseVal;
+    picture.setAttribute("width", `${millimetres}mm`);
+    picture.setAttribute("height", `${((millimetres * height) / width).toFixed(2)}mm`);
+  }
   const vector = new Blob([new XMLSerializer().serializeToString(picture)], { type: "image/svg+xml" });
   const href = URL.createObjectURL(format === "svg" ? vector : await rasterize(vector));
-  const stem = name
+  const stem = sheet.name
     .toLowerCase()
     .match(/[\p{L}\p{M}\p{N}]+/gu)
     ?.join("-");
@@ -45,37 +59,48 @@ function asText(text) {
 }
 
 /**
- * @param {Figure} figure
- * @param {string[]} captions
+ * @param {Figure[]} figures
+ * @param {Sheet} sheet
+ * @param {number} pixels
  */
-async function trace({ title, pictures, scale }, captions) {
+async function trace(figures, { prompts, captions }, pixels) {
   const stage = html(
     "div",
     { class: "figure-stage theme-light stack", inert: true },
-    html("h2", {}, title),
-    scale && legend(scale),
-    pictures.map((picture) => picture.cloneNode(true)),
+    figures.flatMap(({ title, scale, pictures }) => [
+      html("h2", {}, title),
+      scale && legend(scale),
+      ...pictures.map((picture) => picture.cloneNode(true)),
+    ]),
     html(
       "div",
       { class: "hint" },
       captions.map((caption) => html("p", {}, caption)),
     ),
   );
+  if (!stage.querySelector(".token.is-prompt")) stage.firstElementChild?.after(promptList(prompts));
   for (const marker of stage.querySelectorAll(".line-end"))
     marker.replaceWith(html("bdi", { class: "line-mark" }, "↵"));
   const texts = document.createTreeWalker(stage, NodeFilter.SHOW_TEXT);
   while (texts.nextNode()) texts.currentNode.nodeValue = asText(texts.currentNode.nodeValue ?? "");
   document.body.append(stage);
   try {
-    const widths = [...pictures, ...stage.querySelectorAll("svg, .figure-row")].map(
-      (picture) => picture.getBoundingClientRect().width,
-    );
-    stage.style.width = `${Math.ceil(Math.max(LEAST_WIDTH, ...widths))}px`;
+    stage.style.width = `${pixels}px`;
     await document.fonts.ready;
+    // What cannot be drawn narrower widens the sheet, which is then printed smaller.
+    const { left } = stage.children[0].getBoundingClientRect();
+    const edges = [...stage.querySelectorAll("svg, table")].map((part) => part.getBoundingClientRect().right);
+    stage.style.width = `${Math.ceil(Math.max(pixels, Math.max(...edges) - left))}px`;
     return vectorize(stage);
   } finally {
     stage.remove();
   }
+}
+
+/** @param {Sheet["prompts"]} prompts */
+function promptList(prompts) {
+  const rows = prompts.flatMap(([label, text]) => [html("dt", {}, label), html("dd", { dir: "auto" }, text)]);
+  return html("dl", { class: "figure-prompts" }, rows);
 }
 
 /**

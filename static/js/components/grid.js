@@ -8,7 +8,8 @@ import { drawGrid, layOut } from "heatmap/components/grid-drawing.js";
 import { html, onWidthChange, svg } from "heatmap/lib/dom.js";
 import { clamp } from "heatmap/lib/numbers.js";
 
-const SNAPSHOT = { leastWidth: 720, mostHeight: 800 };
+// A figure is widened by up to this factor to hold a whole grid, rather than leave out its last columns.
+const SNAPSHOT = { mostStretch: 1.4, mostHeight: 800 };
 /** @type {Record<string, [number, number]>} */
 const MOVES = {
   ArrowUp: [-1, 0],
@@ -101,8 +102,9 @@ export function createGrid({ label, onPick }) {
   function snapshot() {
     const copy = svg("svg");
     if (!data || !layout) return copy;
-    const room = Math.max(element.clientWidth, SNAPSHOT.leastWidth);
-    const whole = layOut(data, room);
+    const whole = layOut(data, element.clientWidth);
+    const room =
+      whole.width <= element.clientWidth * SNAPSHOT.mostStretch ? whole.width : element.clientWidth;
     const depth = whole.height > SNAPSHOT.mostHeight ? scroller.clientHeight : whole.height;
     const columns = Math.min(data.columns, Math.floor((room - whole.left) / whole.cellWidth));
     const rows = Math.min(data.rows, Math.floor((depth - whole.top) / whole.cellHeight));

@@ -112,7 +112,9 @@ function jsonHeaders() {
  * @param {RequestInit} options
  */
 async function request(url, options) {
-  const response = await fetch(url, options).catch(() => null);
+  // With this header, an error names a field by its label on the form.
+  const headers = { ...options.headers, "X-Heatmap-Page": "true" };
+  const response = await fetch(url, { ...options, headers }).catch(() => null);
   const body = await response?.json().catch(() => undefined);
   options.signal?.throwIfAborted();
   if (response && !response.ok) {

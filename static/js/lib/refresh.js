@@ -1,4 +1,4 @@
-import { Refusal } from "heatmap/lib/http.js";
+import { messageOf, pause, Refusal } from "heatmap/lib/http.js";
 
 /**
  * Fetch this page again, and swap in its `data-refresh` regions. What the server words, such as a
@@ -15,4 +15,15 @@ export async function refreshRegions() {
     if (update && update.innerHTML !== region.innerHTML) region.replaceChildren(...update.childNodes);
   }
   return fresh;
+}
+
+/**
+ * Keep the page up to date, less and less often, for as long as something on it is under way.
+ * @param {string} selector
+ */
+export async function refreshWhile(selector) {
+  for (let delay = 1000; document.querySelector(selector); delay = Math.min(delay * 1.1, 10_000)) {
+    await pause(delay);
+    if (!document.hidden) await refreshRegions().catch(messageOf);
+  }
 }

@@ -1,10 +1,10 @@
 /**
  * Turning what the browser has laid out into SVG that needs no stylesheet.
  *
- * @typedef {{ owner: Element, text: string }} Stretch Characters of one element, so of one style.
- * @typedef {{ stretches: Stretch[], boxes: DOMRect[], isWord: boolean }} Phrase Text that is placed as one.
+ * @import { Character, Phrase } from "heatmap/lib/phrases.js"
  */
 import { svg } from "heatmap/lib/dom.js";
+import { phrasesOf } from "heatmap/lib/phrases.js";
 
 const GEOMETRY = ["x", "y", "width", "height", "rx", "cx", "cy", "r", "d", "transform"];
 const FONT = ["fill", "font-family", "font-size", "font-weight", "text-decoration"];
@@ -29,10 +29,9 @@ export function vectorize(root) {
   const [width, height] = [Math.ceil(frame.width), Math.ceil(frame.height)];
   /** @type {SVGElement[]} */
   const shapes = [];
-  /** @type {Phrase[]} */
-  const phrases = [];
-  /** @type {Phrase | null} */
-  let open = null;
+  /** @type {Character[][]} */
+  const paragraphs = [[]];
+  const graphemes = new Intl.Segmenter();
 
   /** @param {DOMRect} box */
   const place = (box) => new DOMRect(box.x - frame.x, box.y - frame.y, box.width, box.height);
@@ -42,7 +41,7 @@ export function vectorize(root) {
     const style = getComputedStyle(element);
     if (style.display === "none") return;
     const standsAlone = style.display !== "inline" || style.unicodeBidi === "isolate";
-    if (standsAlone) open = null;
+    if (standsAlone) paragraphs.push([]);
     if (element instanceof SVGSVGElement) {
       const { x, y } = place(element.getBoundingClientRect());
       shapes.push(
@@ -57,35 +56,24 @@ export function vectorize(root) {
       if (child instanceof Element) visit(child);
       else if (child instanceof Text) read(child, element, style.whiteSpace.startsWith("pre"));
     }
-    if (standsAlone) open = null;
+    if (standsAlone) paragraphs.push([]);
   }
 
   /**
-   * Coloured text is placed word by word, so that it stays on its colours in a program that lacks the
-   * font, while the letters of a word still join. Other text is placed line by line.
+   * Coloured text is placed at most a word at a time, so that it stays on its colours in a program that
+   * lacks the font, while the letters of a word still join. Other text is placed line by line.
    * @param {Text} node
    * @param {Element} owner
-   * @param {boolean} isWord
+   * @param {boolean} isByWord
    */
-  function read(node, owner, isWord) {
+  function read(node, owner, isByWord) {
     const range = new Range();
-    for (const { 0: character, index } of node.data.matchAll(/./gsu)) {
-      const isSpace = /\s/.test(character);
-      if (isSpace && isWord) open = null;
-      if (isSpace && !open) continue;
+    for (const { segment: text, index } of graphemes.segment(node.data)) {
       range.setStart(node, index);
-      range.setEnd(node, index + character.length);
-      const box = place(range.getBoundingClientRect());
-      const isInked = !isSpace && box.width > 0;
-      if (isInked && (!open || box.top >= open.boxes[0].top + open.boxes[0].height / 2)) {
-        open = { stretches: [], boxes: [], isWord };
-        phrases.push(open);
-      }
-      if (!open) continue;
-      if (isInked) open.boxes.push(box);
-      const last = open.stretches.at(-1);
-      if (last?.owner === owner) last.text += character;
-      else open.stretches.push({ owner, text: character });
+      range.setEnd(node, index + text.length);
+      // At a change of line or direction, a range also has an empty box on the other side of it.
+      const box = [...range.getClientRects()].find(({ width }) => width) ?? range.getBoundingClientRect();
+      paragraphs.at(-1)?.push({ text, box: place(box), owner, isByWord });
     }
   }
 
@@ -94,7 +82,7 @@ export function vectorize(root) {
     "svg",
     { width, height, viewBox: `0 0 ${width} ${height}`, "text-rendering": "geometricPrecision" },
     shapes,
-    phrases.map(drawPhrase),
+    paragraphs.flatMap(phrasesOf).map(drawPhrase),
   );
 }
 
@@ -134,23 +122,24 @@ function decorations(box, style, isFirst) {
 }
 
 /** @param {Phrase} phrase */
-function drawPhrase({ stretches, boxes, isWord }) {
-  const [left, right] = [
-    Math.min(...boxes.map((box) => box.left)),
-    Math.max(...boxes.map((box) => box.right)),
-  ];
-  const isRightToLeft = boxes[0].left > boxes[boxes.length - 1].left;
-  const size = Number.parseFloat(getComputedStyle(stretches[0].owner).fontSize);
-  const spans = stretches.map(({ owner, text }) => {
-    const style = getComputedStyle(owner);
-    return svg("tspan", { ...attributesOf(style, FONT), fill: style.color }, text);
+function drawPhrase({ characters, left, right, isRightToLeft }) {
+  const [{ owner, box, isByWord }] = characters;
+  const size = Number.parseFloat(getComputedStyle(owner).fontSize);
+  /** @type {SVGElement[]} */
+  const spans = [];
+  characters.forEach(({ owner, text }, place) => {
+    if (owner !== characters[place - 1]?.owner) {
+      const style = getComputedStyle(owner);
+      spans.push(svg("tspan", { ...attributesOf(style, FONT), fill: style.color }));
+    }
+    spans[spans.length - 1].textContent += text;
   });
   const position = {
     x: round(isRightToLeft ? right : left),
-    y: round(boxes[0].top + boxes[0].height / 2 + size * BASELINE),
+    y: round(box.top + box.height / 2 + size * BASELINE),
     direction: isRightToLeft && "rtl",
   };
-  return svg("text", { ...position, textLength: isWord && round(right - left) }, spans);
+  return svg("text", { ...position, textLength: isByWord && round(right - left) }, spans);
 }
 
 /**

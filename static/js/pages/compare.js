@@ -5,6 +5,7 @@
  */
 import { startFigureMenu } from "heatmap/components/figure-menu.js";
 import { find, pageData } from "heatmap/lib/dom.js";
+import { promptLines } from "heatmap/lib/prompt-lines.js";
 import { Selection } from "heatmap/lib/selection.js";
 import { apiSource } from "heatmap/lib/sources.js";
 import { ABSENT, placeWindow } from "heatmap/lib/window.js";
@@ -60,12 +61,34 @@ for (const link of document.querySelectorAll("a[data-token]")) {
   });
 }
 
-const figures = { text: startTexts(compared, pairWith), view: startViews(compared) };
+const [textFigure, viewFigure] = [startTexts(compared, pairWith), startViews(compared)];
 startPairPanel(compared);
 startFinding(compared, page.most_changed);
-startFigureMenu(async (subject, format) => {
-  const { downloadFigure } = await import("heatmap/components/figure.js");
-  const captions = LETTERS.map((letter) => `${letter.toUpperCase()}: ${traces[letter].caption}`);
-  const name = `comparison ${subject === "text" ? "text" : (selection.text("view") ?? "steps")}`;
-  await downloadFigure(figures[subject](), { name, captions, format });
+startFigureMenu({
+  figures: { text: () => [textFigure()], view: () => [viewFigure()].filter((figure) => figure !== null) },
+  sheet: (kind) => ({
+    name: `comparison ${kind}`,
+    prompts: prompts(),
+    captions: LETTERS.map((letter) => `${letter.toUpperCase()}: ${traces[letter].caption}`),
+  }),
 });
+find("#swap").addEventListener("click", ({ currentTarget }) => {
+  const [query, pair] = [new URLSearchParams(selection.search), selected()];
+  const swapped = { a: b.id, b: a.id, token: pair.b, token_b: pair.b === null ? pair.a : null };
+  for (const [key, value] of Object.entries(swapped)) {
+    if (value === null) query.delete(key);
+    else query.set(key, String(value));
+  }
+  /** @type {HTMLAnchorElement} */ (currentTarget).search = String(query);
+});
+
+/** @returns {[label: string, text: string][]} The prompt once, if both have the same. */
+function prompts() {
+  const lines = { a: promptLines(a), b: promptLines(b) };
+  if (String(lines.a) === String(lines.b)) return lines.a;
+  return LETTERS.flatMap((letter) =>
+    lines[letter].map(
+      ([label, text]) => /** @type {[string, string]} */ ([`${letter.toUpperCase()}: ${label}`, text]),
+    ),
+  );
+}

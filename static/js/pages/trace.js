@@ -1,8 +1,10 @@
-import { pageData } from "heatmap/lib/dom.js";
+import { find, pageData } from "heatmap/lib/dom.js";
+import { showLeftNotice } from "heatmap/lib/notice.js";
 import { Selection } from "heatmap/lib/selection.js";
 import { apiSource } from "heatmap/lib/sources.js";
 import { startDialogs } from "heatmap/pages/trace/dialogs.js";
 import { startExportMenu } from "heatmap/pages/trace/export-menu.js";
+import { startSamples } from "heatmap/pages/trace/samples.js";
 import { startViewer } from "heatmap/pages/trace/viewer.js";
 import { watch } from "heatmap/pages/trace/watch.js";
 
@@ -14,3 +16,5 @@ const viewer = startViewer(trace, apiSource(trace, { isReadOnly: false }), selec
 watch(viewer, api);
 startExportMenu(viewer);
 startDialogs(trace, selection, api);
+startSamples();
+showLeftNotice(find("main"));

@@ -1,4 +1,5 @@
 import pytest
+from django.test import Client
 from django.utils.html import escape
 
 from inference.params import FIELDS, Ablation, Params
@@ -79,7 +80,7 @@ def test_samples_make_fellow_traces_that_the_page_lists(run_form, visitor):
         ("temperature", "nan", "found 'nan'"),
         ("temperature", "1e999", "found '1e999'"),
         ("max_new_tokens", "2.5", "a whole number"),
-        ("seed", "9" * 5000, "seed must be"),
+        ("seed", "9" * 5000, "Seed must be"),
         ("samples", "17", "16"),
         ("layers", "12", "between 0 and 11"),
         ("layers", "7-3", "found '7-3'"),
@@ -146,3 +147,34 @@ def test_with_an_idle_worker_the_traces_page_opens_with_its_first_token(
     background_worker.preload("gpt2")
     form = {"prompt": "The cat sat on the", "model": "gpt2", "temperature": 0, "max_new_tokens": 8}
     assert "> floor</span>" in client.post("/new/", form | {"visibility": "unlisted"}, follow=True).text
+
+
+@pytest.mark.parametrize(
+    "bad",
+    [
+        {"temperature": "9", "layers": "12", "ablate": "head nine"},
+        {"prompt": "", "top_p": "2", "samples": "17"},
+        {"max_k": "999", "layers": "12", "ablate": "h0.99"},
+    ],
+)
+def test_three_bad_fields_are_reported_together(visitor, bad):
+    response = visitor.post("/new/", {"prompt": "Hi", "min_k": "100", "max_k": "100", **bad})
+    assert (response.status_code, set(response.context["form"].errors)) == (400, set(bad))
+
+
+def test_an_error_names_fields_by_their_labels_on_pages_and_by_name_in_the_api(visitor):
+    form = visitor.post("/new/", {"prompt": "Hi", "min_k": "9", "max_k": "4", "seed": "top_p x"}).context[
+        "form"
+    ]
+    assert form.errors["min_k"] == ["Fewest candidates must be at most “Most candidates”, 4; found 9."]
+    assert form.errors["seed"][0].endswith("found 'top_p x'.")
+    body = {"prompt": "Hi", "sample_top_k": -1}
+    for headers, name in [({}, "sample_top_k"), ({"X-Heatmap-Page": "true"}, "Top-k")]:
+        error = Client().post("/api/traces/", body, "application/json", headers=headers).json()["error"]
+        assert error["message"].startswith(f"{name} must be") and list(error["fields"]) == ["sample_top_k"]
+
+
+def test_run_again_keeps_a_title_that_was_given_but_not_one_made_from_the_prompt(visitor, run_form):
+    for given, offered in [("My study", "My study"), ("", None)]:
+        row = run_form(prompt="Hi", title=given)
+        assert visitor.get(f"/new/?from={row.pk}").context["form"]["title"].value() == offered

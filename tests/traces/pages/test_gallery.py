@@ -48,3 +48,16 @@ def test_a_full_page_takes_no_more_queries_than_one_card_and_links_on(visitor, s
 def test_a_bad_address_gets_a_page_that_names_the_fault(visitor, query, named):
     response = visitor.get(f"/?{query}")
     assert response.status_code == 400 and named in response.text
+
+
+@pytest.mark.parametrize(
+    "query", ['"cat sat"', "“The cat”", "cat, floor", "sat,cat", "'cat'", "floor?", "C++"]
+)
+def test_punctuation_around_the_words_of_a_search_is_ignored(visitor, store, query):
+    store(title="In C++", visibility="public")
+    assert titles(visitor.get("/", {"q": query})) == ["In C++"]
+    assert titles(visitor.get("/", {"q": f'{query} "zebra"'})) == titles(visitor.get("/", {"q": '"'})) == []
+
+
+def test_show_them_all_stays_in_mine(visitor):
+    assert 'href="?mine=true#traces">Show them all' in visitor.get("/?mine=true&q=zebra&model=gpt2").text

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from inference.params import Ablation
 from traces.models import TraceRow
 from traces.services.lineage import Relative
+from traces.services.relatives import Member
 from traces.views.tree import MAX_DEPTH, nest
 
 
@@ -89,7 +90,7 @@ def test_the_page_for_a_server_fault_needs_no_request_and_no_database():
 
 def test_a_long_chain_of_branches_is_listed_whole_at_a_bounded_depth():
     chain = [Relative(str(n), "", "", str(n - 1), 0, "a", "branch", False) for n in range(200)]
-    level, depth = nest(chain), 0
+    level, depth = nest([Member(node, [], "", True) for node in chain]), 0
     while level[0].children:
         level, depth = level[0].children, depth + 1
     assert (depth, len(level)) == (MAX_DEPTH, 200 - MAX_DEPTH)

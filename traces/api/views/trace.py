@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from django.http import HttpResponse, HttpResponseBase
-from msgspec import Struct
 from rest_framework.request import Request
 
 from inference.fields import MAX_INDEX, Choice, Field, Integer, declare
@@ -18,7 +17,7 @@ from traces.services import content, manage
 from traces.services.access import heavy
 from traces.services.access.lookup import get_trace
 from traces.services.describe import Progress, TraceDetail, detail_chunks, progress_chunks
-from traces.services.lineage import Relative, relatives_of
+from traces.services.lineage import Family, family_of
 
 CHANGE_BODY = Body(manage.CHANGE_INPUT, {"title": "Where the cat sat"}, has_defaults=False)
 PART = Field("name", Choice("The part.", choices=tuple(PART_TYPES)))
@@ -29,10 +28,6 @@ class StepsQuery(content.RangeQuery):
     after: int = declare(
         Integer("Leave out the steps up to and including this one.", minimum=-1, maximum=MAX_INDEX), -1
     )
-
-
-class Family(Struct, frozen=True):
-    nodes: list[Relative]
 
 
 class TraceView(ApiView):
@@ -101,7 +96,7 @@ class FamilyView(ApiView):
     @operation("read_family", "What if", {200: Family})
     def get(self, request: Request, trace_id: str) -> HttpResponse:
         """Read the tree of parents, branches and fellow samples that you may see."""
-        return json_response(Family(relatives_of(self.viewer, get_trace(self.viewer, trace_id))))
+        return json_response(family_of(self.viewer, get_trace(self.viewer, trace_id)))
 
 
 def _whole_text(request: Request, row: TraceRow, read: Callable[[], Chunks]) -> HttpResponseBase:

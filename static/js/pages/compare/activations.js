@@ -73,16 +73,14 @@ function diffView(compared, diff, url) {
     update() {
       const { submodule, statistic } = pickers.chosen();
       const deltas = shown.map(({ delta }) => delta.filter((one) => one.submodule === submodule));
-      const distances = deltas.flat().map(({ l2 }) => l2);
-      const scale =
-        statistic === "cosine"
-          ? COSINE
-          : sizeScale(
-              "L2 distance",
-              distances.filter((l2) => l2 > ROUNDING),
-            );
+      const distances = deltas.flatMap((column) => column.map(({ l2 }) => l2)).filter((l2) => l2 > ROUNDING);
+      const scale = statistic === "cosine" ? COSINE : sizeScale("L2 distance", distances);
+      const isSame = !distances.length;
       pickers.update();
-      setChildren(key, legend(scale));
+      setChildren(
+        key,
+        isSame ? html("p", {}, "No difference: these vectors are the same in A and B.") : legend(scale),
+      );
       grid.draw(
         (place, column) => ({ swatch: scale.swatch(deltas[column][place][statistic]) }),
         (place, column) =>

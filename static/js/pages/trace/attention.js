@@ -123,13 +123,15 @@ export function mount(context) {
       if (shown) matrix.update(changed);
       summaries.draw();
     },
-    figure() {
-      const grids = [shown && matrix.snapshot(), heads?.snapshot()].filter((picture) => picture != null);
+    figures() {
       const key = legend(weightScale(selection.flag("skip_first")));
-      return {
-        title: `Attention while predicting ${tokenName(trace, token())}`,
-        pictures: [key, text.finding, context.text.snapshot(), text.list, ...grids, summaries.element],
-      };
+      const title = `Attention while predicting ${tokenName(trace, token())}`;
+      return [
+        { name: "On the text", title, pictures: [key, text.finding, context.text.snapshot(), text.list] },
+        shown ? { name: "The matrix", title: "Attention", pictures: [key, matrix.snapshot()] } : null,
+        heads ? { name: "All heads", title: "Attention heads", pictures: [heads.snapshot()] } : null,
+        summaries.element.hidden ? null : { name: "By layer", title, pictures: [summaries.element] },
+      ];
     },
   };
 }

@@ -4,8 +4,10 @@
  * @import { Selection } from "heatmap/lib/selection.js"
  * @import { Trace } from "heatmap/lib/types.js"
  */
+import { startCopyButtons } from "heatmap/components/copy.js";
 import { find, html } from "heatmap/lib/dom.js";
-import { get, messageOf, pause, send, sendOnce } from "heatmap/lib/http.js";
+import { get, messageOf, send, sendOnce } from "heatmap/lib/http.js";
+import { leaveNotice } from "heatmap/lib/notice.js";
 import { score } from "heatmap/pages/trace/scoring.js";
 
 /**
@@ -26,12 +28,15 @@ export function startDialogs(trace, selection, api) {
       await get(`/api/traces/${encodeURIComponent(id)}/steps/?after=1000000`);
       location.assign(`/compare/?${new URLSearchParams({ a: String(trace.id), b: id })}`);
     },
-    async "edit-form"(_, values) {
+    async "edit-form"(form, values) {
       await send("PATCH", api, values);
+      const audience = form.querySelector("label:has([name=visibility]:checked)")?.textContent;
+      leaveNotice(`Saved. Who will see it: ${audience?.toLowerCase()}.`);
       location.reload();
     },
     async "delete-form"() {
       await send("DELETE", api);
+      leaveNotice(`“${trace.title}” was deleted.`);
       location.assign("/?mine=true#traces");
     },
   };
@@ -58,12 +63,13 @@ export function startDialogs(trace, selection, api) {
 
   document.addEventListener("click", ({ target }) => {
     const button = target instanceof Element ? target.closest("button") : null;
-    const { opens, closes, copies } = button?.dataset ?? {};
+    const { opens, closes } = button?.dataset ?? {};
     if (opens === "share") fillShare(trace, selection);
+    if (opens === "edit") resetEdit();
     if (opens || closes !== undefined) button?.closest("dialog")?.close();
     if (opens) /** @type {HTMLDialogElement} */ (find(`#${opens}`)).showModal();
-    if (button && copies) copy(find(`#${copies}`), button);
   });
+  startCopyButtons();
 }
 
 /**
@@ -83,19 +89,9 @@ function fillShare({ title }, { search }) {
   find("#share-embed").textContent = frame.outerHTML;
 }
 
-/**
- * @param {HTMLElement} source
- * @param {HTMLButtonElement} button
- */
-async function copy(source, button) {
-  try {
-    await navigator.clipboard.writeText(source.textContent ?? "");
-    button.textContent = "Copied";
-  } catch {
-    // A site on plain HTTP, as in a classroom, has no clipboard to write to.
-    getSelection()?.selectAllChildren(source);
-    button.textContent = document.execCommand("copy") ? "Copied" : "Selected";
-  }
-  await pause(1500);
-  button.textContent = "Copy";
+/** The dialog shows what is saved, not what was chosen the last time that it was closed. */
+function resetEdit() {
+  const form = /** @type {HTMLFormElement} */ (find("#edit-form"));
+  form.reset();
+  find("[role=alert]", form).textContent = "";
 }

@@ -84,7 +84,8 @@ export function createViewHost({ trace, selection, source, token, lendText, onOp
     view?.update(changed);
   });
   refresh();
-  return { element: tabs.element, refresh, figure: () => view?.figure() ?? null };
+  const figures = () => (view?.figures?.() ?? [view?.figure?.()]).filter((figure) => figure != null);
+  return { element: tabs.element, refresh, figures };
 }
 
 /**

@@ -144,5 +144,5 @@ export function startViewer(trace, source, selection) {
       refresh();
     },
   });
-  return { trace, mode, refresh, figure: views.figure, textSnapshot: text.snapshot };
+  return { trace, mode, refresh, figures: views.figures, textSnapshot: text.snapshot };
 }

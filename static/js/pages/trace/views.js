@@ -39,8 +39,9 @@
  * @property {HTMLElement} element
  * @property {(changed: Set<string> | null) => void} update
  *   Called with null once the element is in the page, then with the URL keys of each change.
- * @property {() => Figure | null} figure
- * @property {() => Figure[]} [figures] One for each panel, where it has several.
+ * @property {() => Figure | null} [figure] For a view of one panel. Null while it shows nothing.
+ * @property {() => (Figure | null)[]} [figures] In its place, for a view of several: Export offers each by
+ *   its `name`, and all of them stacked. Both are called with the view drawn at the figure's width.
  *
  * @typedef {object} ViewEntry
  * @property {string} id

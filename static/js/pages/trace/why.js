@@ -49,7 +49,6 @@ export function mount(context) {
   return {
     element: html("div", { class: "stack" }, alternative.element, slot.element),
     update,
-    figure: () => figures()[0] ?? null,
     figures,
   };
 }

@@ -1,0 +1,44 @@
+/**
+ * A trace's prompt in a few lines, for a figure.
+ *
+ * @import { Trace } from "heatmap/lib/types.js"
+ */
+import { ABSENT } from "heatmap/lib/window.js";
+
+const MOST_CHARACTERS = 360;
+const MOST_MESSAGES = 4;
+
+/**
+ * The last messages of a conversation, or else the prompt. A text that was scored with none stands for it.
+ * @param {Trace} trace
+ * @returns {[label: string, text: string][]}
+ */
+export function promptLines({ tokens, prompt_length, blocks, info }) {
+  /** @param {number} start @param {number} end */
+  const spelled = (start, end) =>
+    tokens
+      .slice(start, end)
+      .map((token) => (token.special || token === ABSENT ? "" : token.text))
+      .join("");
+  const isLoaded = !tokens.slice(0, prompt_length).includes(ABSENT);
+  /** @type {[string, string][]} */
+  const messages = blocks.flatMap(({ start, role, is_folded }, place) => {
+    const text = spelled(start, Math.min(blocks[place + 1]?.start ?? Infinity, prompt_length)).trim();
+    return role && text && !is_folded ? [[role[0].toUpperCase() + role.slice(1), shortened(text)]] : [];
+  });
+  if (isLoaded && messages.length > MOST_MESSAGES)
+    return [["…", `${messages.length - MOST_MESSAGES} more before these`], ...messages.slice(-MOST_MESSAGES)];
+  if (isLoaded && messages.length) return messages;
+  const prompt = (isLoaded && spelled(0, prompt_length)) || info?.prompt;
+  return [
+    prompt ? ["Prompt", shortened(prompt)] : ["Text", shortened(spelled(prompt_length, tokens.length))],
+  ];
+}
+
+/** @param {string} text */
+function shortened(text) {
+  const characters = [...text.replaceAll("\n", " ↵ ")];
+  if (characters.length <= MOST_CHARACTERS) return characters.join("");
+  const kept = MOST_CHARACTERS / 2;
+  return `${characters.slice(0, kept).join("")} […] ${characters.slice(-kept).join("")}`;
+}

@@ -1,0 +1,3 @@
+import { startCopyButtons } from "heatmap/components/copy.js";
+
+startCopyButtons();
