@@ -7,11 +7,11 @@ from typing import Any
 
 import msgspec
 
-from inference.edits import Edit, EditText
 from inference.errors import InvalidInput, ModelUnavailable, check_index
 from inference.format.trace import ModelRef, ModelShape
 from inference.hub.spec import ModelSpec
 from inference.params import Ablation, Params
+from inference.params.edits import Edit, EditText
 from inference.questions import Sequence, check_size
 from inference.requests import Limits, Request
 

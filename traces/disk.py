@@ -18,7 +18,8 @@ class DiskFull(HeatmapError):
 
     def __init__(self) -> None:
         super().__init__(
-            "This site's disk is full, so nothing new can be stored. Whoever runs it needs to free some space."
+            "This site's disk is full, so nothing new can be stored. "
+            "Whoever runs it needs to free some space."
         )
 
 

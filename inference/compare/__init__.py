@@ -8,21 +8,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from inference.compare.alignment import Alignment, Mode, nothing_to_align
-from inference.conversation import system_message
 from inference.errors import InvalidInput, Unsupported
 from inference.fields import MAX_INDEX
 from inference.format.lazy import AnyTrace, from_index
 from inference.format.summary import Summary, summarize_logprobs
 from inference.format.trace import Info, ReportedSettings, Token, Trace
 from inference.params import Params
-from inference.questions import (
-    ActivationDiff,
-    ActivationDiffQuestion,
-    DiffAlignment,
-    DiffStep,
-    Mismatch,
-    Sequence,
-)
+from inference.params.conversation import system_message
 
 EVERY_STEP = range(MAX_INDEX)
 
@@ -86,7 +78,7 @@ def overview(alignment: Alignment) -> Comparison:
     a, b = alignment.a.trace, alignment.b.trace
     divergence_a, divergence_b = alignment.divergence()
     try:
-        _diff_layers(alignment)
+        diff_layers(alignment)
         activations_unavailable = None
     except (InvalidInput, Unsupported) as error:
         activations_unavailable = error.message
@@ -149,31 +141,7 @@ def aligned_steps(alignment: Alignment, within: range) -> Iterator[AlignedStep]:
         )
 
 
-def activation_diff_question(a: Trace, b: Trace) -> ActivationDiffQuestion:
-    sequence_a, sequence_b = Sequence.of(a), Sequence.of(b)
-    _shared_activation_layers(a.info, b.info)
-    alignment = Alignment(a, b)
-    layers, mode = _diff_layers(alignment), alignment.mode
-    start_a, start_b = len(a.prompt_tokens), len(b.prompt_tokens)
-    offsets_a, offsets_b = alignment.a.stated_offsets, alignment.b.stated_offsets
-    steps: list[DiffStep] = []
-    positions, mismatches = [], []
-    for i, j in alignment.pairs():
-        if i is None or j is None:
-            trailing = "trailing_steps_in_b" if i is None else "trailing_steps_in_a"
-            mismatches.append(Mismatch(i, j, trailing if mode == "token_id" else "offset_gap"))
-        elif mode == "token_id" and a.steps[i].token_id != b.steps[j].token_id:
-            mismatches.append(Mismatch(i, j, "token_id_divergence"))
-        else:
-            id_a, id_b = sequence_a.ids[start_a + i], sequence_b.ids[start_b + j]
-            steps.append(DiffStep(len(steps), id_a, id_b, offsets_a[i], offsets_b[j]))
-            positions.append((start_a + i - 1, start_b + j - 1))
-    fingerprints = (a.info.tokenizer_fingerprint or "", b.info.tokenizer_fingerprint or "")
-    outline = ActivationDiff("1.0.0", DiffAlignment(mode, *fingerprints, mismatches), steps)
-    return ActivationDiffQuestion(sequence_a, sequence_b, positions, layers, outline)
-
-
-def _diff_layers(alignment: Alignment) -> list[int]:
+def diff_layers(alignment: Alignment) -> list[int]:
     """The layers of the activation diff. It raises if these two can have none."""
     a, b = alignment.a, alignment.b
     for side in (a, b):
@@ -181,7 +149,7 @@ def _diff_layers(alignment: Alignment) -> list[int]:
             raise Unsupported(
                 "An imported trace cannot be replayed for an activation diff. Score its text first."
             )
-    layers = _shared_activation_layers(a.trace.info, b.trace.info)
+    layers = shared_activation_layers(a.trace.info, b.trace.info)
     if alignment.mode == "token_id" and all(x != y for x, y in zip(a.ids, b.ids, strict=False)):
         raise nothing_to_align("they chose a different token at every step")
     return layers
@@ -215,7 +183,7 @@ def _shared_lens_layers(a: AnyTrace, b: AnyTrace) -> list[int]:
     return sorted(set(a.lens.layers) & set(b.lens.layers))
 
 
-def _shared_activation_layers(a: Info, b: Info) -> list[int]:
+def shared_activation_layers(a: Info, b: Info) -> list[int]:
     shape_a, shape_b = a.shape, b.shape
     if shape_a is None or shape_b is None:
         raise Unsupported("An activation diff needs two traces that were measured here.")

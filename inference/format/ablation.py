@@ -6,8 +6,8 @@ Edits come before that, as in `#edits=add:resid_pre.6@0*4`. They lack their text
 import re
 from collections.abc import Iterable
 
-from inference.edits import Edit
 from inference.params import Ablation
+from inference.params.edits import Edit
 
 _MARK = "#ablate="
 _PART = re.compile(r"(?:h(\d{1,9})\.(\d{1,9})|m(\d{1,9}))(?:@(\d{1,9}))?", re.ASCII)

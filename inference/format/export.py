@@ -8,7 +8,6 @@ from typing import Any, cast
 
 import msgspec
 
-from inference.conversation import system_message
 from inference.errors import Unsupported
 from inference.format import document as doc
 from inference.format.ablation import mark_model
@@ -25,6 +24,7 @@ from inference.format.trace import (
     Trace,
 )
 from inference.format.validation import validate_trace
+from inference.params.conversation import system_message
 
 SidecarRef = Callable[[int], str]
 _DEVICES = ("cpu", "cuda", "mps")

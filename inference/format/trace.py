@@ -10,9 +10,9 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from inference.conversation import JsonObject, Message, Role, Scalar
-from inference.edits import Edit
 from inference.params import Ablation, Params
+from inference.params.conversation import JsonObject, Message, Role, Scalar
+from inference.params.edits import Edit
 
 Index = Annotated[int, Meta(ge=0, le=2**53)]
 Count = Annotated[int, Meta(ge=1, le=2**53)]

@@ -15,9 +15,9 @@ import msgspec
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from msgspec.structs import replace
 
-from inference.conversation import JsonObject, Message, function_of
 from inference.errors import InvalidInput
 from inference.params import Params
+from inference.params.conversation import JsonObject, Message, function_of
 
 # Marks where a prefilled reply ends. Its last space shows whether the template trims messages.
 PREFILL_END = "\U0010fffd "

@@ -11,7 +11,6 @@ from pathlib import Path
 
 from tokenizers import Tokenizer, decoders
 
-from inference.conversation import Message
 from inference.errors import InvalidInput
 from inference.format.trace import Turn
 from inference.hub.chat_template import ChatTemplate
@@ -20,6 +19,7 @@ from inference.hub.turns import find_turns, moved_turns
 from inference.hub.verbatim import verbatim_tokenizer
 from inference.hub.vocabulary import BPE_LETTERS, Vocabulary
 from inference.params import Params
+from inference.params.conversation import Message
 
 TEMPLATE_INPUTS = ("system_prompt", "tools", "chat_template_kwargs")
 NAMED_TOKENS = ("bos_token", "eos_token", "unk_token", "pad_token")

@@ -15,8 +15,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 from tokenizers import Encoding
 
-from inference.conversation import ROLES, Message, Role
 from inference.format.trace import Turn
+from inference.params.conversation import ROLES, Message, Role
 
 # Message i lies between the characters FIRST_MARK + 2i and FIRST_MARK + 2i + 1.
 FIRST_MARK = 0x100000

@@ -12,7 +12,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from inference.edits import Site
 from inference.errors import ModelUnavailable
 from inference.network.architecture import Architecture, Block, weight_of
 from inference.network.attention import IMPLEMENTATION
@@ -21,6 +20,7 @@ from inference.network.model import Capabilities, Row
 from inference.network.norms import Norm
 from inference.network.replay import CachedPrefix, LayerState, Start, replay
 from inference.network.tolerance import agree
+from inference.params.edits import Site
 
 logger = logging.getLogger(__name__)
 

@@ -6,12 +6,12 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from inference.edits import Edit
 from inference.errors import InvalidInput
 from inference.network.edits import TensorEdit
 from inference.network.model import CancelCheck, LoadedModel, Row
 from inference.network.replay import replay
 from inference.params import Ablation
+from inference.params.edits import Edit
 
 
 def tensor_edits(

@@ -7,8 +7,8 @@ from typing import Literal
 
 from torch import Tensor
 
-from inference.edits import Site, after_deleting
 from inference.params import Ablation
+from inference.params.edits import Site, after_deleting
 
 
 @dataclass(frozen=True, eq=False)

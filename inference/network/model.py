@@ -7,11 +7,11 @@ from typing import Any, Protocol
 import torch
 from torch import Tensor
 
-from inference.edits import Site
 from inference.errors import InvalidInput, Unsupported
 from inference.hub.spec import ModelSpec
 from inference.network.architecture import Architecture
 from inference.network.edits import TensorEdit
+from inference.params.edits import Site
 
 # Called between tokens and between layers. It cancels the work by raising.
 CancelCheck = Callable[[], None]

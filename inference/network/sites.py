@@ -14,9 +14,9 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from inference.edits import Site
 from inference.network.architecture import Architecture, Block
 from inference.network.edits import PassEdits
+from inference.params.edits import Site
 
 # Called with a layer, a name and its [batch, tokens, width] values, after any edit. The names are the
 # sites, and `attn_unnormed` and `mlp_unnormed` for what those two parts return before a norm or multiplier.

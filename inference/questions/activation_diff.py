@@ -5,6 +5,8 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from inference.compare import diff_layers, shared_activation_layers
+from inference.compare.alignment import Alignment
 from inference.format.trace import SUBMODULES, Index, ModelShape, NonNegative, Trace
 from inference.questions.base import BaseQuestion, PairQuery, Sequence, check_size
 from inference.requests import Limits
@@ -80,7 +82,28 @@ class ActivationDiffQuestion(BaseQuestion, frozen=True, tag="activation_diff"):
 
     @classmethod
     def from_query(cls, query: ActivationDiffQuery, *traces: Trace) -> "ActivationDiffQuestion":
-        # Imported here because `compare` imports this package.
-        from inference.compare import activation_diff_question
-
         return activation_diff_question(*traces)
+
+
+def activation_diff_question(a: Trace, b: Trace) -> ActivationDiffQuestion:
+    sequence_a, sequence_b = Sequence.of(a), Sequence.of(b)
+    shared_activation_layers(a.info, b.info)
+    alignment = Alignment(a, b)
+    layers, mode = diff_layers(alignment), alignment.mode
+    start_a, start_b = len(a.prompt_tokens), len(b.prompt_tokens)
+    offsets_a, offsets_b = alignment.a.stated_offsets, alignment.b.stated_offsets
+    steps: list[DiffStep] = []
+    positions, mismatches = [], []
+    for i, j in alignment.pairs():
+        if i is None or j is None:
+            trailing = "trailing_steps_in_b" if i is None else "trailing_steps_in_a"
+            mismatches.append(Mismatch(i, j, trailing if mode == "token_id" else "offset_gap"))
+        elif mode == "token_id" and a.steps[i].token_id != b.steps[j].token_id:
+            mismatches.append(Mismatch(i, j, "token_id_divergence"))
+        else:
+            id_a, id_b = sequence_a.ids[start_a + i], sequence_b.ids[start_b + j]
+            steps.append(DiffStep(len(steps), id_a, id_b, offsets_a[i], offsets_b[j]))
+            positions.append((start_a + i - 1, start_b + j - 1))
+    fingerprints = (a.info.tokenizer_fingerprint or "", b.info.tokenizer_fingerprint or "")
+    outline = ActivationDiff("1.0.0", DiffAlignment(mode, *fingerprints, mismatches), steps)
+    return ActivationDiffQuestion(sequence_a, sequence_b, positions, layers, outline)

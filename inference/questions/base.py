@@ -6,11 +6,11 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 from msgspec import UNSET, Struct, UnsetType
 
-from inference.edits import Edit
 from inference.errors import InvalidInput, Unsupported, check_index
 from inference.fields import Text, declare, fields_of, refuse_unknown
 from inference.format.trace import ModelShape, Trace
 from inference.params import Ablation
+from inference.params.edits import Edit
 from inference.requests import Limits
 
 _IMPORTED = "This trace was imported, so it cannot be replayed. Score its text first."

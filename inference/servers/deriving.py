@@ -9,12 +9,12 @@ import msgspec
 
 from inference.catalog import CatalogEntry
 from inference.derive import BRANCH_FIELDS, LAST_BRANCH_STEPS, override, params_of, with_more_tokens
+from inference.derive.scoring import SCORE_FIELDS, was_templated
 from inference.errors import InvalidInput, Unsupported, check_index
 from inference.format.readers.alignment import LOST, running_texts
 from inference.format.trace import Choice, Token, Trace
 from inference.params import FIELDS, MAX_NEW_TOKENS, Params
 from inference.requests import Reported, Request
-from inference.scoring import SCORE_FIELDS, was_templated
 from inference.servers.fitting import ADAPTING, fit, protocol_of, subject_of
 from inference.servers.protocol import is_special
 

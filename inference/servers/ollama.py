@@ -10,9 +10,9 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from inference.conversation import function_of
 from inference.format.readers.draft import Draft
 from inference.format.readers.servers.ollama import READER
+from inference.params.conversation import function_of
 from inference.servers.protocol import Protocol, Start, chat_of, is_prefilled, omissions
 
 # Otherwise it drops the start of a long prompt without a word.

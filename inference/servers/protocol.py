@@ -6,12 +6,12 @@ from typing import Any, ClassVar, TypeVar
 
 import msgspec
 
-from inference.conversation import function_of
 from inference.format.readers.alignment import running_texts
 from inference.format.readers.draft import Draft
 from inference.format.readers.spelling import is_marker, piece_of
 from inference.format.trace import Choice, Token
 from inference.params import Params
+from inference.params.conversation import function_of
 from inference.servers.connection import Connection
 
 T = TypeVar("T")

@@ -26,7 +26,9 @@ def compared_with(page, site):
 
 @pytest.fixture(scope="module")
 def anna(site):
-    return site.make_trace(model="smollm2-135m-instruct", prompt=ANNA, temperature=0, max_new_tokens=6, probes=[])
+    return site.make_trace(
+        model="smollm2-135m-instruct", prompt=ANNA, temperature=0, max_new_tokens=6, probes=[]
+    )
 
 
 @pytest.mark.parametrize("device", [{}, PHONE], ids=["desktop", "phone"])
@@ -36,21 +38,23 @@ def test_madrid_is_the_prompts_strongest_word_and_the_answer_changes_without_it(
     page.locator(".token-text .token:not(.is-prompt)", has_text="Madrid").click()
     page.get_by_role("tab", name="Why this token").click()
     words = section(page, "Which words")
-    expect(words.locator(".cause-finding")).to_contain_text("“Madrid” is the prompt’s strongest support", timeout=120_000)
+    expect(words.locator(".cause-finding")).to_contain_text(
+        "“Madrid” is the prompt’s strongest support", timeout=120_000
+    )
     step = next(step for step in anna["steps"] if step["token"] == " Madrid")
     expect(words.locator(".cause-finding")).to_contain_text(f"falls from {math.exp(step['logprob']):.1%}")
     expect(page.locator(".token-text .is-prompt", has_text="Madrid")).to_have_class(re.compile(r"\bdiff-8\b"))
     assert_accessible(page)
-    page.screenshot(path=f"/tmp/s_words{len(device)}.png", full_page=True)  # SHOT
 
     words.get_by_role("button", name="Run without this: Madrid").dblclick()
     without = compared_with(page, site)
     assert without["prompt"] == ANNA.replace(" Madrid", "") and "Madrid" not in without["text"]
-    page.screenshot(path=f"/tmp/s_without{len(device)}.png", full_page=True)  # SHOT
 
 
 def test_a_click_splits_a_sentence_into_words_and_the_link_keeps_that(page, site):
-    trace = site.make_trace(prompt="Tom is a dog. Ann is a cat. Tom is a", continuation=" dog, and", probes=[])
+    trace = site.make_trace(
+        prompt="Tom is a dog. Ann is a cat. Tom is a", continuation=" dog, and", probes=[]
+    )
     page.goto(f"{trace['url']}?view=why&by=sentence")
     words = section(page, "Which words")
     expect(words.locator(".cause-finding")).to_contain_text("“Tom is a")
@@ -67,7 +71,10 @@ def test_editing_one_name_gives_the_patching_map_and_a_cell_opens(new_page, site
     page = new_page(color_scheme="dark")
     page.goto(f"{mary['url']}?view=why&versus={JOHN}")
     panel = section(page, PATCHING)
-    box, button = panel.get_by_label("Change a word of the prompt"), panel.get_by_role("button", name="Map the")
+    box, button = (
+        panel.get_by_label("Change a word of the prompt"),
+        panel.get_by_role("button", name="Map the"),
+    )
     box.fill(mary["prompt"].replace("John gave", "Zbigniew gave"))
     expect(panel).to_contain_text("fall out of step at position 10")
     expect(button).to_be_disabled()
@@ -75,7 +82,6 @@ def test_editing_one_name_gives_the_patching_map_and_a_cell_opens(new_page, site
     expect(panel.locator(".chip.diff-1")).to_have_text(["␣Mary"])
     button.click()
     expect(readout(page, "Patching map")).to_contain_text("at “␣John” (position 10)", timeout=120_000)
-    page.screenshot(path="/tmp/s_patch.png", full_page=True)  # SHOT
 
     panel.get_by_role("button", name="Heads").click()
     b = parse_qs(urlparse(page.url).query)["corrupted"][0]
@@ -88,7 +94,6 @@ def test_editing_one_name_gives_the_patching_map_and_a_cell_opens(new_page, site
     expect(readout(page, "Patching map")).to_contain_text(f"{share:.1%} recovered".replace("-", "−"))
     expect(box).to_have_value(mary["prompt"].replace("John gave", "Mary gave"))
     assert_accessible(page)
-    p = new_page(**PHONE, color_scheme="dark"); p.goto(page.url); expect(readout(p, "Patching map")).to_contain_text("head"); p.screenshot(path="/tmp/s_heads.png", full_page=True)  # SHOT
 
     panel.get_by_role("button", name="Open this patched run").click()
     page.wait_for_url(lambda url: mary["id"] not in url)
@@ -112,4 +117,3 @@ def test_the_steering_form_opens_the_steered_text_beside_the_plain_one(page, sit
     assert (edit["layer"], edit["strength"], steered["params"]["seed"]) == (6, 2.5, 7)
     assert steered["text"] != cat["text"]
     expect(section(page, "Trace B")).to_contain_text("steered ×2.5 toward “I talk about weddings”")
-    page.screenshot(path="/tmp/s_steer.png", full_page=True)  # SHOT

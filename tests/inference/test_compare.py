@@ -5,10 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import astuple, replace
 
-from inference.compare import activation_diff_question, compare
+from inference.compare import compare
 from inference.errors import InvalidInput, Unsupported
 from inference.format.summary import summarize
 from inference.format.trace import Info, ModelRef, Token, Trace
+from inference.questions.activation_diff import activation_diff_question
 from tests.support.reference import Reference
 from tests.support.tracing import ids_of, trace_of
 

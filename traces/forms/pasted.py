@@ -9,11 +9,11 @@ from typing import Any
 from django.core.exceptions import ValidationError
 
 from inference.catalog import Catalog
-from inference.conversation import MAX_MESSAGES, parse_message
 from inference.errors import InvalidInput
 from inference.fields import Integer, describe_value
 from inference.format.readers.request import SETTING_NAMES
 from inference.params import FIELDS, MAX_BATCH, MAX_NEW_TOKENS
+from inference.params.conversation import MAX_MESSAGES, parse_message
 from traces.forms.fields import read_json
 
 OUR_NAMES = {name: name for name in FIELDS} | {

@@ -6,10 +6,10 @@ from typing import Any
 from django.utils.html import escape
 from msgspec import Struct, structs
 
-from inference.conversation import Message
 from inference.format.readers.limits import MAX_TOKEN_LENGTH
 from inference.format.trace import Token
 from inference.params import Params
+from inference.params.conversation import Message
 from traces.rendering.text import printable
 
 # For a text that a page shows whole if it can, such as the prompt. One of 2,048 tokens takes about a sixth.

@@ -4,10 +4,10 @@ import json
 from collections.abc import Iterator, Sequence, Sized
 from dataclasses import dataclass
 
-from inference.edits import Edit
 from inference.format.ablation import spell_ablations, spell_edits
 from inference.format.trace import Info, ReportedSettings
 from inference.params import Ablation, Params
+from inference.params.edits import Edit
 
 NAMED_EDITS = 3
 NAMED_VALUES = 3

@@ -7,7 +7,6 @@ from typing import Any
 import msgspec
 from django.db import IntegrityError
 
-from inference.causes import patched_request, without_request
 from inference.derive import (
     BRANCH_FIELDS,
     branch_request,
@@ -16,6 +15,8 @@ from inference.derive import (
     rerun_request,
     resample_request,
 )
+from inference.derive.causes import patched_request, without_request
+from inference.derive.scoring import SCORE_FIELDS, part_that_fits, score_request
 from inference.errors import InvalidInput, Unsupported, check_index
 from inference.fields import (
     MAX_INDEX,
@@ -37,7 +38,6 @@ from inference.plan import check_embedded, check_text_sizes, texts_of, token_lim
 from inference.questions import PatchingQuestion, Sequence
 from inference.questions.patching import PatchingQuery
 from inference.requests import Request
-from inference.scoring import SCORE_FIELDS, part_that_fits, score_request
 from inference.servers import deriving
 from traces.conf import site_catalog, site_limits
 from traces.models import TraceRow, Visibility

@@ -10,8 +10,8 @@ from django.urls import reverse
 from django.views.decorators.clickjacking import xframe_options_exempt
 from django.views.decorators.http import require_safe
 
+from inference.derive.scoring import was_templated
 from inference.format.trace import Info
-from inference.scoring import was_templated
 from traces.conf import site_catalog
 from traces.forms.sharing import SharingForm
 from traces.models import TraceRow

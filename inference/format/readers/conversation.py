@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from inference.conversation import JsonObject, function_of
+from inference.params.conversation import JsonObject, function_of
 
 _ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "function": "tool"}
 _FUNCTION_KEYS = ("name", "description", "parameters", "strict")

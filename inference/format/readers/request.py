@@ -6,7 +6,6 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct
 from msgspec.structs import asdict, replace
 
-from inference.conversation import JsonObject
 from inference.errors import InvalidInput
 from inference.format.readers.conversation import (
     Message,
@@ -18,6 +17,7 @@ from inference.format.readers.conversation import (
 )
 from inference.format.trace import ReportedSettings
 from inference.params import FIELDS
+from inference.params.conversation import JsonObject
 
 # Servers write -1 or 0 for a setting that is off. A value outside its range is left out.
 Temperature = Annotated[float, Meta(ge=0, lt=2**31)]

@@ -88,7 +88,9 @@
  *   continuation_token_ids: number[] | null } | null} params
  * @property {string | null} [server] The kind of server that reported it.
  * @property {string | null} source
+ * @property {string | null} prompt
  * @property {Ablation[]} ablate
+ * @property {object[]} edits
  * @property {ModelShape | null} shape
  * @property {string | null} tokenizer_fingerprint
  * @property {Record<string, string>} unavailable

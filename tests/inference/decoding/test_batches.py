@@ -7,12 +7,12 @@ import pytest
 from inference import engine
 from inference.catalog import Catalog, CatalogEntry
 from inference.derive import branch_request, rerun_request
+from inference.derive.scoring import score_request
 from inference.errors import InvalidInput
 from inference.format.export import to_document
 from inference.format.readers import read_file
 from inference.loading import ModelPool
 from inference.requests import Decoded, Finished, Started, Stepped
-from inference.scoring import score_request
 from tests.support.tiny_models import save_tiny_model
 from tests.support.tracing import TINY, assert_near, ids_of, request_of, trace_of
 

@@ -6,7 +6,6 @@ import pytest
 import torch
 
 from inference.answers import answer
-from inference.compare import activation_diff_question
 from inference.errors import InvalidInput, ModelUnavailable, Unsupported
 from inference.format.validation import validate
 from inference.params import Ablation
@@ -17,6 +16,7 @@ from inference.questions import (
     Sequence,
     TrajectoriesQuestion,
 )
+from inference.questions.activation_diff import activation_diff_question
 from inference.requests import Limits
 from tests.support.tracing import REAL, TINY, TINY_EXPERTS, Judge, assert_near, ids_of, trace_of
 

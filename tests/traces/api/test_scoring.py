@@ -6,10 +6,10 @@ import pytest
 from msgspec.structs import replace
 
 from inference.catalog import CatalogEntry
+from inference.derive.scoring import score_request
 from inference.format.trace import Info, ModelRef, Token, Trace
 from inference.hub.spec import read_spec
 from inference.params import Ablation, Params
-from inference.scoring import score_request
 from tests.support.reference import Reference
 from tests.support.tiny_models import TEMPLATE, save_tiny_model, save_tiny_tokenizer
 from tests.support.visitor import refusal, route

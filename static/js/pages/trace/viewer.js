@@ -14,10 +14,12 @@ import { find, html, setChildren } from "heatmap/lib/dom.js";
 import { messageOf } from "heatmap/lib/http.js";
 import { clamp } from "heatmap/lib/numbers.js";
 import { hottestSwatch } from "heatmap/lib/scales.js";
+import { placeIn } from "heatmap/lib/tokenizer.js";
 import { placeWindow, shownRange } from "heatmap/lib/window.js";
 import { startDock } from "heatmap/pages/trace/dock.js";
 import { createMainText } from "heatmap/pages/trace/main-text.js";
 import { startPager } from "heatmap/pages/trace/pager.js";
+import { createPins } from "heatmap/pages/trace/pins.js";
 import { createViewHost } from "heatmap/pages/trace/view-host.js";
 
 /**
@@ -46,6 +48,8 @@ export function startViewer(trace, source, selection) {
     },
     onBranch,
     onResize: text.keepInSight,
+    place: placeIn(trace, token),
+    pins: createPins({ trace, selection, source, token }),
   });
   const views = createViewHost({
     trace,
@@ -96,8 +100,6 @@ export function startViewer(trace, source, selection) {
       const query = new URLSearchParams(selection.search);
       query.set("token", String(token()));
       location.assign(`${branch.url}?${query}`);
-    } catch (error) {
-      inspector.showError(messageOf(error));
     } finally {
       isBranching = false;
     }

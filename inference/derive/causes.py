@@ -3,11 +3,11 @@
 from dataclasses import replace
 
 from inference.derive import params_of
-from inference.edits import Edit, after_deleting
 from inference.errors import InvalidInput, Unsupported, check_index
 from inference.fields import MAX_INDEX, must_be
 from inference.format.trace import Trace, Turn
 from inference.params import MAX_NEW_TOKENS, Params
+from inference.params.edits import Edit, after_deleting
 from inference.questions import PatchingQuestion, Sequence
 from inference.requests import Request
 

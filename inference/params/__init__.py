@@ -14,8 +14,6 @@ from typing import Any, Literal, get_args
 
 import msgspec
 
-from inference.conversation import JsonObject, Message, Messages, Scalar, TemplateKwargs, Tools
-from inference.edits import Edit, Edits
 from inference.errors import InvalidInput
 from inference.fields import (
     INDEX_SCHEMA,
@@ -36,6 +34,8 @@ from inference.fields import (
     read_all,
     refuse_unknown,
 )
+from inference.params.conversation import JsonObject, Message, Messages, Scalar, TemplateKwargs, Tools
+from inference.params.edits import Edit, Edits
 
 Probe = Literal["logit_lens", "attention", "activations"]
 PROBES: tuple[Probe, ...] = get_args(Probe)

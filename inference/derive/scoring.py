@@ -5,7 +5,6 @@ from contextlib import suppress
 from dataclasses import replace
 
 from inference.compare.alignment import lent_first_token
-from inference.conversation import Message
 from inference.derive import SAMPLING_FIELDS, override, params_of
 from inference.errors import InvalidInput
 from inference.fields import without
@@ -13,6 +12,7 @@ from inference.format.trace import Info, Trace
 from inference.hub.prompt import PromptEncoder
 from inference.hub.spec import ModelSpec
 from inference.params import FIELDS, Ablation, Params, params_as_request, parse_params
+from inference.params.conversation import Message
 from inference.plan import NO_SAMPLER, check_text_sizes, encode_request, texts_of
 from inference.requests import Limits, Request
 

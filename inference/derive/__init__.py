@@ -5,12 +5,12 @@ from dataclasses import replace
 
 from msgspec import structs
 
-from inference.conversation import Message
 from inference.errors import InvalidInput, Unsupported, check_index
 from inference.fields import refuse_unknown
 from inference.format.trace import Trace
 from inference.hub.spec import ModelSpec
 from inference.params import FIELDS, MAX_NEW_TOKENS, Params, params_as_request, parse_params
+from inference.params.conversation import Message
 from inference.plan import encode_request
 from inference.questions import Sequence
 from inference.requests import DEFAULT_LIMITS, Prefix, Request
