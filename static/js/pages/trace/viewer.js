@@ -41,6 +41,7 @@ export function startViewer(trace, source, selection) {
   const { mode } = text;
   const dock = startDock(selection, () => text.select(token()));
   const chart = createStepChart(onPick);
+  const pins = createPins({ trace, selection, source, token });
   const inspector = createInspector({
     onPick(index, how) {
       onPick(index, how);
@@ -49,7 +50,7 @@ export function startViewer(trace, source, selection) {
     onBranch,
     onResize: text.keepInSight,
     place: placeIn(trace, token),
-    pins: createPins({ trace, selection, source, token }),
+    pins: pins.element,
   });
   const views = createViewHost({
     trace,
@@ -109,6 +110,7 @@ export function startViewer(trace, source, selection) {
     if (candidates === undefined && trace.parts.includes("candidates")) loadCandidates();
     text.select(token());
     chart.select(token());
+    pins.update();
     inspect();
   }
 
@@ -133,7 +135,7 @@ export function startViewer(trace, source, selection) {
   }
 
   selection.subscribe((changed) => {
-    if (trace.tokens.length && (changed.has("colour") || changed.has("token"))) follow();
+    if (trace.tokens.length && ["colour", "token", "pin"].some((name) => changed.has(name))) follow();
   });
   setChildren(find("#views"), views.element);
   refresh();
