@@ -10,7 +10,7 @@ from inference.hub.spec import read_spec
 from tests.support.tiny_models import save_tiny_model
 from traces.models import ApiToken, Job
 from traces.queue import ephemeral
-from traces.services import cards
+from traces.services import model_specs
 from traces.worker.presence import Presence
 
 BODIES = {
@@ -146,8 +146,8 @@ def test_a_slow_download_counts_against_the_cap_and_outlives_its_callers(
         arrived.wait(60)
         return read_spec(entry)
 
-    monkeypatch.setattr(cards, "LOCAL_READ_SECONDS", 0)
-    monkeypatch.setattr(cards, "read_spec", download)
+    monkeypatch.setattr(model_specs, "LOCAL_READ_SECONDS", 0)
+    monkeypatch.setattr(model_specs, "read_spec", download)
     settings.HEATMAP_MAX_WAITERS, settings.HEATMAP_WAIT_SECONDS = 1, 0.05
 
     assert refusals("slow")[0] == (503, 503, "not_ready")
