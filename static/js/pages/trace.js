@@ -2,7 +2,7 @@ import { find, pageData } from "heatmap/lib/dom.js";
 import { showLeftNotice } from "heatmap/lib/notice.js";
 import { Selection } from "heatmap/lib/selection.js";
 import { apiSource } from "heatmap/lib/sources.js";
-import { startDialogs } from "heatmap/pages/trace/dialogs.js";
+import { startTraceDialogs } from "heatmap/pages/trace/dialogs.js";
 import { startExportMenu } from "heatmap/pages/trace/export-menu.js";
 import { startSamples } from "heatmap/pages/trace/samples.js";
 import { startViewer } from "heatmap/pages/trace/viewer.js";
@@ -15,6 +15,6 @@ const viewer = startViewer(trace, apiSource(trace, { isReadOnly: false }), selec
 
 watch(viewer, api);
 startExportMenu(viewer);
-startDialogs(trace, selection, api);
+startTraceDialogs(trace, selection, api);
 startSamples();
 showLeftNotice(find("main"));

@@ -1,0 +1,83 @@
+/**
+ * A page's dialogs: opening, closing and sending them, with Share and the owner's Edit and Delete.
+ *
+ * @import { Selection } from "heatmap/lib/selection.js"
+ * @typedef {Record<string, (form: HTMLFormElement, values: Record<string, string>) => Promise<void>>} Submissions
+ *   What sending each form does, by the form's id.
+ */
+import { startCopyButtons } from "heatmap/components/copy.js";
+import { find, html } from "heatmap/lib/dom.js";
+import { messageOf, send } from "heatmap/lib/http.js";
+import { leaveNotice } from "heatmap/lib/notice.js";
+
+/**
+ * @param {{ title: string, api: string }} subject What the page shows.
+ * @param {Selection} selection
+ * @param {Submissions} [others] The page's own forms.
+ */
+export function startDialogs({ title, api }, selection, others = {}) {
+  /** @type {Submissions} */
+  const submissions = {
+    async "edit-form"(form, values) {
+      await send("PATCH", api, values);
+      const audience = form.querySelector("label:has([name=visibility]:checked)")?.textContent;
+      leaveNotice(`Saved. Who will see it: ${audience?.toLowerCase()}.`);
+      location.reload();
+    },
+    async "delete-form"() {
+      await send("DELETE", api);
+      leaveNotice(`“${title}” was deleted.`);
+      location.assign("/?mine=true#traces");
+    },
+    ...others,
+  };
+
+  document.addEventListener("submit", async (event) => {
+    const form = event.target;
+    if (!(form instanceof HTMLFormElement) || !submissions[form.id]) return;
+    event.preventDefault();
+    if (form.ariaBusy === "true") return;
+    const error = find("[role=alert]", form);
+    const entries = [...new FormData(form, event.submitter)];
+    const values = Object.fromEntries(entries.map(([name, value]) => [name, String(value)]));
+    [form.ariaBusy, error.textContent] = ["true", ""];
+    await submissions[form.id](form, values).catch((refusal) => {
+      error.textContent = messageOf(refusal);
+    });
+    form.ariaBusy = "false";
+  });
+
+  document.addEventListener("click", ({ target }) => {
+    const button = target instanceof Element ? target.closest("button") : null;
+    const { opens, closes } = button?.dataset ?? {};
+    if (opens === "share") fillShare(title, selection);
+    if (opens === "edit") resetEdit();
+    if (opens || closes !== undefined) button?.closest("dialog")?.close();
+    if (opens) /** @type {HTMLDialogElement} */ (find(`#${opens}`)).showModal();
+  });
+  startCopyButtons();
+}
+
+/**
+ * @param {string} title
+ * @param {Selection} selection
+ */
+function fillShare(title, { search }) {
+  const address = location.origin + location.pathname;
+  const frame = html("iframe", {
+    src: `${address}embed/${search}`,
+    title,
+    width: "100%",
+    height: 560,
+    loading: "lazy",
+  });
+  find("#share-link").textContent = address + search;
+  find("#share-embed").textContent = frame.outerHTML;
+}
+
+/** The dialog shows what is saved, not what was chosen the last time that it was closed. */
+function resetEdit() {
+  const form = /** @type {HTMLFormElement} */ (find("#edit-form"));
+  form.reset();
+  find("[role=alert]", form).textContent = "";
+}
