@@ -37,6 +37,18 @@ const SCROLLBAR_WIDTH = 16;
 const NAME_HEIGHT = { across: 15, turned: 62 };
 
 /**
+ * Where the value of the largest size is, for `strongest`.
+ * @param {(number | null)[][]} rows
+ * @returns {Place}
+ */
+export function strongestPlace(rows) {
+  const sizes = rows.map((row) => row.map((value) => Math.abs(value ?? 0)));
+  const largest = Math.max(...sizes.map((row) => Math.max(...row)));
+  const row = sizes.findIndex((values) => values.includes(largest));
+  return { row, column: sizes[row].indexOf(largest) };
+}
+
+/**
  * @param {GridData} data
  * @param {number} room
  * @returns {Layout}

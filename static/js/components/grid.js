@@ -45,6 +45,7 @@ export function createGrid({ label, onPick }) {
   /** @type {Partial<Place>} */
   let cursor = {};
   let paintedAt = "";
+  let hasOpened = false;
 
   const scrollPosition = () => `${scroller.scrollLeft},${scroller.scrollTop}`;
 
@@ -59,13 +60,14 @@ export function createGrid({ label, onPick }) {
   function reveal() {
     if (!data || !layout) return;
     const { row, column } = cursor;
-    if (column !== undefined) {
+    const sought = column === undefined ? (data.strongest ?? cursor) : cursor;
+    if (sought.column !== undefined) {
       const room = scroller.clientWidth - layout.left;
-      scroller.scrollLeft = scrollTo(column, layout.cellWidth, scroller.scrollLeft, room);
+      scroller.scrollLeft = scrollTo(sought.column, layout.cellWidth, scroller.scrollLeft, room);
     }
-    if (row !== undefined) {
+    if (sought.row !== undefined) {
       const room = scroller.clientHeight - layout.top;
-      scroller.scrollTop = scrollTo(row, layout.cellHeight, scroller.scrollTop, room);
+      scroller.scrollTop = scrollTo(sought.row, layout.cellHeight, scroller.scrollTop, room);
     }
     readout.textContent = row === undefined || column === undefined ? "" : data.describe(row, column);
     paint();
@@ -76,6 +78,10 @@ export function createGrid({ label, onPick }) {
     layout = layOut(data, element.clientWidth);
     extent.style.width = `${layout.width}px`;
     extent.style.height = `${layout.height}px`;
+    if (!hasOpened && scroller.clientWidth) {
+      hasOpened = true;
+      scroller.scrollLeft = (data.opensAt ?? 0) * layout.cellWidth;
+    }
     select(cursor);
   }
 

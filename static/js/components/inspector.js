@@ -22,7 +22,7 @@ import { positionName, runsOf, spacedBytes } from "heatmap/lib/tokens.js";
 import { mainDistribution, nextSurprise, verdict } from "heatmap/lib/verdict.js";
 
 const FIRST_FEW = 8;
-const HEADINGS = { model: "Model", raw: "Raw", reported: "Reported" };
+const HEADINGS = { model: "Model", raw: "With temperature", reported: "Reported" };
 
 /**
  * @param {object} handlers

@@ -13,7 +13,7 @@ import { createSlot } from "heatmap/components/slot.js";
 import { table } from "heatmap/components/table.js";
 import { createTokenBox, singleToken } from "heatmap/components/token-box.js";
 import { find, html, setChildren } from "heatmap/lib/dom.js";
-import { pinnedIds, setPinned } from "heatmap/lib/pins.js";
+import { canPin, pinnedIds, setPinned } from "heatmap/lib/pins.js";
 import { label } from "heatmap/lib/tokens.js";
 
 /**
@@ -41,6 +41,7 @@ export function createPinPanel({ trace, selection, place, heads, read }) {
 
   function update() {
     const ids = pinnedIds(selection, trace);
+    element.hidden = !canPin(trace);
     box.update();
     if (ids.join() === loaded) return draw();
     loaded = ids.join();
@@ -77,5 +78,6 @@ export function createPinPanel({ trace, selection, place, heads, read }) {
   // In sight only while there is no table, as when no worker is running.
   const onclick = () => selection.set({ pin: null });
   const unpinAll = html("button", { type: "button", class: "link unpin-all", onclick }, "Unpin all");
-  return { element: html("div", { class: "pins" }, slot.element, unpinAll, box.element), update };
+  const element = html("div", { class: "pins" }, slot.element, unpinAll, box.element);
+  return { element, update };
 }

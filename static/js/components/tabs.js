@@ -25,7 +25,9 @@ export function createTabs(name, entries, onPick, content) {
         onkeydown(event) {
           if (!(event.key in MOVES) || event.altKey || event.metaKey) return;
           event.preventDefault();
-          const next = (place + MOVES[event.key] + entries.length) % entries.length;
+          let next = place;
+          do next = (next + MOVES[event.key] + entries.length) % entries.length;
+          while (tabs[next].hidden);
           onPick(entries[next].id);
           tabs[next].focus();
         },
@@ -41,6 +43,10 @@ export function createTabs(name, entries, onPick, content) {
   }
   return {
     element: html("div", { class: "tabbed" }, list, panel),
+    /** Hide the tabs of all other entries. @param {{ id: string }[]} offered */
+    offer(offered) {
+      for (const tab of tabs) tab.hidden = !offered.some(({ id }) => tab.id === `tab-${id}`);
+    },
     /** @param {string} id */
     set(id) {
       panel.setAttribute("aria-labelledby", `tab-${id}`);

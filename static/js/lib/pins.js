@@ -17,12 +17,17 @@ export function canRunModel({ id, info, cannot_rerun }) {
   return id !== null && !cannot_rerun && !info?.server;
 }
 
+/** @param {Trace} trace */
+export function canPin(trace) {
+  return canRunModel(trace) && trace.status === "done";
+}
+
 /**
  * @param {Selection} selection
  * @param {Trace} trace
  */
 export function pinnedIds(selection, trace) {
-  const size = canRunModel(trace) ? (trace.info?.shape?.vocab_size ?? 0) : 0;
+  const size = canPin(trace) ? (trace.info?.shape?.vocab_size ?? 0) : 0;
   const listed = (selection.text("pin") ?? "").split(",").filter((text) => /^\d+$/.test(text));
   return [...new Set(listed.map(Number))].filter((id) => id < size).slice(0, MOST_PINS);
 }

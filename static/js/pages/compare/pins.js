@@ -9,7 +9,7 @@ import { createPinPanel } from "heatmap/components/pin-panel.js";
 import { titled } from "heatmap/components/table.js";
 import { html } from "heatmap/lib/dom.js";
 import { exactChance, NO_VALUE, signed, whole } from "heatmap/lib/numbers.js";
-import { canRunModel } from "heatmap/lib/pins.js";
+import { canPin } from "heatmap/lib/pins.js";
 import { placeIn } from "heatmap/lib/tokenizer.js";
 import { LETTERS } from "heatmap/pages/compare/pairs.js";
 
@@ -17,7 +17,7 @@ import { LETTERS } from "heatmap/pages/compare/pairs.js";
 export function createPins(compared) {
   const { traces, sources, selection, selected } = compared;
   /** The ids in the URL are from the first side whose model can be run. */
-  const [owner, other] = LETTERS.filter((letter) => canRunModel(traces[letter]));
+  const [owner, other] = LETTERS.filter((letter) => canPin(traces[letter]));
   if (!owner) return null;
 
   /** @param {Letter} letter @param {number[]} ids @param {Waiting} waiting @returns {Promise<Pin[]>} */

@@ -11,6 +11,7 @@ import { about } from "heatmap/components/controls.js";
 import { createSlot, placeholder } from "heatmap/components/slot.js";
 import { createTabs } from "heatmap/components/tabs.js";
 import { html, setChildren } from "heatmap/lib/dom.js";
+import { canRunModel } from "heatmap/lib/pins.js";
 import { VIEWS } from "heatmap/pages/trace/views.js";
 
 /** @type {Record<string, string>} */
@@ -29,7 +30,6 @@ export function createViewHost({ trace, selection, source, token, lendText, onOp
   const explanation = html("div");
   const slot = createSlot();
   const tabs = createTabs("Views", VIEWS, pick, [explanation, slot.element]);
-  const ids = VIEWS.map(({ id }) => id);
   let closing = new AbortController();
   let opened = "";
   /** @type {View | null} */
@@ -50,7 +50,9 @@ export function createViewHost({ trace, selection, source, token, lendText, onOp
 
   /** Open the view that the URL names, unless it is open and nothing about its data has changed. */
   function refresh() {
-    const entry = VIEWS[ids.indexOf(selection.choice("view", ids))];
+    const offered = VIEWS.filter(({ needsModel }) => !needsModel || canRunModel(trace));
+    const entry = offered.find(({ id }) => id === selection.text("view")) ?? offered[0];
+    tabs.offer(offered);
     const obstacle = obstacleTo(entry, trace);
     const state = `${entry.id} ${obstacle?.message} ${trace.window?.start}`;
     if (state === opened) return;

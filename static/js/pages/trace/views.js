@@ -50,6 +50,7 @@
  * @property {string} more A paragraph, shown on request.
  * @property {PartName} [needs] A stored part.
  * @property {string} [asks] What it asks the model for on demand, as named in `info.unavailable`.
+ * @property {boolean} [needsModel] It has no tab where this site cannot run the model.
  * @property {string} [withoutAttention] What it does with a hybrid model's layers that have no attention.
  * @property {() => Promise<{ mount: (context: ViewContext) => View }>} load
  */
@@ -62,11 +63,24 @@ export const VIEWS = [
     summary: "What else could have come at each step, likeliest on top.",
     more:
       "A column keeps candidates until they hold most of the probability, so a long column is an open " +
-      "choice. Model is the unscaled prediction; raw is after the temperature; processed is after every " +
-      "sampling filter, and is what the token was drawn from. The chosen token is ringed, and candidates " +
+      "choice. Model is its own prediction, With temperature is that sharpened or flattened, and Sampler " +
+      "is what the token was drawn from, after every filter. The chosen token is ringed, and candidates " +
       "that a filter cut are struck through.",
     needs: "candidates",
     load: () => import("heatmap/pages/trace/candidates.js"),
+  },
+  {
+    id: "sampler",
+    label: "Sampler",
+    summary: "Drag the settings to see what this token would be drawn from.",
+    more:
+      "The model scores every token in its vocabulary, and the sampler draws one. Temperature sharpens or " +
+      "flattens the probabilities. Top-k, top-p and min-p then cut the unlikely tokens, in that order, and " +
+      "what is kept is scaled up to 100%. Entropy says how open the choice is, in nats: 0 is a certainty. " +
+      "Dragging changes nothing in this trace.",
+    asks: "probabilities",
+    needsModel: true,
+    load: () => import("heatmap/pages/trace/sampler.js"),
   },
   {
     id: "layers",
@@ -101,8 +115,9 @@ export const VIEWS = [
     more:
       "Each layer reads a running vector, the residual stream, and its attention and its MLP each add to " +
       "it. L2 norm is a vector's length, mean size is the mean of |x|, and sparsity is the share of its " +
-      "values under 0.000001 in size. The top neurons are its largest entries. A token's column is read where it " +
-      "was predicted, one position back. The first is often far larger than the rest, and does not set the scale.",
+      "values under 0.000001 in size. The top dimensions are its largest entries. A token's column is read " +
+      "where it was predicted, one position back. The first is often far larger than the rest, and does not " +
+      "set the scale.",
     needs: "activations",
     withoutAttention: "There, “Attention output” is the output of the part that stands in its place.",
     load: () => import("heatmap/pages/trace/activations.js"),

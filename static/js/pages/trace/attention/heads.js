@@ -8,6 +8,7 @@
  */
 import { checkbox, dropdown, toolbar } from "heatmap/components/controls.js";
 import { createGrid } from "heatmap/components/grid.js";
+import { strongestPlace } from "heatmap/components/grid-drawing.js";
 import { legend } from "heatmap/components/legend.js";
 import { titled } from "heatmap/components/table.js";
 import { html, setChildren } from "heatmap/lib/dom.js";
@@ -67,10 +68,8 @@ export function createHeadGrid(selection, layers, scores) {
     sorter.set(selection.flag("sort"));
     const unknown = html("p", { class: "hint" }, "Induction is unknown, as no token in this text repeats.");
     setChildren(key, scores[score] ? legend(scale) : unknown);
-    const values = order.map((head) => Number(scoreOf(head, score)));
-    const highest = values.indexOf(Math.max(...values));
     grid.draw({
-      strongest: { row: Math.floor(highest / columns), column: highest % columns },
+      strongest: sorted ? { row: 0, column: 0 } : strongestPlace(scores[score] ?? [[0]]),
       rows: layers.length,
       columns,
       cellWidth: 38,

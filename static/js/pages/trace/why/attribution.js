@@ -10,6 +10,7 @@
 import { createAnswerSlot } from "heatmap/components/answer-slot.js";
 import { chip, toolbar } from "heatmap/components/controls.js";
 import { createGrid } from "heatmap/components/grid.js";
+import { strongestPlace } from "heatmap/components/grid-drawing.js";
 import { legend } from "heatmap/components/legend.js";
 import { placeholder } from "heatmap/components/slot.js";
 import { bar, table, titled } from "heatmap/components/table.js";
@@ -105,6 +106,7 @@ export function createAttribution(context, alternative) {
     );
     setChildren(tables, totals(shares), strongest(rows));
     grid.draw({
+      strongest: strongestPlace(rows),
       rows: rows.length,
       columns: headCount + lastColumns.length,
       cellWidth: 40,
