@@ -182,7 +182,7 @@ def store_finished(
                 setattr(row, name, value)
             row.status = Status.DONE
             row.model_label = info.model.alias or info.model.repository or ""
-            row.is_imported = info.source is not None
+            row.is_imported, row.is_from_server = info.source is not None, info.server is not None
             row.is_ablated, row.is_edited = bool(info.ablate), bool(info.edits)
             row.is_scored = info.params is not None and info.params.is_scoring
             row.save(force_insert=True)

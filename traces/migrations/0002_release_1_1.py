@@ -64,5 +64,8 @@ class Migration(migrations.Migration):
         migrations.AddField("Worker", "downloading", models.JSONField(default=list)),
         migrations.AddField("Answer", "progress", models.FloatField(default=0)),
         migrations.AddField("TraceRow", "is_edited", models.BooleanField(default=False)),
+        migrations.AddField(
+            "TraceRow", "is_from_server", models.BooleanField("reported by a server", default=False)
+        ),
         migrations.AddField("Answer", "is_computed", models.BooleanField(default=False)),
     ]

@@ -101,6 +101,7 @@ class TraceRow(models.Model):
     is_imported = models.BooleanField(default=False)
     is_ablated = models.BooleanField(default=False)
     is_edited = models.BooleanField(default=False)
+    is_from_server = models.BooleanField("reported by a server", default=False)
     is_scored = models.BooleanField(default=False)
     step_count = models.PositiveIntegerField(default=0)
     total_logprob = models.FloatField(null=True, blank=True)

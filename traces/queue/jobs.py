@@ -54,6 +54,7 @@ def queue_traces(
             row.job, row.client, row.model_label = job, client, model
             row.status, row.stage = Status.QUEUED, Stage.QUEUED
             row.is_ablated, row.is_scored = bool(params.ablate), params.is_scoring
+            row.is_edited, row.is_from_server = bool(params.edits), site_catalog().is_behind_server(model)
             row.search_text = searchable((params.last_prompt or "")[: storage.SEARCHED_CHARACTERS])
             row.save(force_insert=True)
         storage.write_parts({row.pk: storage.pack_parts(request=request) for row, request in traces})

@@ -10,13 +10,14 @@ from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
 from traces.forms.labels import with_labels
-from traces.rendering import assets, heat, text
+from traces.rendering import assets, card_text, heat, text
 
 register = template.Library()
 register.filter("printable", text.printable)
 register.filter("token_label", text.label)
 register.filter("with_labels", with_labels)
 register.simple_tag(text.runs_html, name="token_text")
+register.simple_tag(card_text.card_html, name="card_text")
 
 
 @register.simple_tag

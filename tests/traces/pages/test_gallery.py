@@ -1,6 +1,7 @@
 import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
+from msgspec.structs import replace
 
 from traces.services.gallery import PAGE_SIZE
 
@@ -61,3 +62,16 @@ def test_punctuation_around_the_words_of_a_search_is_ignored(visitor, store, que
 
 def test_show_them_all_stays_in_mine(visitor):
     assert 'href="?mine=true#traces">Show them all' in visitor.get("/?mine=true&q=zebra&model=gpt2").text
+
+
+def test_a_waiting_trace_says_so_and_is_marked_for_the_page_to_follow(visitor, run_form):
+    run_form(prompt="Hi")
+    page = visitor.get("/?mine=true").text
+    assert "data-unfinished" in page and "Waiting for its turn" in page and "no text" not in page
+
+
+def test_only_a_servers_trace_has_its_badge(visitor, store, cat_trace):
+    store(visibility="public")
+    assert "Reported by a server" not in visitor.get("/").text
+    store(replace(cat_trace, info=replace(cat_trace.info, server="ollama")), visibility="public")
+    assert visitor.get("/").text.count("Reported by a server") == 1
