@@ -5,7 +5,7 @@ import re
 from playwright.sync_api import expect
 
 
-def answer(site, path, **query):
+def answer(site, path, /, **query):
     """The JSON of a route that may have to wait for the worker."""
     site.wait_until(lambda: site.get(path, params=query).status_code != 202, path)
     response = site.get(path, params=query)

@@ -27,7 +27,7 @@ const SITES = {
 };
 // In nats. A share of a smaller gap would mostly show noise.
 const LEAST_GAP = 0.1;
-const SHARES = divergingScale("Share recovered", [0.05, 0.15, 0.4, 0.75], (edge) => `${brief(edge * 100)}%`);
+const SHARES = divergingScale("Share recovered, in %", [0.05, 0.15, 0.4, 0.75], (edge) => brief(edge * 100));
 const CHANGES = divergingScale("Change, in nats", [0.005, 0.02, 0.05, 0.1]);
 
 /**
@@ -105,7 +105,11 @@ export function createPatching(context, alternative) {
     /** @type {(layer: number, column: number) => string} */
     const nameOf = (layer, column) =>
       `${SITES[site()].of(layer)}${isHead ? `.${column}` : ` at ${quoted(trace.tokens[column])} (position ${column})`}`;
-    const best = strongest(values, corrupted);
+    const last = token() - 1;
+    // The changed token's own stream always recovers it all, so the news is when the last position has it.
+    const arrival = site() === "resid_pre" ? values.findIndex((row) => shown(row[last]) >= 0.5) : -1;
+    const best = arrival > 0 ? { row: arrival, column: last } : strongest(values, corrupted);
+    const lead = arrival > 0 ? `By layer ${arrival} the difference has reached the last position. ` : "";
     setChildren(
       finding,
       rival
@@ -114,7 +118,7 @@ export function createPatching(context, alternative) {
       ` is ${measure(clean)} here, and ${measure(corrupted)} with the change. `,
       isFaint
         ? "The two runs barely differ, so there is little to recover. Change a word that matters more."
-        : `Copying ${nameOf(best.row, best.column)} back recovers ${spelled(values[best.row][best.column])} of that.`,
+        : `${lead}Copying ${nameOf(best.row, best.column)} back recovers ${spelled(values[best.row][best.column])} of the gap.`,
     );
     setChildren(key, legend(scale));
     grid.draw({

@@ -167,7 +167,7 @@ export function createWords(context, alternative) {
     const { spans } = found;
     const { scale, key, finding, tables } = describe(true);
     const painted = spans.map(({ start, end, effect }) => ({ start, end, swatch: scale.swatch(effect) }));
-    text.paint({ name: "Effect on the token", legend: key, spans: painted });
+    text.paint({ name: "Effect", legend: key, spans: painted });
     /** @param {number} index */
     function onClick(index) {
       const span = spans.find(({ start, end }) => start <= index && index < end);
