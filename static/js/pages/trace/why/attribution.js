@@ -86,9 +86,7 @@ export function createAttribution(context, alternative) {
       mlps[layer],
       mixers?.[layer] ?? null,
     ]);
-    const sizes = rows.flat().map((value) => Math.abs(value ?? 0));
-    const largest = Math.max(...sizes);
-    const [highest, width] = [sizes.indexOf(largest), rows[0].length];
+    const largest = Math.max(...rows.flat().map((value) => Math.abs(value ?? 0)));
     const scale = roundDivergingScale("Share of the lead, in logits", largest);
     const [own, rival] = [trace.tokens[token()], alternative.piece()];
     const verb = shares.total < 0 ? " trails " : " leads ";
@@ -114,7 +112,6 @@ export function createAttribution(context, alternative) {
       cellWidth: 40,
       maxCellWidth: 88,
       cellHeight: layerHeight(rows.length),
-      strongest: { row: Math.floor(highest / width), column: highest % width },
       corner: "layer",
       rowLabel: String,
       columnLabel: (column) => (column < headCount ? `H${column}` : lastColumns[column - headCount]),
