@@ -21,17 +21,17 @@ BUILT_IN = (
         is_base=True,
     ),
     CatalogEntry(
-        "gpt2-medium",
-        "openai-community/gpt2-medium",
-        "6dcaa7a952f72f9298047fd5137cd6e4f05f41da",
-        description="GPT-2 at three times the size, with the same tokenizer.",
-        is_base=True,
-    ),
-    CatalogEntry(
         "distilgpt2",
         "distilbert/distilgpt2",
         "2290a62682d06624634c1f46a6ad5be0f47f38aa",
         description="GPT-2 distilled to six layers, with the same tokenizer.",
+        is_base=True,
+    ),
+    CatalogEntry(
+        "gpt2-medium",
+        "openai-community/gpt2-medium",
+        "6dcaa7a952f72f9298047fd5137cd6e4f05f41da",
+        description="GPT-2 at three times the size, with the same tokenizer.",
         is_base=True,
     ),
     CatalogEntry(

@@ -115,7 +115,9 @@ def _settings(info: Info, steps: int) -> ReportedSettings:
     if params is None:
         return info.reported or ReportedSettings()
     temperature, top_p, top_k = params.temperature, params.top_p, params.sample_top_k
-    if temperature == 0:
+    if params.is_scoring and not params.score_with_sampler:
+        temperature, top_p, top_k = 1.0, 1.0, 0
+    elif temperature == 0:
         temperature, top_p, top_k = 1.0, 1.0, 1
     return ReportedSettings(
         max_new_tokens=max(steps, 1 if params.is_scoring else params.max_new_tokens),

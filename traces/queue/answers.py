@@ -67,7 +67,7 @@ class Ready:
 class Pending:
     stage: str
     worker_available: bool
-    progress: float
+    progress: float = 0.0
 
 
 def ask(

@@ -9,7 +9,7 @@ from msgspec.structs import asdict, astuple
 
 from inference.fields import MAX_INDEX
 from inference.format.lazy import LazyTrace, PackedList, from_index
-from inference.format.parts import Chunks, struct_chunks
+from inference.format.parts import Chunks, struct_chunks, unpack
 from inference.format.summary import Summary, summarize
 from inference.format.trace import (
     Basis,
@@ -117,12 +117,11 @@ def progress_chunks(row: TraceRow, within: range) -> Chunks:
     state = _state(row)
     # Most polls come while a trace waits, for its turn or for its probes, and need nothing unpacked.
     has_all = "steps" not in state.parts or (row.stage == Stage.PROBING and within.start >= row.step_count)
-    blob = None if has_all else storage.read_blob(row, "steps")
-    steps: Sequence[Token] = [] if blob is None else PackedList(blob, Token)
     # A local model's running trace, whose watchers are many, is known to have the model's own basis.
     may_differ = row.is_finished or site_catalog().is_behind_server(row.model_label)
-    info = storage.load_part(row, "info") if may_differ else None
-    basis: Basis = info.basis if info else "model"
+    blobs = storage.read_blobs(row, *["steps"] * (not has_all), *["info"] * may_differ)
+    steps: Sequence[Token] = PackedList(blobs["steps"], Token) if "steps" in blobs else []
+    basis: Basis = unpack(blobs["info"], Info).basis if "info" in blobs else "model"
     return struct_chunks(Progress(**asdict(state), basis=basis, steps=[]), {"steps": _rows(steps, within)})
 
 

@@ -56,7 +56,7 @@ def _fuse(architecture: Architecture, ids: list[int], expected: Tensor) -> Fused
     for projection in projections:
         projection.serve_modules()
     by_rows = ", ".join(f"{rows}: {name}" for rows, name in zip(kernels.RACED_ROWS, winners, strict=True))
-    return Fused(decoder, f"fused (kernel by rows, {by_rows})")
+    return Fused(decoder, f"tuned (kernel by rows, {by_rows})")
 
 
 def _matches(decoder: Callable[..., Decoder], ids: list[int], expected: Tensor, dtype: torch.dtype) -> bool:

@@ -41,7 +41,7 @@ def test_granite_4_has_every_view_with_its_real_weights():
     # A pool of its own, and an uncached reference, so that their gigabytes do not outlive the test.
     pool, ablate = ModelPool(Catalog.load()), [{"layer": 20, "head": 3}, {"layer": 25, "mlp": True}]
     model = pool.get("granite-4.0-350m")
-    assert (model.unavailable, model.decoder_name[:5]) == ({}, "fused")
+    assert (model.unavailable, model.decoder_name[:5]) == ({}, "tuned")
     fields = {"prompt": "The capital of France is", "use_chat_template": False, "temperature": 0}
     trace = trace_of(model, **fields, max_new_tokens=3, probes=list(PROBES), layers=[5, 27], ablate=ablate)
     ids, p = ids_of(trace), len(trace.prompt_tokens) - 1

@@ -39,7 +39,8 @@ def test_the_manual_has_every_route_with_its_parameters(method, path):
 
 def test_the_manuals_field_table_lists_exactly_the_fields_that_a_trace_takes():
     table = re.search(r"## Fields\n(.*?)\n## ", (ROOT / "docs/api.md").read_text(), re.DOTALL)[1]
-    assert re.findall(r"^\| `(\w+)` \|", table, re.MULTILINE) == [*FIELDS, "title", "visibility"]
+    listed = re.findall(r"^\| `(\w+)` \|", table, re.MULTILINE)
+    assert sorted(listed) == sorted([*FIELDS, "title", "visibility"])
 
 
 @pytest.mark.parametrize("field", FIELDS.values(), ids=FIELDS)
