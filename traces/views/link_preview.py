@@ -2,8 +2,8 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.views.decorators.http import require_safe
 
 from traces.models import TraceRow
+from traces.rendering.card_text import card_runs
 from traces.rendering.link_preview import link_preview_png
-from traces.rendering.text import Run, runs
 from traces.responses import revalidated
 from traces.services import content
 from traces.services.access.lookup import get_trace
@@ -19,9 +19,7 @@ def link_preview(request: HttpRequest, trace_id: str) -> HttpResponseBase:
 def _picture(row: TraceRow) -> HttpResponse:
     opening = content.opening_of(row)
     if preview := opening.preview:
-        shown = runs(preview.prompt_tokens, preview.steps)
-        if preview.is_prompt_cut:
-            shown.insert(0, Run(0, 0, "… ", None, is_prompt=True, is_special=False, is_forced=False))
+        shown = card_runs(preview.prompt_tokens, preview.steps, preview.is_prompt_cut, row.title)
         picture = link_preview_png(row.title, opening.info, shown, is_cut=preview.are_steps_cut)
     else:
         picture = link_preview_png(row.title, opening.info, [])

@@ -47,9 +47,11 @@ export function setPinned(selection, trace, id, isPinned) {
 
 /**
  * The address of a comparison, with the pins of the page that leads to it.
- * @param {string} address It has a query already.
+ * @param {string} address
  */
 export function withPins(address) {
-  const pin = new URLSearchParams(location.search).get("pin");
-  return pin ? `${address}&${new URLSearchParams({ pin })}` : address;
+  const [url, pin] = [new URL(address, location.href), new URLSearchParams(location.search).get("pin")];
+  if (pin) url.searchParams.set("pin", pin);
+  else url.searchParams.delete("pin");
+  return url.href;
 }

@@ -4,7 +4,7 @@ from django.utils.html import strip_tags
 
 from inference.format.trace import Token, Turn
 from traces.rendering.blocks import Block, blocks_of, blocks_within
-from traces.rendering.card_text import card_html
+from traces.rendering.card_text import card_html, card_runs
 
 TURNS = [Turn("system", 3, 9, None), Turn("user", 12, 15, 0)]
 
@@ -44,6 +44,14 @@ def test_a_card_shows_the_last_message_without_its_template():
     card = card_html(prompt + tokens("<|start|>", "ass", "istant", "\n"), tokens("Yes"), True, "Sums")
     assert strip_tags(card) == "Is 1 &lt; 2?Yes"
     assert card.count("heat-") == 1
+
+
+def test_a_links_picture_has_the_cards_text_and_colours_only_the_answer():
+    prompt = tokens("<|start|>", "user", "\n", "Is it", "?", "<|end|>", "<|start|>", "assistant", "\n")
+    shown = card_runs(prompt, tokens("Yes"), False, "Sums")
+    assert "".join(run.text for run in shown) == " Is it?\nYes"
+    for runs in (shown, card_runs(tokens("A", " cat"), tokens("Yes"), True, "")):
+        assert [run.text for run in runs if run.level is not None] == ["Yes"]
 
 
 def test_a_plain_prompt_runs_on_into_its_steps():

@@ -1,5 +1,5 @@
 /**
- * The pinned tokens in the inspector.
+ * The pinned tokens in the inspector. A link to a comparison takes them along.
  *
  * @import { Pin } from "heatmap/lib/pins.js"
  * @import { ViewContext } from "heatmap/pages/trace/views.js"
@@ -7,10 +7,15 @@
  */
 import { createPinPanel } from "heatmap/components/pin-panel.js";
 import { decimal, exactChance, NO_VALUE, whole } from "heatmap/lib/numbers.js";
+import { withPins } from "heatmap/lib/pins.js";
 import { placeIn } from "heatmap/lib/tokenizer.js";
 
 /** @param {Pick<ViewContext, "selection" | "source" | "token"> & { trace: Trace }} page */
 export function createPins({ trace, selection, source, token }) {
+  document.addEventListener("click", ({ target }) => {
+    const link = target instanceof Element ? target.closest("a") : null;
+    if (link?.pathname === "/compare/" && link.search) link.href = withPins(link.href);
+  });
   return createPinPanel({
     trace,
     selection,
