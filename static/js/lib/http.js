@@ -62,7 +62,7 @@ export async function get(url, { signal, onWait } = {}) {
  * @returns {Promise<any>}
  */
 export async function getSweep(url, waiting = {}) {
-  const options = { method: "DELETE", headers: jsonHeaders(), keepalive: true };
+  const options = { method: "DELETE", headers: csrfHeader(), keepalive: true };
   // If this is lost, the sweep lapses by itself.
   const abandon = () => void fetch(url, options).catch(() => null);
   const ended = new AbortController();
@@ -77,12 +77,12 @@ export async function getSweep(url, waiting = {}) {
 /**
  * @param {"POST" | "PATCH" | "DELETE"} method
  * @param {string} url
- * @param {object} [data]
+ * @param {object} [data] Sent as JSON, or as multipart if it is a `FormData`.
  * @param {AbortSignal} [signal]
  * @returns {Promise<any>}
  */
 export async function send(method, url, data = {}, signal = undefined) {
-  return (await request(url, { method, headers: jsonHeaders(), body: JSON.stringify(data), signal })).body;
+  return (await request(url, { method, ...encoded(data), signal })).body;
 }
 
 const newKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
@@ -92,19 +92,27 @@ addEventListener("pageshow", ({ persisted }) => {
 });
 
 /**
- * POST something that makes a trace. The same call from the same visit to the page makes no second one.
+ * POST something that makes a trace or a study. The same call from the same visit to the page makes no second one.
  * @param {string} url
  * @param {object} data
  * @returns {Promise<any>}
  */
 export async function sendOnce(url, data) {
-  const headers = { ...jsonHeaders(), "Idempotency-Key": pageViewKey };
-  return (await request(url, { method: "POST", headers, body: JSON.stringify(data) })).body;
+  const { headers, body } = encoded(data);
+  return (
+    await request(url, { method: "POST", headers: { ...headers, "Idempotency-Key": pageViewKey }, body })
+  ).body;
 }
 
-function jsonHeaders() {
+/** @param {object} data */
+function encoded(data) {
+  if (data instanceof FormData) return { headers: csrfHeader(), body: data };
+  return { headers: { ...csrfHeader(), "Content-Type": "application/json" }, body: JSON.stringify(data) };
+}
+
+function csrfHeader() {
   const token = document.querySelector('meta[name="csrf-token"]')?.getAttribute("content") ?? "";
-  return { "Content-Type": "application/json", "X-CSRFToken": token };
+  return { "X-CSRFToken": token };
 }
 
 /**

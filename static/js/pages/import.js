@@ -1,3 +1,4 @@
+import { onFilesDropped } from "heatmap/components/drop-zone.js";
 import { find } from "heatmap/lib/dom.js";
 import { whole } from "heatmap/lib/numbers.js";
 
@@ -20,20 +21,8 @@ function showChoice() {
       : "";
 }
 
-/** @param {DragEvent} event */
-const carriesFiles = (event) => event.dataTransfer?.types.includes("Files");
-
-addEventListener("dragover", (event) => {
-  if (!carriesFiles(event)) return;
-  event.preventDefault();
-  zone.classList.add("is-target");
-});
-addEventListener("dragleave", () => zone.classList.remove("is-target"));
-addEventListener("drop", (event) => {
-  if (!event.dataTransfer || !carriesFiles(event)) return;
-  event.preventDefault();
-  zone.classList.remove("is-target");
-  input.files = event.dataTransfer.files;
+onFilesDropped(zone, (files) => {
+  input.files = files;
   showChoice();
   find("[name=title]", form).focus();
 });
