@@ -1,12 +1,14 @@
 from django.urls import path
 
-from traces.views import compare, gallery, imports, link_preview, new, offline, trace
+from traces.views import compare, gallery, imports, link_preview, new, offline, qr_code, trace
 
 urlpatterns = [
     path("", gallery.gallery, name="gallery"),
     path("new/", new.new, name="new"),
     path("import/", imports.import_page, name="import"),
     path("compare/", compare.compare, name="compare"),
+    path("compare/embed/", compare.embed, name="compare-embed"),
+    path("qr.svg", qr_code.qr_code, name="qr-code"),
     path("t/<str:trace_id>/", trace.trace_page, name="trace"),
     path("t/<str:trace_id>/embed/", trace.embed, name="embed"),
     path("t/<str:trace_id>/card.png", link_preview.link_preview, name="link-preview"),

@@ -17,7 +17,7 @@ def texts(page):
 def test_a_chat_typed_by_keyboard_survives_a_refusal_and_back(page, errors):
     page.goto("/new/")
     page.get_by_label("Prompt", exact=True).fill("The capital of France?")
-    page.get_by_role("radio", name="Text").focus()
+    page.get_by_role("radio", name="Continue a text").focus()
     page.keyboard.press("ArrowRight")
     expect(page.get_by_label("Model", exact=True)).to_have_value(CHAT)
     for text in ("Paris.", "And of <i>Italy</i>?"):

@@ -19,7 +19,7 @@ def short_trace(site, **fields):
 def open_own_trace(page):
     page.goto("/new/")
     page.get_by_label("Prompt", exact=True).fill("Mine")
-    page.get_by_text("Score a text", exact=True).click()
+    page.get_by_role("radio", name="Score an answer").check()
     page.get_by_label("Text to score").fill(" alone")
     page.get_by_role("button", name="Run", exact=True).click()
     wait_for_end(page)

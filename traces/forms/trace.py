@@ -8,7 +8,7 @@ from django import forms
 from django.core.exceptions import ValidationError
 from django.http import QueryDict
 
-from inference.fields import Field, without
+from inference.fields import Field, only, without
 from inference.params import FIELDS, MAX_BATCH
 from inference.servers.fitting import protocol_of
 from traces.conf import site_catalog
@@ -29,22 +29,29 @@ from traces.services.access.viewers import Viewer
 # For each group of parameters: the fold's title, its hint, and the fields that the form adds to it.
 FOLDS = {
     "sampling": ("Sampling", "Length, temperature, stop strings, seed, several samples", ["samples"]),
-    "text": ("Score a text", "Measure an expected answer, or any pasted text", []),
+    "text": ("Exact tokens", "Token ids in place of a text, scoring with the sampler", []),
     "prompting": ("Template", "Chat template, system prompt, tools, start token", []),
     "internals": ("Internals", "Probes, layers, ablations", []),
     "candidates": ("Candidates", "How many alternatives to keep", []),
     "sharing": ("Title", "By default, the start of the prompt", ["title"]),
 }
-ALWAYS_SHOWN = ("prompt", "messages", "model")
+ALWAYS_SHOWN = ("prompt", "messages", "continuation", "model")
 SHOWN_LAST = ("seed", "samples", "stop", "logit_bias", "tools", "chat_template_kwargs")
-MODES = {"text": "Text", "chat": "Chat", "paste": "Paste a request"}
+MODES = {"text": "Continue a text", "chat": "Chat", "score": "Score an answer", "paste": "Paste a request"}
 # In Chat mode the messages say all of this.
 TEXT_ONLY = ("prompt", "system_prompt", "use_chat_template", "prompt_token_ids")
-UNUSED_IN_MODE = {"text": ("messages",), "chat": TEXT_ONLY, "paste": tuple(FIELDS)}
+UNUSED_IN_MODE = {
+    "text": ("messages", "continuation"),
+    "chat": TEXT_ONLY,
+    "score": ("messages",),
+    "paste": tuple(FIELDS),
+}
+SCORED = ("continuation", "continuation_token_ids")
 # A pasted request replaces the fields of these groups, and leaves the rest as they were.
 REQUEST_GROUPS = ("text", "sampling", "prompting")
 PLACEHOLDERS = {
     "prompt": "The cat sat on the",
+    "continuation": " mat.",
     "messages": '[{"role": "user", "content": "Hello"}]',
     "tools": '[{"type": "function", "function": {"name": "weather", "parameters": {}}}]',
     "chat_template_kwargs": '{"enable_thinking": false}',
@@ -89,7 +96,7 @@ class TraceForm(SharingForm):
         super().__init__(viewer, data, **kwargs)
         self.fields = {name: _form_field(field) for name, field in FIELDS.items()} | self.fields
         self.fields["model"].initial = site_catalog().default
-        self.fields["mode"].initial = "chat" if (data or self.initial).get("messages") else "text"
+        self.fields["mode"].initial = mode_of(data or self.initial)
         self.report: Pasted | None = None
         if data is not None:
             self.data = self._with_defaults(data)
@@ -103,6 +110,8 @@ class TraceForm(SharingForm):
                 self.report = read_pasted(self.cleaned_data.get("pasted") or "", site_catalog())
             except ValidationError as error:
                 self.add_error("pasted", error)
+        if self.data.get("mode") == "score" and not any(map(self.data.get, SCORED)):
+            self.add_error("continuation", "Type the answer to score, or choose Continue a text.")
         return self.cleaned_data
 
     def values(self) -> dict[str, Any]:
@@ -116,12 +125,7 @@ class TraceForm(SharingForm):
         """The initial values of a form that has the pasted request, and all else as it is here."""
         replaced = [name for name, field in FIELDS.items() if field.rule.group in REQUEST_GROUPS]
         kept = {name: self[name].value() for name in self.fields if name == "model" or name not in replaced}
-        values = (
-            kept
-            | {"samples": 1}
-            | pasted.values
-            | {"mode": "chat" if "messages" in pasted.values else "text"}
-        )
+        values = kept | {"samples": 1} | pasted.values | {"mode": mode_of(pasted.values)}
         catalog = site_catalog()
         if values["mode"] == "chat" and "model" not in pasted.values and values["model"] in catalog.entries:
             values["model"] = catalog.chat_model_for(values["model"])
@@ -147,6 +151,22 @@ class TraceForm(SharingForm):
         return filled
 
 
+def mode_of(values: Mapping[str, Any]) -> str:
+    return "chat" if values.get("messages") else "score" if any(map(values.get, SCORED)) else "text"
+
+
+def linked_values(query: QueryDict) -> dict[str, Any]:
+    """The fields that a link fills in. Never the visibility, or a link could trick someone into publishing."""
+    values: dict[str, Any] = only(query.dict(), [*FIELDS, "title", "samples"])
+    if "probes" in values:
+        values["probes"] = ",".join(query.getlist("probes")).split(",")
+    if (mode := query.get("mode")) in MODES:
+        values["mode"] = mode
+    if (mode == "chat" or values.get("messages")) and "model" not in values:
+        values["model"] = site_catalog().chat_model_for(site_catalog().default)
+    return values
+
+
 def _is_changed(bound: forms.BoundField) -> bool:
     default = bound.field.prepare_value(bound.field.initial)
     return _spelled(bound.value()) != _spelled(default)
@@ -164,6 +184,10 @@ def _form_field(param: Field) -> forms.Field:
     attributes = {"placeholder": PLACEHOLDERS[param.name]} if param.name in PLACEHOLDERS else {}
     if param.name in ("prompt", "model"):
         del options["help_text"]
+    if param.name == "continuation":
+        options["help_text"] = (
+            "The model writes nothing: each token of this gets the probability that it had."
+        )
     match rule.kind:
         case "text" if param.name == "model":
             return TextField(widget=forms.Select(choices=_model_choices()), **options)

@@ -3,8 +3,10 @@
 import re
 from dataclasses import dataclass
 
+from csp.decorators import csp_replace
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect, render
+from django.views.decorators.clickjacking import xframe_options_exempt
 from django.views.decorators.http import require_safe
 
 from inference.errors import HeatmapError
@@ -57,6 +59,14 @@ def compare(request: HttpRequest) -> HttpResponseBase:
         return _picker(request, viewer, chosen, error)
 
 
+@require_safe
+@xframe_options_exempt
+@csp_replace({"frame-ancestors": None})
+def embed(request: HttpRequest) -> HttpResponseBase:
+    a, b = (_comparable(viewer_of(request), request.GET.get(letter, ""), letter) for letter in "ab")
+    return head_only(request, [a, b], HTML) or _comparison(request, a, b, is_embed=True)
+
+
 def _asked_id(request: HttpRequest, letter: str) -> str:
     """A pasted link or id goes before the choice from the list."""
     text = request.GET.get(f"{letter}_link", "").strip() or request.GET.get(letter, "")
@@ -89,7 +99,9 @@ def _picker(
     return render(request, "traces/compare_picker.html", context, status=status_of(error) if error else 200)
 
 
-def _comparison(request: HttpRequest, row_a: TraceRow, row_b: TraceRow) -> HttpResponse:
+def _comparison(
+    request: HttpRequest, row_a: TraceRow, row_b: TraceRow, *, is_embed: bool = False
+) -> HttpResponse:
     compared = compare_page(row_a, row_b, asked_token(request), asked_token(request, "token_b"))
     page, comparison = compared.page, compared.page.comparison
     a, b = _side("a", row_a, page.a, comparison.summary_a), _side("b", row_b, page.b, comparison.summary_b)
@@ -101,6 +113,7 @@ def _comparison(request: HttpRequest, row_a: TraceRow, row_b: TraceRow) -> HttpR
         "largest": [listed(change) for change in compared.changes.largest],
         "comparison": comparison,
         "page": page,
+        "is_embed": is_embed,
     }
     return render(request, "traces/compare.html", context)
 

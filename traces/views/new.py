@@ -15,7 +15,7 @@ from inference.fields import only
 from inference.params import FIELDS, MAX_NEW_TOKENS, Params, params_as_request
 from inference.servers.fitting import ADAPTING
 from traces.conf import site_catalog
-from traces.forms.trace import TraceForm
+from traces.forms.trace import TraceForm, linked_values
 from traces.models import TraceRow, Visibility
 from traces.rendering.titles import default_title
 from traces.services import content, derive, submit
@@ -71,7 +71,7 @@ def new(request: HttpRequest) -> HttpResponse:
             if further:
                 form.add_refusal(InvalidInput("", fields=further))
     else:
-        form = TraceForm(viewer, initial=source.initial if source else None)
+        form = TraceForm(viewer, initial=(source.initial if source else {}) | linked_values(request.GET))
     catalog = site_catalog()
     context = {
         "source": source,

@@ -6,6 +6,7 @@
  *   What sending each form does, by the form's id.
  */
 import { startCopyButtons } from "heatmap/components/copy.js";
+import { showQrCode } from "heatmap/components/qr-code.js";
 import { find, html } from "heatmap/lib/dom.js";
 import { messageOf, send } from "heatmap/lib/http.js";
 import { leaveNotice } from "heatmap/lib/notice.js";
@@ -72,7 +73,8 @@ function fillShare(title, { search }) {
     loading: "lazy",
   });
   find("#share-link").textContent = address + search;
-  find("#share-embed").textContent = frame.outerHTML;
+  document.querySelector("#share-embed")?.replaceChildren(frame.outerHTML);
+  showQrCode(find("#share-code"), location.pathname + search);
 }
 
 /** The dialog shows what is saved, not what was chosen the last time that it was closed. */

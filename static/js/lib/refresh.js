@@ -20,9 +20,10 @@ export async function refreshRegions() {
 /**
  * Keep the page up to date, less and less often, for as long as something on it is under way.
  * @param {string} selector
+ * @param {number} [slowest] The longest pause, in milliseconds.
  */
-export async function refreshWhile(selector) {
-  for (let delay = 1000; document.querySelector(selector); delay = Math.min(delay * 1.1, 10_000)) {
+export async function refreshWhile(selector, slowest = 10_000) {
+  for (let delay = 1000; document.querySelector(selector); delay = Math.min(delay * 1.1, slowest)) {
     await pause(delay);
     if (!document.hidden) await refreshRegions().catch(messageOf);
   }

@@ -22,7 +22,7 @@ const traces = { a, b };
 for (const trace of [a, b]) placeWindow(trace);
 const pairs = pairsOf(page);
 const pairWith = pairFinder(page, pairs);
-const selection = new Selection();
+const selection = new Selection({ keepsHistory: window === top });
 
 /** The URL names a token of A, or one of B that has no partner. At first, it is where the texts part. */
 function selected() {

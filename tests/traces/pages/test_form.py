@@ -178,3 +178,20 @@ def test_run_again_keeps_a_title_that_was_given_but_not_one_made_from_the_prompt
     for given, offered in [("My study", "My study"), ("", None)]:
         row = run_form(prompt="Hi", title=given)
         assert visitor.get(f"/new/?from={row.pk}").context["form"]["title"].value() == offered
+
+
+def test_a_link_fills_the_form_but_never_chooses_who_will_see_it(visitor):
+    query = {"prompt": " <b>Once", "temperature": "0", "probes": "attention", "visibility": "public"}
+    form = visitor.get("/new/", query).context["form"]
+
+    assert [form[name].value() for name in query] == [" <b>Once", "0", ["attention"], "unlisted"]
+    assert visitor.get("/new/", {"continuation": " mat"}).context["form"]["mode"].value() == "score"
+    assert visitor.get("/new/", {"mode": "chat"}).context["form"]["model"].value() == "smollm2-135m-instruct"
+
+
+def test_only_the_task_of_scoring_takes_the_text_to_score_and_it_needs_one(visitor, run_form):
+    both = {"prompt": "The cat sat on the", "continuation": " mat"}
+
+    assert [run_form(mode=mode, **both).is_scored for mode in ("text", "score")] == [False, True]
+    refused = visitor.post("/new/", {"mode": "score", "prompt": "The cat"})
+    assert list(refused.context["form"].errors) == ["continuation"]
