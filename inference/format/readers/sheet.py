@@ -21,7 +21,10 @@ _UNKNOWN = ("", "na", "n/a", "nan", "null", "none", "-inf", "-infinity")
 
 @dataclass(frozen=True)
 class Sheet:
-    """`columns` are in lower case with underscores. The rows begin at byte `start`, after line `line`."""
+    """`columns` are in lower case with underscores. The rows begin at byte `start`, after line `line`.
+
+    `is_padded` says that spaces after a delimiter are not data, and `has_quotes` that quotes are not.
+    """
 
     text: bytes
     columns: list[str]
@@ -29,6 +32,13 @@ class Sheet:
     line_end: bytes
     start: int
     line: int
+    is_padded: bool = False
+    has_quotes: bool = True
+
+    @classmethod
+    def whole(cls, text: bytes, delimiter: str) -> "Sheet":
+        """Every line, for a reader that does not know the columns' names."""
+        return cls(text, [""], delimiter, next(_LINE.finditer(text))[2], 0, 0)
 
     @classmethod
     def find(cls, text: bytes, names: set[str]) -> "Sheet | None":
@@ -54,7 +64,14 @@ class Sheet:
             line_end = re.escape(self.line_end.decode()) if ends_in_text else r"\r{0,2}\n"
             inner_cr = re.compile(rf"(?!{line_end})\r")
             lines = (inner_cr.sub(_HIDDEN_CR, line) if "\r" in line else line for line in lines)
-        reader, line = csv.reader(lines, delimiter=self.delimiter, strict=True), self.line + 1
+        reader = csv.reader(
+            lines,
+            delimiter=self.delimiter,
+            skipinitialspace=self.is_padded,
+            quoting=csv.QUOTE_MINIMAL if self.has_quotes else csv.QUOTE_NONE,
+            strict=True,
+        )
+        line = self.line + 1
         try:
             for cells in reader:
                 if cells and (joined := "".join(cells).strip(" \t\x1a")):

@@ -1,0 +1,45 @@
+"""Read a study's cases from a file or from pasted cells. The content alone says which format it is.
+
+Every refusal is an `InvalidInput` that names the cause and the place.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from inference.errors import InvalidInput
+from inference.format.readers.encoding import to_utf8, unfence, unzip
+from inference.format.readers.limits import BadFile, check_size
+from inference.studies.cases import delimited, objects, workbook
+from inference.studies.cases.table import MAX_BYTES, MAX_CASES, Cases, Expectations, column_key
+
+__all__ = ["MAX_BYTES", "MAX_CASES", "Cases", "cases_from_records", "column_key", "read_cases"]
+
+
+def read_cases(
+    data: bytes | str,
+    *,
+    wanted: Collection[str] = (),
+    max_cases: int = MAX_CASES,
+    max_bytes: int = MAX_BYTES,
+) -> Cases:
+    """`wanted` are the columns that the study uses. They settle which row is the header, and which sheet."""
+    content = data.encode(errors="replace") if isinstance(data, str) else data
+    check_size(len(content), max_bytes)
+    expected = Expectations(frozenset(map(column_key, wanted)), max_cases, max_bytes)
+    if workbook.recognises(content):
+        return workbook.read(content, expected)
+    text, warnings = to_utf8(unzip(content, max_bytes))
+    text = unfence(text)
+    if not text.strip():
+        raise BadFile("The file is empty.")
+    cases = objects.read(text, expected) if objects.recognises(text) else delimited.read(text, expected)
+    return replace(cases, warnings=warnings + cases.warnings)
+
+
+def cases_from_records(records: Sequence[Mapping[str, Any]], *, max_cases: int = MAX_CASES) -> Cases:
+    """Cases that came as a list of objects in a request."""
+    try:
+        return objects.from_records(records, Expectations(max_cases=max_cases))
+    except BadFile as error:
+        raise InvalidInput.of("cases", error.message) from error
