@@ -82,7 +82,7 @@ def test_a_typed_alternative_keeps_its_name_in_a_link(page, mary):
 def test_the_text_to_score_shows_its_tokens_and_reads_the_space_mark(page, site):
     page.goto("/new/")
     page.locator("[name=prompt]").fill("The capital of France is")
-    page.locator("details:has([name=continuation]) > summary").click()
+    page.get_by_role("radio", name="Score an answer").check()
     field = page.get_by_label("Text to score")
     field.fill("Paris")
     expect(page.locator(".token-preview")).to_contain_text("this reads “isParis”")

@@ -156,7 +156,7 @@ def mode_of(values: Mapping[str, Any]) -> str:
 
 
 def linked_values(query: QueryDict) -> dict[str, Any]:
-    """The fields that a link fills in. Never the visibility, or a link could trick someone into publishing."""
+    """The fields that a link fills in. Never the visibility, so that no link can publish for anyone."""
     values: dict[str, Any] = only(query.dict(), [*FIELDS, "title", "samples"])
     if "probes" in values:
         values["probes"] = ",".join(query.getlist("probes")).split(",")
@@ -184,10 +184,6 @@ def _form_field(param: Field) -> forms.Field:
     attributes = {"placeholder": PLACEHOLDERS[param.name]} if param.name in PLACEHOLDERS else {}
     if param.name in ("prompt", "model"):
         del options["help_text"]
-    if param.name == "continuation":
-        options["help_text"] = (
-            "The model writes nothing: each token of this gets the probability that it had."
-        )
     match rule.kind:
         case "text" if param.name == "model":
             return TextField(widget=forms.Select(choices=_model_choices()), **options)
