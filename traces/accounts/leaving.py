@@ -47,6 +47,6 @@ def delete_account(request: HttpRequest) -> HttpResponse:
     context = {
         "form": form,
         "trace_count": user.traces.count(),
-        "adopted_count": adoption.adopted(user.pk, browser_of(request)).count(),
+        "adopted_count": len(adoption.adopted(user.pk, browser_of(request))),
     }
     return render(request, "accounts/delete.html", context)

@@ -11,12 +11,14 @@ from django.template.loader import render_to_string
 
 from traces.models import KnownBrowser
 from traces.services.access.viewers import browser_of
-from traces.services.adoption import adopt
+from traces.services.adoption import adopt, name_of
 
 
 def adopt_browser_traces(request: HttpRequest, user: AbstractBaseUser, **_: Any) -> None:
-    if titles := adopt(user.pk, browser_of(request)):
-        notice = render_to_string("accounts/adoption_notice.html", {"titles": titles})
+    if things := adopt(user.pk, browser_of(request)):
+        what = name_of(things) if things[1:] else things[0]._meta.verbose_name
+        context = {"titles": [thing.title for thing in things], "what": what}
+        notice = render_to_string("accounts/adoption_notice.html", context)
         messages.success(request, notice, fail_silently=True)
 
 

@@ -11,7 +11,6 @@ from django.db import IntegrityError, transaction
 from django.forms import BaseForm
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect, render
-from django.template.defaultfilters import pluralize
 from django.urls import reverse_lazy
 from django.utils.decorators import method_decorator
 from django.views.decorators.cache import never_cache
@@ -100,8 +99,8 @@ def account(request: HttpRequest) -> HttpResponse:
         "form": form,
         "secret": secret,
         "tokens": user.api_tokens.all(),
-        "adopted": adopted.only("title", "visibility", "created_at")[:ADOPTED_SHOWN],
-        "adopted_count": adopted.count(),
+        "adopted": adopted[:ADOPTED_SHOWN],
+        "adopted_count": len(adopted),
     }
     return render(request, "accounts/account.html", context, status=201 if secret else 200)
 
@@ -115,8 +114,8 @@ def settle_adoption(request: HttpRequest) -> HttpResponse:
     if "keep" in request.POST:
         adoption.keep(user.pk, browser)
         messages.success(request, "They stay in your account.")
-    elif count := adoption.give_back(user.pk, browser, ticked):
-        messages.success(request, f"Gave {count} trace{pluralize(count)} back to this browser.")
+    elif given := adoption.give_back(user.pk, browser, ticked):
+        messages.success(request, f"Gave {adoption.name_of(given)} back to this browser.")
     else:
         messages.warning(request, "Tick the traces to give back.")
     return redirect("accounts:account")

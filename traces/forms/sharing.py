@@ -6,7 +6,7 @@ from inference.errors import HeatmapError, InvalidInput
 from traces.forms.fields import TextField
 from traces.forms.labels import with_labels
 from traces.models import Visibility
-from traces.models.trace import TITLE_LENGTH
+from traces.models.owned import TITLE_LENGTH
 from traces.services.access.viewers import Viewer
 
 AUDIENCES = {

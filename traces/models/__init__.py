@@ -3,9 +3,11 @@ from traces.models.api_token import ApiToken
 from traces.models.charge import Charge
 from traces.models.job import Job, Priority
 from traces.models.one_time_task import OneTimeTask
+from traces.models.owned import Owned, Visibility
 from traces.models.sign_in import Adoption, KnownBrowser
+from traces.models.study import Study, StudyCase, StudyResult, StudyTrace
 from traces.models.submission import Submission
-from traces.models.trace import Part, Stage, Status, TraceRow, Visibility
+from traces.models.trace import Part, Stage, Status, TraceRow
 from traces.models.worker import Worker
 
 __all__ = [
@@ -16,10 +18,15 @@ __all__ = [
     "Job",
     "KnownBrowser",
     "OneTimeTask",
+    "Owned",
     "Part",
     "Priority",
     "Stage",
     "Status",
+    "Study",
+    "StudyCase",
+    "StudyResult",
+    "StudyTrace",
     "Submission",
     "TraceRow",
     "Visibility",

@@ -5,14 +5,15 @@ from django.utils import timezone
 class Answer(models.Model):
     """An on-demand probe's result. It has neither `blob` nor an error until its job has ended.
 
-    One about a trace is kept until it is evicted or the trace deleted. One about no trace only carries a
-    result to a waiting request, which deletes it; `expires_at` sees to that if the request has died.
+    One about a trace or a study is kept until it is evicted or they are deleted. One about neither only
+    carries a result to a waiting request, which deletes it; `expires_at` sees to that if the request dies.
     An unfinished sweep expires too, unless it is asked for again.
     """
 
     created_at = models.DateTimeField(default=timezone.now)
     trace = models.ForeignKey("TraceRow", models.CASCADE, null=True, related_name="answers", db_index=False)
     second_trace = models.ForeignKey("TraceRow", models.CASCADE, null=True, related_name="+")
+    study = models.ForeignKey("Study", models.CASCADE, null=True, related_name="answers", db_index=False)
     # The question, packed, and its digest. Both are empty for an answer about no trace.
     question = models.BinaryField(default=b"")
     key = models.CharField(max_length=64, blank=True)
@@ -28,7 +29,10 @@ class Answer(models.Model):
     blob = models.BinaryField(null=True)
 
     class Meta:
-        constraints = [models.UniqueConstraint(fields=["trace", "key"], name="one_answer_to_each_question")]
+        constraints = [
+            models.UniqueConstraint(fields=["trace", "key"], name="one_answer_to_each_question"),
+            models.UniqueConstraint(fields=["study", "key"], name="one_mean_of_each_kind"),
+        ]
 
     def __str__(self) -> str:
         return f"answer {self.pk}"

@@ -14,6 +14,7 @@ class Priority(models.IntegerChoices):
     WAITED_FOR = 0
     TRACE = 1
     EXAMPLE = 2
+    STUDY = 3
 
 
 class JobQuerySet(models.QuerySet["Job"]):
@@ -35,7 +36,7 @@ class JobQuerySet(models.QuerySet["Job"]):
 
 
 class Job(models.Model):
-    """Makes up to 16 traces, or fills in one `Answer` from the work in `payload`."""
+    """Makes up to 16 traces or, from the work in `payload`, one `Answer` or some rows of a `Study`."""
 
     created_at = models.DateTimeField(default=timezone.now)
     model = models.CharField(max_length=200)
@@ -54,6 +55,7 @@ class Job(models.Model):
     worker = models.CharField(max_length=200, blank=True)
 
     answer = models.OneToOneField("Answer", models.CASCADE, null=True, related_name="job")
+    study = models.ForeignKey("Study", models.CASCADE, null=True, related_name="jobs")
     payload = models.BinaryField(null=True)
 
     objects = JobQuerySet.as_manager()

@@ -1,9 +1,11 @@
-"""What signing in leaves behind: the browser that it happened in, and the traces that it took."""
+"""What signing in leaves behind: the browser that it happened in, and what it took."""
+
+from typing import Any
 
 from django.conf import settings
 from django.db import models
 
-from traces.models.trace import TraceRow
+from traces.models.owned import ID_LENGTH, Owned
 
 
 class KnownBrowser(models.Model):
@@ -20,10 +22,15 @@ class KnownBrowser(models.Model):
 
 
 class Adoption(models.Model):
-    """A trace that moved from this browser to an account, until its owner keeps it or gives it back."""
+    """Something `Owned` that moved from this browser to an account, until it is kept or given back."""
 
-    trace = models.OneToOneField(TraceRow, models.CASCADE, primary_key=True, related_name="adoption")
+    owned_id = models.CharField(primary_key=True, max_length=ID_LENGTH)
     browser_hash = models.CharField(max_length=64, db_index=True)
 
     def __str__(self) -> str:
-        return self.trace_id
+        return self.owned_id
+
+
+def forget_adoption(instance: Owned, **_: Any) -> None:
+    """Receives `post_delete`, since no foreign key can point at several tables."""
+    Adoption.objects.filter(pk=instance.pk).delete()

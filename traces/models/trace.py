@@ -1,27 +1,16 @@
 """A trace in the database: a light row for lists and access, and its bulky parts beside it."""
 
-import re
-import secrets
-import string
 from typing import Any, Self
 
 from django.conf import settings
 from django.db import models
 from django.db.models import Q
-from django.utils import timezone
 
+from traces.models.owned import ID_LENGTH, Owned, OwnedQuerySet, Visibility, new_id, search_words
 from traces.models.search_index import few_candidates
-from traces.models.text import searchable, storable
+from traces.models.text import storable
 
-ID_LENGTH = 22
-TITLE_LENGTH = 200
 MODEL_LABEL_LENGTH = 200
-MAX_SEARCH_WORDS = 12
-
-
-def new_id() -> str:
-    """About 130 random bits. Letters and digits only, so that no chat program cuts a link short."""
-    return "".join(secrets.choice(string.ascii_letters + string.digits) for _ in range(ID_LENGTH))
 
 
 class Status(models.TextChoices):
@@ -43,29 +32,16 @@ class Stage(models.TextChoices):
     PROBING = "probing"
 
 
-class Visibility(models.TextChoices):
-    PUBLIC = "public"
-    UNLISTED = "unlisted"
-    PRIVATE = "private"
-
-
 IN_GALLERY = Q(visibility=Visibility.PUBLIC, status=Status.DONE, is_hidden=False)
 
 
-def _search_words(query: str) -> list[str]:
-    """Without the punctuation around them, which the text need not have, unless that is all there is."""
-    text = searchable(query[:200])
-    words = [word.strip("'‘’.:;!?()[]…") for word in re.split('[\\s,"“”„«»「」、。，]', text)]
-    return ([word for word in words if word] or text.split())[:MAX_SEARCH_WORDS]
-
-
-class TraceQuerySet(models.QuerySet["TraceRow"]):
+class TraceQuerySet(OwnedQuerySet["TraceRow"]):
     def in_gallery(self) -> Self:
         return self.filter(IN_GALLERY)
 
     def found_in_gallery(self, query: str) -> Self:
         """The same as `in_gallery().matching(query)`, but quick for a rare word too."""
-        candidates = few_candidates(_search_words(query))
+        candidates = few_candidates(search_words(query))
         if candidates is None:
             return self.in_gallery().matching(query)
         # The double negative keeps SQLite off the gallery's indexes, so that it starts from the candidates.
@@ -74,17 +50,8 @@ class TraceQuerySet(models.QuerySet["TraceRow"]):
     def unfinished(self) -> Self:
         return self.filter(status__in=UNFINISHED)
 
-    def matching(self, query: str) -> Self:
-        """Traces whose title or text holds each word of the query, in any letter case."""
-        words = _search_words(query)
-        return self.filter(*(Q(search_title__contains=w) | Q(search_text__contains=w) for w in words))
 
-
-class TraceRow(models.Model):
-    id = models.CharField(primary_key=True, max_length=ID_LENGTH, default=new_id, editable=False)
-    created_at = models.DateTimeField(default=timezone.now, editable=False)
-    title = models.CharField(max_length=TITLE_LENGTH, blank=True)
-    visibility = models.CharField(max_length=8, choices=Visibility, default=Visibility.UNLISTED)
+class TraceRow(Owned):
     # The catalog alias, or an imported file's name for its model.
     model_label = models.CharField("model", max_length=MODEL_LABEL_LENGTH, blank=True)
 
@@ -97,7 +64,6 @@ class TraceRow(models.Model):
     cancel_requested = models.BooleanField(default=False)
 
     is_example = models.BooleanField(default=False)
-    is_hidden = models.BooleanField("hidden by the operator", default=False)
     is_imported = models.BooleanField(default=False)
     is_ablated = models.BooleanField(default=False)
     is_edited = models.BooleanField(default=False)
@@ -110,10 +76,6 @@ class TraceRow(models.Model):
     owner = models.ForeignKey(
         settings.AUTH_USER_MODEL, models.CASCADE, null=True, blank=True, related_name="traces"
     )
-    browser_hash = models.CharField(max_length=64, blank=True)
-    manage_key_hash = models.CharField(max_length=64, blank=True)
-    # Whom the limits count this trace against.
-    client = models.CharField(max_length=100, blank=True)
 
     parent = models.ForeignKey("self", models.SET_NULL, null=True, blank=True, related_name="children")
     parent_step = models.PositiveIntegerField(null=True, blank=True)
@@ -123,9 +85,6 @@ class TraceRow(models.Model):
     # Shared by the traces of one batch, and by all of one tree.
     batch = models.CharField(max_length=ID_LENGTH, blank=True)
     family = models.CharField(max_length=ID_LENGTH, default=new_id)
-
-    search_title = models.TextField(blank=True, editable=False)
-    search_text = models.TextField(blank=True, editable=False)
 
     objects = TraceQuerySet.as_manager()
 
@@ -141,16 +100,9 @@ class TraceRow(models.Model):
             models.Index(fields=["family"], name="trace_by_family"),
         ]
 
-    def __str__(self) -> str:
-        return self.title or self.id
-
     def save(self, *args: Any, **kwargs: Any) -> None:
-        self.title = storable(self.title)[:TITLE_LENGTH]
-        self.search_title = searchable(self.title)
         self.model_label = storable(self.model_label)[:MODEL_LABEL_LENGTH]
         self.branch_token = storable(self.branch_token)
-        if "title" in (kwargs.get("update_fields") or ()):
-            kwargs["update_fields"] = [*kwargs["update_fields"], "search_title"]
         super().save(*args, **kwargs)
 
     def get_absolute_url(self) -> str:

@@ -41,7 +41,7 @@ from inference.requests import Request
 from inference.servers import deriving
 from traces.conf import site_catalog, site_limits
 from traces.models import TraceRow, Visibility
-from traces.models.trace import TITLE_LENGTH
+from traces.models.owned import TITLE_LENGTH
 from traces.services.access import heavy, limits, servers
 from traces.services.access.lookup import get_trace, is_closed, load_ended
 from traces.services.access.viewers import Viewer

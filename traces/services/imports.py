@@ -15,7 +15,7 @@ from inference.format.readers import read_file
 from inference.params import Params
 from traces import queue, storage
 from traces.models import TraceRow
-from traces.models.trace import TITLE_LENGTH
+from traces.models.owned import TITLE_LENGTH
 from traces.rendering.titles import default_title
 from traces.services.access import limits
 from traces.services.access.ownership import claim

@@ -5,8 +5,8 @@ from django.db import transaction
 from inference.fields import Data, Field, Text, must_be, refuse_unknown
 from traces import queue
 from traces.models import Status, TraceRow
-from traces.models.trace import TITLE_LENGTH
-from traces.services.access.lookup import get_own_trace
+from traces.models.owned import TITLE_LENGTH, AnyOwned
+from traces.services.access.lookup import get_own, get_own_trace
 from traces.services.access.viewers import Viewer
 from traces.services.errors import Conflict, NotFound
 from traces.services.sharing import SHARING_FIELDS, parse_sharing
@@ -17,16 +17,20 @@ CHANGE_INPUT = SHARING_FIELDS | {
 
 
 def change(viewer: Viewer, trace_id: str, data: Data) -> TraceRow:
-    """Set the title, the visibility or both."""
+    return change_sharing(TraceRow, viewer, trace_id, data)
+
+
+def change_sharing(kind: type[AnyOwned], viewer: Viewer, pk: str, data: Data) -> AnyOwned:
+    """Set the title, the visibility or both, of a trace or anything else that is owned."""
     with transaction.atomic():
-        row = get_own_trace(viewer, trace_id)
+        row = get_own(kind, viewer, pk)
         refuse_unknown(data, CHANGE_INPUT)
         sharing = parse_sharing(viewer, data, default=row.visibility)
         if "title" in data and sharing.title is None:
             raise must_be("title", "some text", data["title"])
         row.title, row.visibility = sharing.title or row.title, sharing.visibility
         # Only what was sent is written, so that two changes at once do not undo each other.
-        if TraceRow.objects.select_for_update().filter(pk=row.pk).exists():
+        if kind._default_manager.select_for_update().filter(pk=row.pk).exists():
             row.save(update_fields=list(data))
     return row
 

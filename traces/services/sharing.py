@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from inference.fields import Choice, Data, Field, Text, by_name, read_all
 from traces.models import Visibility
-from traces.models.trace import TITLE_LENGTH
+from traces.models.owned import TITLE_LENGTH
 from traces.services.access.viewers import Viewer
 from traces.services.errors import Forbidden
 

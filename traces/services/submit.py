@@ -28,7 +28,7 @@ from inference.servers.fitting import fit
 from traces import queue
 from traces.conf import site_catalog, site_limits
 from traces.models import TraceRow
-from traces.models.trace import new_id
+from traces.models.owned import new_id
 from traces.rendering.titles import default_title
 from traces.services.access import limits, servers
 from traces.services.access.ownership import claim

@@ -1,4 +1,4 @@
-"""Access control: which traces a viewer may read or change. Every route gets its trace from here."""
+"""Access control: what a viewer may read or change. Every route gets its trace, or its study, from here."""
 
 import re
 from typing import TypeVar
@@ -8,7 +8,8 @@ from msgspec.structs import replace
 from inference.format.lazy import LazyTrace
 from inference.format.trace import Trace
 from traces import storage
-from traces.models import TraceRow, Visibility
+from traces.models import Owned, TraceRow, Visibility
+from traces.models.owned import AnyOwned
 from traces.services.access.viewers import Viewer
 from traces.services.errors import Conflict, Forbidden, NotFound
 
@@ -16,26 +17,39 @@ ID = re.compile(r"[A-Za-z0-9_-]{1,64}")
 Content = TypeVar("Content", Trace, LazyTrace)
 
 
-def get_trace(viewer: Viewer, trace_id: str) -> TraceRow:
-    """The trace, for anyone who has its id. One that is closed to the viewer does not exist."""
-    row = TraceRow.objects.in_bulk([trace_id]).get(trace_id) if ID.fullmatch(trace_id) else None
-    if row is None or (is_closed(row) and not viewer.owns(row)):
-        raise NotFound("There is no trace with this id. It may have been deleted, or be private.")
+def get_visible(kind: type[AnyOwned], viewer: Viewer, pk: str) -> AnyOwned:
+    """The trace, study or the like, for anyone with its id. One that is closed to them does not exist."""
+    row = kind._default_manager.in_bulk([pk]).get(pk) if ID.fullmatch(pk) else None
+    if row is None or not may_read(viewer, row):
+        noun = kind._meta.verbose_name
+        raise NotFound(f"There is no {noun} with this id. It may have been deleted, or be private.")
     return row
 
 
-def get_own_trace(viewer: Viewer, trace_id: str) -> TraceRow:
-    row = get_trace(viewer, trace_id)
+def get_own(kind: type[AnyOwned], viewer: Viewer, pk: str) -> AnyOwned:
+    row = get_visible(kind, viewer, pk)
     if not viewer.owns(row):
         raise Forbidden(
-            "Only its owner may change this trace: the browser or account that made it, "
+            f"Only its owner may change this {kind._meta.verbose_name}: the browser or account that made it, "
             "or whoever sends its key in X-Manage-Key.",
             code="not_owner",
         )
     return row
 
 
-def is_closed(row: TraceRow) -> bool:
+def get_trace(viewer: Viewer, trace_id: str) -> TraceRow:
+    return get_visible(TraceRow, viewer, trace_id)
+
+
+def get_own_trace(viewer: Viewer, trace_id: str) -> TraceRow:
+    return get_own(TraceRow, viewer, trace_id)
+
+
+def may_read(viewer: Viewer, row: Owned) -> bool:
+    return not is_closed(row) or viewer.owns(row)
+
+
+def is_closed(row: Owned) -> bool:
     """True if only its owner may read it."""
     return row.visibility == Visibility.PRIVATE or row.is_hidden
 

@@ -1,4 +1,4 @@
-"""Trace ownership: assigning a new trace its owner and manage key, and finding a viewer's own."""
+"""Ownership: giving something new its owner and manage key, and finding a viewer's own."""
 
 from dataclasses import dataclass
 from typing import TypedDict

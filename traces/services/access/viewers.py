@@ -8,7 +8,7 @@ from django.http import HttpRequest, HttpResponse
 from django.middleware.csrf import CsrfViewMiddleware
 from django.utils.crypto import salted_hmac
 
-from traces.models import ApiToken, TraceRow
+from traces.models import ApiToken, Owned
 from traces.models.secret import digest
 from traces.services.access.addresses import address_of
 from traces.services.errors import BadCredentials
@@ -52,7 +52,7 @@ class Viewer:
     def may_publish(self) -> bool:
         return settings.HEATMAP_ANONYMOUS_PUBLISH or not self.is_anonymous
 
-    def owns(self, row: TraceRow) -> bool:
+    def owns(self, row: Owned) -> bool:
         return (
             self.is_operator
             or (self.user_id is not None and row.owner_id == self.user_id)

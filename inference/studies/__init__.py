@@ -1,0 +1,1 @@
+"""Studies: cases × variants. Only `scoring`, `running` and `averaging` import torch."""

@@ -1,0 +1,180 @@
+"""What a study found, from the rows that it has so far."""
+
+import itertools
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from statistics import fmean
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import Struct
+
+from inference.studies.definition import Definition, Variant
+from inference.studies.rows import Row
+from inference.studies.statistics import Interval, mcnemar_p, paired_interval, t_interval, wilson_interval
+
+# Below this, the labels miss most of what the model wants to say.
+LOW_COVERAGE = 0.1
+SIGNIFICANCE = 0.05
+TOP_TOKENS = 5
+MOST_BINS = 24
+
+
+class Outcome(NamedTuple):
+    """As much of a row as a summary needs."""
+
+    case: int
+    variant: int
+    is_failed: bool
+    expected: str | None
+    predicted: str | None
+    correct: bool | None
+    margin: float | None
+    coverage: float | None
+    top_token: str | None
+    perplexity: float | None
+
+    @classmethod
+    def of(cls, row: Row) -> "Outcome":
+        copied = (getattr(row, name) for name in cls._fields[3:])
+        return cls(row.case, row.variant, row.error is not None, *copied)
+
+
+class TokenCount(Struct, frozen=True):
+    token: str
+    count: int
+
+
+class VariantSummary(Struct, frozen=True):
+    """Of its `rows` so far, some `failed`, and on a server some are `unknown`: no label can be called best.
+
+    `accuracy` is `correct` ÷ `scored`, which leaves both kinds out. Intervals are at 95 %. `confusion` counts
+    rows by expected and then by predicted label. `margin_counts` has a bin between each two `margin_edges`.
+    """
+
+    name: str
+    model: str
+    revision: str | None
+    rows: int
+    failed: int
+    unknown: int
+    scored: int
+    correct: int
+    accuracy: float | None
+    accuracy_interval: Interval | None
+    mean_margin: float | None
+    margin_interval: Interval | None
+    margin_counts: list[int]
+    confusion: dict[str, dict[str, int]]
+    predicted_counts: dict[str, int]
+    mean_coverage: float | None
+    low_coverage_rows: int
+    top_tokens: list[TokenCount]
+    mean_perplexity: float | None
+
+
+class Comparison(Struct, frozen=True):
+    """Variants `a` and `b` on the `cases` that both scored. `difference` is b's accuracy less a's.
+
+    `only_a` and `only_b` count the cases that just that one got right. `p_value` is the exact McNemar test's,
+    and `is_significant` says that it is below 0.05. The interval is Newcombe's, at 95 %.
+    """
+
+    a: int
+    b: int
+    cases: int
+    only_a: int
+    only_b: int
+    difference: float
+    difference_interval: Interval
+    p_value: float
+    is_significant: bool
+
+
+class StudySummary(Struct, frozen=True):
+    """`margin_edges` are evenly spaced, and 0 is one of them."""
+
+    variants: list[VariantSummary]
+    comparisons: list[Comparison]
+    margin_edges: list[float]
+
+
+def summarize_rows(definition: Definition, rows: Iterable[Row]) -> StudySummary:
+    return summarize_outcomes(definition, map(Outcome.of, rows))
+
+
+def summarize_outcomes(definition: Definition, outcomes: Iterable[Outcome]) -> StudySummary:
+    by_variant: list[list[Outcome]] = [[] for _ in definition.variants]
+    for outcome in outcomes:
+        by_variant[outcome.variant].append(outcome)
+    edges = _edges([one.margin for own in by_variant for one in own if one.margin is not None])
+    verdicts = [{one.case: one.correct for one in own if one.correct is not None} for own in by_variant]
+    pairs = itertools.combinations(range(len(verdicts)), 2)
+    return StudySummary(
+        variants=[
+            _summarize_variant(variant, list(definition.labels), own, edges)
+            for variant, own in zip(definition.variants, by_variant, strict=True)
+        ],
+        comparisons=[found for a, b in pairs if (found := _compare(a, b, verdicts))],
+        margin_edges=edges,
+    )
+
+
+def _summarize_variant(
+    variant: Variant, labels: list[str], rows: list[Outcome], edges: list[float]
+) -> VariantSummary:
+    ran = [row for row in rows if not row.is_failed]
+    verdicts = [row.correct for row in ran if row.correct is not None]
+    margins = [row.margin for row in ran if row.margin is not None]
+    coverages = [row.coverage for row in ran if row.coverage is not None]
+    predicted = Counter(row.predicted for row in ran)
+    pairs = Counter((row.expected, row.predicted) for row in ran)
+    top_tokens = Counter(row.top_token for row in ran if row.top_token is not None)
+    commonest = sorted(top_tokens.items(), key=lambda entry: (-entry[1], entry[0]))[:TOP_TOKENS]
+    return VariantSummary(
+        name=variant.name,
+        model=variant.params.model or "",
+        revision=variant.revision,
+        rows=len(rows),
+        failed=len(rows) - len(ran),
+        unknown=predicted[None] if labels else 0,
+        scored=len(verdicts),
+        correct=sum(verdicts),
+        accuracy=_mean(verdicts),
+        accuracy_interval=wilson_interval(sum(verdicts), len(verdicts)) if verdicts else None,
+        mean_margin=_mean(margins),
+        margin_interval=t_interval(margins),
+        margin_counts=np.histogram(margins, edges)[0].tolist() if edges else [],
+        confusion={one: {other: pairs[one, other] for other in labels} for one in labels} if verdicts else {},
+        predicted_counts={name: predicted[name] for name in labels},
+        mean_coverage=_mean(coverages),
+        low_coverage_rows=sum(coverage < LOW_COVERAGE for coverage in coverages),
+        top_tokens=[TokenCount(*entry) for entry in commonest],
+        mean_perplexity=_mean([row.perplexity for row in ran if row.perplexity is not None]),
+    )
+
+
+def _compare(a: int, b: int, verdicts: list[dict[int, bool]]) -> Comparison | None:
+    table = Counter((right, verdicts[b][case]) for case, right in verdicts[a].items() if case in verdicts[b])
+    if not (count := table.total()):
+        return None
+    only_a, only_b = table[True, False], table[False, True]
+    interval = paired_interval(table[True, True], only_a, only_b, table[False, False])
+    p = mcnemar_p(only_a, only_b)
+    return Comparison(a, b, count, only_a, only_b, (only_b - only_a) / count, interval, p, p < SIGNIFICANCE)
+
+
+def _edges(margins: list[float]) -> list[float]:
+    """Bins of a round width that cover the margins and 0."""
+    if not margins:
+        return []
+    low, high = min(0, *margins), max(0, *margins)
+    least = max(high - low, 1e-3) / (MOST_BINS - 2)
+    unit = 10.0 ** math.floor(math.log10(least))
+    width = next(unit * factor for factor in (1, 2, 2.5, 5, 10) if unit * factor >= least)
+    return [round(n * width, 9) for n in range(math.floor(low / width), math.floor(high / width) + 2)]
+
+
+def _mean(values: Sequence[float]) -> float | None:
+    return fmean(values) if values else None

@@ -1,0 +1,88 @@
+"""What traces, studies and collections share: a link, a title, an owner and a visibility."""
+
+import re
+import secrets
+import string
+from typing import Any, Self, TypeVar
+
+from django.apps import apps
+from django.conf import settings
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+
+from traces.models.text import searchable, storable
+
+ID_LENGTH = 22
+TITLE_LENGTH = 200
+MAX_SEARCH_WORDS = 12
+
+
+def new_id() -> str:
+    """About 130 random bits. Letters and digits only, so that no chat program cuts a link short."""
+    return "".join(secrets.choice(string.ascii_letters + string.digits) for _ in range(ID_LENGTH))
+
+
+def search_words(query: str) -> list[str]:
+    """Without the punctuation around them, which the text need not have, unless that is all there is."""
+    text = searchable(query[:200])
+    words = [word.strip("'‘’.:;!?()[]…") for word in re.split('[\\s,"“”„«»「」、。，]', text)]
+    return ([word for word in words if word] or text.split())[:MAX_SEARCH_WORDS]
+
+
+class Visibility(models.TextChoices):
+    PUBLIC = "public"
+    UNLISTED = "unlisted"
+    PRIVATE = "private"
+
+
+class Owned(models.Model):
+    """A subclass gets access control, adoption at sign-in and deletion with its account.
+
+    Its `verbose_name` is what messages call it.
+    """
+
+    id = models.CharField(primary_key=True, max_length=ID_LENGTH, default=new_id, editable=False)
+    created_at = models.DateTimeField(default=timezone.now, editable=False)
+    title = models.CharField(max_length=TITLE_LENGTH, blank=True)
+    visibility = models.CharField(max_length=8, choices=Visibility, default=Visibility.UNLISTED)
+    is_hidden = models.BooleanField("hidden by the operator", default=False)
+
+    owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, null=True, blank=True)
+    browser_hash = models.CharField(max_length=64, blank=True)
+    manage_key_hash = models.CharField(max_length=64, blank=True)
+    # Whom the limits count it against.
+    client = models.CharField(max_length=100, blank=True)
+
+    search_title = models.TextField(blank=True, editable=False)
+    search_text = models.TextField(blank=True, editable=False)
+
+    class Meta:
+        abstract = True
+
+    def __str__(self) -> str:
+        return self.title or self.id
+
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        self.title = storable(self.title)[:TITLE_LENGTH]
+        self.search_title = searchable(self.title)
+        if "title" in (kwargs.get("update_fields") or ()):
+            kwargs["update_fields"] = [*kwargs["update_fields"], "search_title"]
+        super().save(*args, **kwargs)
+
+    def get_absolute_url(self) -> str:
+        raise NotImplementedError
+
+
+AnyOwned = TypeVar("AnyOwned", bound=Owned)
+
+
+class OwnedQuerySet(models.QuerySet[AnyOwned]):
+    def matching(self, query: str) -> Self:
+        """Those whose title or text holds each word of the query, in any letter case."""
+        words = search_words(query)
+        return self.filter(*(Q(search_title__contains=w) | Q(search_text__contains=w) for w in words))
+
+
+def owned_kinds() -> list[type[Owned]]:
+    return [model for model in apps.get_models() if issubclass(model, Owned)]

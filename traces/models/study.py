@@ -1,0 +1,104 @@
+"""A study in the database: its definition, its cases, and a light result for each case and variant."""
+
+from typing import Self
+
+from django.db import models
+
+from traces.models.owned import Owned, OwnedQuerySet
+from traces.models.trace import IN_GALLERY, UNFINISHED, Status, TraceRow
+
+
+class StudyQuerySet(OwnedQuerySet["Study"]):
+    def in_gallery(self) -> Self:
+        return self.filter(IN_GALLERY)
+
+    def unfinished(self) -> Self:
+        return self.filter(status__in=UNFINISHED)
+
+
+class Study(Owned):
+    status = models.CharField(max_length=9, choices=Status, default=Status.QUEUED)
+    error_code = models.CharField(max_length=40, blank=True)
+    error_message = models.TextField(blank=True)
+    # An `inference.studies.definition.Definition`, packed in the format that `version` names.
+    definition = models.BinaryField()
+    version = models.PositiveSmallIntegerField()
+    # The variants' catalog aliases, each once.
+    model_labels = models.JSONField("models", default=list)
+    case_count = models.PositiveIntegerField()
+    variant_count = models.PositiveSmallIntegerField()
+    rows_done = models.PositiveIntegerField(default=0)
+    # Of its definition, cases and results, for the quota.
+    stored_bytes = models.PositiveBigIntegerField(default=0)
+
+    objects = StudyQuerySet.as_manager()
+
+    class Meta:
+        verbose_name_plural = "studies"
+        indexes = [
+            models.Index(fields=["visibility", "status", "created_at"], name="study_by_age"),
+            models.Index(fields=["status", "client"], name="study_by_status"),
+            models.Index(fields=["browser_hash", "created_at"], name="study_by_browser"),
+        ]
+
+    def get_absolute_url(self) -> str:
+        return f"/s/{self.id}/"
+
+    @property
+    def is_finished(self) -> bool:
+        return self.status not in UNFINISHED
+
+    @property
+    def row_count(self) -> int:
+        return self.case_count * self.variant_count
+
+
+class StudyCase(models.Model):
+    study = models.ForeignKey(Study, models.CASCADE, related_name="cases", db_index=False)
+    index = models.PositiveIntegerField()
+    # A JSON list of texts. It is bytes because a cell may hold NUL.
+    cells = models.BinaryField()
+    search_text = models.TextField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["study", "index"], name="one_case_at_each_index")]
+
+    def __str__(self) -> str:
+        return f"case {self.index} of {self.study_id}"
+
+
+class StudyResult(models.Model):
+    """`row` is an `inference.studies.rows.Row` as JSON. The other columns copy from it what is queried."""
+
+    study = models.ForeignKey(Study, models.CASCADE, related_name="results", db_index=False)
+    case = models.PositiveIntegerField()
+    variant = models.PositiveSmallIntegerField()
+    is_failed = models.BooleanField()
+    expected = models.TextField(null=True)  # noqa: DJ001
+    predicted = models.TextField(null=True)  # noqa: DJ001
+    correct = models.BooleanField(null=True)
+    margin = models.FloatField(null=True)
+    coverage = models.FloatField(null=True)
+    top_token = models.TextField(null=True)  # noqa: DJ001
+    perplexity = models.FloatField(null=True)
+    row = models.BinaryField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["study", "case", "variant"], name="each_row_once")]
+
+    def __str__(self) -> str:
+        return f"case {self.case}, variant {self.variant} of {self.study_id}"
+
+
+class StudyTrace(models.Model):
+    """A trace that a row was opened as."""
+
+    trace = models.OneToOneField(TraceRow, models.CASCADE, primary_key=True, related_name="study_row")
+    study = models.ForeignKey(Study, models.CASCADE, related_name="opened")
+    case = models.PositiveIntegerField()
+    variant = models.PositiveSmallIntegerField()
+    # The label that the trace scores, if there is one.
+    label = models.TextField(blank=True)
+
+    def __str__(self) -> str:
+        return self.trace_id

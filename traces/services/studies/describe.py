@@ -1,0 +1,102 @@
+"""A study as the API and the pages are told of it. None of this needs a worker."""
+
+from datetime import datetime
+from typing import Any
+
+from msgspec import Struct
+
+from inference.format.parts import unpack
+from inference.studies.definition import Definition
+from inference.studies.summary import Outcome, StudySummary, summarize_outcomes
+from traces import queue
+from traces.models import Stage, Status, Study, Visibility
+from traces.services.access.lookup import get_visible
+from traces.services.access.viewers import Viewer
+from traces.services.describe import Failure
+
+
+class Recipe(Struct, frozen=True):
+    """It can be posted back as it is, with `cases` or `cases_from`."""
+
+    variants: list[dict[str, Any]]
+    labels: dict[str, list[str]] | None
+    expected: str | None
+
+
+class StudyDetail(StudySummary, frozen=True):
+    """The numbers are those of the rows so far. `progress` is the share of the rows that are done.
+
+    `cannot_average` says why mean attribution and mean patching cannot be asked for, or is null.
+    """
+
+    id: str
+    url: str
+    title: str
+    visibility: Visibility
+    is_owner: bool
+    is_hidden: bool
+    created_at: datetime
+    status: Status
+    stage: Stage | None
+    progress: float
+    worker_available: bool
+    error: Failure | None
+    case_count: int
+    row_count: int
+    rows_done: int
+    columns: list[str]
+    definition: Recipe
+    warnings: list[str]
+    cannot_average: str | None
+
+
+def get_study(viewer: Viewer, study_id: str) -> Study:
+    return get_visible(Study, viewer, study_id)
+
+
+def definition_of(study: Study) -> Definition:
+    definition: Definition = unpack(bytes(study.definition), Definition, study.version)
+    return definition
+
+
+def summary_of(study: Study) -> StudySummary:
+    outcomes = study.results.values_list(*Outcome._fields)
+    return summarize_outcomes(definition_of(study), map(Outcome._make, outcomes))
+
+
+def detail_of(viewer: Viewer, study: Study) -> StudyDetail:
+    """The rows are read after the study was, so they are never behind its status."""
+    definition, summary = definition_of(study), summary_of(study)
+    rows_done = sum(variant.rows for variant in summary.variants)
+    return StudyDetail(
+        variants=summary.variants,
+        comparisons=summary.comparisons,
+        margin_edges=summary.margin_edges,
+        id=study.pk,
+        url=study.get_absolute_url(),
+        title=study.title,
+        visibility=Visibility(study.visibility),
+        is_owner=viewer.owns(study),
+        is_hidden=study.is_hidden,
+        created_at=study.created_at,
+        status=Status(study.status),
+        stage=_stage(study),
+        progress=rows_done / study.row_count,
+        worker_available=all(map(queue.worker_available, study.model_labels)),
+        error=Failure(study.error_code, study.error_message) if study.error_code else None,
+        case_count=study.case_count,
+        row_count=study.row_count,
+        rows_done=rows_done,
+        columns=definition.columns,
+        definition=Recipe(**definition.as_request()),
+        warnings=definition.warnings,
+        cannot_average=None,
+    )
+
+
+def _stage(study: Study) -> Stage | None:
+    if study.is_finished:
+        return None
+    if any(map(queue.is_loading, study.model_labels)):
+        return Stage.LOADING
+    return Stage.QUEUED if study.status == Status.QUEUED else Stage.GENERATING
