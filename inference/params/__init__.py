@@ -347,7 +347,7 @@ def _conflicts(params: Params) -> Iterable[tuple[str, str]]:
         if params.use_chat_template is False:
             yield "use_chat_template", "use_chat_template cannot be false: messages need the chat template."
     elif params.prompt is None and not params.is_scoring:
-        yield "prompt", "prompt is required, unless messages are given or a continuation is scored."
+        yield "prompt", "prompt is required, unless messages or a continuation are given."
     if params.continuation == "":
         yield "continuation", "continuation must not be empty."
     if params.continuation is not None and params.continuation_token_ids is not None:

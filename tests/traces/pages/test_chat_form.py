@@ -41,7 +41,7 @@ def test_a_refused_chat_comes_back_as_it_was_typed(visitor):
     typed = json.dumps([said("user", "<b>Hi</b>"), said("robot", "Beep")])
     response = visitor.post("/new/", {"mode": "chat", "messages": typed, "model": CHAT, "prompt": "Kept"})
     assert response.status_code == 400
-    assert "messages[1].role" in response.context["form"].errors["messages"][0]
+    assert "Message 2’s role must" in response.context["form"].errors["messages"][0]
     assert escape(typed) in response.text and "Kept" in response.text
 
 

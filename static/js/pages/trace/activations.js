@@ -13,7 +13,13 @@ import { bar, table, titled } from "heatmap/components/table.js";
 import { html, setChildren } from "heatmap/lib/dom.js";
 import { decimal, percent, signed } from "heatmap/lib/numbers.js";
 import { shareScale, sizeScale } from "heatmap/lib/scales.js";
-import { createLayerChart, createLayerGrid, layerPlace, noReading } from "heatmap/pages/trace/readings.js";
+import {
+  createLayerChart,
+  createLayerGrid,
+  layerPlace,
+  noReading,
+  tokenName,
+} from "heatmap/pages/trace/readings.js";
 
 /** @type {Record<Statistic, { name: string, format: (value: number) => string }>} */
 const STATISTICS = {
@@ -90,10 +96,14 @@ export function mount(context) {
       setChildren(numbers, statisticsOf(activations, reading, place));
       setChildren(dimensions, dimensionsOf(activations, reading, place, at));
     },
-    figure: () => ({
-      title: `Activations. ${submoduleName(chosen().submodule)}: ${chosen().name}`,
-      pictures: [key, grid.snapshot(), ...(panels.isConnected ? [panels] : [])],
-    }),
+    figures() {
+      const title = `Activations. ${submoduleName(chosen().submodule)}: ${chosen().name}`;
+      const at = `${title}, while predicting ${tokenName(context.trace, token())}`;
+      return [
+        { name: "Every token", title, pictures: [key, grid.snapshot()] },
+        panels.isConnected ? { name: "The selected token", title: at, pictures: [panels] } : null,
+      ];
+    },
   };
 }
 

@@ -71,11 +71,13 @@ export function mount(context) {
       }
       for (const panel of panels) panel.follow();
     },
-    figure: () => ({
-      title: `Candidates by rank. ${panels.map(({ title }) => title).join(". Below, ")}`,
-      pictures: panels.map(({ snapshot }) => snapshot()),
-      scale: SCALE,
-    }),
+    figures: () =>
+      panels.map(({ name, title, snapshot }) => ({
+        name,
+        title: `Candidates by rank. ${title}`,
+        pictures: [snapshot()],
+        scale: SCALE,
+      })),
   };
 }
 
@@ -96,6 +98,7 @@ function createPanel(basis, { trace, parts, selection, token }) {
   });
   grid.draw(gridData(trace, parts.candidates, basis, first));
   return {
+    name: BASES[basis].name,
     title,
     snapshot: grid.snapshot,
     element: grid.element,

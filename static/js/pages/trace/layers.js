@@ -13,7 +13,13 @@ import { decimal, ordinal, percent, whole } from "heatmap/lib/numbers.js";
 import { shareScale } from "heatmap/lib/scales.js";
 import { fit, label, quoted } from "heatmap/lib/tokens.js";
 import { createPinnedLens } from "heatmap/pages/trace/pinned-lens.js";
-import { createLayerChart, createLayerGrid, layerPlace, noReading } from "heatmap/pages/trace/readings.js";
+import {
+  createLayerChart,
+  createLayerGrid,
+  layerPlace,
+  noReading,
+  tokenName,
+} from "heatmap/pages/trace/readings.js";
 
 const CHART_HEIGHT = 260;
 const SCALE = shareScale("Probability of the layer's first choice");
@@ -92,11 +98,24 @@ export function mount(context) {
       });
       setChildren(choices, choicesOf(lens, reading, layerPlace(selection, lens.layers)));
     },
-    figure: () => ({
-      title: `Logit lens${unnormed ? ", without the final norm" : ""}: each layer's first choice, ringed where it is the token that came`,
-      pictures: [grid.snapshot(), ...(panels.isConnected ? [finding, panels] : []), ...pinned.pictures()],
-      scale: SCALE,
-    }),
+    figures() {
+      const name = `Logit lens${unnormed ? ", without the final norm" : ""}`;
+      const [at, pins] = [tokenName(trace, token()), pinned.pictures()];
+      return [
+        {
+          name: "Every token",
+          title: `${name}: each layer's first choice, ringed where it is the token that came`,
+          pictures: [grid.snapshot()],
+          scale: SCALE,
+        },
+        panels.isConnected
+          ? { name: "The selected token", title: `${name}: ${at}, by layer`, pictures: [finding, panels] }
+          : null,
+        pins.length
+          ? { name: "Pinned tokens", title: `${name}: pins, in place of ${at}`, pictures: pins }
+          : null,
+      ];
+    },
   };
 }
 

@@ -254,6 +254,7 @@ export function createWords(context, alternative) {
       if (!found) return null;
       const { key, finding, tables } = describe(false);
       return {
+        name: "Which words",
         title: `The effect on ${subject()} of deleting each span before it`,
         pictures: [finding, key, text.snapshot(), tables],
       };
