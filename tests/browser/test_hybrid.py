@@ -14,16 +14,20 @@ NOTE = "Layers 0, 2 are Mamba layers, with no attention heads."
 def hybrid(tmp_path_factory):
     """The file's address, and the attribution of its token 3."""
     from inference.answers import answer
+    from inference.format.parts import encoded_chunks
     from inference.params import PROBES
     from inference.questions import AttributionQuestion, Sequence
     from tests.support.tracing import ids_of, trace_of
-    from traces.rendering.offline import offline_html
+    from traces.rendering.offline import offline_chunks
 
     folder = save_tiny_model("granite_mamba", tmp_path_factory.mktemp("hybrid"))
     pool = pool_of(folder)
     trace = trace_of(pool.get("mine"), probes=list(PROBES))
-    shares = answer(AttributionQuestion(Sequence.of(trace), 2, ids_of(trace)[3]), pool)
-    (folder / "trace.html").write_text(offline_html(trace, "A hybrid", {"attribution/?token=3": shares}))
+    question = AttributionQuestion(Sequence.of(trace), 2, ids_of(trace)[3])
+    shares = answer(question, pool)
+    parts = {name: encoded_chunks(getattr(trace, name)) for name in ("candidates", "attention")}
+    chunks = offline_chunks(trace, "A hybrid", parts, [(question, encoded_chunks(shares))])
+    (folder / "trace.html").write_bytes(b"".join(chunks))
     return (folder / "trace.html").as_uri(), shares
 
 

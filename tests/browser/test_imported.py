@@ -16,6 +16,9 @@ def import_sample(site, name):
 def test_every_view_of_an_import_opens_with_or_without_probes(site, page, name):
     page.goto(import_sample(site, name)[0]["url"])
     expect(page.get_by_role("tab")).to_have_count(6)
+    expect(page.get_by_label("Token to pin")).to_be_hidden()
+    page.get_by_role("tab", name="Candidates").press("ArrowRight")
+    expect(page.get_by_role("tab", name="Layers")).to_be_focused()
     for tab in page.get_by_role("tab").all():
         tab.click()
         expect(tab).to_have_attribute("aria-selected", "true")

@@ -190,9 +190,9 @@ def test_with_no_worker_stored_views_work_and_the_rest_wait_for_one(page, site, 
         expect(page.locator("#views .placeholder")).to_contain_text("No worker")
         expect(page.locator("#views .placeholder")).to_be_in_viewport()
         expect(page.locator("#text .token[class*=tone-]")).to_have_count(0)
-        for view in ("Trajectories", "Why this token"):
+        for view in ("Sampler", "Trajectories", "Why this token"):
             page.get_by_role("tab", name=view).click()
-            expect(page.locator("#views .placeholder")).to_contain_text("No worker")
+            expect(page.locator("#views .placeholder").first).to_contain_text("No worker")
 
         lone.spawn("worker")
         expect(page.locator(".finding")).to_contain_text("␣floor leads the average token", timeout=180_000)
@@ -223,3 +223,5 @@ def test_the_offline_file_shows_the_stored_views_and_the_answers_that_were_kept(
         page.get_by_role("tab", name=view).click()
         expect(page.locator("#views")).to_contain_text(text)
     expect(page.get_by_label("Pick several")).to_have_count(0)
+    expect(page.get_by_role("tab", name="Sampler")).to_have_count(0)
+    expect(page.get_by_label("Token to pin")).to_be_hidden()

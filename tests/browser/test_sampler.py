@@ -82,7 +82,7 @@ def test_each_slider_gives_the_engines_probabilities_with_no_request(page, cat, 
         params = moved
         assert_shows(page, exact(cat, 0, params))
         page.mouse.up()
-    expect(page.locator(".cut-line")).to_contain_text("min-p cuts here")
+    expect(page.locator(".cut-line")).to_contain_text("top-k and min-p cut")
 
     for settings in [(0, 0, 1, 0), (0.01, 0, 0.5, 0), (5, 40_000, 1, 0.1), (5, 0, 1, 0), (2, 0, 0.99, 0)]:
         typed = dict(zip(FIELDS.values(), settings, strict=True))
@@ -115,6 +115,14 @@ def test_the_traces_penalties_come_first_and_a_run_draws_from_what_was_shown(pag
     assert drawn_from["processed"]["probs"][:4] == pytest.approx(probs[:4].tolist(), abs=1e-3)
     expect(page.locator(".sampler-bars")).to_be_visible()
     assert_shows(page, probs)
+
+
+def test_an_embed_has_the_sliders_beside_the_chart_and_cannot_run(new_page, cat):
+    page = new_page(viewport={"width": 760, "height": 560})
+    page.goto(f"{cat['url']}embed/?view=sampler")
+    expect(page.locator(".sampler-bars tbody tr").first).to_be_in_viewport()
+    expect(page.get_by_role("slider", name="Temperature")).to_be_in_viewport()
+    expect(page.get_by_role("button", name="Run with these")).to_have_count(0)
 
 
 def test_a_hundred_draws_on_a_phone_are_of_kept_tokens_and_name_the_unlikeliest(new_page, cat):

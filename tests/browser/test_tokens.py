@@ -57,5 +57,5 @@ def test_right_to_left_text_reads_from_the_right(page, odd):
 def test_a_chat_template_is_shown_with_the_system_text_that_it_adds(page):
     page.goto("/new/")
     page.get_by_label("Prompt", exact=True).fill("Hi")
-    page.get_by_label("Model").select_option("smollm2-135m-instruct")
+    page.get_by_label("Model", exact=True).select_option("smollm2-135m-instruct")
     expect(page.locator("#token-preview .chips")).to_contain_text("<|im_start|>system↵You␣are")

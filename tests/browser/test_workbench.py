@@ -95,10 +95,26 @@ def test_on_a_phone_a_link_opens_on_its_view_under_the_selected_token(new_page, 
     assert_accessible(page)
 
 
-def test_on_a_phone_the_strongest_head_needs_no_search(new_page, cat):
+def test_on_a_phone_the_strongest_head_needs_no_search(new_page, cat, mary):
     page = new_page(**PHONE)
     open_view(page, f"{cat['url']}?view=attention")
     expect(grid(page, "Heads").locator(".grid-label", has_text="H11")).to_be_visible()
+    open_view(page, f"{mary['url']}?view=why&versus=1757")
+    expect(grid(page, "Each part").locator(".grid-label", has_text="H9")).to_be_visible()
+
+
+def test_a_conversations_views_open_on_its_own_words(page, chat):
+    open_view(page, f"{chat['url']}?view=layers")
+    expect(grid(page, "Each layer").locator(".grid-caption").first).to_have_text("step 0")
+    page.get_by_role("tab", name="Trajectories").click()
+    expect(page.get_by_label("Tokens drawn").locator(".chip")).to_have_text(["␣in", "␣words", ".", "One"])
+
+
+def test_a_link_from_release_1_0_opens_on_its_token_and_view(page, cat):
+    for view in ("candidates", "layers", "attention", "activations", "trajectories", "why"):
+        page.goto(f"{cat['url']}?token=9&view={view}&colour=entropy&layer=4&basis=raw")
+        expect(page.locator(f"#tab-{view}")).to_have_attribute("aria-selected", "true")
+        expect(page.locator(SELECTED)).to_have_text(cat["steps"][4]["text"])
 
 
 def test_next_surprise_goes_round_the_answers_least_likely_tokens(page, site, chat):

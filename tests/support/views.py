@@ -20,7 +20,7 @@ def read(site, trace, route, **query):
 def open_view(page, url):
     """Go to a page, and wait until its open view is drawn."""
     page.goto(url)
-    expect(page.locator("#tab-panel :is(.grid-picture, .chart-picture)").first).to_be_visible()
+    expect(page.locator("#tab-panel :is(.grid-picture, .chart-picture):visible").first).to_be_visible()
     expect(page.locator("#views [aria-busy=true]")).to_have_count(0)
 
 

@@ -64,11 +64,7 @@ export function createChart({ label, height = 160, onPick }) {
       picture,
       marks.flatMap((mark) => [
         svg("path", { class: "chart-rule", d: `M${MARGIN.left} ${y(mark)}H${width - MARGIN.right}` }),
-        svg(
-          "text",
-          { class: "chart-tick to-end", x: MARGIN.left - 8, y: y(mark) },
-          data.isShare ? `${brief(mark * 100)}%` : (data.format ?? brief)(mark),
-        ),
+        svg("text", { class: "chart-tick to-end", x: MARGIN.left - 8, y: y(mark) }, markLabel(data, mark)),
       ]),
       range(0, count())
         .filter((index) => index % stride === 0)
@@ -156,6 +152,15 @@ function verticalAxis({ series, domain = [0, 0], isRank }, floor) {
   /** @param {number} value */
   const y = (value) => floor - ((value - marks[0]) / (marks[marks.length - 1] - marks[0])) * span;
   return { marks, y };
+}
+
+/**
+ * @param {ChartData} data
+ * @param {number} mark
+ */
+function markLabel({ isShare, isRank, format = brief }, mark) {
+  if (isRank && mark >= 10_000) return `${mark / 1000}k`;
+  return isShare ? `${brief(mark * 100)}%` : format(mark);
 }
 
 /**

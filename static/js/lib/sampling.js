@@ -35,11 +35,12 @@ export function applySettings(gaps, { temperature, sample_top_k, top_p, min_p })
     running[place + 1] = running[place] + Math.exp(-gaps[place] / scale);
 
   let kept = size;
-  /** @type {"greedy" | "top-k" | "top-p" | "min-p" | null} The last filter that cut anything. */
-  let cutBy = null;
-  /** @param {NonNullable<typeof cutBy>} filter @param {number} count */
+  /** @type {string[]} The filters that cut anything. */
+  const cutBy = [];
+  /** @param {string} filter @param {number} count */
   const keep = (filter, count) => {
-    if (count < kept) [kept, cutBy] = [count, filter];
+    if (count < kept) cutBy.push(filter);
+    kept = Math.min(kept, count);
   };
   if (temperature === 0) keep("greedy", 1);
   if (sample_top_k) keep("top-k", sample_top_k);
@@ -60,7 +61,7 @@ export function applySettings(gaps, { temperature, sample_top_k, top_p, min_p })
   return {
     size,
     kept,
-    cutBy: /** @type {string | null} */ (cutBy),
+    cutBy,
     entropy: Math.log(total) + meanExponent,
     /** The sampler's probability of the places from `start` up to `end`. @type {typeof weight} */
     share: (start, end) => weight(start, Math.min(end, kept)) / total,

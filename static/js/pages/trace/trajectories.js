@@ -41,9 +41,13 @@ export function mount({ trace, selection, token, source, closed }) {
   /** @type {Answer | null} */
   let answer = null;
 
-  /** The positions that stay when the selection moves. At first, the prompt's last few. */
+  /** The positions that stay when the selection moves. At first, the last few that a person wrote. */
   function kept() {
-    const [listed, end] = [selection.text("paths"), trace.prompt_length];
+    const lastTurn = trace.blocks.findLastIndex(
+      ({ start, is_folded }) => !is_folded && start < trace.prompt_length,
+    );
+    const end = (lastTurn >= 0 && trace.blocks[lastTurn + 1]?.start) || trace.prompt_length;
+    const listed = selection.text("paths");
     const positions =
       listed === null
         ? range(Math.max(1, end - KEPT_AT_FIRST), end)

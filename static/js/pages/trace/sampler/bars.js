@@ -96,14 +96,19 @@ function restName(start, end, size) {
 /** @param {Sampled} sampled */
 function cutLine({ size, kept, cutBy, uncutShare }) {
   const cut = `${whole(size - kept)} ${size - kept === 1 ? "token" : "tokens"}`;
-  const text =
-    cutBy === "greedy"
-      ? "temperature 0 takes only the likeliest"
-      : cutBy
-        ? `${cutBy} cuts here: ${cut}, which held ${percent(uncutShare(kept, size))}`
-        : "nothing is cut";
+  const held = html(
+    "span",
+    { class: "cut-share" },
+    `, ${percent(uncutShare(kept, size))} at this temperature`,
+  );
+  const filters = new Intl.ListFormat("en-GB").format(cutBy);
+  const text = cutBy.includes("greedy")
+    ? "temperature 0 takes only the likeliest"
+    : cutBy.length
+      ? html("span", {}, `${filters} ${cutBy.length > 1 ? "cut" : "cuts"} ${cut}`, held)
+      : "nothing is cut";
   const line = html("div", { class: "cut-line" }, html("span", { class: "cut-rule" }), text);
-  return html("tr", { class: cutBy ? "cut-row" : "cut-row is-off" }, html("td", { colspan: 4 }, line));
+  return html("tr", { class: !cutBy.length && "is-off" }, html("td", { colspan: 4 }, line));
 }
 
 /**
