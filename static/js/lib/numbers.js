@@ -66,6 +66,15 @@ export function whole(value) {
   return value == null ? UNKNOWN : value.toLocaleString("en");
 }
 
+/**
+ * Such as "1 case" or "1,200 cases".
+ * @param {number} count
+ * @param {string} noun
+ */
+export function counted(count, noun) {
+  return `${whole(count)} ${noun}${count === 1 ? "" : "s"}`;
+}
+
 const ORDINALS = new Intl.PluralRules("en", { type: "ordinal" });
 /** @type {Record<string, string>} */
 const SUFFIXES = { one: "st", two: "nd", few: "rd" };

@@ -4,15 +4,13 @@
  * @import { Token } from "heatmap/lib/types.js"
  * @typedef {{ tokens: Token[], count: number, limit: number, warnings: string[] }} Preview
  */
-import { chip } from "heatmap/components/controls.js";
+import { tokenChips } from "heatmap/components/token-chips.js";
 import { find, html, setChildren } from "heatmap/lib/dom.js";
 import { messageOf, pause, send } from "heatmap/lib/http.js";
 import { whole } from "heatmap/lib/numbers.js";
-import { runsOf } from "heatmap/lib/tokens.js";
 import { startScoredText } from "heatmap/pages/scored-text.js";
 
 const TYPING_PAUSE_MS = 150;
-const RUNS_SHOWN = 120;
 const TEXTS = ["prompt", "system_prompt", "model"];
 const TEXT_MODE_ONLY = ["prompt", "system_prompt", "use_chat_template"];
 const FIELDS = [...TEXTS, "use_chat_template", "add_bos", "messages", "tools", "chat_template_kwargs"];
@@ -78,14 +76,8 @@ function valuesOf(form) {
 
 /** @param {Preview} preview */
 function drawPreview({ tokens, count, limit, warnings }) {
-  const runs = runsOf(tokens);
-  const chips = runs.slice(-RUNS_SHOWN).map(({ first, last, text }) => {
-    const piece = chip({ token: text });
-    if (last > first) piece.append(html("sup", {}, `×${last - first + 1}`));
-    return piece;
-  });
   return [
-    html("p", { class: "chips" }, runs.length > RUNS_SHOWN && "…", chips),
+    tokenChips(tokens),
     html("p", { class: "hint", role: "status" }, `${whole(count)} of ${whole(limit)} tokens`),
     ...warnings.map((warning) => html("p", { class: "notice is-warning", role: "status" }, warning)),
   ];

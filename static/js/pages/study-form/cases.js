@@ -1,0 +1,155 @@
+/**
+ * The cases: a file, pasted cells or an earlier study's, and the table that the site reads in them.
+ *
+ * @import { Draft } from "heatmap/pages/study-form/draft.js"
+ *
+ * @typedef {object} Table
+ * @property {string[]} columns
+ * @property {number} count
+ * @property {string[][]} first The first few rows.
+ * @property {string[]} places Where each of those is in the file, such as "Row 2".
+ * @property {Record<string, string[]>} choices The values of each column that has only a few.
+ * @property {string[]} warnings
+ */
+import { onFilesDropped } from "heatmap/components/drop-zone.js";
+import { find, html, setChildren } from "heatmap/lib/dom.js";
+import { messageOf, pause, send } from "heatmap/lib/http.js";
+import { counted, whole } from "heatmap/lib/numbers.js";
+import { fit, printable } from "heatmap/lib/tokens.js";
+import { fault } from "heatmap/pages/study-form/draft.js";
+import { keepFile } from "heatmap/pages/study-form/keeping.js";
+
+const TYPING_PAUSE_MS = 300;
+
+/**
+ * @param {Draft} draft
+ * @param {object} options
+ * @param {File | null} options.file
+ * @param {number} options.maxBytes
+ * @param {() => void} options.onEdit
+ * @param {() => void} options.onRead The table has changed.
+ */
+export function startCases(draft, { file, maxBytes, onEdit, onRead }) {
+  const [inputs, panel, error] = ["#case-inputs", "#cases", "[data-faults~=cases]"].map((one) => find(one));
+  const chooser = /** @type {HTMLInputElement} */ (find("#file"));
+  const pasted = /** @type {HTMLTextAreaElement} */ (find("#pasted"));
+  /** @type {Table | null} */
+  let table = null;
+  let reading = new AbortController();
+
+  const isGiven = () => Boolean(file || draft.casesFrom || draft.pasted.trim());
+
+  /** @param {object} study The fields to send with the cases. */
+  function body(study) {
+    if (!isGiven()) throw fault("cases", "Choose a file of cases, or paste them.");
+    const data = new FormData();
+    const upload = file ?? (draft.casesFrom ? null : new File([draft.pasted], "pasted"));
+    // The site refuses such a file unread, which a browser reports only as a broken connection.
+    if (upload && upload.size > maxBytes) {
+      throw fault("file", `The cases must be at most ${whole(maxBytes)} bytes; found ${whole(upload.size)}.`);
+    }
+    if (upload) data.set("file", upload);
+    data.set("study", JSON.stringify(upload ? study : { ...study, cases_from: draft.casesFrom }));
+    return data;
+  }
+
+  async function read(delay = 0) {
+    reading.abort();
+    reading = new AbortController();
+    const { signal } = reading;
+    await pause(delay);
+    if (signal.aborted) return;
+    if (!delay && (file || draft.casesFrom)) draw("Reading…");
+    try {
+      table = isGiven() ? await send("POST", "/studies/new/cases/", body({ wanted: wanted(draft) }), signal) : null;
+      error.textContent = "";
+    } catch (refusal) {
+      if (signal.aborted) return;
+      [table, error.textContent] = [null, messageOf(refusal)];
+    }
+    draw();
+    onRead();
+  }
+
+  /** @param {string} [state] Shown in place of the table. */
+  function draw(state) {
+    const source = file ? file.name : draft.casesFrom && "The same cases";
+    const shown = state ? null : table;
+    const size = shown ? `${counted(shown.count, "case")}, ${counted(shown.columns.length, "column")}` : state;
+    inputs.hidden = Boolean(source);
+    find("#drop-zone").hidden = Boolean(draft.pasted.trim());
+    panel.hidden = !source && !table;
+    setChildren(
+      panel,
+      html(
+        "p",
+        { class: "row is-spread" },
+        html("span", { class: "row", role: "status" }, source && html("b", { dir: "auto" }, source), size),
+        html("button", { type: "button", class: "link", onclick: clear }, "Use other cases"),
+      ),
+      shown && [
+        firstRows(shown),
+        ...shown.warnings.map((warning) => html("p", { class: "notice is-warning" }, warning)),
+      ],
+    );
+  }
+
+  /** Pasted text is kept while a file takes its place, and comes back if the file is removed. */
+  function clear() {
+    if (!file && !draft.casesFrom) draft.pasted = pasted.value = "";
+    [file, draft.casesFrom, chooser.value, table] = [null, null, "", null];
+    draw();
+    (draft.pasted ? pasted : chooser).focus();
+    onEdit();
+    read();
+  }
+
+  /** @param {FileList | null} files */
+  function take(files) {
+    if (!files?.length) return;
+    if (files.length > 1) {
+      error.textContent = "A study has one table of cases, so drop one file.";
+      return;
+    }
+    file = files[0];
+    keepFile(file);
+    onEdit();
+    read();
+  }
+
+  pasted.value = draft.pasted;
+  pasted.addEventListener("input", () => {
+    draft.pasted = pasted.value;
+    read(TYPING_PAUSE_MS);
+  });
+  chooser.addEventListener("change", () => take(chooser.files));
+  onFilesDropped(find("#drop-zone"), take);
+
+  return { body, read, readSoon: () => read(TYPING_PAUSE_MS), table: () => table, fileName: () => file?.name };
+}
+
+/**
+ * The columns that the form names. They settle which line of a file is its header.
+ * @param {Draft} draft
+ */
+export function wanted({ variants, labels, expected }) {
+  const names = JSON.stringify([variants, labels, expected]).matchAll(/\{\{([^{}"]+)\}\}/g);
+  return [...new Set([...names].map(([, name]) => name.trim()))];
+}
+
+/** @param {Table} table */
+function firstRows({ columns, first }) {
+  const heads = columns.map((name) => html("th", { scope: "col", dir: "auto" }, printable(name)));
+  const rows = first.map((cells) =>
+    html(
+      "tr",
+      {},
+      cells.map((cell) => html("td", { dir: "auto" }, printable(fit(cell, 80)))),
+    ),
+  );
+  return html(
+    "div",
+    { class: "case-sample", tabindex: 0, role: "group", "aria-label": "The first cases" },
+    html("table", { class: "table" }, html("thead", {}, html("tr", {}, heads)), html("tbody", {}, rows)),
+  );
+}

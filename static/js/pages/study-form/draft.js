@@ -1,0 +1,159 @@
+/**
+ * What the form holds, as it was typed, and its way to and from the body of `POST /api/studies/`.
+ *
+ * @import { Message } from "heatmap/components/message-blocks.js"
+ *
+ * @typedef {object} Setting A field of a trace that has a box of its own.
+ * @property {string} name
+ * @property {"integer" | "number" | "boolean" | "text" | "strings"} kind
+ * @property {string} label
+ * @property {string} help
+ * @property {string} placeholder
+ * @property {boolean} isSampling It matters only to generated text.
+ *
+ * @typedef {object} Variant
+ * @property {string} name
+ * @property {string} model
+ * @property {string} mode "text" or "chat". What the other one holds is kept, but not sent.
+ * @property {string} prompt
+ * @property {Message[]} messages
+ * @property {Record<string, string>} settings
+ * @property {string} others Any further fields, as JSON.
+ *
+ * @typedef {{ name: string, spellings: string[] }} Label
+ *
+ * @typedef {object} Draft
+ * @property {string} pasted
+ * @property {string | null} casesFrom The id of the study whose cases are run again.
+ * @property {Variant[]} variants
+ * @property {string} task "labels" or "generate".
+ * @property {Label[]} labels
+ * @property {string} expected
+ * @property {Record<string, string>} sharing
+ *
+ * @typedef {{ variants: Record<string, any>[], labels?: Record<string, string[]> | null, expected?: string | null }} Definition
+ *
+ * @typedef {object} FormPage What the server tells the form.
+ * @property {Definition & { pasted?: string, cases_from?: string }} start
+ * @property {{ alias: string, forChat: string, isBehindServer: boolean }[]} models The default comes first.
+ * @property {Setting[]} settings
+ * @property {number} max_bytes
+ */
+import { Refusal } from "heatmap/lib/http.js";
+
+const ESCAPE = /\\(?:[nrtbf\\]|u00[0-9a-f]{2})/gi;
+
+/**
+ * @param {FormPage} page
+ * @returns {Draft}
+ */
+export function draftOf({ start, models, settings }) {
+  const labels = Object.entries(start.labels ?? {}).map(([name, spellings]) => ({ name, spellings }));
+  const variants = start.variants.map(({ name, model, prompt, messages, ...rest }) => {
+    const boxed = settings.filter((setting) => setting.name in rest);
+    const others = Object.entries(rest).filter(([key]) => !boxed.some((setting) => setting.name === key));
+    return {
+      name: name ?? "",
+      model: model ?? models[0].alias,
+      mode: messages ? "chat" : "text",
+      prompt: prompt ?? "",
+      messages: messages ?? [],
+      settings: Object.fromEntries(boxed.map((setting) => [setting.name, typed(rest[setting.name])])),
+      others: others.length ? JSON.stringify(Object.fromEntries(others)) : "",
+    };
+  });
+  return {
+    pasted: start.pasted ?? "",
+    casesFrom: start.cases_from ?? null,
+    variants,
+    task: start.labels === null ? "generate" : "labels",
+    labels,
+    expected: start.expected ?? "",
+    sharing: {},
+  };
+}
+
+/**
+ * @param {Draft} draft
+ * @param {Setting[]} settings
+ * @returns {Definition}
+ */
+export function definitionOf(draft, settings) {
+  const variants = draft.variants.map((variant, index) => {
+    const isChat = variant.mode === "chat";
+    const given = settings.filter((one) => applies(one, variant, draft) && variant.settings[one.name]);
+    return {
+      name: variant.name.trim() || letterOf(index),
+      model: variant.model,
+      ...(isChat ? { messages: variant.messages } : { prompt: variant.prompt }),
+      ...Object.fromEntries(given.map(({ name, kind }) => [name, valueOf(variant.settings[name], kind)])),
+      ...othersOf(variant, index),
+    };
+  });
+  if (draft.task === "generate") return { variants };
+  const labels = draft.labels.filter(({ name, spellings }) => name.trim() || spellings.some(Boolean));
+  const names = labels.map(({ name }) => name.trim());
+  const repeated = names.find((name, place) => names.indexOf(name) < place);
+  if (names.includes("")) throw fault("labels", "Give each label a name.");
+  if (repeated) throw fault("labels", `Two labels are named “${repeated}”. Put their spellings under one.`);
+  return {
+    variants,
+    labels: Object.fromEntries(labels.map(({ spellings }, place) => [names[place], spellings.filter(Boolean)])),
+    ...(draft.expected && { expected: draft.expected }),
+  };
+}
+
+/**
+ * Labels are scored and not sampled, and a chat's messages say what the template fields would.
+ * @param {Setting} setting
+ * @param {Variant} variant
+ * @param {Draft} draft
+ */
+export function applies({ name, isSampling }, { mode }, { task }) {
+  if (isSampling) return task === "generate";
+  return mode === "text" || !["system_prompt", "use_chat_template"].includes(name);
+}
+
+/** @param {number} index */
+export function letterOf(index) {
+  return index < 26 ? String.fromCharCode(65 + index) : String(index + 1);
+}
+
+/**
+ * @param {string} field
+ * @param {string} message
+ */
+export function fault(field, message) {
+  return new Refusal(message, 400, { [field]: [message] });
+}
+
+/**
+ * @param {Variant} variant
+ * @param {number} index
+ */
+function othersOf({ others }, index) {
+  try {
+    const read = JSON.parse(others.trim() || "{}");
+    if (read?.constructor === Object) return read;
+  } catch {}
+  throw fault(`variants[${index}]`, 'Other fields must be a JSON object, such as {"logit_bias": {"198": -100}}.');
+}
+
+/** @param {unknown} value */
+function typed(value) {
+  if (!Array.isArray(value)) return String(value ?? "");
+  return value.map((line) => JSON.stringify(line).slice(1, -1).replaceAll('\\"', '"')).join("\n");
+}
+
+/**
+ * What cannot be converted goes on as it is, for the site to word the fault.
+ * @param {string} text
+ * @param {Setting["kind"]} kind
+ */
+function valueOf(text, kind) {
+  if (kind === "text") return text;
+  if (kind === "boolean") return text === "true";
+  if (kind !== "strings") return text.trim() && Number.isFinite(Number(text)) ? Number(text) : text;
+  const lines = text.split("\n").filter(Boolean);
+  return lines.map((line) => line.replace(ESCAPE, (escaped) => JSON.parse(`"${escaped}"`)));
+}

@@ -1,0 +1,35 @@
+/** A refusal, shown above the Run button and again beside each part of the form that it names. */
+import { find, html, setChildren } from "heatmap/lib/dom.js";
+import { messageOf, Refusal } from "heatmap/lib/http.js";
+
+const places = () => /** @type {HTMLElement[]} */ ([...document.querySelectorAll("[data-faults]")]);
+
+export function clearFaults() {
+  for (const place of [...places(), find("#refusal")]) place.textContent = "";
+}
+
+/** @param {unknown} error */
+export function showFaults(error) {
+  const faults = Object.entries(error instanceof Refusal ? error.fields : {});
+  const lines = faults.map(([field, messages]) => {
+    const [text, place] = [messages.join(" "), placeOf(field)];
+    if (!place) return html("p", {}, text);
+    place.append(`${text} `);
+    /** @param {MouseEvent} event */
+    function onclick(event) {
+      event.preventDefault();
+      place?.parentElement?.scrollIntoView({ block: "center" });
+      const boxes = place?.parentElement?.querySelectorAll("textarea, input, select") ?? [];
+      /** @type {HTMLElement | undefined} */ ([...boxes].find((box) => box.checkVisibility()))?.focus({ preventScroll: true });
+    }
+    return html("p", {}, html("a", { href: "#study-form", onclick }, text));
+  });
+  setChildren(find("#refusal"), lines.length ? lines : html("p", {}, messageOf(error)));
+  find("#refusal").focus();
+}
+
+/** @param {string} field Such as "labels" or "variants[1].prompt". */
+function placeOf(field) {
+  const names = [field.split(".")[0], field.split(/[.[]/)[0]];
+  return names.map((name) => places().find(({ dataset }) => dataset.faults?.split(" ").includes(name))).find(Boolean);
+}
