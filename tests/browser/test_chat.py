@@ -74,4 +74,4 @@ def test_a_request_pasted_on_a_phone_runs_and_takes_a_next_message(new_page):
     page.get_by_label("Your next message").fill("And of Spain?")
     page.get_by_role("button", name="Send").dblclick()
     expect(page.get_by_role("heading", level=1)).to_have_text("And of Spain?")
-    expect(page.locator(".facts")).to_contain_text("6 messages")
+    expect(page.locator("#heading .facts")).to_contain_text("6 messages")
