@@ -205,3 +205,11 @@ function inSight(offset, room, size, count) {
 function text(style, x, y, content, room) {
   return svg("text", { class: style, x, y }, fit(content, Math.floor(room / CHARACTER_WIDTH)));
 }
+
+/**
+ * Rows get thinner in a deep model, so that all its layers stay in sight.
+ * @param {number} layers
+ */
+export function layerHeight(layers) {
+  return layers > 16 ? 19 : 24;
+}

@@ -66,7 +66,10 @@ async function run(event) {
   clearFaults();
   try {
     const given = Object.entries(sharing()).filter(([, value]) => value);
-    const made = await sendOnce("/api/studies/", cases.body({ ...definition(), ...Object.fromEntries(given) }));
+    const made = await sendOnce(
+      "/api/studies/",
+      cases.body({ ...definition(), ...Object.fromEntries(given) }),
+    );
     keepDraft(draft, { fileName: cases.fileName(), isSent: true });
     location.assign(made.url);
   } catch (error) {
@@ -94,6 +97,7 @@ form.addEventListener("keydown", (event) => {
   if (event.key !== "Enter") return;
   if (event.ctrlKey || event.metaKey) form.requestSubmit();
   // A study may be long, so Enter in a label's box must not start it.
-  else if (event.target instanceof HTMLInputElement && event.target.type === "text" && !event.target.name) event.preventDefault();
+  else if (event.target instanceof HTMLInputElement && event.target.type === "text" && !event.target.name)
+    event.preventDefault();
 });
 cases.read();

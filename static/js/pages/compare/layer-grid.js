@@ -4,10 +4,12 @@
  * @import { Cell } from "heatmap/components/grid-drawing.js"
  * @import { Compared, Pair } from "heatmap/pages/compare/pairs.js"
  */
+
 import { createGrid } from "heatmap/components/grid.js";
+import { layerHeight } from "heatmap/components/grid-drawing.js";
 import { label } from "heatmap/lib/tokens.js";
 import { LETTERS, placeName, tokensOf } from "heatmap/pages/compare/pairs.js";
-import { layerHeight, layerPlace, readLabel } from "heatmap/pages/trace/readings.js";
+import { layerPlace, readLabel } from "heatmap/pages/trace/readings.js";
 
 /**
  * @param {Compared} compared

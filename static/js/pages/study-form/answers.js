@@ -41,7 +41,8 @@ export function startAnswers(draft, onEdit) {
   }
 
   const isUntouched = () =>
-    JSON.stringify(draft.labels) === suggested || draft.labels.every(({ name, spellings }) => !name && !spellings.some(Boolean));
+    JSON.stringify(draft.labels) === suggested ||
+    draft.labels.every(({ name, spellings }) => !name && !spellings.some(Boolean));
 
   function suggest() {
     const values = table?.choices[draft.expected.slice(2, -2)];
@@ -54,11 +55,14 @@ export function startAnswers(draft, onEdit) {
   function drawExpected() {
     const options = new Map([["", "No column: it is not known"]]);
     for (const column of table?.columns ?? []) options.set(`{{${column}}}`, `The column “${column}”`);
-    for (const { name } of draft.labels) if (name.trim()) options.set(name.trim(), `No column: it is always “${name.trim()}”`);
+    for (const { name } of draft.labels)
+      if (name.trim()) options.set(name.trim(), `No column: it is always “${name.trim()}”`);
     if (!options.has(draft.expected)) options.set(draft.expected, draft.expected);
     setChildren(
       expected,
-      [...options].map(([value, text]) => html("option", { value, selected: value === draft.expected }, text)),
+      [...options].map(([value, text]) =>
+        html("option", { value, selected: value === draft.expected }, text),
+      ),
     );
   }
 
@@ -73,7 +77,12 @@ export function startAnswers(draft, onEdit) {
   /** @param {Label} label @param {number} index */
   function labelRow(label, index) {
     const title = `label ${index + 1}`;
-    const name = html("input", { "aria-label": `Name of ${title}`, placeholder: ["yes", "no"][index], dir: "auto", autocapitalize: "off" });
+    const name = html("input", {
+      "aria-label": `Name of ${title}`,
+      placeholder: ["yes", "no"][index],
+      dir: "auto",
+      autocapitalize: "off",
+    });
     const boxes = html("span", { class: "spellings" });
     name.value = label.name;
     name.addEventListener("input", () => {
@@ -115,7 +124,11 @@ export function startAnswers(draft, onEdit) {
     }
 
     drawSpellings();
-    const remover = html("button", { type: "button", class: "link", "aria-label": `Remove ${title}`, onclick }, "Remove");
+    const remover = html(
+      "button",
+      { type: "button", class: "link", "aria-label": `Remove ${title}`, onclick },
+      "Remove",
+    );
     return html("div", { class: "label-row" }, name, boxes, draft.labels.length > 2 && remover);
   }
 
@@ -136,7 +149,8 @@ export function startAnswers(draft, onEdit) {
     update(read) {
       table = read;
       const likely = table?.columns.find((column) => LIKELY_COLUMN.test(column) && table?.choices[column]);
-      if (likely && isUntouched() && !table?.choices[draft.expected.slice(2, -2)]) draft.expected = `{{${likely}}}`;
+      if (likely && isUntouched() && !table?.choices[draft.expected.slice(2, -2)])
+        draft.expected = `{{${likely}}}`;
       suggest();
       drawExpected();
     },
@@ -150,7 +164,9 @@ export function startAnswers(draft, onEdit) {
 function spellingsOf(name) {
   const word = name.trim();
   if (!word) return [];
-  const cases = word.includes("{{") ? [word] : [word, word.toLowerCase(), word[0].toUpperCase() + word.slice(1)];
+  const cases = word.includes("{{")
+    ? [word]
+    : [word, word.toLowerCase(), word[0].toUpperCase() + word.slice(1)];
   return [...new Set([...cases.map((one) => ` ${one}`), ...cases])];
 }
 

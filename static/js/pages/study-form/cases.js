@@ -61,7 +61,9 @@ export function startCases(draft, { file, maxBytes, onEdit, onRead }) {
     if (signal.aborted) return;
     if (!delay && (file || draft.casesFrom)) draw("Reading…");
     try {
-      table = isGiven() ? await send("POST", "/studies/new/cases/", body({ wanted: wanted(draft) }), signal) : null;
+      table = isGiven()
+        ? await send("POST", "/studies/new/cases/", body({ wanted: wanted(draft) }), signal)
+        : null;
       error.textContent = "";
     } catch (refusal) {
       if (signal.aborted) return;
@@ -75,7 +77,9 @@ export function startCases(draft, { file, maxBytes, onEdit, onRead }) {
   function draw(state) {
     const source = file ? file.name : draft.casesFrom && "The same cases";
     const shown = state ? null : table;
-    const size = shown ? `${counted(shown.count, "case")}, ${counted(shown.columns.length, "column")}` : state;
+    const size = shown
+      ? `${counted(shown.count, "case")}, ${counted(shown.columns.length, "column")}`
+      : state;
     inputs.hidden = Boolean(source);
     find("#drop-zone").hidden = Boolean(draft.pasted.trim());
     panel.hidden = !source && !table;
@@ -125,7 +129,13 @@ export function startCases(draft, { file, maxBytes, onEdit, onRead }) {
   chooser.addEventListener("change", () => take(chooser.files));
   onFilesDropped(find("#drop-zone"), take);
 
-  return { body, read, readSoon: () => read(TYPING_PAUSE_MS), table: () => table, fileName: () => file?.name };
+  return {
+    body,
+    read,
+    readSoon: () => read(TYPING_PAUSE_MS),
+    table: () => table,
+    fileName: () => file?.name,
+  };
 }
 
 /**

@@ -86,7 +86,7 @@ export function definitionOf(draft, settings) {
       name: variant.name.trim() || letterOf(index),
       model: variant.model,
       ...(isChat ? { messages: variant.messages } : { prompt: variant.prompt }),
-      ...Object.fromEntries(given.map(({ name, kind }) => [name, valueOf(variant.settings[name], kind)])),
+      ...Object.fromEntries(given.map(({ name, kind }) => [name, converted(variant.settings[name], kind)])),
       ...othersOf(variant, index),
     };
   });
@@ -98,7 +98,9 @@ export function definitionOf(draft, settings) {
   if (repeated) throw fault("labels", `Two labels are named “${repeated}”. Put their spellings under one.`);
   return {
     variants,
-    labels: Object.fromEntries(labels.map(({ spellings }, place) => [names[place], spellings.filter(Boolean)])),
+    labels: Object.fromEntries(
+      labels.map(({ spellings }, place) => [names[place], spellings.filter(Boolean)]),
+    ),
     ...(draft.expected && { expected: draft.expected }),
   };
 }
@@ -136,7 +138,10 @@ function othersOf({ others }, index) {
     const read = JSON.parse(others.trim() || "{}");
     if (read?.constructor === Object) return read;
   } catch {}
-  throw fault(`variants[${index}]`, 'Other fields must be a JSON object, such as {"logit_bias": {"198": -100}}.');
+  throw fault(
+    `variants[${index}]`,
+    'Other fields must be a JSON object, such as {"logit_bias": {"198": -100}}.',
+  );
 }
 
 /** @param {unknown} value */
@@ -150,7 +155,7 @@ function typed(value) {
  * @param {string} text
  * @param {Setting["kind"]} kind
  */
-function valueOf(text, kind) {
+function converted(text, kind) {
   if (kind === "text") return text;
   if (kind === "boolean") return text === "true";
   if (kind !== "strings") return text.trim() && Number.isFinite(Number(text)) ? Number(text) : text;

@@ -20,7 +20,9 @@ export function showFaults(error) {
       event.preventDefault();
       place?.parentElement?.scrollIntoView({ block: "center" });
       const boxes = place?.parentElement?.querySelectorAll("textarea, input, select") ?? [];
-      /** @type {HTMLElement | undefined} */ ([...boxes].find((box) => box.checkVisibility()))?.focus({ preventScroll: true });
+      /** @type {HTMLElement | undefined} */ ([...boxes].find((box) => box.checkVisibility()))?.focus({
+        preventScroll: true,
+      });
     }
     return html("p", {}, html("a", { href: "#study-form", onclick }, text));
   });
@@ -31,5 +33,7 @@ export function showFaults(error) {
 /** @param {string} field Such as "labels" or "variants[1].prompt". */
 function placeOf(field) {
   const names = [field.split(".")[0], field.split(/[.[]/)[0]];
-  return names.map((name) => places().find(({ dataset }) => dataset.faults?.split(" ").includes(name))).find(Boolean);
+  return names
+    .map((name) => places().find(({ dataset }) => dataset.faults?.split(" ").includes(name)))
+    .find(Boolean);
 }

@@ -36,7 +36,9 @@ export function startPreview(table, definition) {
   function offer(count) {
     if (count === offered) return;
     [offered, chosen] = [count, 0];
-    const options = range(0, count).map((index) => /** @type {[number, string]} */ ([index, `Case ${index + 1}`]));
+    const options = range(0, count).map(
+      (index) => /** @type {[number, string]} */ ([index, `Case ${index + 1}`]),
+    );
     const control = segmented("The case to preview", options, (value) => {
       chosen = Number(value);
       control.set(chosen);
@@ -89,13 +91,23 @@ function fault(message) {
  */
 function drawVariant({ name, text, tokens, count, labels, warnings }, expected) {
   const spelled = Object.entries(labels).flatMap(([label, spellings]) => [
-    html("dt", {}, html("bdi", {}, printable(label)), label === expected && html("span", { class: "badge is-info" }, "right")),
+    html(
+      "dt",
+      {},
+      html("bdi", {}, printable(label)),
+      label === expected && html("span", { class: "badge is-info" }, "right"),
+    ),
     html("dd", {}, spellings.map(tokenChips)),
   ]);
   return html(
     "div",
     { class: "filled stack is-tight" },
-    html("div", { class: "row is-spread" }, html("h3", { dir: "auto" }, printable(name)), tokens && html("span", { class: "hint" }, counted(count, "token"))),
+    html(
+      "div",
+      { class: "row is-spread" },
+      html("h3", { dir: "auto" }, printable(name)),
+      tokens && html("span", { class: "hint" }, counted(count, "token")),
+    ),
     tokens ? tokenChips(tokens) : html("pre", { dir: "auto" }, printable(text)),
     spelled.length > 0 && html("dl", { class: "spelled" }, spelled),
     warnings.map((warning) => html("p", { class: "notice is-warning", role: "status" }, warning)),

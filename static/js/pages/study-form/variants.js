@@ -8,7 +8,8 @@ import { createMessageBlocks } from "heatmap/components/message-blocks.js";
 import { find, html, setChildren } from "heatmap/lib/dom.js";
 import { applies, letterOf } from "heatmap/pages/study-form/draft.js";
 
-const OTHERS_HELP = 'Any other field of a trace, such as {"chat_template_kwargs": {"enable_thinking": false}}.';
+const OTHERS_HELP =
+  'Any other field of a trace, such as {"chat_template_kwargs": {"enable_thinking": false}}.';
 
 /**
  * @param {Draft} draft
@@ -37,14 +38,26 @@ export function startVariants(draft, { models, settings }, onEdit) {
   /** @param {Variant} variant @param {number} index */
   function card(variant, index) {
     const title = `variant ${letterOf(index)}`;
-    const name = bound(variant, "name", html("input", { "aria-label": "Name", placeholder: letterOf(index), dir: "auto" }));
-    const prompt = bound(variant, "prompt", html("textarea", { "aria-label": "Prompt", rows: 3, dir: "auto" }));
+    const name = bound(
+      variant,
+      "name",
+      html("input", { "aria-label": "Name", placeholder: letterOf(index), dir: "auto" }),
+    );
+    const prompt = bound(
+      variant,
+      "prompt",
+      html("textarea", { "aria-label": "Prompt", rows: 3, dir: "auto" }),
+    );
     const blocks = html("ol", { class: "message-blocks stack is-tight", "aria-label": "Messages" });
     const editor = createMessageBlocks(blocks, (messages) => {
       variant.messages = messages;
       onEdit();
     });
-    const adder = html("button", { type: "button", class: "button is-small", onclick: editor.add }, "Add a message");
+    const adder = html(
+      "button",
+      { type: "button", class: "button is-small", onclick: editor.add },
+      "Add a message",
+    );
     const aliases = new Set([...models.map(({ alias }) => alias), variant.model]);
     const model = dropdown(
       "Model",
@@ -62,17 +75,33 @@ export function startVariants(draft, { models, settings }, onEdit) {
     const inserts = html("span", { class: "row inserts" });
     const serverNote = html("p", { class: "hint" }, "The cases are sent to the server that runs this model.");
     const boxes = settings.map((setting) => settingBox(setting, variant, `variant-${index}-${setting.name}`));
-    const others = bound(variant, "others", html("textarea", { class: "is-code", rows: 1, spellcheck: "false" }));
+    const others = bound(
+      variant,
+      "others",
+      html("textarea", { class: "is-code", rows: 1, spellcheck: "false" }),
+    );
     const fold = html(
       "details",
       { class: "about", open: Object.values(variant.settings).some(Boolean) || Boolean(variant.others) },
       html("summary", {}, html("span", { class: "about-more" }, "Settings")),
-      html("div", { class: "fields" }, boxes, field(`variant-${index}-others`, "Other fields, as JSON", others, OTHERS_HELP)),
+      html(
+        "div",
+        { class: "fields" },
+        boxes,
+        field(`variant-${index}-others`, "Other fields, as JSON", others, OTHERS_HELP),
+      ),
     );
     const element = html(
       "div",
       { class: "variant panel stack is-tight", role: "group", "aria-label": `Variant ${letterOf(index)}` },
-      html("div", { class: "row" }, name, model.element, modes.element, draft.variants.length > 1 && remover(index, title)),
+      html(
+        "div",
+        { class: "row" },
+        name,
+        model.element,
+        modes.element,
+        draft.variants.length > 1 && remover(index, title),
+      ),
       prompt,
       blocks,
       html("div", { class: "row is-spread" }, inserts, adder),
@@ -89,7 +118,10 @@ export function startVariants(draft, { models, settings }, onEdit) {
     /** @param {string} text */
     function insert(text) {
       const texts = [...blocks.querySelectorAll("textarea")];
-      const box = variant.mode === "text" ? prompt : (texts.find((one) => one === lastFocused) ?? texts[texts.length - 1]);
+      const box =
+        variant.mode === "text"
+          ? prompt
+          : (texts.find((one) => one === lastFocused) ?? texts[texts.length - 1]);
       box.setRangeText(text, box.selectionStart, box.selectionEnd, "end");
       box.focus();
       box.dispatchEvent(new Event("input", { bubbles: true }));
@@ -112,7 +144,11 @@ export function startVariants(draft, { models, settings }, onEdit) {
       model.set(variant.model);
       for (const [place, box] of boxes.entries()) box.hidden = !applies(settings[place], variant, draft);
       const buttons = columns.map((column) =>
-        html("button", { type: "button", class: "chip", onclick: () => insert(`{{${column}}}`) }, `{{${column}}}`),
+        html(
+          "button",
+          { type: "button", class: "chip", onclick: () => insert(`{{${column}}}`) },
+          `{{${column}}}`,
+        ),
       );
       const hint = columns.length ? "Insert a column" : "Write {{column}} where a case’s text goes.";
       setChildren(inserts, html("span", { class: "hint" }, hint), buttons);
@@ -144,7 +180,11 @@ export function startVariants(draft, { models, settings }, onEdit) {
       draw(Math.max(0, index - 1));
       onEdit();
     }
-    return html("button", { type: "button", class: "link", "aria-label": `Remove ${title}`, onclick }, "Remove");
+    return html(
+      "button",
+      { type: "button", class: "link", "aria-label": `Remove ${title}`, onclick },
+      "Remove",
+    );
   }
 
   find("#add-variant").addEventListener("click", () => {
@@ -186,7 +226,12 @@ function bound(holder, key, box) {
 function settingBox({ name, kind, label, help, placeholder }, variant, id) {
   const switches = Object.entries({ "": "Automatic", true: "On", false: "Off" });
   const box = {
-    boolean: () => html("select", {}, switches.map(([value, text]) => html("option", { value }, text))),
+    boolean: () =>
+      html(
+        "select",
+        {},
+        switches.map(([value, text]) => html("option", { value }, text)),
+      ),
     text: () => html("textarea", { rows: 2, dir: "auto" }),
     strings: () => html("textarea", { rows: 1, class: "is-code", spellcheck: "false", placeholder }),
     integer: () => html("input", { inputmode: "numeric", placeholder }),

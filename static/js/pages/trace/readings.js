@@ -8,8 +8,10 @@
  * @import { ViewContext } from "heatmap/pages/trace/views.js"
  * @typedef {{ first_token: number, layers: number[] }} Probe
  */
+
 import { createChart } from "heatmap/components/chart.js";
 import { createGrid } from "heatmap/components/grid.js";
+import { layerHeight } from "heatmap/components/grid-drawing.js";
 import { placeholder } from "heatmap/components/slot.js";
 import { label, positionName, quoted } from "heatmap/lib/tokens.js";
 
@@ -20,14 +22,6 @@ import { label, positionName, quoted } from "heatmap/lib/tokens.js";
  */
 export function layerPlace(selection, layers) {
   return layers.indexOf(selection.choice("layer", layers, layers[layers.length - 1]));
-}
-
-/**
- * Rows get thinner in a deep model, so that all its layers stay in sight.
- * @param {number} layers
- */
-export function layerHeight(layers) {
-  return layers > 16 ? 19 : 24;
 }
 
 /**

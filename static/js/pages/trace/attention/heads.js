@@ -6,15 +6,16 @@
  * @typedef {keyof HeadScores} Score
  * @typedef {{ place: number, head: number }} Head `place` is among the probed layers.
  */
+
 import { checkbox, dropdown, toolbar } from "heatmap/components/controls.js";
 import { createGrid } from "heatmap/components/grid.js";
-import { strongestPlace } from "heatmap/components/grid-drawing.js";
+import { layerHeight, strongestPlace } from "heatmap/components/grid-drawing.js";
 import { legend } from "heatmap/components/legend.js";
 import { titled } from "heatmap/components/table.js";
 import { html, setChildren } from "heatmap/lib/dom.js";
 import { decimal, range } from "heatmap/lib/numbers.js";
 import { amountScale } from "heatmap/lib/scales.js";
-import { layerHeight, layerPlace } from "heatmap/pages/trace/readings.js";
+import { layerPlace } from "heatmap/pages/trace/readings.js";
 
 /** @type {Record<Score, string>} */
 const NAMES = { previous_token: "Previous-token", induction: "Induction", sink: "Sink", entropy: "Entropy" };

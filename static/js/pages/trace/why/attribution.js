@@ -1,30 +1,22 @@
 /**
  * Direct attribution: each head's and MLP's share in the token's lead. A picked part can be switched off.
  *
+ * @import { Shares } from "heatmap/components/shares-map.js"
  * @import { Part } from "heatmap/pages/trace/why/ablation.js"
  * @import { ViewContext } from "heatmap/pages/trace/views.js"
  * @import { Alternative, Panel } from "heatmap/pages/trace/why.js"
- * @typedef {{ total: number, embedding: number, heads: number[][], mlps: number[], rest: number,
- *   mixers?: Record<number, number>, edits?: number }} Shares
  */
 import { createAnswerSlot } from "heatmap/components/answer-slot.js";
 import { chip, toolbar } from "heatmap/components/controls.js";
 import { createGrid } from "heatmap/components/grid.js";
-import { strongestPlace } from "heatmap/components/grid-drawing.js";
 import { legend } from "heatmap/components/legend.js";
+import { sharesMap } from "heatmap/components/shares-map.js";
 import { placeholder } from "heatmap/components/slot.js";
-import { bar, table, titled } from "heatmap/components/table.js";
 import { html, setChildren } from "heatmap/lib/dom.js";
-import { decimal, signed } from "heatmap/lib/numbers.js";
-import { roundDivergingScale } from "heatmap/lib/scales.js";
+import { decimal } from "heatmap/lib/numbers.js";
 import { fit, quoted } from "heatmap/lib/tokens.js";
-import { layerHeight, tokenName } from "heatmap/pages/trace/readings.js";
-import { createAblator, partName } from "heatmap/pages/trace/why/ablation.js";
-
-const LISTED = 6;
-
-/** @param {number[]} values */
-const sum = (values) => values.reduce((total, value) => total + value, 0);
+import { tokenName } from "heatmap/pages/trace/readings.js";
+import { createAblator } from "heatmap/pages/trace/why/ablation.js";
 
 /**
  * @param {ViewContext} context
@@ -36,17 +28,10 @@ export function createAttribution(context, alternative) {
   const headCount = trace.info.shape?.num_heads ?? 0;
   const ablator = createAblator(context);
   const kinds = trace.info.layers_without_attention;
-  // After the heads comes the MLP, and in a hybrid model then what a layer has in place of attention.
-  const lastColumns = Object.keys(kinds).length ? ["MLP", "Mixer"] : ["MLP"];
   /** @type {(layer: number, column: number) => Part | null} Null where there is nothing to switch off. */
   function partAt(layer, column) {
     if (column === headCount) return { layer, head: "mlp" };
     return column < headCount && !kinds[layer] ? { layer, head: column } : null;
-  }
-  /** @type {(layer: number, column: number) => string} */
-  function nameAt(layer, column) {
-    const part = partAt(layer, column);
-    return part ? partName(part) : `Layer ${layer}, ${kinds[layer] ?? "attention"}`;
   }
   const grid = createGrid({
     label: "Each part's share",
@@ -78,16 +63,15 @@ export function createAttribution(context, alternative) {
   /** @type {Shares | null} */
   let shares = null;
 
+  /** @param {number} layer @param {number} column */
+  function marksAt(layer, column) {
+    const part = partAt(layer, column);
+    return part ? { isMarked: ablator.isPicked(part), isStruck: ablator.isOff(part) } : {};
+  }
+
   function draw() {
     if (!shares) return;
-    const { heads, mlps, mixers } = shares;
-    const rows = heads.map((values, layer) => [
-      ...values.map((value) => (kinds[layer] ? null : value)),
-      mlps[layer],
-      mixers?.[layer] ?? null,
-    ]);
-    const largest = Math.max(...rows.flat().map((value) => Math.abs(value ?? 0)));
-    const scale = roundDivergingScale("Share of the lead, in logits", largest);
+    const map = sharesMap(shares, "Share of the lead, in logits", kinds, marksAt);
     const [own, rival] = [trace.tokens[token()], alternative.piece()];
     const verb = shares.total < 0 ? " trails " : " leads ";
     setChildren(
@@ -99,57 +83,16 @@ export function createAttribution(context, alternative) {
     );
     setChildren(
       key,
-      legend(scale, {
+      legend(map.scale, {
         from: rival ? `For ${fit(quoted(rival), 18)}` : "Against it",
         to: `For ${fit(quoted(own), 18)}`,
       }),
     );
-    setChildren(tables, totals(shares), strongest(rows));
-    grid.draw({
-      strongest: strongestPlace(rows),
-      rows: rows.length,
-      columns: headCount + lastColumns.length,
-      cellWidth: 40,
-      maxCellWidth: 88,
-      cellHeight: layerHeight(rows.length),
-      corner: "layer",
-      rowLabel: String,
-      columnLabel: (column) => (column < headCount ? `H${column}` : lastColumns[column - headCount]),
-      cell(row, column) {
-        const [value, part] = [rows[row][column], partAt(row, column)];
-        if (value === null) return { swatch: scale.swatch(null) };
-        const text = decimal(value, Math.abs(value) < 10 ? 2 : Math.abs(value) < 100 ? 1 : 0);
-        return {
-          swatch: scale.swatch(value),
-          text,
-          isMarked: part !== null && ablator.isPicked(part),
-          isStruck: part !== null && ablator.isOff(part),
-        };
-      },
-      describe(row, column) {
-        const [value, part] = [rows[row][column], partAt(row, column)];
-        if (value === null) return `${nameAt(row, column)}: it has no such part`;
-        const isOff = part !== null && ablator.isOff(part);
-        return `${nameAt(row, column)}: ${signed(value)}${isOff ? ", switched off in this trace" : ""}`;
-      },
-    });
-    const columns = headCount + lastColumns.length;
+    setChildren(tables, map.tables);
+    grid.draw(map.data);
+    const { rows, columns } = map.data;
     const column = selection.text("head") === "mlp" ? headCount : selection.index("head", columns);
-    grid.select(column === null ? {} : { row: selection.index("layer", rows.length), column });
-  }
-
-  /** @param {(number | null)[][]} rows */
-  function strongest(rows) {
-    const parts = rows.flatMap((values, layer) =>
-      values.flatMap((value, column) => (value === null ? [] : { name: nameAt(layer, column), value })),
-    );
-    const listed = parts.sort((a, b) => Math.abs(b.value) - Math.abs(a.value)).slice(0, LISTED);
-    const largest = Math.abs(listed[0].value);
-    const lines = listed.map(({ name, value }) => [
-      name,
-      [signed(value), bar(value / largest, { isSigned: true })],
-    ]);
-    return titled("The largest shares", table(["Part", "Share"], lines));
+    grid.select(column === null ? {} : { row: selection.index("layer", rows), column });
   }
 
   return {
@@ -177,18 +120,4 @@ export function createAttribution(context, alternative) {
         ],
       },
   };
-}
-
-/** @param {Shares} shares */
-function totals({ total, embedding, heads, mlps, rest, mixers, edits }) {
-  const rows = [
-    ["Embedding", signed(embedding)],
-    ["All heads", signed(sum(heads.flat()))],
-    ...(mixers ? [["All mixers", signed(sum(Object.values(mixers)))]] : []),
-    ["All MLPs", signed(sum(mlps))],
-    ...(edits === undefined ? [] : [["The edits", signed(edits)]]),
-    ["Biases", signed(rest)],
-    [html("b", {}, "Total"), html("b", {}, signed(total))],
-  ];
-  return titled("How it adds up", table(["Source", "Share"], rows));
 }

@@ -10,25 +10,13 @@ import { createAnswerSlot } from "heatmap/components/answer-slot.js";
 import { chip, segmented, toolbar } from "heatmap/components/controls.js";
 import { createGrid } from "heatmap/components/grid.js";
 import { legend } from "heatmap/components/legend.js";
+import { chosenCell, patchingMap, SITES } from "heatmap/components/patching-map.js";
 import { html, setChildren } from "heatmap/lib/dom.js";
-import { brief, chance, decimal, signed } from "heatmap/lib/numbers.js";
-import { divergingScale } from "heatmap/lib/scales.js";
+import { chance, signed } from "heatmap/lib/numbers.js";
 import { label, printable, quoted } from "heatmap/lib/tokens.js";
-import { layerHeight, tokenName } from "heatmap/pages/trace/readings.js";
+import { tokenName } from "heatmap/pages/trace/readings.js";
 import { createCorruptor } from "heatmap/pages/trace/why/corruption.js";
 import { createRunner } from "heatmap/pages/trace/why/runner.js";
-
-/** @type {Record<string, { name: string, of: (layer: number) => string }>} */
-const SITES = {
-  resid_pre: { name: "Stream", of: (layer) => `the stream before layer ${layer}` },
-  attn_out: { name: "Attention", of: (layer) => `attention ${layer}` },
-  mlp_out: { name: "MLP", of: (layer) => `MLP ${layer}` },
-  head: { name: "Heads", of: (layer) => `head ${layer}` },
-};
-// In nats. A share of a smaller gap would mostly show noise.
-const LEAST_GAP = 0.1;
-const SHARES = divergingScale("Share recovered, in %", [0.05, 0.15, 0.4, 0.75], (edge) => brief(edge * 100));
-const CHANGES = divergingScale("Change, in nats", [0.005, 0.02, 0.05, 0.1]);
 
 /**
  * @param {ViewContext} context
@@ -73,11 +61,8 @@ export function createPatching(context, alternative) {
 
   const site = () => selection.choice("site", Object.keys(SITES));
 
-  /** @param {Sweep} found The cell that the link names, or else the one that changes the most. */
-  function cell({ values, corrupted }) {
-    const [row, column] = (selection.text("cell") ?? "").split(".").map(Number);
-    return values[row]?.[column] === undefined ? strongest(values, corrupted) : { row, column };
-  }
+  /** @param {Sweep} found */
+  const cell = (found) => chosenCell(found, selection.text("cell"));
 
   function open() {
     if (!sweep) return;
@@ -89,61 +74,30 @@ export function createPatching(context, alternative) {
 
   /** @param {Sweep} found */
   function draw(found) {
-    const { clean, corrupted, values, prompt_tokens } = found;
-    const isFaint = Math.abs(clean - corrupted) < LEAST_GAP;
-    const [scale, isHead, rival] = [isFaint ? CHANGES : SHARES, site() === "head", alternative.piece()];
-    /** @param {number} value */
-    const shown = (value) => (value - corrupted) / (isFaint ? 1 : clean - corrupted);
-    /** @param {number} value */
-    const spelled = (value) =>
-      isFaint ? `${signed(shown(value))} nats` : `${decimal(shown(value) * 100, 1)}%`;
+    const { clean, corrupted, prompt_tokens } = found;
+    const rival = alternative.piece();
     /** @param {number} value */
     const measure = (value) => (rival ? `${signed(value, 2)} logits` : chance(value));
     /** @param {number} position */
     const differs = (position) =>
       (prompt_tokens[position] ?? trace.tokens[position]).token_id !== trace.tokens[position].token_id;
-    /** @type {(layer: number, column: number) => string} */
-    const nameOf = (layer, column) =>
-      `${SITES[site()].of(layer)}${isHead ? `.${column}` : ` at ${quoted(trace.tokens[column])} (position ${column})`}`;
-    const last = token() - 1;
-    // The changed token's own stream always recovers it all, so the news is when the last position has it.
-    const arrival = site() === "resid_pre" ? values.findIndex((row) => shown(row[last]) >= 0.5) : -1;
-    const best = arrival > 0 ? { row: arrival, column: last } : strongest(values, corrupted);
-    const lead = arrival > 0 ? `By layer ${arrival} the difference has reached the last position. ` : "";
+    const drawn = patchingMap(found, {
+      site: site(),
+      measure,
+      positionLabel: (position) => `${differs(position) ? "≠ " : ""}${label(trace.tokens[position])}`,
+      positionName: (position) => `${quoted(trace.tokens[position])} (position ${position})`,
+      last: token() - 1,
+    });
     setChildren(
       finding,
       rival
         ? ["The lead of ", chip(trace.tokens[token()]), " over ", chip(rival)]
         : ["The probability of ", chip(trace.tokens[token()])],
       ` is ${measure(clean)} here, and ${measure(corrupted)} with the change. `,
-      isFaint
-        ? "The two runs barely differ, so there is little to recover. Change a word that matters more."
-        : `${lead}Copying ${nameOf(best.row, best.column)} back recovers ${spelled(values[best.row][best.column])} of the gap.`,
+      drawn.finding,
     );
-    setChildren(key, legend(scale));
-    grid.draw({
-      rows: values.length,
-      columns: Math.max(...values.map((row) => row.length)),
-      cellWidth: isHead ? 40 : 22,
-      maxCellWidth: 64,
-      cellHeight: layerHeight(values.length),
-      turnsLabels: !isHead,
-      corner: "layer",
-      rowLabel: String,
-      columnLabel: (column) =>
-        isHead ? `H${column}` : `${differs(column) ? "≠ " : ""}${label(trace.tokens[column])}`,
-      cell(row, column) {
-        const value = values[row][column];
-        if (value === undefined) return null;
-        const text = isHead && !isFaint ? `${decimal(shown(value) * 100, 0)}%` : "";
-        return { swatch: scale.swatch(shown(value)), text };
-      },
-      describe(row, column) {
-        const value = values[row][column];
-        if (value === undefined) return `Layer ${row} has no heads`;
-        return `With ${nameOf(row, column)} copied: ${measure(value)}, ${spelled(value)}${isFaint ? "" : " recovered"}`;
-      },
-    });
+    setChildren(key, legend(drawn.scale));
+    grid.draw(drawn.data);
     grid.select(cell(found));
   }
 
@@ -177,15 +131,4 @@ export function createPatching(context, alternative) {
         pictures: [html("p", {}, `Changed to: ${printable(sweep.prompt)}`), finding, key, grid.snapshot()],
       },
   };
-}
-
-/**
- * @param {number[][]} values
- * @param {number} corrupted
- */
-function strongest(values, corrupted) {
-  const cells = values.flatMap((row, layer) =>
-    row.map((value, column) => ({ row: layer, column, size: Math.abs(value - corrupted) })),
-  );
-  return cells.reduce((best, other) => (other.size > best.size ? other : best));
 }

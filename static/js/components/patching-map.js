@@ -1,0 +1,99 @@
+/**
+ * A patching sweep as a grid's data: how much of the gap between two runs each copied activation recovers.
+ *
+ * @import { GridData } from "heatmap/components/grid-drawing.js"
+ * @typedef {{ clean: number, corrupted: number, values: number[][] }} Patching
+ */
+import { layerHeight } from "heatmap/components/grid-drawing.js";
+import { brief, decimal, signed } from "heatmap/lib/numbers.js";
+import { divergingScale } from "heatmap/lib/scales.js";
+
+/** @type {Record<string, { name: string, of: (layer: number) => string }>} */
+export const SITES = {
+  resid_pre: { name: "Stream", of: (layer) => `the stream before layer ${layer}` },
+  attn_out: { name: "Attention", of: (layer) => `attention ${layer}` },
+  mlp_out: { name: "MLP", of: (layer) => `MLP ${layer}` },
+  head: { name: "Heads", of: (layer) => `head ${layer}` },
+};
+// In nats. A share of a smaller gap would mostly show noise.
+const LEAST_GAP = 0.1;
+const SHARES = divergingScale("Share recovered, in %", [0.05, 0.15, 0.4, 0.75], (edge) => brief(edge * 100));
+const CHANGES = divergingScale("Change, in nats", [0.005, 0.02, 0.05, 0.1]);
+
+/**
+ * @param {Patching} sweep
+ * @param {object} words
+ * @param {string} words.site
+ * @param {(value: number) => string} words.measure
+ * @param {(position: number) => string} words.positionLabel Above its column.
+ * @param {(position: number) => string} words.positionName In a sentence.
+ * @param {number} words.last The position that predicts what is measured.
+ */
+export function patchingMap(
+  { clean, corrupted, values },
+  { site, measure, positionLabel, positionName, last },
+) {
+  const isFaint = Math.abs(clean - corrupted) < LEAST_GAP;
+  const [scale, isHead] = [isFaint ? CHANGES : SHARES, site === "head"];
+  /** @param {number} value */
+  const shown = (value) => (value - corrupted) / (isFaint ? 1 : clean - corrupted);
+  /** @param {number} value */
+  const spelled = (value) =>
+    isFaint ? `${signed(shown(value))} nats` : `${decimal(shown(value) * 100, 1)}%`;
+  /** @type {(layer: number, column: number) => string} */
+  const nameOf = (layer, column) =>
+    `${SITES[site].of(layer)}${isHead ? `.${column}` : ` at ${positionName(column)}`}`;
+  // The changed token's own stream always recovers it all, so the news is when the last position has it.
+  const arrival = site === "resid_pre" ? values.findIndex((row) => shown(row[last]) >= 0.5) : -1;
+  const best = arrival > 0 ? { row: arrival, column: last } : strongest(values, corrupted);
+  const lead = arrival > 0 ? `By layer ${arrival} the difference has reached the last position. ` : "";
+  const finding = isFaint
+    ? "The two runs barely differ, so there is little to recover. Change a word that matters more."
+    : `${lead}Copying ${nameOf(best.row, best.column)} back recovers ${spelled(values[best.row][best.column])} of the gap.`;
+
+  /** @type {GridData} */
+  const data = {
+    rows: values.length,
+    columns: Math.max(...values.map((row) => row.length)),
+    cellWidth: isHead ? 40 : 22,
+    maxCellWidth: 64,
+    cellHeight: layerHeight(values.length),
+    turnsLabels: !isHead,
+    corner: "layer",
+    rowLabel: String,
+    columnLabel: (column) => (isHead ? `H${column}` : positionLabel(column)),
+    cell(row, column) {
+      const value = values[row][column];
+      if (value === undefined) return null;
+      const text = isHead && !isFaint ? `${decimal(shown(value) * 100, 0)}%` : "";
+      return { swatch: scale.swatch(shown(value)), text };
+    },
+    describe(row, column) {
+      const value = values[row][column];
+      if (value === undefined) return `Layer ${row} has no heads`;
+      return `With ${nameOf(row, column)} copied: ${measure(value)}, ${spelled(value)}${isFaint ? "" : " recovered"}`;
+    },
+  };
+  return { data, scale, finding };
+}
+
+/**
+ * The cell that a link names, as "9.6", or else the one that changes the most.
+ * @param {Patching} sweep
+ * @param {string | null} named
+ */
+export function chosenCell({ values, corrupted }, named) {
+  const [row, column] = (named ?? "").split(".").map(Number);
+  return values[row]?.[column] === undefined ? strongest(values, corrupted) : { row, column };
+}
+
+/**
+ * @param {number[][]} values
+ * @param {number} corrupted
+ */
+function strongest(values, corrupted) {
+  const cells = values.flatMap((row, layer) =>
+    row.map((value, column) => ({ row: layer, column, size: Math.abs(value - corrupted) })),
+  );
+  return cells.reduce((best, other) => (other.size > best.size ? other : best));
+}
