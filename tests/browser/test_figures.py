@@ -58,6 +58,12 @@ def test_each_view_saves_with_its_legend_model_revision_and_seed(page, mary):
         assert found[-1].startswith(f"openai-community/gpt2 · revision {mary['model']['revision'][:12]}")
         assert found[-1].endswith("seed 7")
 
+    found = texts(save(page, "The open view", "SVG", panel="Direct attribution"))
+    assert {"Prompt", "Scored", "Mary", "+3.337"} <= set(found) and "In the prompt" not in found
+    page.get_by_role("tab", name="Sampler").click()
+    expect(page.get_by_text("Tokens kept")).to_be_visible()
+    assert {"Prompt", "Tokens kept", "␣them", "69.9%"} <= set(texts(save(page, "The open view", "SVG")))
+
 
 def test_a_png_is_light_and_sharp_even_from_a_dark_page(new_page, cat):
     page = new_page(color_scheme="dark")
@@ -119,7 +125,7 @@ def test_one_panel_saves_at_a_columns_width_the_same_from_a_phone(new_page, mary
         picture, found = ElementTree.parse(path).getroot(), texts(path)
         assert picture.get("width") == "85mm" and 440 <= int(picture.get("viewBox").split()[2]) < 600
         assert {"Previous-token score", "Prompt"} <= set(found) and "Looks at" not in found
-        assert found.count("11") == 2, "The last head and the last layer are both there."
+        assert {"H11", "11"} <= set(found), "The last head and the last layer are both there."
         sizes.append(picture.get("viewBox").split()[2])
         assert_accessible(page)
     assert sizes[0] == sizes[1]

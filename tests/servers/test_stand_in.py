@@ -150,7 +150,7 @@ def test_the_forms_defaults_adapt(lab, visitor, finish, client):
     form = {"prompt": "Hi", "model": "lab", "max_k": 64, "probes": ["logit_lens", "attention", "activations"]}
     assert client.post("/new/", form).status_code == 302
     assert finish({"id": TraceRow.objects.get().pk})["params"]["max_k"] == 20
-    assert "cannot honour min_p" in client.post("/new/", form | {"min_p": 0.2}).content.decode()
+    assert "cannot honour “Min-p”" in client.post("/new/", form | {"min_p": 0.2}).content.decode()
 
 
 def test_openai_can_run_again_but_not_branch(lab, visitor, finish):

@@ -23,8 +23,9 @@ class Span:
     text: str
     font: Typeface
     level: int | None
-    is_rtl: bool
     is_forced: bool = False
+    is_rtl: bool = False
+    is_paragraph_rtl: bool = False
 
     @property
     def width(self) -> float:
@@ -41,23 +42,44 @@ def paint_text(image: Image.Image, box: tuple[int, int, int, int], runs: list[Ru
             break
     if lines and (is_cut or len(lines) > room):
         last = lines[:room][-1]
-        last.append(Span(" …", Typeface(SERIF, size), None, last[-1].is_rtl))
+        last.append(Span(" …", Typeface(SERIF, size), None, is_rtl=last[0].is_paragraph_rtl))
     for number, line in enumerate(lines[:room]):
         _paint_line(image, line, (left, right), top + number * pitch, size)
 
 
 def _spans(runs: list[Run], size: int) -> Iterator[Span]:
-    """A span for each run, and an empty one for a line break. Punctuation keeps the direction before it."""
-    is_rtl = False
+    """A span for each run, and an empty one after each paragraph."""
+    paragraphs: list[list[Span]] = [[]]
     for run in runs:
+        if run.is_special:
+            font = Typeface(SANS, round(size * 0.62))
+        else:
+            font = Typeface(SERIF, size, BOLD if run.is_prompt else REGULAR)
         for number, text in enumerate(run.text[:_LONGEST_RUN].translate(_SUBSTITUTES).split("\n")):
-            is_rtl = next(directions(text), is_rtl)
-            if run.is_special:
-                font = Typeface(SANS, round(size * 0.62))
-            else:
-                font = Typeface(SERIF, size, BOLD if run.is_prompt else REGULAR)
-            span = Span(text, font, run.level, is_rtl, run.is_forced)
-            yield from ([replace(span, text="")] if number else []) + ([span] if text else [])
+            if number:
+                paragraphs.append([])
+            if text:
+                paragraphs[-1].append(Span(text, font, run.level, run.is_forced))
+    for paragraph in filter(None, paragraphs):
+        yield from _directed(paragraph)
+        yield replace(paragraph[-1], text="")
+
+
+def _directed(paragraph: list[Span]) -> Iterator[Span]:
+    """A paragraph runs the way of its first letter, and so does punctuation where the direction changes."""
+    ways = [next(directions(span.text), None) for span in paragraph]
+    before = base = next((way for way in ways if way is not None), False)
+    for place, span in enumerate(replace(span, is_paragraph_rtl=base) for span in paragraph):
+        after = next((way for way in ways[place:] if way is not None), base)
+        between = before if before == after else base
+        if ways[place] is None:
+            yield replace(span, is_rtl=between)
+            continue
+        if span.text[0] == " " and between != after:
+            yield replace(span, text=" ", is_rtl=between)
+            span = replace(span, text=span.text[1:])
+        yield replace(span, is_rtl=after)
+        before = after
 
 
 def _wrap(spans: list[Span], width: int) -> list[list[Span]]:
@@ -84,7 +106,7 @@ def _wrap(spans: list[Span], width: int) -> list[list[Span]]:
 
 def _paint_line(image: Image.Image, line: list[Span], edges: tuple[int, int], top: int, size: int) -> None:
     """Neighbours in one font are shaped as one string, so that Arabic letters join across tokens."""
-    runs_leftward = line[0].is_rtl
+    runs_leftward = line[0].is_paragraph_rtl
     cursor: float = edges[runs_leftward]
     for _, same_way in groupby(line, key=lambda span: span.is_rtl):
         groups = [list(group) for _, group in groupby(same_way, key=lambda span: span.font)]

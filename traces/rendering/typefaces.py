@@ -29,6 +29,7 @@ _SYSTEM_FONTS = (
 _EMOJI_FONT, _EMOJI_SIZE = "NotoColorEmoji.ttf", 109
 # The system's fonts are drawn larger than the site's own at the same size.
 _SYSTEM_SCALE = 0.88
+_DIRECTION_MARKS = ("\u200e", "\u200f")
 _NEVER_A_CHARACTER = "\uffff"
 # A character with its accents and selectors, and with whatever a joiner ties to it.
 _CLUSTER = re.compile("(?s).(?:[\u0300-\u036f\u20e3\ufe0e\ufe0f\U000e0020-\U000e007f]|\u200d.)*")
@@ -74,7 +75,12 @@ class Typeface:
             fonts.sort(key=lambda font: not _has_glyph(font, letter))
         grouped = groupby(_CLUSTER.findall(text), lambda cluster: _font_for(cluster, fonts))
         stretches = [("".join(clusters), font) for font, clusters in grouped]
-        return stretches[::-1] if ways and ways[0] else stretches
+        if not any(ways):
+            return stretches
+        # Without the mark, a stretch would take its direction from its own first letter.
+        mark = _DIRECTION_MARKS[ways[0]]
+        marked = [(mark * any(directions(part)) + part, font) for part, font in stretches]
+        return marked[::-1] if ways[0] else marked
 
 
 def directions(text: str) -> Iterator[bool]:

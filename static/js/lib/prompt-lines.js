@@ -15,11 +15,7 @@ const MOST_MESSAGES = 4;
  */
 export function promptLines({ tokens, prompt_length, blocks, info }) {
   /** @param {number} start @param {number} end */
-  const spelled = (start, end) =>
-    tokens
-      .slice(start, end)
-      .map((token) => (token.special || token === ABSENT ? "" : token.text))
-      .join("");
+  const spelled = (start, end) => textOf(tokens.slice(start, end));
   const isLoaded = !tokens.slice(0, prompt_length).includes(ABSENT);
   /** @type {[string, string][]} */
   const messages = blocks.flatMap(({ start, role, is_folded }, place) => {
@@ -33,6 +29,27 @@ export function promptLines({ tokens, prompt_length, blocks, info }) {
   return [
     prompt ? ["Prompt", shortened(prompt)] : ["Text", shortened(spelled(prompt_length, tokens.length))],
   ];
+}
+
+/**
+ * The prompt, and then the steps, since a later token depends on those too.
+ * @param {Trace} trace
+ * @returns {[label: string, text: string][]}
+ */
+export function textLines(trace) {
+  const [lines, steps] = [promptLines(trace), trace.tokens.slice(trace.prompt_length)];
+  const text = trace.window ? "" : textOf(steps).trim();
+  if (!text || lines[0][0] === "Text") return lines;
+  const params = trace.info?.params;
+  return [
+    ...lines,
+    [params?.continuation || params?.continuation_token_ids ? "Scored" : "Output", shortened(text)],
+  ];
+}
+
+/** @param {Trace["tokens"]} tokens */
+function textOf(tokens) {
+  return tokens.map((token) => (token.special || token === ABSENT ? "" : token.text)).join("");
 }
 
 /** @param {string} text */

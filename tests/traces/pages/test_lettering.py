@@ -37,3 +37,8 @@ def test_a_title_draws_its_own_characters_and_not_boxes(font, one, other):
 def test_a_long_title_is_cut_at_the_margin():
     margin = title_picture("日本語 🦊 wide " * 40).crop((1106, 0, 1120, 72))
     assert len(margin.getcolors()) == 1
+
+
+def test_arabic_within_a_title_leaves_the_words_around_it_in_their_order():
+    start, longer = (title_picture(f"Hi 🦊 مرحبا {last}").crop((0, 0, 220, 72)) for last in ("a", "zoo"))
+    assert start.tobytes() == longer.tobytes()

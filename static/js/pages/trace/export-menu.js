@@ -4,7 +4,7 @@
  * @import { Viewer } from "heatmap/pages/trace/viewer.js"
  */
 import { startFigureMenu } from "heatmap/components/figure-menu.js";
-import { promptLines } from "heatmap/lib/prompt-lines.js";
+import { textLines } from "heatmap/lib/prompt-lines.js";
 
 /** @param {Viewer} viewer */
 export function startExportMenu({ trace, mode, figures, textSnapshot }) {
@@ -18,7 +18,7 @@ export function startExportMenu({ trace, mode, figures, textSnapshot }) {
     figures: { text, view: figures },
     sheet: (kind) => ({
       name: `${[...trace.title].slice(0, 40).join("")} ${kind}`,
-      prompts: promptLines(trace),
+      prompts: textLines(trace),
       captions: [trace.caption],
     }),
   });
