@@ -61,7 +61,7 @@ def test_the_gpu_file_gives_the_worker_a_gpu_and_nothing_else_one(tmp_path):
 @pytest.mark.parametrize(("variant", "has_compiler"), [("cpu", False), ("cu130", True)])
 def test_only_a_cuda_image_gets_a_compiler(variant, has_compiler):
     last_stage = DOCKERFILE.rpartition("\nFROM ")[2]
-    (packages,) = re.findall(r"^ARG TORCH_VARIANT.*?apt-get install (.*?) \\$", last_stage, re.M | re.S)
+    (packages,) = re.findall(r"^ARG TORCH_VARIANT.*?apt-get install (.*?) \\\n &&", last_stage, re.M | re.S)
     listed = subprocess.check_output(["/bin/sh", "-c", f"echo {packages}"], env={"TORCH_VARIANT": variant})
 
     assert ({b"gcc", b"libc6-dev"} <= set(listed.split())) == has_compiler

@@ -19,7 +19,12 @@ CONFORMANCE = [
 ANSWERED_QUERIES = {
     "attention/": {"layer": 1, "head": 2},
     "trajectories/": {"positions": "1,2"},
-    "attribution/": {"step": 0},
+    "pins/": {"token_ids": "1,2"},
+    "pins/lens/": {"token_ids": "1,2", "step": 0},
+    **{
+        path: {"step": 0}
+        for path in ("attribution/", "influence/", "logits/", "/api/compare/token/", "/api/patching/")
+    },
 }
 
 
@@ -95,11 +100,14 @@ def test_the_examples_are_accepted_and_finished_answers_fit_the_schema(cluster, 
             where: {p["name"]: known[p["name"]] for p in wanted if p["in"] == where and p["name"] in known}
             for where in ("path", "query")
         }
+        body = {} if method == "GET" else {"body": body_schema(method, path)["examples"][0]}
+        if "source" in body.get("body", {}):
+            body["body"] = body["body"] | {"source": trace["id"]}
         case = schema[path][method].Case(
             path_parameters=given_in["path"],
             query=given_in["query"] | ANSWERED_QUERIES.get(path.rpartition("}/")[2], {}),
             headers={"X-Manage-Key": trace["manage_key"]},
-            **({} if method == "GET" else {"body": body_schema(method, path)["examples"][0]}),
+            **body,
         )
         if method == "GET":
             cluster.wait_until(lambda case=case: case.call().status_code != 202, f"an answer to {path}")
