@@ -37,6 +37,7 @@ def test_an_unlikely_pin_is_exact_in_the_inspector_the_lens_and_a_comparison(pag
     page.get_by_label("Token to pin").fill("␣pizza")
     page.keyboard.press("Enter")
     expect(page).to_have_url(re.compile(f"pin={PIZZA}"))
+    expect(page.locator(".pins table")).to_be_in_viewport(ratio=1)
     page.reload()
     pinned, in_lens = cells(page.locator(".pins"), "␣pizza"), cells(page.locator("#pinned-lens"), "␣pizza")
     assert assert_reads(pinned.nth(0), pinned.nth(2), logprobs[14]) > 1000

@@ -95,6 +95,12 @@ def test_on_a_phone_a_link_opens_on_its_view_under_the_selected_token(new_page, 
     assert_accessible(page)
 
 
+def test_on_a_phone_a_long_choice_in_a_list_does_not_widen_the_page(new_page, cat):
+    page = new_page(**PHONE)
+    open_view(page, f"{cat['url']}?view=why&token=8")
+    expect(page.get_by_label("Explain")).to_be_in_viewport(ratio=1)
+
+
 def test_on_a_phone_the_strongest_head_needs_no_search(new_page, cat, mary):
     page = new_page(**PHONE)
     open_view(page, f"{cat['url']}?view=attention")

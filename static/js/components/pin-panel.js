@@ -39,20 +39,22 @@ export function createPinPanel({ trace, selection, place, heads, read }) {
   let rows = () => [];
   let loaded = "";
 
-  function update() {
+  async function update() {
     const ids = pinnedIds(selection, trace);
     element.hidden = !canPin(trace);
     box.update();
     if (ids.join() === loaded) return draw();
     loaded = ids.join();
     if (!ids.length) return slot.show(null);
-    slot.load(async (waiting) => {
+    await slot.load(async (waiting) => {
       const found = await read(ids, waiting);
       waiting.signal.throwIfAborted();
       rows = found;
       draw();
       return numbers;
     });
+    // A new row pushes the box down, and may itself lie past the inspector's foot.
+    if (element.contains(document.activeElement)) element.scrollIntoView({ block: "nearest" });
   }
 
   function draw() {

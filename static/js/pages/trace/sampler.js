@@ -27,9 +27,9 @@ import { createSliders, SLIDERS } from "heatmap/pages/trace/sampler/sliders.js";
 
 /** @type {Settings} */
 const NO_SAMPLER = { temperature: 1, sample_top_k: 0, top_p: 1, min_p: 0 };
-// On a phone, the chart and the sliders must share one screen.
+// Where the sliders are under the chart, both must fit one screen.
 const BARS = { wide: 11, narrow: 7 };
-const NARROW_PX = 560;
+const NARROW_PX = 640;
 
 /**
  * @param {ViewContext} context
@@ -67,7 +67,7 @@ export function mount(context) {
   /** @type {LogitRow | null} Null while the selected token's is on its way. */
   let row = null;
   let asked = -1;
-  let barCount = innerWidth < NARROW_PX ? BARS.narrow : BARS.wide;
+  let barCount = BARS.wide;
 
   /** @param {Settings} settings */
   function draw(settings) {
@@ -120,7 +120,7 @@ export function mount(context) {
   }
 
   onWidthChange(element, () => {
-    const count = innerWidth < NARROW_PX ? BARS.narrow : BARS.wide;
+    const count = element.clientWidth < NARROW_PX ? BARS.narrow : BARS.wide;
     if (count === barCount) return;
     barCount = count;
     draw(sliders.settings());
