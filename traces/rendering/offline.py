@@ -1,13 +1,8 @@
-"""One HTML file that shows a trace with no server: the site's own template, styles and modules, inlined."""
+"""One HTML file that shows a trace with no server."""
 
-import base64
-import re
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cache
 from itertools import chain, islice
 
-from django.template import Context, Engine
-from django.utils.safestring import SafeString
 
 from inference.fields import query_string
 from inference.format.lazy import AnyTrace
@@ -15,10 +10,10 @@ from inference.format.parts import Chunks, encoded_chunks, items_chunks, object_
 from inference.format.summary import summarize
 from inference.format.trace import Trace
 from inference.questions import ENTRIES, Question
-from traces.rendering.assets import ASSETS_DIR, STATIC_DIR, modules_of, read_text, stylesheets
 from traces.rendering.blocks import blocks_of
 from traces.rendering.facts import badges, caption, facts
 from traces.rendering.page_trace import PageTrace
+from traces.rendering.standalone import render_standalone
 from traces.rendering.windows import WINDOW_TOKENS, window_at
 
 BULKY_PARTS = ("candidates", "lens", "attention", "activations")
@@ -66,24 +61,5 @@ def _frame(trace: AnyTrace, title: str, parts: list[str]) -> str:
         "summary": summarize(trace.steps),
         "page_trace": page,
         "inlined": INLINED,
-        "styles": _styles(),
-        "import_map": _import_map(),
     }
-    engine = Engine(dirs=[str(ASSETS_DIR / "templates")], libraries={"pages": "traces.templatetags.pages"})
-    return engine.get_template("traces/offline.html").render(Context(context, use_l10n=False, use_tz=False))
-
-
-@cache
-def _styles() -> SafeString:
-    css = "".join(map(read_text, stylesheets()))
-    return SafeString(re.sub(r"\.\./(fonts/[\w.-]+)", lambda font: _data_url("font/woff2", font[1]), css))
-
-
-@cache
-def _import_map() -> dict[str, dict[str, str]]:
-    modules = modules_of("offline", with_lazy=True)
-    return {"imports": {name: _data_url("text/javascript", path) for name, path in modules.items()}}
-
-
-def _data_url(media_type: str, path: str) -> str:
-    return f"data:{media_type};base64,{base64.b64encode((STATIC_DIR / path).read_bytes()).decode()}"
+    return render_standalone("traces/offline.html", "offline", context)

@@ -1,0 +1,74 @@
+"""What a study's page, its embed and its offline file are all drawn from."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from inference.studies.definition import PLACEHOLDER, Definition, texts_in
+from inference.studies.summary import LOW_COVERAGE, StudySummary
+from traces.rendering.study_finding import caveats, counted, finding
+
+
+class PageStudy(Struct, frozen=True):
+    """As `static/js/pages/study/types.js` describes it."""
+
+    id: str | None
+    title: str
+    caption: str
+    headline: str
+    is_running: bool
+    recipes: list[dict[str, Any]]
+    labels: dict[str, list[str]]
+    expected: str | None
+    prompt_columns: list[str]
+    summary: StudySummary
+    low_coverage: float
+    cannot_average: str | None
+
+
+def study_context(
+    title: str,
+    definition: Definition,
+    summary: StudySummary,
+    case_count: int,
+    *,
+    study_id: str | None = None,
+    is_running: bool = False,
+    cannot_average: str | None = None,
+) -> dict[str, Any]:
+    found = finding(summary, is_running=is_running)
+    models = dict.fromkeys(f"{one.model}@{one.revision[:7]}" if one.revision else one.model for one in summary.variants)
+    page = PageStudy(
+        id=study_id,
+        title=title,
+        caption=" · ".join([title, counted(case_count, "case"), *models]),
+        headline=found.headline,
+        is_running=is_running,
+        recipes=[variant.as_request() for variant in definition.variants],
+        labels=definition.labels,
+        expected=definition.expected,
+        prompt_columns=_prompt_columns(definition),
+        summary=summary,
+        low_coverage=LOW_COVERAGE,
+        cannot_average=cannot_average,
+    )
+    return {
+        "title": title,
+        "facts": study_facts(summary, case_count),
+        "finding": found,
+        "caveats": list(caveats(summary)),
+        "warnings": definition.warnings,
+        "page_study": page,
+    }
+
+
+def study_facts(summary: StudySummary, case_count: int) -> list[str]:
+    models = dict.fromkeys(variant.model for variant in summary.variants)
+    return ["Study", counted(case_count, "case"), counted(len(summary.variants), "variant"), *models]
+
+
+def _prompt_columns(definition: Definition) -> list[str]:
+    """The columns that the model reads, in the order in which it first does."""
+    texts = (text for variant in definition.variants for _, text in texts_in(variant.params))
+    names = (name for text in texts for name in PLACEHOLDER.findall(text))
+    return list(dict.fromkeys(definition.columns[definition.placeholders[name]] for name in names))
