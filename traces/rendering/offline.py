@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, islice
 
-
 from inference.fields import query_string
 from inference.format.lazy import AnyTrace
 from inference.format.parts import Chunks, encoded_chunks, items_chunks, object_chunks

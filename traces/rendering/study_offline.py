@@ -9,7 +9,9 @@ from traces.rendering.standalone import render_standalone
 from traces.rendering.study_page import study_context
 
 
-def study_offline_html(title: str, definition: Definition, cases: Sequence[Cells], rows: Sequence[Row]) -> str:
+def study_offline_html(
+    title: str, definition: Definition, cases: Sequence[Cells], rows: Sequence[Row]
+) -> str:
     context = study_context(title, definition, summarize_rows(definition, rows), len(cases))
     context |= {
         "inlined": {"columns": definition.columns, "cases": cases, "rows": rows},

@@ -18,7 +18,8 @@ class PageStudy(Struct, frozen=True):
     headline: str
     is_running: bool
     recipes: list[dict[str, Any]]
-    labels: dict[str, list[str]]
+    # Pairs, as JavaScript would reorder the keys of an object that are numbers.
+    labels: list[tuple[str, list[str]]]
     expected: str | None
     prompt_columns: list[str]
     summary: StudySummary
@@ -37,7 +38,9 @@ def study_context(
     cannot_average: str | None = None,
 ) -> dict[str, Any]:
     found = finding(summary, is_running=is_running)
-    models = dict.fromkeys(f"{one.model}@{one.revision[:7]}" if one.revision else one.model for one in summary.variants)
+    models = dict.fromkeys(
+        f"{one.model}@{one.revision[:7]}" if one.revision else one.model for one in summary.variants
+    )
     page = PageStudy(
         id=study_id,
         title=title,
@@ -45,7 +48,7 @@ def study_context(
         headline=found.headline,
         is_running=is_running,
         recipes=[variant.as_request() for variant in definition.variants],
-        labels=definition.labels,
+        labels=list(definition.labels.items()),
         expected=definition.expected,
         prompt_columns=_prompt_columns(definition),
         summary=summary,

@@ -44,8 +44,9 @@ export function createSlot(until) {
   /**
    * Show what `task` gives. A later `load` or `show` cancels it.
    * @param {(waiting: Required<Waiting>) => Promise<Child | Child[]>} task
+   * @param {{ isQuiet?: boolean }} [options] A quiet load leaves the old content in place, however long it takes.
    */
-  async function load(task) {
+  async function load(task, { isQuiet = false } = {}) {
     loading.abort();
     loading = new AbortController();
     const { signal } = loading;
@@ -56,7 +57,7 @@ export function createSlot(until) {
     const stopper = html("button", { type: "button", class: "button is-small", onclick: stop }, "Stop");
     let shown = "";
     const explain = () => {
-      if (signal.aborted || shown === `${reason} ${meter.value > 0}`) return;
+      if (isQuiet || signal.aborted || shown === `${reason} ${meter.value > 0}`) return;
       shown = `${reason} ${meter.value > 0}`;
       const waiting = placeholder(reason, { isBusy: true });
       if (meter.value > 0) waiting.append(meter, stopper);

@@ -7,6 +7,7 @@
  */
 import { html, setChildren } from "heatmap/lib/dom.js";
 import { clamp } from "heatmap/lib/numbers.js";
+import { COLOUR_MODES, hottestSwatch } from "heatmap/lib/scales.js";
 import { runsOf } from "heatmap/lib/tokens.js";
 
 // A short word in an alphabet that is written left to right, with the space that leads it.
@@ -170,6 +171,19 @@ export function createTokenText({ label, onPick, onClick }) {
   }
 
   return { element, draw, annotate, select, keepInSight };
+}
+
+/**
+ * Generated text that is only to be read, coloured by probability.
+ * @param {Token[]} tokens
+ */
+export function plainTokenText(tokens) {
+  const spans = runsOf(tokens).flatMap((run) => {
+    const swatch = hottestSwatch(COLOUR_MODES.probability, tokens.slice(run.first, run.last + 1));
+    const span = html("span", { class: `token ${swatch}${kindOf(run, tokens, 0)}` }, withLineEnds(run.text));
+    return WORD.test(run.text) ? [html("wbr"), span] : span;
+  });
+  return html("div", { class: "token-text" }, spans);
 }
 
 /** @param {Block} block */

@@ -1,0 +1,153 @@
+/**
+ * The columns of the table of rows, which depend on what the study measures.
+ *
+ * @import { Child } from "heatmap/lib/dom.js"
+ * @import { Row, Study } from "heatmap/pages/study/types.js"
+ *
+ * @typedef {object} Column
+ * @property {string} id
+ * @property {string} name
+ * @property {(row: Row) => Child | Child[]} cell
+ * @property {string} [order] The order that a first click on its name gives.
+ * @property {boolean} [isNumber]
+ */
+import { chip } from "heatmap/components/controls.js";
+import { bar } from "heatmap/components/table.js";
+import { plainTokenText } from "heatmap/components/token-text.js";
+import { html } from "heatmap/lib/dom.js";
+import { chance, decimal, exactChance, percent, signed, UNKNOWN, whole } from "heatmap/lib/numbers.js";
+import { printable } from "heatmap/lib/tokens.js";
+
+/**
+ * The columns that say which row it is, and those of its result.
+ * @param {Study} study
+ * @returns {{ naming: Column[], measured: Column[] }}
+ */
+export function columnsOf(study) {
+  const { variants } = study.summary;
+  /** @type {Column[]} */
+  const naming = [{ id: "case", name: "Case", order: "case", cell: (row) => caseCell(row, study) }];
+  if (variants.length > 1) {
+    naming.push({
+      id: "variant",
+      name: "Variant",
+      cell: (row) => html("bdi", {}, printable(variants[row.variant].name)),
+    });
+  }
+  return { naming, measured: study.labels.length ? labelColumns(study) : TEXT_COLUMNS };
+}
+
+/**
+ * Worst first: the widest wrong margin, or else the least coverage, or the most perplexity.
+ * @param {Study} study
+ */
+export function worstOrder({ labels, expected }) {
+  return expected !== null ? "margin" : labels.length ? "coverage" : "-perplexity";
+}
+
+/** @type {Column[]} */
+const TEXT_COLUMNS = [
+  { id: "text", name: "Text", cell: (row) => plainTokenText(row.tokens ?? []) },
+  {
+    id: "perplexity",
+    name: "Perplexity",
+    order: "-perplexity",
+    isNumber: true,
+    cell: (row) => decimal(row.perplexity, 2),
+  },
+  {
+    id: "least",
+    name: "Least likely",
+    cell: ({ least_likely_token: token }) => token && [chip(token), " ", remark(chance(token.logprob))],
+  },
+];
+
+/**
+ * @param {Study} study
+ * @returns {Column[]}
+ */
+function labelColumns(study) {
+  /** @param {number} margin */
+  const share = (margin) =>
+    Math.max(-1, Math.min(1, margin / Math.max(...study.summary.margin_edges.map(Math.abs))));
+  /** @type {Column[]} */
+  const columns = [
+    { id: "expected", name: "Expected", cell: (row) => labelled(row, row.expected) },
+    { id: "predicted", name: "Chosen", cell: (row) => [verdict(row), ...labelled(row, row.predicted)] },
+    {
+      id: "margin",
+      name: "Margin",
+      order: "margin",
+      isNumber: true,
+      cell: ({ margin }) => [signed(margin, 2), bar(share(margin ?? 0), { isSigned: true })],
+    },
+    {
+      id: "coverage",
+      name: "Coverage",
+      order: "coverage",
+      isNumber: true,
+      cell: ({ coverage }) =>
+        html("span", { class: (coverage ?? 1) < study.low_coverage && "is-low" }, percent(coverage)),
+    },
+    {
+      id: "top",
+      name: "Top token",
+      cell: ({ top_token: token }) => (token === null ? UNKNOWN : chip({ token })),
+    },
+  ];
+  return columns.filter(({ id }) => study.expected !== null || !["expected", "margin"].includes(id));
+}
+
+/** @param {string} text */
+function remark(text) {
+  return html("span", { class: "hint" }, text);
+}
+
+/**
+ * A label with its probability.
+ * @param {Row} row
+ * @param {string | null} name
+ */
+function labelled({ logprobs }, name) {
+  return name === null
+    ? [UNKNOWN]
+    : [html("bdi", {}, printable(name)), " ", remark(chance(logprobs?.[name] ?? null))];
+}
+
+/** @param {Row} row */
+function verdict({ correct }) {
+  const word = correct ? "right" : "wrong";
+  return (
+    correct !== null &&
+    html("span", { class: `verdict is-${word}`, role: "img", "aria-label": word }, correct ? "✓" : "✕")
+  );
+}
+
+/**
+ * What the model read of the case. It unfolds to the other columns, and to every label's probability.
+ * @param {Row} row
+ * @param {Study} study
+ */
+function caseCell({ case: index, cells, logprobs }, { prompt_columns, labels }) {
+  const read = prompt_columns.length ? prompt_columns.map((name) => cells[name]) : Object.values(cells);
+  const summary = html(
+    "summary",
+    {},
+    html("span", { class: "case-number" }, whole(index + 1)),
+    html("span", { class: "case-text", dir: "auto" }, printable(read.join(" · "))),
+  );
+  /** @param {string} name @param {string} text */
+  const entry = (name, text) => [
+    html("dt", {}, printable(name)),
+    html("dd", { dir: "auto" }, printable(text)),
+  ];
+  const chances = (logprobs ? labels : []).flatMap(([name]) => {
+    const logprob = logprobs?.[name] ?? null;
+    return entry(
+      `P(${name})`,
+      logprob === null ? UNKNOWN : `${exactChance(logprob)}, log-probability ${decimal(logprob)}`,
+    );
+  });
+  const columns = Object.entries(cells).flatMap(([name, text]) => entry(name, text));
+  return html("details", {}, summary, html("dl", { class: "spelled" }, columns, chances));
+}

@@ -1,0 +1,208 @@
+/**
+ * Mean attribution and mean patching over the cases, drawn as a trace's are.
+ *
+ * @import { Option } from "heatmap/components/controls.js"
+ * @import { Child } from "heatmap/lib/dom.js"
+ * @import { Context, Panel } from "heatmap/pages/study/types.js"
+ * @typedef {{ cases: number, left_out: { reason: string, cases: number }[] }} Averaged
+ */
+import { dropdown, segmented, toolbar } from "heatmap/components/controls.js";
+import { createGrid } from "heatmap/components/grid.js";
+import { legend } from "heatmap/components/legend.js";
+import { chosenCell, patchingMap, SITES } from "heatmap/components/patching-map.js";
+import { sharesMap } from "heatmap/components/shares-map.js";
+import { createSlot, placeholder } from "heatmap/components/slot.js";
+import { html, setChildren } from "heatmap/lib/dom.js";
+import { counted, range, signed } from "heatmap/lib/numbers.js";
+import { label, printable, quoted } from "heatmap/lib/tokens.js";
+
+/**
+ * @param {Context} context
+ * @returns {Panel}
+ */
+export function createMeanAttribution(context) {
+  const variant = variantChooser(context, "Variant", "averaged", 0);
+  const map = createMap(context, "Each part's mean share");
+  const tables = html("div", { class: "stack" });
+  const content = html(
+    "div",
+    { class: "stack" },
+    toolbar(map.finding, map.key),
+    html("div", { class: "beside" }, map.grid.element, tables),
+    map.omitted,
+  );
+  const answer = createAnswer(context, "attribution", (shares) => {
+    const kinds = Object.fromEntries(Object.keys(shares.mixers ?? {}).map((layer) => [layer, "mixer"]));
+    const drawn = sharesMap(shares, "Mean share of the margin, in logits", kinds);
+    map.show(shares, `the right label’s mean margin is ${signed(shares.total)} logits.`);
+    setChildren(map.key, legend(drawn.scale, { from: "For the wrong label", to: "For the right label" }));
+    setChildren(tables, drawn.tables);
+    map.grid.draw(drawn.data);
+    const [row, column] = (context.selection.text("cell") ?? "").split(".").map(Number.parseFloat);
+    map.grid.select({ row, column });
+    return content;
+  });
+  const guide = "What each head and MLP adds directly to the margin, averaged over the cases.";
+  return {
+    element: html("div", { class: "stack" }, toolbar(hint(guide), variant.element), answer.element),
+    update() {
+      variant.update();
+      answer.ask({ variant: variant.index() });
+    },
+    figures: () =>
+      content.isConnected
+        ? [
+            {
+              title: `Mean attribution of the margin under “${variant.name()}” to each head and MLP, in logits`,
+              pictures: [
+                map.finding,
+                map.key,
+                html("div", { class: "figure-row" }, map.grid.snapshot(), tables.cloneNode(true)),
+                map.omitted,
+              ],
+            },
+          ]
+        : [],
+  };
+}
+
+/**
+ * @param {Context} context
+ * @returns {Panel}
+ */
+export function createMeanPatching(context) {
+  const { selection } = context;
+  const clean = variantChooser(context, "From", "clean", 0);
+  const corrupted = variantChooser(context, "Into", "corrupted", 1);
+  const site = () => selection.choice("site", Object.keys(SITES), "head");
+  /** @type {Option[]} */
+  const options = Object.entries(SITES).map(([id, { name }]) => [id, name]);
+  const sites = segmented("Copy", options, (chosen) => selection.set({ site: chosen, cell: null }));
+  const map = createMap(context, "Mean patching map");
+  const content = html(
+    "div",
+    { class: "stack is-tight" },
+    map.finding,
+    map.key,
+    map.grid.element,
+    map.omitted,
+  );
+  /** @param {number} value */
+  const measure = (value) => `${signed(value, 2)} logits`;
+  const answer = createAnswer(context, "patching", (sweep) => {
+    const drawn = patchingMap(sweep, {
+      site: site(),
+      measure,
+      positionLabel: (position) => label({ token: sweep.tokens[position] }),
+      positionName: (position) =>
+        `position ${position} (such as ${quoted({ token: sweep.tokens[position] })})`,
+      last: sweep.values[0].length - 1,
+    });
+    const margins = `${measure(sweep.clean)} under “${clean.name()}”, and ${measure(sweep.corrupted)} under “${corrupted.name()}”`;
+    map.show(sweep, `the mean margin is ${margins}. ${drawn.finding}`);
+    setChildren(map.key, legend(drawn.scale));
+    map.grid.draw(drawn.data);
+    map.grid.select(chosenCell(sweep, selection.text("cell")));
+    return content;
+  });
+  const guide =
+    "Each activation is copied from one variant’s run into the other’s, to see how much of the margin it brings " +
+    "along. The two need the same model, and prompts of the same length.";
+  const controls = toolbar([
+    html("div", { class: "control" }, html("span", {}, "Copy"), sites.element),
+    clean.element,
+    corrupted.element,
+  ]);
+  return {
+    element: html("div", { class: "stack" }, hint(guide), controls, answer.element),
+    update() {
+      clean.update();
+      corrupted.update();
+      sites.set(site());
+      answer.ask({ clean: clean.index(), corrupted: corrupted.index(), site: site() });
+    },
+    figures: () =>
+      content.isConnected
+        ? [
+            {
+              title: `Mean patching of ${SITES[site()].name.toLowerCase()} from “${clean.name()}” into “${corrupted.name()}”`,
+              pictures: [map.finding, map.key, map.grid.snapshot(), map.omitted],
+            },
+          ]
+        : [],
+  };
+}
+
+/** @param {string} text */
+function hint(text) {
+  return html("p", { class: "hint" }, text);
+}
+
+/**
+ * @param {Context} context
+ * @param {string} title
+ * @param {string} key In the URL.
+ * @param {number} first
+ */
+function variantChooser({ study, selection }, title, key, first) {
+  const names = study.summary.variants.map(({ name }) => printable(name));
+  const index = () => selection.choice(key, range(0, names.length), first);
+  const { element, set } = dropdown(title, [...names.entries()], (value) => selection.set({ [key]: value }));
+  element.hidden = names.length < 2;
+  return { element, index, name: () => names[index()], update: () => set(index()) };
+}
+
+/**
+ * A grid, with the sentence above it, its legend, and the note on cases that were left out.
+ * @param {Context} context
+ * @param {string} name
+ */
+function createMap({ selection }, name) {
+  const grid = createGrid({
+    label: name,
+    onPick: ({ row, column }) => selection.set({ cell: `${row}.${column}` }, { isStep: true }),
+  });
+  grid.element.classList.add("is-tall");
+  const [finding, key, omitted] = [
+    html("p", { class: "finding" }),
+    html("div"),
+    html("p", { class: "notice is-warning" }),
+  ];
+  /** @param {Averaged} averaged @param {string} sentence */
+  function show({ cases, left_out }, sentence) {
+    finding.textContent = `Over ${counted(cases, "case")}, ${sentence}`;
+    omitted.textContent = left_out
+      .map((some) => `${counted(some.cases, "case")} left out: ${some.reason}`)
+      .join(" ");
+  }
+  return { grid, finding, key, omitted, show };
+}
+
+/**
+ * It asks once for each query, and draws that answer again when only the selection has changed.
+ * @param {Context} context
+ * @param {string} route
+ * @param {(answer: any) => Child} draw
+ */
+function createAnswer({ study, source }, route, draw) {
+  const slot = createSlot();
+  let asked = "";
+  /** @type {unknown} */
+  let answer = null;
+  return {
+    element: slot.element,
+    /** @param {object} query */
+    ask(query) {
+      if (study.is_running) return slot.show(placeholder("This is worked out once the study has ended."));
+      if (study.cannot_average) return slot.show(placeholder(study.cannot_average));
+      if (JSON.stringify(query) === asked) return void (answer && draw(answer));
+      [asked, answer] = [JSON.stringify(query), null];
+      slot.load(async (waiting) => {
+        const found = await source.mean?.(route, query, waiting);
+        waiting.signal.throwIfAborted();
+        answer = found;
+        return draw(found);
+      });
+    },
+  };
+}

@@ -1,0 +1,187 @@
+/**
+ * The table of rows. It holds one page of them, so its cost does not grow with the study.
+ *
+ * @import { Column } from "heatmap/pages/study/columns.js"
+ * @import { Context, Panel, Row } from "heatmap/pages/study/types.js"
+ */
+import { about, toolbar } from "heatmap/components/controls.js";
+import { legend } from "heatmap/components/legend.js";
+import { createSlot, placeholder } from "heatmap/components/slot.js";
+import { html, setChildren } from "heatmap/lib/dom.js";
+import { messageOf } from "heatmap/lib/http.js";
+import { counted, whole } from "heatmap/lib/numbers.js";
+import { COLOUR_MODES } from "heatmap/lib/scales.js";
+import { columnsOf, worstOrder } from "heatmap/pages/study/columns.js";
+import { createFilters, NO_FILTERS } from "heatmap/pages/study/filters.js";
+
+const PAGE_SIZE = 50;
+const MOST_PAGES = 100_000;
+
+/** @param {string} order */
+const reversed = (order) => (order.startsWith("-") ? order.slice(1) : `-${order}`);
+
+/**
+ * @param {Context} context
+ * @returns {Panel}
+ */
+export function createRows(context) {
+  const { study, source, selection } = context;
+  const { naming, measured } = columnsOf(study);
+  const columns = [...naming, ...measured];
+  const orders = columns.flatMap(({ order }) => (order ? [order, reversed(order)] : []));
+  const filters = createFilters(context);
+  const heads = columns.map(head);
+  const body = html("tbody");
+  const last =
+    source.open && html("th", { scope: "col" }, html("span", { class: "visually-hidden" }, "Trace"));
+  const table = html(
+    "table",
+    { class: "table study-rows" },
+    html("thead", {}, html("tr", {}, heads, last)),
+    body,
+  );
+  const [earlier, later] = [turner("Previous", -1), turner("Next", 1)];
+  const [count, place] = [html("span", { class: "hint", role: "status" }), html("span")];
+  const pager = html("nav", { class: "row pager", "aria-label": "Pages of rows" }, earlier, place, later);
+  const content = html("div", { class: "stack" }, table, pager);
+  const slot = createSlot();
+  const element = html(
+    "div",
+    { class: "stack" },
+    toolbar(filters.element, count),
+    key(context),
+    slot.element,
+  );
+  /** @type {Map<string, HTMLElement>} A row never changes, so one that stays on the page keeps its state. */
+  let drawn = new Map();
+  let [asked, version] = ["", ""];
+
+  const order = () => selection.choice("order", orders, worstOrder(study));
+  const page = () => selection.index("page", MOST_PAGES) || 1;
+
+  /** @param {Column} column */
+  function head({ id, name, order: first, isNumber }) {
+    const onclick = () =>
+      selection.set({ order: order() === first ? reversed(first) : String(first), page: null });
+    const label = first ? html("button", { type: "button", onclick }, name) : name;
+    return html("th", { scope: "col", class: `is-${id}${isNumber ? " is-number" : ""}` }, label);
+  }
+
+  /** @param {string} name @param {number} step */
+  function turner(name, step) {
+    function onclick() {
+      selection.set({ page: page() + step > 1 ? page() + step : null });
+      element.scrollIntoView();
+    }
+    return html("button", { type: "button", class: "button is-small", onclick }, name);
+  }
+
+  /** @param {Row} row */
+  function line(row) {
+    /** @param {Column} column */
+    const cell = ({ id, name, cell, isNumber }) =>
+      html("td", { class: `is-${id}${isNumber ? " is-number" : ""}`, "data-name": name }, cell(row));
+    const failure =
+      row.error &&
+      html("td", { class: "is-failure field-error", colspan: measured.length }, row.error.message);
+    return html("tr", {}, naming.map(cell), failure ?? measured.map(cell), source.open && opener(row));
+  }
+
+  /** @param {Row} row */
+  function opener(row) {
+    if (row.error) return html("td");
+    const name = `Open case ${row.case + 1} under ${study.summary.variants[row.variant].name} as a trace`;
+    const button = html(
+      "button",
+      { type: "button", class: "button is-small", "aria-label": name, onclick },
+      "Open",
+    );
+    async function onclick() {
+      if (!source.open || button.ariaBusy === "true") return;
+      button.ariaBusy = "true";
+      body.querySelector("[role=alert]")?.remove();
+      try {
+        location.assign((await source.open(row)).url);
+      } catch (error) {
+        button
+          .closest("tr")
+          ?.firstElementChild?.append(html("p", { class: "field-error", role: "alert" }, messageOf(error)));
+      } finally {
+        button.ariaBusy = "false";
+      }
+    }
+    return html("td", { class: "is-opener" }, button);
+  }
+
+  /** @param {{ count: number, results: Row[] }} found */
+  function draw({ count: total, results }) {
+    const pages = Math.max(1, Math.ceil(total / PAGE_SIZE));
+    if (page() > pages) selection.set({ page: pages > 1 ? pages : null }, { isStep: true });
+    count.textContent = counted(total, "row");
+    place.textContent = `Page ${whole(page())} of ${whole(pages)}`;
+    [earlier.disabled, later.disabled, pager.hidden] = [page() === 1, page() >= pages, pages === 1];
+    drawn = new Map(
+      results.map((row) => [
+        `${row.case}.${row.variant}`,
+        drawn.get(`${row.case}.${row.variant}`) ?? line(row),
+      ]),
+    );
+    const [lines, focused] = [[...drawn.values()], document.activeElement];
+    if (lines.length !== body.children.length || lines.some((one, at) => one !== body.children[at])) {
+      setChildren(body, lines);
+      if (focused instanceof HTMLElement && body.contains(focused)) focused.focus({ preventScroll: true });
+    }
+    return total ? content : nothing();
+  }
+
+  function nothing() {
+    if (Object.values(filters.query()).every((value) => value === undefined)) {
+      return placeholder(study.is_running ? "Rows appear here as they are done." : "No row was run.");
+    }
+    const note = placeholder("No row matches.");
+    note.append(
+      html(
+        "button",
+        { type: "button", class: "button is-small", onclick: () => selection.set(NO_FILTERS) },
+        "Show all rows",
+      ),
+    );
+    return note;
+  }
+
+  function update() {
+    filters.update();
+    columns.forEach(({ order: first }, at) => {
+      const isOrdered = first === order() || first === reversed(order());
+      heads[at].ariaSort = isOrdered ? (order().startsWith("-") ? "descending" : "ascending") : null;
+    });
+    const query = { ...filters.query(), order: order(), offset: (page() - 1) * PAGE_SIZE, limit: PAGE_SIZE };
+    const [key, done] = [JSON.stringify(query), String(study.summary.variants.map(({ rows }) => rows))];
+    if (key === asked && done === version) return;
+    // The margins' bars are drawn to the widest margin so far.
+    if (done !== version && !study.is_running) drawn.clear();
+    [asked, version] = [key, done];
+    slot.load(
+      async (waiting) => {
+        const found = await source.rows(query, waiting);
+        waiting.signal.throwIfAborted();
+        return draw(found);
+      },
+      { isQuiet: content.isConnected },
+    );
+  }
+
+  return { element, update };
+}
+
+/** @param {Context} context What the table's colours or numbers mean. */
+function key({ study }) {
+  if (!study.labels.length)
+    return legend(COLOUR_MODES.probability.scale, { from: "Expected", to: "Surprising" });
+  return about(
+    "A label’s percentage is its probability among all that the model could say next.",
+    "The chosen label is the likeliest one. The margin is the expected label’s log-probability less the best " +
+      "other’s, so it is below 0 for a wrong row. Coverage is the probability that the labels hold together, and " +
+      "the top token is the model’s own first choice. Select a case to see all its columns and labels.",
+  );
+}
