@@ -1,6 +1,17 @@
 from django.urls import path
 
-from traces.views import compare, gallery, imports, link_preview, new, offline, qr_code, trace
+from traces.views import (
+    compare,
+    gallery,
+    imports,
+    link_preview,
+    new,
+    new_study,
+    offline,
+    qr_code,
+    study,
+    trace,
+)
 
 urlpatterns = [
     path("", gallery.gallery, name="gallery"),
@@ -13,4 +24,8 @@ urlpatterns = [
     path("t/<str:trace_id>/embed/", trace.embed, name="embed"),
     path("t/<str:trace_id>/card.png", link_preview.link_preview, name="link-preview"),
     path("t/<str:trace_id>/offline.html", offline.offline, name="offline"),
+    path("studies/new/", new_study.new_study, name="new-study"),
+    path("s/<str:study_id>/", study.study_page, name="study"),
+    path("s/<str:study_id>/embed/", study.embed, name="study-embed"),
+    path("s/<str:study_id>/card.png", study.link_preview, name="study-preview"),
 ]

@@ -21,30 +21,40 @@ SITE_NAME = "Token Heatmap Gallery"
 
 def link_preview_png(title: str, info: Info | None, runs: list[Run], *, is_cut: bool = False) -> bytes:
     """`info` is None, and `runs` empty, for a trace that has no text yet."""
-    image = Image.new("RGB", (WIDTH, HEIGHT), colour("paper"))
-    draw = ImageDraw.Draw(image)
-    _write(image, (LEFT, 58), title, RIGHT - LEFT, Typeface(SANS, 40, BOLD), "ink")
+    image = start_card(title)
     if info is not None:
         end = RIGHT
         for badge in reversed(badges(info)):
             end = _draw_badge(image, badge, end) - 12
-        _write(image, (LEFT, 112), " · ".join(facts(info)), end - LEFT, Typeface(SANS, 24))
-    draw.rounded_rectangle(PANEL, 18, colour("surface"), colour("line"), 2)
+        write_line(image, (LEFT, 112), " · ".join(facts(info)), end - LEFT, Typeface(SANS, 24))
     if runs:
         paint_text(image, (LEFT, PANEL[1] + 28, RIGHT, PANEL[3] - 12), runs, is_cut=is_cut)
         _draw_legend(image)
     else:
-        _write(
+        write_line(
             image, (LEFT, PANEL[1] + 56), "This trace has no finished text.", RIGHT - LEFT, Typeface(SANS, 32)
         )
+    return finish_card(image)
+
+
+def start_card(title: str) -> Image.Image:
+    """The title, above an empty `PANEL`."""
+    image = Image.new("RGB", (WIDTH, HEIGHT), colour("paper"))
+    draw = ImageDraw.Draw(image)
+    write_line(image, (LEFT, 58), title, RIGHT - LEFT, Typeface(SANS, 40, BOLD), "ink")
+    draw.rounded_rectangle(PANEL, 18, colour("surface"), colour("line"), 2)
+    return image
+
+
+def finish_card(image: Image.Image) -> bytes:
     brand = Typeface(SANS, 24, BOLD)
-    _write(image, (RIGHT - round(brand.length(SITE_NAME)), FOOTER), SITE_NAME, WIDTH, brand, "accent")
+    write_line(image, (RIGHT - round(brand.length(SITE_NAME)), FOOTER), SITE_NAME, WIDTH, brand, "accent")
     file = io.BytesIO()
     image.save(file, "PNG", compress_level=3)
     return file.getvalue()
 
 
-def _write(
+def write_line(
     image: Image.Image, start: tuple[int, int], text: str, width: int, font: Typeface, ink: str = "ink-soft"
 ) -> int:
     """One line, cut to the width, with the middle of its left edge at `start`. It returns where it ends."""
@@ -66,14 +76,14 @@ def _draw_badge(image: Image.Image, badge: Badge, right: int) -> int:
     left = right - round(font.length(_fit(badge.text, width, font))) - 32
     fill, ink = colour(f"{badge.tone}-wash"), colour(badge.tone)
     ImageDraw.Draw(image).rounded_rectangle((left, 93, right, 131), 19, fill, ink)
-    _write(image, (left + 16, 112), badge.text, width, font, badge.tone)
+    write_line(image, (left + 16, 112), badge.text, width, font, badge.tone)
     return left
 
 
 def _draw_legend(image: Image.Image) -> None:
     draw = ImageDraw.Draw(image)
-    left = _write(image, (LEFT, FOOTER), "likely", 200, Typeface(SANS, 22)) + 12
+    left = write_line(image, (LEFT, FOOTER), "likely", 200, Typeface(SANS, 22)) + 12
     for swatch in palette():
         draw.rounded_rectangle((left, FOOTER - 10, left + 33, FOOTER + 10), 4, swatch.fill, colour("line"))
         left += 36
-    _write(image, (left + 9, FOOTER), "unlikely", 200, Typeface(SANS, 22))
+    write_line(image, (left + 9, FOOTER), "unlikely", 200, Typeface(SANS, 22))

@@ -51,7 +51,7 @@ def study_context(
         labels=list(definition.labels.items()),
         expected=definition.expected,
         prompt_columns=_prompt_columns(definition),
-        summary=summary,
+        summary=StudySummary(summary.variants, summary.comparisons, summary.margin_edges),
         low_coverage=LOW_COVERAGE,
         cannot_average=cannot_average,
     )

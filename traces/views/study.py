@@ -1,0 +1,67 @@
+"""A study's page, and what else shows it: the embed, the link's picture and the offline file."""
+
+from typing import Any
+
+from csp.decorators import csp_replace
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.shortcuts import render
+from django.views.decorators.clickjacking import xframe_options_exempt
+from django.views.decorators.http import require_safe
+
+from traces.forms.sharing import SharingForm
+from traces.models import Study
+from traces.rendering.study_link_preview import study_preview_png
+from traces.rendering.study_page import study_context, study_facts
+from traces.responses import revalidated
+from traces.services.access.viewers import Viewer, viewer_of
+from traces.services.studies.describe import definition_of, detail_of, get_study, summary_of
+
+
+@require_safe
+def study_page(request: HttpRequest, study_id: str) -> HttpResponse:
+    viewer = viewer_of(request)
+    study = get_study(viewer, study_id)
+    context = _viewer_context(viewer, study)
+    context |= {
+        "api": f"/api/studies/{study.pk}/",
+        "address": request.build_absolute_uri(study.get_absolute_url()),
+        "description": context["finding"].headline,
+        "is_owner": viewer.owns(study),
+        "sharing": SharingForm(viewer, initial={"title": study.title, "visibility": study.visibility}),
+    }
+    return render(request, "studies/study.html", context)
+
+
+@require_safe
+@xframe_options_exempt
+@csp_replace({"frame-ancestors": None})  # type: ignore[arg-type]  # Its stub allows no URL arguments.
+def embed(request: HttpRequest, study_id: str) -> HttpResponse:
+    viewer = viewer_of(request)
+    return render(request, "studies/embed.html", _viewer_context(viewer, get_study(viewer, study_id)))
+
+
+@require_safe
+def link_preview(request: HttpRequest, study_id: str) -> HttpResponseBase:
+    study = get_study(viewer_of(request), study_id)
+
+    def picture() -> HttpResponse:
+        summary = summary_of(study)
+        facts = study_facts(summary, study.case_count)
+        png = study_preview_png(study.title, facts, summary, is_running=not study.is_finished)
+        return HttpResponse(png, content_type="image/png")
+
+    return revalidated(request, [study], picture)
+
+
+def _viewer_context(viewer: Viewer, study: Study) -> dict[str, Any]:
+    detail = detail_of(viewer, study)
+    context = study_context(
+        study.title,
+        definition_of(study),
+        detail,
+        study.case_count,
+        study_id=study.pk,
+        is_running=not study.is_finished,
+        cannot_average=detail.cannot_average,
+    )
+    return context | {"row": study, "detail": detail}
