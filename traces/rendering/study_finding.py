@@ -92,7 +92,7 @@ def _accuracy_finding(summary: StudySummary, scored: list[int]) -> Finding:
     who = "The model" if len(variants) == 1 else f"“{best.name}”"
     return Finding(
         f"{who} gets {best.correct:,} of {counted(best.scored, 'case')} right: {_accuracy(best)}.",
-        f"On more cases like these, expect {percent(low)} to {percent(high)} (95% interval). {habits}".strip(),
+        f"On cases like these, expect {percent(low)} to {percent(high)} (95% interval). {habits}".strip(),
     )
 
 
