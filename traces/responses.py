@@ -36,7 +36,12 @@ def revalidated(
         response = respond()
         add_never_cache_headers(response)
         return response
-    state = (_SERVER_START, request.get_full_path(), [(row.title, row.status) for row in rows], version)
+    state = (
+        _SERVER_START,
+        request.get_full_path(),
+        [(row.title, row.description, row.status) for row in rows],
+        version,
+    )
     # Weak, as it covers both the gzipped and the plain form.
     etag = f'W/"{hashlib.sha256(ascii(state).encode()).hexdigest()[:32]}"'
     is_current = etag in parse_etags(request.headers.get("If-None-Match", ""))

@@ -1,6 +1,7 @@
 from django.urls import path
 
 from traces.views import (
+    collection,
     compare,
     gallery,
     imports,
@@ -19,6 +20,7 @@ urlpatterns = [
     path("import/", imports.import_page, name="import"),
     path("compare/", compare.compare, name="compare"),
     path("compare/embed/", compare.embed, name="compare-embed"),
+    path("c/<str:collection_id>/", collection.collection, name="collection"),
     path("qr.svg", qr_code.qr_code, name="qr-code"),
     path("t/<str:trace_id>/", trace.trace_page, name="trace"),
     path("t/<str:trace_id>/embed/", trace.embed, name="embed"),

@@ -38,12 +38,13 @@ class Saved(Struct, frozen=True):
     title: str | None = None
     request: Request | None = None
     answers: list[KeptAnswer] = []
+    description: str = ""
 
 
 def write_archive(saved: Saved) -> bytes:
     parts = {name: encoded_chunks(getattr(saved.trace, name)) for name in PART_TYPES}
     answers = [(answer.question, [bytes(answer.json)]) for answer in saved.answers]
-    return b"".join(archive_chunks(parts, saved.title, saved.request, answers))
+    return b"".join(archive_chunks(parts, saved.title, saved.request, answers, saved.description))
 
 
 def archive_chunks(
@@ -51,12 +52,14 @@ def archive_chunks(
     title: str | None,
     request: Request | None,
     answers: Iterable[tuple[ExportedQuestion, Chunks]],
+    description: str = "",
 ) -> Iterator[bytes]:
     """The file that reads back as `Saved`. The caller keeps `answers` within the two limits above."""
     document = {
         "archive_version": encoded_chunks(ARCHIVE_VERSION),
         "trace": object_chunks({name: parts.get(name, [b"null"]) for name in PART_TYPES}),
         "title": encoded_chunks(title),
+        "description": encoded_chunks(description),
         "request": encoded_chunks(request),
         "answers": list_chunks(
             object_chunks({"question": encoded_chunks(question), "json": json}) for question, json in answers

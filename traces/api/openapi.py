@@ -106,12 +106,12 @@ class Operation:
         return described
 
 
-class _TraceId(Text):
+class Id(Text):
     def schema(self) -> Schema:
         return super().schema() | {"pattern": "^[A-Za-z0-9_-]+$"}
 
 
-TRACE_ID = Field("trace_id", _TraceId("The trace's id."))
+TRACE_ID = Field("trace_id", Id("The trace's id."))
 
 
 def operation(

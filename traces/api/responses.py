@@ -7,6 +7,7 @@ import msgspec
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, StreamingHttpResponse
 from django.utils.cache import patch_vary_headers
 from msgspec import Struct
+from rest_framework.utils.urls import replace_query_param
 
 from inference.errors import HeatmapError, InvalidInput
 from inference.format.parts import unpacked_chunks, unpacked_size
@@ -30,6 +31,15 @@ class ErrorAnswer(Struct, frozen=True):
 def json_response(value: object, status: int = 200, headers: Mapping[str, str] | None = None) -> HttpResponse:
     body = msgspec.json.encode(value)
     return HttpResponse(body, content_type="application/json", status=status, headers=dict(headers or {}))
+
+
+def page_links(request: HttpRequest, number: int, has_next: bool) -> tuple[str | None, str | None]:
+    """The addresses of a list's next page and of its previous one."""
+    here = request.build_absolute_uri()
+    return (
+        replace_query_param(here, "page", number + 1) if has_next else None,
+        replace_query_param(here, "page", number - 1) if number > 1 else None,
+    )
 
 
 def stored_json_response(request: HttpRequest, blob: bytes) -> HttpResponseBase:

@@ -1,7 +1,7 @@
 from django.urls import include, path
 from django.views.generic import TemplateView
 
-from traces.api.views import compare, files, gallery, making, questions, site, trace
+from traces.api.views import collections, compare, files, gallery, making, questions, site, trace
 
 app_name = "api"
 
@@ -23,9 +23,19 @@ one_trace = [
     path("score/", making.ScoreView.as_view(), name="score"),
 ]
 
+one_collection = [
+    path("", collections.CollectionView.as_view(), name="collection"),
+    path("items/", collections.ItemsView.as_view(), name="items"),
+    path("items/<str:item_id>/", collections.ItemView.as_view(), name="item"),
+    path("invitation/", collections.InvitationView.as_view(), name="invitation"),
+]
+
 urlpatterns = [
     path("traces/<str:trace_id>/", include(one_trace)),
     path("traces/", gallery.TracesView.as_view(), name="traces"),
+    path("collections/<str:collection_id>/", include(one_collection)),
+    path("collections/", collections.CollectionsView.as_view(), name="collections"),
+    path("exercises/<str:key>/", collections.ExerciseView.as_view(), name="exercise"),
     path("batches/", making.BatchesView.as_view(), name="batches"),
     path("imports/", files.ImportsView.as_view(), name="imports"),
     path("compare/", compare.CompareView.as_view(), name="compare"),

@@ -8,6 +8,10 @@ from inference.params import FIELDS
 
 LABELS = {name: field.rule.label for name, field in FIELDS.items()} | {
     "title": "Title",
+    "description": "Description",
+    "caption": "Caption",
+    "instructions": "Instructions",
+    "url": "The link",
     "visibility": "Who will see it",
     "samples": "Samples",
     "message": "Message",

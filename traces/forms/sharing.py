@@ -5,8 +5,8 @@ from django import forms
 from inference.errors import HeatmapError, InvalidInput
 from traces.forms.fields import TextField
 from traces.forms.labels import with_labels
-from traces.models import Visibility
-from traces.models.owned import TITLE_LENGTH
+from traces.models import Owned, Visibility
+from traces.models.owned import DESCRIPTION_LENGTH, TITLE_LENGTH
 from traces.services.access.viewers import Viewer
 
 AUDIENCES = {
@@ -42,3 +42,15 @@ class SharingForm(forms.Form):
         for name, messages in (faults or {"": [error.message]}).items():
             if name not in self.errors:
                 self.add_error(name if name in self.fields else None, with_labels(" ".join(messages), labels))
+
+
+class EditForm(SharingForm):
+    description = TextField(
+        required=False,
+        help_text=f"What should a reader notice? Plain text, at most {DESCRIPTION_LENGTH:,} characters.",
+        widget=forms.Textarea({"rows": 3, "dir": "auto"}),
+    )
+
+    @classmethod
+    def of(cls, viewer: Viewer, row: Owned) -> "EditForm":
+        return cls(viewer, initial={name: getattr(row, name) for name in cls.base_fields})

@@ -131,12 +131,15 @@ class TraceForm(SharingForm):
             values["model"] = catalog.chat_model_for(values["model"])
         return values
 
+    def leave_out(self, *names: str) -> None:
+        self.fields = without(self.fields, names)
+
     def folds(self) -> list[Fold]:
         """A fold starts open if anything in it is at fault or not at its default."""
         folds = []
         for group, (title, hint, added) in FOLDS.items():
             names = [n for n, field in FIELDS.items() if field.rule.group == group and n not in ALWAYS_SHOWN]
-            fields = [self[name] for name in names + added]
+            fields = [self[name] for name in names + added if name in self.fields]
             fields.sort(key=lambda field: field.name in SHOWN_LAST)
             folds.append(Fold(title, hint, fields, any(f.errors or _is_changed(f) for f in fields)))
         return folds

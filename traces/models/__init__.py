@@ -1,6 +1,7 @@
 from traces.models.answer import Answer
 from traces.models.api_token import ApiToken
 from traces.models.charge import Charge
+from traces.models.collection import Collection, CollectionItem, ItemKind
 from traces.models.job import Job, Priority
 from traces.models.one_time_task import OneTimeTask
 from traces.models.owned import Owned, Visibility
@@ -15,6 +16,9 @@ __all__ = [
     "Answer",
     "ApiToken",
     "Charge",
+    "Collection",
+    "CollectionItem",
+    "ItemKind",
     "Job",
     "KnownBrowser",
     "OneTimeTask",

@@ -15,6 +15,7 @@ from traces.models.text import searchable, storable
 
 ID_LENGTH = 22
 TITLE_LENGTH = 200
+DESCRIPTION_LENGTH = 2000
 MAX_SEARCH_WORDS = 12
 
 
@@ -45,6 +46,7 @@ class Owned(models.Model):
     id = models.CharField(primary_key=True, max_length=ID_LENGTH, default=new_id, editable=False)
     created_at = models.DateTimeField(default=timezone.now, editable=False)
     title = models.CharField(max_length=TITLE_LENGTH, blank=True)
+    description = models.TextField(blank=True, db_default="", default="")
     visibility = models.CharField(max_length=8, choices=Visibility, default=Visibility.UNLISTED)
     is_hidden = models.BooleanField("hidden by the operator", default=False)
 
@@ -54,6 +56,7 @@ class Owned(models.Model):
     # Whom the limits count it against.
     client = models.CharField(max_length=100, blank=True)
 
+    # Of the title and the description.
     search_title = models.TextField(blank=True, editable=False)
     search_text = models.TextField(blank=True, editable=False)
 
@@ -65,8 +68,9 @@ class Owned(models.Model):
 
     def save(self, *args: Any, **kwargs: Any) -> None:
         self.title = storable(self.title)[:TITLE_LENGTH]
-        self.search_title = searchable(self.title)
-        if "title" in (kwargs.get("update_fields") or ()):
+        self.description = storable(self.description)[:DESCRIPTION_LENGTH]
+        self.search_title = searchable(f"{self.title} {self.description}")
+        if {"title", "description"}.intersection(kwargs.get("update_fields") or ()):
             kwargs["update_fields"] = [*kwargs["update_fields"], "search_title"]
         super().save(*args, **kwargs)
 
@@ -79,7 +83,7 @@ AnyOwned = TypeVar("AnyOwned", bound=Owned)
 
 class OwnedQuerySet(models.QuerySet[AnyOwned]):
     def matching(self, query: str) -> Self:
-        """Those whose title or text holds each word of the query, in any letter case."""
+        """Those whose title, description or text holds each word of the query, in any letter case."""
         words = search_words(query)
         return self.filter(*(Q(search_title__contains=w) | Q(search_text__contains=w) for w in words))
 

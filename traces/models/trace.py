@@ -64,6 +64,8 @@ class TraceRow(Owned):
     cancel_requested = models.BooleanField(default=False)
 
     is_example = models.BooleanField(default=False)
+    # For an example, the address of the view that its card opens.
+    example_url = models.TextField(blank=True, db_default="", default="")
     is_imported = models.BooleanField(default=False)
     is_ablated = models.BooleanField(default=False)
     is_edited = models.BooleanField(default=False)

@@ -26,10 +26,16 @@ def offline_html(trace: Trace, title: str) -> str:
 
 
 def offline_chunks(
-    trace: AnyTrace, title: str, parts: Mapping[str, Chunks], answers: Iterable[tuple[Question, Chunks]] = ()
+    trace: AnyTrace,
+    title: str,
+    parts: Mapping[str, Chunks],
+    answers: Iterable[tuple[Question, Chunks]] = (),
+    description: str = "",
 ) -> Iterator[bytes]:
     """The file, with the JSON of the bulky parts and of the kept answers streamed into it."""
-    before, _, after = _frame(trace, title, list(parts)).encode().rpartition(b'"%s"' % INLINED.encode())
+    before, _, after = (
+        _frame(trace, title, description, list(parts)).encode().rpartition(b'"%s"' % INLINED.encode())
+    )
     keyed = {_answer_key(question): chunks for question, chunks in answers}
     later = items_chunks(islice(chain(trace.prompt_tokens, trace.steps), WINDOW_TOKENS, None))
     members = {"later_tokens": later, "parts": object_chunks(parts), "answers": object_chunks(keyed)}
@@ -43,7 +49,7 @@ def _answer_key(question: Question) -> str:
     return f"{ENTRIES[type(question)].route}?{query_string(question.to_query())}"
 
 
-def _frame(trace: AnyTrace, title: str, parts: list[str]) -> str:
+def _frame(trace: AnyTrace, title: str, description: str, parts: list[str]) -> str:
     """The page, with only the start of a long text. Its script adds the later tokens."""
     info, tokens = trace.info, list(islice(chain(trace.prompt_tokens, trace.steps), WINDOW_TOKENS))
     prompt_length, count = len(trace.prompt_tokens), len(trace.prompt_tokens) + len(trace.steps)
@@ -54,6 +60,7 @@ def _frame(trace: AnyTrace, title: str, parts: list[str]) -> str:
     )
     context = {
         "title": title,
+        "note": description,
         "trace": trace,
         "facts": facts(info),
         "badges": badges(info),

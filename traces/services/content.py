@@ -1,6 +1,5 @@
 """Reading a trace's stored content, for pages and the API. Get the row from `access.lookup` first."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 from inference.errors import InvalidInput
@@ -56,12 +55,6 @@ def opening_of(row: TraceRow) -> Opening:
 def part_size(row: TraceRow, name: str) -> int:
     """As JSON; 0 if it is not stored."""
     return unpacked_size(storage.read_blob(row, name) or b"")
-
-
-def with_previews(rows: list[TraceRow]) -> Iterable[tuple[TraceRow, storage.Preview | None]]:
-    """Each row with the text of its gallery card, in one query."""
-    previews = storage.load_previews(rows)
-    return [(row, previews.get(row.pk)) for row in rows]
 
 
 def stored_part(row: TraceRow, name: str) -> bytes:

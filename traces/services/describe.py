@@ -72,6 +72,7 @@ class TraceDetail(State, frozen=True):
     id: str
     url: str
     title: str
+    description: str
     visibility: Visibility
     is_owner: bool
     is_hidden: bool
@@ -145,6 +146,7 @@ def _detail(viewer: Viewer, row: TraceRow, info: Info, steps: Sequence[Token]) -
         id=row.pk,
         url=row.get_absolute_url(),
         title=row.title,
+        description=row.description,
         visibility=Visibility(row.visibility),
         is_owner=viewer.owns(row),
         is_hidden=row.is_hidden,

@@ -49,12 +49,14 @@ def trace_csv(row: TraceRow) -> Iterator[bytes]:
 def archive(row: TraceRow) -> Iterator[bytes]:
     parts = _stored_json(row, *PART_TYPES) | {"info": encoded_chunks(open_ended(row).info)}
     answers = _kept_answers(row, MAX_ANSWER_BYTES)
-    return archive_chunks(parts, row.title, storage.load_request(row), answers)
+    return archive_chunks(parts, row.title, storage.load_request(row), answers, row.description)
 
 
 def offline_page(row: TraceRow) -> Iterator[bytes]:
     answers = _kept_answers(row, MAX_OFFLINE_ANSWER_BYTES)
-    return offline_chunks(open_ended(row), row.title, _stored_json(row, *BULKY_PARTS), answers)
+    return offline_chunks(
+        open_ended(row), row.title, _stored_json(row, *BULKY_PARTS), answers, row.description
+    )
 
 
 def answers_version(row: TraceRow) -> object:

@@ -48,7 +48,7 @@ def _collector_paused() -> Iterator[None]:
 
 @_collector_paused()
 def import_file(viewer: Viewer, data: bytes, *, name: str = "", sharing: Data | None = None) -> Imported:
-    """`name` is the file's, a last resort for the title. `sharing` holds `title` and `visibility`."""
+    """`name` is the file's, a last resort for the title. `sharing` holds `SHARING_FIELDS`."""
     limits.check(viewer)
     chosen, limit = parse_sharing(viewer, sharing or {}), settings.HEATMAP_MAX_IMPORT_BYTES
     if len(data) > limit:
@@ -59,6 +59,7 @@ def import_file(viewer: Viewer, data: bytes, *, name: str = "", sharing: Data | 
         owner = claim(viewer)
         row = TraceRow(
             title=_title(saved, chosen.title, name, is_alone=len(contents.traces) == 1),
+            description=chosen.description or saved.description,
             visibility=chosen.visibility,
             client=viewer.client,
             **owner.columns,

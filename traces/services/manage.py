@@ -6,7 +6,7 @@ from inference.fields import Data, Field, Text, must_be, refuse_unknown
 from traces import queue
 from traces.models import Status, TraceRow
 from traces.models.owned import TITLE_LENGTH, AnyOwned
-from traces.services.access.lookup import get_own, get_own_trace
+from traces.services.access.lookup import get_own_trace, lock_own
 from traces.services.access.viewers import Viewer
 from traces.services.errors import Conflict, NotFound
 from traces.services.sharing import SHARING_FIELDS, parse_sharing
@@ -21,17 +21,17 @@ def change(viewer: Viewer, trace_id: str, data: Data) -> TraceRow:
 
 
 def change_sharing(kind: type[AnyOwned], viewer: Viewer, pk: str, data: Data) -> AnyOwned:
-    """Set the title, the visibility or both, of a trace or anything else that is owned."""
+    """Set the title, the description or the visibility of a trace or anything else that is owned."""
     with transaction.atomic():
-        row = get_own(kind, viewer, pk)
+        row = lock_own(kind, viewer, pk)
         refuse_unknown(data, CHANGE_INPUT)
         sharing = parse_sharing(viewer, data, default=row.visibility)
         if "title" in data and sharing.title is None:
             raise must_be("title", "some text", data["title"])
         row.title, row.visibility = sharing.title or row.title, sharing.visibility
-        # Only what was sent is written, so that two changes at once do not undo each other.
-        if kind._default_manager.select_for_update().filter(pk=row.pk).exists():
-            row.save(update_fields=list(data))
+        if "description" in data:
+            row.description = sharing.description
+        row.save(update_fields=list(data))
     return row
 
 

@@ -1,15 +1,16 @@
-"""A trace's title and visibility: the two request fields that are not model parameters."""
+"""Title, description and visibility: the request fields that are not model parameters."""
 
 from dataclasses import dataclass
 
 from inference.fields import Choice, Data, Field, Text, by_name, read_all
 from traces.models import Visibility
-from traces.models.owned import TITLE_LENGTH
+from traces.models.owned import DESCRIPTION_LENGTH, TITLE_LENGTH
 from traces.services.access.viewers import Viewer
 from traces.services.errors import Forbidden
 
 SHARING_FIELDS = by_name(
     Field("title", Text("Left out, from the prompt.", max_length=TITLE_LENGTH), None),
+    Field("description", Text("Plain text, shown under the title.", max_length=DESCRIPTION_LENGTH), None),
     Field(
         "visibility",
         Choice(
@@ -25,15 +26,22 @@ SHARING_FIELDS = by_name(
 class Sharing:
     title: str | None
     visibility: str
+    description: str = ""
+
+    @property
+    def columns(self) -> dict[str, str]:
+        """For a new row, less the title, which has a default of its own."""
+        return {"visibility": self.visibility, "description": self.description}
 
 
 def parse_sharing(viewer: Viewer, data: Data, default: str = Visibility.UNLISTED) -> Sharing:
-    """Read the two fields from `data`, and ignore the rest. A blank title counts as none."""
-    title, visibility = read_all(
+    """Read these fields from `data`, and ignore the rest. A blank title counts as none."""
+    title, description, visibility = read_all(
         lambda: SHARING_FIELDS["title"].read(data),
+        lambda: SHARING_FIELDS["description"].read(data),
         lambda: SHARING_FIELDS["visibility"].read({"visibility": default, **data}),
     )
     if visibility == Visibility.PUBLIC != default and not viewer.may_publish:
         message = "Only accounts may publish to this site's gallery. Sign in, or choose unlisted."
         raise Forbidden(message, code="account_required")
-    return Sharing(title if title and title.strip() else None, str(visibility))
+    return Sharing(title if title and title.strip() else None, str(visibility), (description or "").strip())

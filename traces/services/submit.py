@@ -69,10 +69,16 @@ class Created:
 
 
 def submit(viewer: Viewer, data: Data) -> Created:
+    request, sharing = prepare(viewer, data)
+    return enqueue(viewer, [request], sharing)[0]
+
+
+def prepare(viewer: Viewer, data: Data) -> tuple[Request, Sharing]:
+    """The slow part of `submit`, which checks the request and writes nothing."""
     limits.require_may_run(viewer)
     params, sharing = _parse(viewer, data, TRACE_INPUT)
     check_request(Request(params), spec_if_available(params.model))
-    return enqueue(viewer, [Request(params)], sharing)[0]
+    return Request(params), sharing
 
 
 def submit_batch(viewer: Viewer, data: Data) -> list[Created]:
@@ -114,7 +120,7 @@ def enqueue(viewer: Viewer, requests: Sequence[Request], sharing: Sharing, **lin
     for request in requests:
         owner = claim(viewer)
         title = sharing.title or default_title(request.params)
-        row = TraceRow(title=title, visibility=sharing.visibility, **owner.columns, **lineage)
+        row = TraceRow(title=title, **sharing.columns, **owner.columns, **lineage)
         created.append(Created(row, owner.manage_key))
     with limits.admit(viewer, len(requests), queues=True):
         servers.admit(viewer, requests)

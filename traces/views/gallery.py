@@ -4,30 +4,34 @@ from django.views.decorators.http import require_safe
 
 from inference.fields import parse_query
 from traces.conf import site_catalog
+from traces.examples.showcase import showcase_of_examples
 from traces.forms.trace import TraceForm
 from traces.models import TraceRow
-from traces.services import content
 from traces.services.access import quota
 from traces.services.access.viewers import viewer_of
-from traces.services.gallery import ORDERINGS, GalleryQuery, list_traces
+from traces.services.cards import cards_of
+from traces.services.gallery import KINDS, ORDERINGS, MixedQuery, list_mixed
 
 
 @require_safe
 def gallery(request: HttpRequest) -> HttpResponse:
-    viewer, query = viewer_of(request), parse_query(GalleryQuery, request.GET)
-    page = list_traces(viewer, query)
-    is_front_page = query == GalleryQuery()
-    models = [*site_catalog().entries, query.model, *(row.model_label for row in page.rows)]
+    viewer, query = viewer_of(request), parse_query(MixedQuery, request.GET)
+    page = list_mixed(viewer, query)
+    showcase = showcase_of_examples() if query == MixedQuery() else None
+    rows = dict.fromkeys([showcase.tour, *page.rows] if showcase and showcase.tour else page.rows)
+    labels = (row.model_label for row in page.rows if isinstance(row, TraceRow))
     context = {
         "viewer": viewer,
         "form": TraceForm(viewer),
         "query": query,
         "page": page,
         "usage": quota.usage_of(viewer) if query.mine else None,
-        "cards": content.with_previews(page.rows),
-        "models": [model for model in dict.fromkeys(models) if model],
+        "cards": cards_of(list(rows)),
+        "showcase": showcase,
+        "models": [
+            model for model in dict.fromkeys([*site_catalog().entries, query.model, *labels]) if model
+        ],
+        "kinds": KINDS,
         "orderings": ORDERINGS,
-        "are_examples_coming": is_front_page
-        and TraceRow.objects.unfinished().filter(is_example=True).exists(),
     }
     return render(request, "traces/gallery.html", context)

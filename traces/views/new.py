@@ -5,27 +5,33 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.views.decorators.http import require_http_methods
 
 from inference.derive import BRANCH_FIELDS
 from inference.errors import HeatmapError, InvalidInput
-from inference.fields import only
+from inference.fields import only, without
 from inference.params import FIELDS, MAX_NEW_TOKENS, Params, params_as_request
 from inference.servers.fitting import ADAPTING
 from traces.conf import site_catalog
 from traces.forms.trace import TraceForm, linked_values
 from traces.models import TraceRow, Visibility
+from traces.rendering.text import printable
 from traces.rendering.titles import default_title
 from traces.services import content, derive, submit
 from traces.services.access import lookup
 from traces.services.access.viewers import Viewer, viewer_of
+from traces.services.collections import contributions
 from traces.services.errors import Conflict
 from traces.services.faults import further_faults
 from traces.services.replaying import cannot_rerun
 from traces.services.sharing import SHARING_FIELDS
 from traces.views.form_page import form_page
+
+# A contribution is one unlisted trace.
+NOT_CONTRIBUTED = ("samples", "visibility")
 
 
 @dataclass(frozen=True)
@@ -51,6 +57,7 @@ class Source:
 def new(request: HttpRequest) -> HttpResponse:
     viewer = viewer_of(request)
     source = _source(viewer, request.GET["from"]) if "from" in request.GET else None
+    invitation = contributions.invitation_for(request.GET["exercise"]) if "exercise" in request.GET else None
     refusal = pasted = None
     if request.method == "POST":
         form = TraceForm(viewer, request.POST)
@@ -59,7 +66,11 @@ def new(request: HttpRequest) -> HttpResponse:
         # The gallery's "More settings" posts here only to bring its prompt along.
         elif form.is_valid() and "settings" not in request.POST:
             try:
-                row = _run(viewer, form.values(), source)
+                row = (
+                    _contribute(request, form, invitation)
+                    if invitation
+                    else _run(viewer, form.values(), source)
+                )
             except HeatmapError as error:
                 refusal = error
             else:
@@ -71,10 +82,15 @@ def new(request: HttpRequest) -> HttpResponse:
             if further:
                 form.add_refusal(InvalidInput("", fields=further))
     else:
-        form = TraceForm(viewer, initial=(source.initial if source else {}) | linked_values(request.GET))
+        initial = invitation.exercise if invitation else source.initial if source else {}
+        form = TraceForm(viewer, initial=initial | linked_values(request.GET))
+    if invitation:
+        form.leave_out(*NOT_CONTRIBUTED)
     catalog = site_catalog()
     context = {
         "source": source,
+        "invitation": invitation,
+        "must_sign_in": invitation and not contributions.may_contribute(viewer, invitation.visibility),
         "viewer": viewer,
         "models": catalog.entries.values(),
         "chat_models": json.dumps({alias: catalog.chat_model_for(alias) for alias in catalog.entries}),
@@ -107,6 +123,13 @@ def _run(viewer: Viewer, values: dict[str, Any], source: Source | None) -> Trace
     if samples == 1:
         return submit.submit(viewer, values).row
     return submit.submit_batch(viewer, {**values, "samples": samples})[0].row
+
+
+def _contribute(request: HttpRequest, form: TraceForm, invitation: contributions.Invitation) -> TraceRow:
+    values = without(_asked(form.values()), NOT_CONTRIBUTED)
+    row = contributions.contribute(viewer_of(request), invitation.key, values).row
+    messages.success(request, f"Your trace has joined “{printable(invitation.title)}”.")
+    return row
 
 
 def _asked(values: dict[str, Any]) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from django.views.decorators.http import require_safe
 from inference.derive.scoring import was_templated
 from inference.format.trace import Info
 from traces.conf import site_catalog
-from traces.forms.sharing import SharingForm
+from traces.forms.sharing import EditForm
 from traces.models import TraceRow
 from traces.rendering.abridging import NOTE_LENGTH, clipped, fits_a_page
 from traces.rendering.facts import badges, facts
@@ -61,9 +61,9 @@ def trace_page(request: HttpRequest, trace_id: str) -> HttpResponseBase:
     context |= {
         "api": reverse("api:trace", args=[row.pk]),
         "address": request.build_absolute_uri(row.get_absolute_url()),
-        "description": f"{clipped(' · '.join(labels), NOTE_LENGTH)}. {outline.excerpt}",
+        "description": row.description or f"{clipped(' · '.join(labels), NOTE_LENGTH)}. {outline.excerpt}",
         "is_owner": viewer.owns(row),
-        "sharing": SharingForm(viewer, initial={"title": row.title, "visibility": row.visibility}),
+        "sharing": EditForm.of(viewer, row),
         "parent": lookup.visible_parent(viewer, row),
         "original": original_of(viewer, row),
         "tree": tree,
@@ -106,6 +106,7 @@ def _viewer_context(request: HttpRequest, row: TraceRow, outline: Outline) -> di
     return {
         "row": row,
         "title": row.title,
+        "note": row.description,
         "info": info,
         "prompt": info.prompt,
         "is_prompt_cut": outline.is_prompt_cut,

@@ -14,6 +14,7 @@ from django import db
 from django.conf import settings
 
 from traces.disk import is_disk_full
+from traces.examples import add_waiting_examples
 from traces.models import Job
 from traces.worker import endings
 from traces.worker.attempt import Attempt, LostJob, drop_connection
@@ -82,6 +83,7 @@ class Watchdog(threading.Thread):
             attempt.renew()
         self.presence.publish()
         sweep()
+        add_waiting_examples(self.presence.serves)
 
     def _exit(self, status: int, attempts: list[Attempt], ending: Callable[[Job], object]) -> NoReturn:
         """Nothing else can interrupt a thread that is inside a kernel or a model's load."""

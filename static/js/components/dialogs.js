@@ -5,6 +5,7 @@
  * @typedef {Record<string, (form: HTMLFormElement, values: Record<string, string>) => Promise<void>>} Submissions
  *   What sending each form does, by the form's id.
  */
+import { startAddToCollection } from "heatmap/components/add-to-collection.js";
 import { startCopyButtons } from "heatmap/components/copy.js";
 import { showQrCode } from "heatmap/components/qr-code.js";
 import { find, html } from "heatmap/lib/dom.js";
@@ -19,8 +20,8 @@ import { leaveNotice } from "heatmap/lib/notice.js";
 export function startDialogs({ title, api }, selection, others = {}) {
   /** @type {Submissions} */
   const submissions = {
-    async "edit-form"(form, values) {
-      await send("PATCH", api, values);
+    async "edit-form"(form, { share_unlisted, ...values }) {
+      await send("PATCH", api, share_unlisted ? { ...values, share_unlisted: true } : values);
       const audience = form.querySelector("label:has([name=visibility]:checked)")?.textContent;
       leaveNotice(`Saved. Who will see it: ${audience?.toLowerCase()}.`);
       location.reload();
@@ -30,6 +31,7 @@ export function startDialogs({ title, api }, selection, others = {}) {
       leaveNotice(`“${title}” was deleted.`);
       location.assign("/?mine=true#traces");
     },
+    ...(document.getElementById("collect") && startAddToCollection()),
     ...others,
   };
 
@@ -44,8 +46,15 @@ export function startDialogs({ title, api }, selection, others = {}) {
     [form.ariaBusy, error.textContent] = ["true", ""];
     await submissions[form.id](form, values).catch((refusal) => {
       error.textContent = messageOf(refusal);
+      if (refusal.code === "unlisted_link") offerToShare(form, true);
     });
     form.ariaBusy = "false";
+  });
+
+  // The question was about what the form held then.
+  document.addEventListener("input", ({ target }) => {
+    const form = target instanceof Element ? target.closest("form") : null;
+    if (form?.querySelector("[data-unlisted]:not([hidden])")) offerToShare(form, false);
   });
 
   document.addEventListener("click", ({ target }) => {
@@ -81,5 +90,15 @@ function fillShare(title, { search }) {
 function resetEdit() {
   const form = /** @type {HTMLFormElement} */ (find("#edit-form"));
   form.reset();
-  find("[role=alert]", form).textContent = "";
+  offerToShare(form, false);
+}
+
+/**
+ * Show or withdraw the button of `templates/collections/agree_button.html`, with its question.
+ * @param {HTMLFormElement} form
+ * @param {boolean} isAsked
+ */
+function offerToShare(form, isAsked) {
+  form.querySelector("[data-unlisted]")?.toggleAttribute("hidden", !isAsked);
+  if (!isAsked) find("[role=alert]", form).textContent = "";
 }

@@ -15,11 +15,13 @@ export class Refusal extends Error {
    * @param {string} message
    * @param {number} [status]
    * @param {Record<string, string[]>} [fields] The messages for each field that is at fault.
+   * @param {string} [code] The API's name for the error.
    */
-  constructor(message, status = 0, fields = {}) {
+  constructor(message, status = 0, fields = {}, code = "") {
     super(message);
     this.status = status;
     this.fields = fields;
+    this.code = code;
   }
 }
 
@@ -126,8 +128,8 @@ async function request(url, options) {
   const body = await response?.json().catch(() => undefined);
   options.signal?.throwIfAborted();
   if (response && !response.ok) {
-    const { message = `The site answered ${response.status}.`, fields } = body?.error ?? {};
-    throw new Refusal(message, response.status, fields);
+    const { message = `The site answered ${response.status}.`, fields, code } = body?.error ?? {};
+    throw new Refusal(message, response.status, fields, code);
   }
   if (!response || (body === undefined && response.status !== 204)) {
     throw new Refusal("The site cannot be reached. Check your connection.");

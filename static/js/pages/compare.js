@@ -3,6 +3,7 @@
  *
  * @import { Compared, Letter, Page } from "heatmap/pages/compare/pairs.js"
  */
+import { startDialogs } from "heatmap/components/dialogs.js";
 import { startFigureMenu } from "heatmap/components/figure-menu.js";
 import { find, pageData } from "heatmap/lib/dom.js";
 import { promptLines } from "heatmap/lib/prompt-lines.js";
@@ -62,6 +63,7 @@ for (const link of document.querySelectorAll("a[data-token]")) {
 }
 
 const [textFigure, viewFigure] = [startTexts(compared, pairWith), startViews(compared)];
+startDialogs({ title: "Compare", api: "" }, selection);
 startPairPanel(compared);
 startFinding(compared, page.most_changed);
 startFigureMenu({

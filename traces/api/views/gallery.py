@@ -5,11 +5,10 @@ from datetime import datetime
 from django.http import HttpResponse
 from msgspec import Struct
 from rest_framework.request import Request
-from rest_framework.utils.urls import replace_query_param
 
 from traces.api.base import ApiView
 from traces.api.openapi import Body, operation
-from traces.api.responses import json_response
+from traces.api.responses import json_response, page_links
 from traces.api.views.making import Accepted
 from traces.models import Status, TraceRow, Visibility
 from traces.services import gallery, submit
@@ -21,6 +20,7 @@ class ListedTrace(Struct, frozen=True):
     id: str
     url: str
     title: str
+    description: str
     visibility: Visibility
     status: Status
     model: str
@@ -38,6 +38,7 @@ class ListedTrace(Struct, frozen=True):
             id=row.pk,
             url=row.get_absolute_url(),
             title=row.title,
+            description=row.description,
             visibility=Visibility(row.visibility),
             status=Status(row.status),
             model=row.model_label,
@@ -62,14 +63,8 @@ class TracesView(ApiView):
     def get(self, request: Request) -> HttpResponse:
         """List and search the public traces."""
         page = gallery.list_traces(self.viewer, self.query)
-        here = request.build_absolute_uri()
-        return json_response(
-            TracePage(
-                results=[ListedTrace.of(row) for row in page.rows],
-                next=replace_query_param(here, "page", page.number + 1) if page.has_next else None,
-                previous=replace_query_param(here, "page", page.number - 1) if page.number > 1 else None,
-            )
-        )
+        links = page_links(request, page.number, page.has_next)
+        return json_response(TracePage([ListedTrace.of(row) for row in page.rows], *links))
 
     @operation("make_trace", "Make", {202: Accepted}, errors=[429], body=TRACE_BODY)
     def post(self, request: Request) -> HttpResponse:

@@ -39,7 +39,7 @@ class TraceView(ApiView):
 
     @operation("change_trace", "Manage", {200: TraceDetail}, body=CHANGE_BODY)
     def patch(self, request: Request, trace_id: str) -> HttpResponseBase:
-        """Change the title or the visibility of your trace."""
+        """Change the title, the description or the visibility of your trace."""
         row = manage.change(self.viewer, trace_id, self.body)
         return _whole_text(request, row, lambda: detail_chunks(self.viewer, row))
 

@@ -37,6 +37,13 @@ def get_own(kind: type[AnyOwned], viewer: Viewer, pk: str) -> AnyOwned:
     return row
 
 
+def lock_own(kind: type[AnyOwned], viewer: Viewer, pk: str) -> AnyOwned:
+    """As `get_own`, but changes to it take turns until the transaction ends."""
+    if ID.fullmatch(pk):
+        kind._default_manager.select_for_update().filter(pk=pk).exists()
+    return get_own(kind, viewer, pk)
+
+
 def get_trace(viewer: Viewer, trace_id: str) -> TraceRow:
     return get_visible(TraceRow, viewer, trace_id)
 

@@ -32,6 +32,7 @@ class StudyDetail(StudySummary, frozen=True):
     id: str
     url: str
     title: str
+    description: str
     visibility: Visibility
     is_owner: bool
     is_hidden: bool
@@ -75,6 +76,7 @@ def detail_of(viewer: Viewer, study: Study) -> StudyDetail:
         id=study.pk,
         url=study.get_absolute_url(),
         title=study.title,
+        description=study.description,
         visibility=Visibility(study.visibility),
         is_owner=viewer.owns(study),
         is_hidden=study.is_hidden,

@@ -1,0 +1,34 @@
+/** An item's live view, which is its embed in a frame. */
+import { find, html } from "heatmap/lib/dom.js";
+
+/**
+ * @param {HTMLElement} item Has `data-embed`, and its title in `[data-title]`.
+ * @param {(inside: Document) => void} [onLoad]
+ */
+export function liveFrame(item, onLoad) {
+  const title = find("[data-title]", item).textContent?.trim();
+  const frame = html("iframe", { src: item.dataset.embed, title });
+  frame.addEventListener("load", () => {
+    // Null if the item has been closed or deleted since this page was drawn.
+    const inside = frame.contentDocument;
+    if (!inside) return frame.replaceWith(html("p", { class: "placeholder" }, "This cannot be shown now."));
+    inside.documentElement.classList.add("in-collection");
+    frame.classList.add("is-loaded");
+    onLoad?.(inside);
+  });
+  return frame;
+}
+
+/** Only the items near the screen are live, so that a long collection costs no more than a short one. */
+export function startStages() {
+  const observer = new IntersectionObserver(
+    (entries) => {
+      for (const { target, isIntersecting } of entries) {
+        target.querySelector("iframe, .placeholder")?.remove();
+        if (isIntersecting) target.append(liveFrame(/** @type {HTMLElement} */ (target.parentElement)));
+      }
+    },
+    { rootMargin: "100% 0px 50%" },
+  );
+  for (const stage of document.querySelectorAll(".item > .stage")) observer.observe(stage);
+}

@@ -1,0 +1,141 @@
+"""What a new gallery starts with. Only requests are written here: a worker makes the traces.
+
+Each example is made once in an installation's life, which a `OneTimeTask` records, so one that the operator
+deletes stays away.
+"""
+
+from collections.abc import Collection as Aliases
+from dataclasses import replace
+
+from django.conf import settings
+from django.db import transaction
+from django.db.models import QuerySet
+
+from inference.catalog import BUILT_IN
+from inference.hub.files import is_cached
+from inference.requests import Request
+from traces import queue
+from traces.conf import site_catalog
+from traces.examples import tour
+from traces.examples.listed import CLIENT, EXAMPLES, GPT2, IN_RELEASE_1_0, Example
+from traces.models import OneTimeTask, Priority, Status, TraceRow, Visibility
+
+STARTED, STARTED_BY_1_0 = "examples started", "examples queued"
+TOUR = "tour"
+SEED = 7
+
+
+def queue_examples() -> None:
+    """At each start: those that need no model but the default, and again any that failed."""
+    if site_catalog().get().server is not None:
+        # They show a model's insides, and nobody asked to spend a server's tokens.
+        return
+    with transaction.atomic():
+        OneTimeTask.objects.select_for_update().get_or_create(name=STARTED)
+        if OneTimeTask.objects.filter(name=STARTED_BY_1_0).delete()[0]:
+            _take_over_from_1_0()
+        _forget_failed()
+        _queue(_waiting(), [site_catalog().default])
+
+
+def add_waiting_examples(served: Aliases[str]) -> None:
+    """A worker's periodic look: those whose model has reached its machine, and the tour once it is ready."""
+    if not (settings.HEATMAP_EXAMPLES and (started := OneTimeTask.objects.filter(name=STARTED)).exists()):
+        return
+    waiting = _waiting()
+    wanted = {_model_of(EXAMPLES[name]) if name in EXAMPLES else GPT2 for name in waiting}
+    ready = [alias for alias in wanted if alias in served and is_cached(site_catalog().get(alias))]
+    if not ready:
+        return
+    with transaction.atomic():
+        started.select_for_update().get()
+        _queue(waiting := _waiting(), ready)
+        rows = example_rows()
+        is_made = all(row.status == Status.DONE for row in rows.values() if row.model_label == GPT2)
+        if TOUR in waiting and GPT2 in ready and _is_built_in(GPT2) and is_made:
+            tour.make(rows)
+            _mark(TOUR)
+
+
+def example_rows() -> dict[str, TraceRow]:
+    """By name, those that exist."""
+    names = {example.title: name for name, example in EXAMPLES.items()}
+    return {names[row.title]: row for row in _rows() if row.title in names}
+
+
+def _rows() -> QuerySet[TraceRow]:
+    # Naming every status lets the index on status and client serve.
+    return TraceRow.objects.filter(status__in=Status.values, client=CLIENT, is_example=True)
+
+
+def _waiting() -> list[str]:
+    made = set(OneTimeTask.objects.values_list("name", flat=True))
+    return [name for name in [*EXAMPLES, TOUR] if _task(name) not in made]
+
+
+def _queue(names: list[str], ready: Aliases[str]) -> None:
+    rows = example_rows()
+    for name in names:
+        example = EXAMPLES.get(name)
+        if example is None or (model := _model_of(example)) not in ready:
+            continue
+        _mark(name)
+        is_as_described = example.params.model is None or _is_built_in(model)
+        if is_as_described and (not example.beside or example.beside in rows):
+            visibility = Visibility.PUBLIC if example.is_listed else Visibility.UNLISTED
+            row = rows[name] = TraceRow(
+                title=example.title, visibility=visibility, is_example=True, model_label=model
+            )
+            if example.params.ablate or example.params.edits:
+                row.parent, row.family, row.relation = (
+                    rows[example.beside],
+                    rows[example.beside].family,
+                    "rerun",
+                )
+            _describe(row, example, rows)
+            request = Request(replace(example.params, model=model, seed=SEED))
+            queue.queue_traces([(row, request)], client=CLIENT, priority=Priority.EXAMPLE)
+
+
+def _describe(row: TraceRow, example: Example, rows: dict[str, TraceRow]) -> None:
+    is_gpt2 = row.model_label == GPT2 and _is_built_in(GPT2)
+    row.description = f"{example.notice} {example.in_gpt2 * is_gpt2}".strip()
+    if not example.beside or example.beside in rows:
+        row.example_url = example.opens.format(id=row.pk, beside=example.beside and rows[example.beside].pk)
+
+
+def _take_over_from_1_0() -> None:
+    """Its examples keep their links, and gain what to notice."""
+    rows = example_rows()
+    for name in IN_RELEASE_1_0:
+        _mark(name)
+        if row := rows.get(name):
+            _describe(row, EXAMPLES[name], rows)
+            row.save(update_fields=["description", "example_url"])
+
+
+def _forget_failed() -> None:
+    """As after a first start with no network. One that opens beside a failed one goes with it."""
+    rows = example_rows()
+    failed = {name for name, row in rows.items() if row.status == Status.FAILED}
+    for name, row in rows.items():
+        if name in failed or EXAMPLES[name].beside in failed:
+            queue.remove(row)
+            OneTimeTask.objects.filter(name=_task(name)).delete()
+
+
+def _model_of(example: Example) -> str:
+    return example.params.model or site_catalog().default
+
+
+def _is_built_in(alias: str) -> bool:
+    """A models file can give the alias to other weights, of which the examples' claims would be false."""
+    return site_catalog().get(alias) in BUILT_IN
+
+
+def _mark(name: str) -> None:
+    OneTimeTask.objects.get_or_create(name=_task(name))
+
+
+def _task(name: str) -> str:
+    return f"example: {name}"

@@ -1,0 +1,64 @@
+"""The guided tour: a collection of the examples, each on the view that shows its point."""
+
+from collections.abc import Mapping
+
+from traces.examples.listed import CLIENT
+from traces.models import Collection, TraceRow, Visibility
+from traces.services.access.lookup import is_closed
+from traces.services.access.viewers import Viewer
+from traces.services.collections import editing
+
+TITLE = "A short tour"
+DESCRIPTION = "What this site can show you, in a few minutes. Every view is real and live, so click around."
+# The example's name, what is added to its address, and the caption.
+STOPS = (
+    (
+        "odd word",
+        "?token=13",
+        "**Colour is surprise.** A model reads a text in pieces called tokens, and gives each a probability. "
+        "The stronger the colour, the less it expected that one. It wanted a kitchen `table`, not a `volcano`.",
+    ),
+    (
+        "fact",
+        "?token=10&view=sampler",
+        "**It chooses among many.** `Paris` is GPT-2’s first choice here, yet has only 7%. "
+        "Drag the temperature to see how a sampler turns such odds into a pick.",
+    ),
+    (
+        "words",
+        "",
+        "**Find the words that caused an answer.** Each word is deleted in turn, and the answer is measured "
+        "again. Without `Paris`, `French` falls from 73% to 6%.",
+    ),
+    (
+        "milk",
+        "",
+        "**See which parts carry it.** With John as the giver, the answer flips to `Mary`. Each cell copies one "
+        "activation back from the first prompt. Up to layer 8 it is the name’s that brings `John` back; from "
+        "layer 9, the last word’s.",
+    ),
+    (
+        "steering",
+        "",
+        "**Change something, and compare.** B has the same prompt as A, with one vector added at layer 6: "
+        "“It was terrible” minus “It was wonderful”.",
+    ),
+)
+
+
+def make(rows: Mapping[str, TraceRow]) -> None:
+    """Of those examples that the operator has left open."""
+    closed = [row.pk for row in rows.values() if is_closed(row)]
+    stops = [(rows[name].example_url + query, caption) for name, query, caption in STOPS if name in rows]
+    items = [
+        {"url": url, "caption": caption} for url, caption in stops if not any(pk in url for pk in closed)
+    ]
+    if items:
+        data = {
+            "title": TITLE,
+            "description": DESCRIPTION,
+            "visibility": Visibility.PUBLIC.value,
+            "items": items,
+        }
+        created = editing.create(Viewer.operator(), data | {"share_unlisted": True})
+        Collection.objects.filter(pk=created.row.pk).update(client=CLIENT)

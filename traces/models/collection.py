@@ -1,0 +1,75 @@
+"""A collection: saved views of traces, comparisons and studies, in order and with captions."""
+
+from typing import Self
+
+from django.db import models
+
+from traces.models.owned import ID_LENGTH, Owned, OwnedQuerySet, Visibility, new_id
+from traces.models.study import Study
+from traces.models.trace import TraceRow
+
+CAPTION_LENGTH = 2000
+MAX_ITEMS = 500
+
+
+class CollectionQuerySet(OwnedQuerySet["Collection"]):
+    def in_gallery(self) -> Self:
+        return self.filter(visibility=Visibility.PUBLIC, is_hidden=False)
+
+
+class Collection(Owned):
+    # The secret of the exercise link; empty while there is none. It is kept as it is, to be shown again.
+    contribution_key = models.CharField(max_length=ID_LENGTH, blank=True, db_index=True)
+    instructions = models.TextField(blank=True)
+    # The fields that the link fills the form with, as JSON. A JSON column could not hold a NUL.
+    exercise = models.TextField(default="{}")
+
+    objects = CollectionQuerySet.as_manager()
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["visibility", "created_at"], name="collection_by_age"),
+            models.Index(fields=["browser_hash", "created_at"], name="collection_by_browser"),
+        ]
+
+    def get_absolute_url(self) -> str:
+        return f"/c/{self.id}/"
+
+
+class ItemKind(models.TextChoices):
+    TRACE = "trace"
+    COMPARISON = "comparison"
+    STUDY = "study"
+
+
+class CollectionItem(models.Model):
+    """It holds none of its subject's text, so that closing or deleting the subject takes effect at once."""
+
+    id = models.CharField(primary_key=True, max_length=ID_LENGTH, default=new_id, editable=False)
+    collection = models.ForeignKey(Collection, models.CASCADE, related_name="items")
+    is_contribution = models.BooleanField(default=False)
+    position = models.PositiveIntegerField()
+    caption = models.TextField(blank=True)
+
+    kind = models.CharField(max_length=10, choices=ItemKind)
+    trace = models.ForeignKey(TraceRow, models.SET_NULL, null=True, related_name="+")
+    # A comparison's B, or the corrupted trace of a patching view.
+    other_trace = models.ForeignKey(TraceRow, models.SET_NULL, null=True, related_name="+")
+    study = models.ForeignKey(Study, models.SET_NULL, null=True, related_name="+")
+    # The page's query string, less the ids above.
+    view = models.TextField(blank=True)
+    # An unlisted subject is shown only while the collection is no more widely visible than this.
+    agreed_visibility = models.CharField(max_length=8, choices=Visibility, default=Visibility.PRIVATE)
+
+    class Meta:
+        ordering = ["is_contribution", "position"]
+
+    def __str__(self) -> str:
+        return f"item {self.position} of {self.collection_id}"
+
+    @property
+    def subjects(self) -> list[Owned | None]:
+        """What it cannot be shown without. None stands for one that was deleted."""
+        if self.kind == ItemKind.COMPARISON:
+            return [self.trace, self.other_trace]
+        return [self.study if self.kind == ItemKind.STUDY else self.trace]

@@ -1,0 +1,101 @@
+"""What a collection shows of each item. It is the same for every viewer, and is decided at each reading."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from django.conf import settings
+from django.db.models import QuerySet
+
+from traces import storage
+from traces.models import Collection, CollectionItem, ItemKind, Owned, TraceRow, Visibility
+from traces.services.access.lookup import is_closed
+from traces.services.collections.links import addresses_of
+
+Withheld = Literal["deleted", "closed", "unlisted", "anonymous"]
+_NARROWEST_FIRST = [Visibility.PRIVATE, Visibility.UNLISTED, Visibility.PUBLIC]
+
+
+@dataclass(frozen=True)
+class Shown:
+    """An item. One that is `withheld` has nothing of its subject, not even its id."""
+
+    id: str
+    kind: ItemKind
+    caption: str
+    is_contribution: bool
+    withheld: Withheld | None
+    title: str | None = None
+    url: str | None = None
+    embed_url: str | None = None
+
+
+@dataclass(frozen=True)
+class Displayed:
+    """`shown`, with what a page draws before the live view is there."""
+
+    shown: Shown
+    subjects: list[tuple[Owned, storage.Preview | None]]
+
+
+def items_of(collection: Collection) -> QuerySet[CollectionItem]:
+    """In order, in one query."""
+    return with_subjects(collection.items.all())
+
+
+def with_subjects(items: QuerySet[CollectionItem]) -> QuerySet[CollectionItem]:
+    related = ("trace", "other_trace", "study")
+    return items.select_related(*related).defer("study__definition", *(f"{r}__search_text" for r in related))
+
+
+def show(item: CollectionItem) -> Shown:
+    known = (item.pk, ItemKind(item.kind), item.caption, item.is_contribution)
+    if withheld := _withheld(item):
+        return Shown(*known, withheld)
+    titles = dict.fromkeys(subject.title for subject in item.subjects if subject)
+    addresses = addresses_of(item, with_other=_reason(item, item.other_trace) is None)
+    return Shown(*known, None, " vs. ".join(titles), *addresses)
+
+
+def display(items: Iterable[CollectionItem]) -> list[Displayed]:
+    """With the start of each trace's text, in one more query."""
+    pairs = [(show(item), item) for item in items]
+    subjects = {
+        shown.id: [] if shown.withheld else list(filter(None, item.subjects)) for shown, item in pairs
+    }
+    previews = storage.load_previews(
+        row for rows in subjects.values() for row in rows if isinstance(row, TraceRow)
+    )
+    return [
+        Displayed(shown, [(row, previews.get(row.pk)) for row in subjects[shown.id]]) for shown, _ in pairs
+    ]
+
+
+def given_away(item: CollectionItem, visibility: str) -> list[Owned]:
+    """The unlisted subjects whose links would reach more people than the collection's owner has agreed to."""
+    if not is_wider(visibility, item.agreed_visibility):
+        return []
+    rows = (item.trace, item.other_trace, item.study)
+    return [row for row in rows if row and row.visibility == Visibility.UNLISTED and not is_closed(row)]
+
+
+def is_wider(visibility: str, than: str) -> bool:
+    return _NARROWEST_FIRST.index(Visibility(visibility)) > _NARROWEST_FIRST.index(Visibility(than))
+
+
+def _withheld(item: CollectionItem) -> Withheld | None:
+    reasons = {_reason(item, subject) for subject in item.subjects}
+    gravest_first: tuple[Withheld, ...] = ("deleted", "closed", "anonymous", "unlisted")
+    return next((reason for reason in gravest_first if reason in reasons), None)
+
+
+def _reason(item: CollectionItem, subject: Owned | None) -> Withheld | None:
+    visibility = item.collection.visibility
+    if subject is None:
+        return "deleted"
+    if is_closed(subject):
+        return "closed"
+    is_published = item.is_contribution and visibility == Visibility.PUBLIC
+    if is_published and subject.owner_id is None and not settings.HEATMAP_ANONYMOUS_PUBLISH:
+        return "anonymous"
+    return "unlisted" if subject in given_away(item, visibility) else None

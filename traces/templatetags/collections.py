@@ -1,0 +1,21 @@
+"""Tags for collections, and for Add to collection on other pages."""
+
+from django import template
+
+from traces.forms.sharing import SharingForm
+from traces.models.collection import CAPTION_LENGTH
+from traces.rendering.captions import caption_html
+from traces.services.access.viewers import viewer_of
+
+register = template.Library()
+register.filter("caption", caption_html)
+
+
+@register.simple_tag
+def caption_length() -> str:
+    return f"{CAPTION_LENGTH:,}"
+
+
+@register.simple_tag(takes_context=True)
+def new_collection_form(context: template.Context) -> SharingForm:
+    return SharingForm(viewer_of(context["request"]), auto_id="collect-%s")

@@ -1,0 +1,38 @@
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.urls import reverse
+from django.views.decorators.http import require_safe
+
+from traces.forms.sharing import EditForm
+from traces.forms.trace import TraceForm
+from traces.models import Collection
+from traces.services.access.lookup import get_visible
+from traces.services.access.viewers import viewer_of
+from traces.services.collections.contributions import Invitation, exercise_of
+from traces.services.collections.showing import display, items_of
+
+
+@require_safe
+def collection(request: HttpRequest, collection_id: str) -> HttpResponse:
+    viewer = viewer_of(request)
+    row = get_visible(Collection, viewer, collection_id)
+    is_owner, displayed = viewer.owns(row), display(items_of(row))
+    exercise = exercise_of(row) if is_owner else {}
+    invitation = Invitation.of(row) if is_owner and row.contribution_key else None
+    pictured = next((each.subjects[0][0] for each in displayed if each.subjects), None)
+    api = reverse("api:collection", args=[row.pk])
+    context = {
+        "row": row,
+        "is_owner": is_owner,
+        "items": [each for each in displayed if not each.shown.is_contribution],
+        "contributions": [each for each in displayed if each.shown.is_contribution],
+        "invitation": invitation,
+        "invitation_address": invitation and request.build_absolute_uri(invitation.url),
+        "address": request.build_absolute_uri(row.get_absolute_url()),
+        "summary": row.description or "A collection of views of what language models considered.",
+        "picture": pictured and request.build_absolute_uri(f"{pictured.get_absolute_url()}card.png"),
+        "sharing": EditForm.of(viewer, row),
+        "exercise": TraceForm(viewer, initial=exercise, auto_id="exercise-%s"),
+        "page": {"title": row.title, "api": api, "is_owner": is_owner, "exercise": exercise},
+    }
+    return render(request, "collections/collection.html", context)
