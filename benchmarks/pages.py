@@ -17,7 +17,12 @@ PROSE = "The watchdog climbed the stairs each night, lit the lamp, and wrote dow
 
 # Notes the time of the frame after the one in which the first new token, or the whole viewer, was drawn.
 STOPWATCH = """
-for (const [name, selector] of [["token", "#text .token:not(.is-prompt)"], ["viewer", ".candidates"]]) {
+for (const [name, selector] of [
+  ["token", "#text .token:not(.is-prompt)"],
+  ["viewer", ".candidates"],
+  ["lastItem", ".item:nth-child(100) .token"],
+  ["liveItem", ".stage .is-loaded"],
+]) {
   const look = () => requestAnimationFrame(() => {
     if (document.querySelector(selector)) setTimeout(() => { window[`${name}At`] = Date.now(); });
     else look();
@@ -113,6 +118,23 @@ def report_redraws(browser: Browser, site: Stack, url: str) -> None:
     page.close()
 
 
+def report_collection(browser: Browser, site: Stack) -> None:
+    """With an empty cache: until the whole page is read and drawn, and until its first item is live."""
+    traces = [site.submit(prompt=f"{n}. {PROSE}", visibility="public") for n in range(25)]
+    urls = [site.wait_for(trace)["url"] for trace in traces]
+    items = [{"url": f"{url}?token={n}", "caption": f"**{n}.** {PROSE}"} for n in range(4) for url in urls]
+    collection = site.post("/api/collections/", {"title": "A hundred views", "items": items}).json()
+    drawn, live = [], []
+    for _ in range(REPEATS):
+        page = new_page(browser, site)
+        page.goto(collection["url"])
+        for times, name in ((drawn, "lastItem"), (live, "liveItem")):
+            times.append(noted(page, f"(window.{name}At ?? 0) - performance.timeOrigin"))
+        page.close()
+    report("collection of 100 items: all of it readable", drawn, 1000)
+    report("collection of 100 items: the first is live", live, 1000)
+
+
 def measure(browser: Browser, site: Stack) -> None:
     # More rounds than the rest, as the browser and the model contend for the cores and the spread is wide.
     _, *times = (first_token_ms(browser, site) for _ in range(3 * REPEATS + 1))
@@ -122,6 +144,8 @@ def measure(browser: Browser, site: Stack) -> None:
     text, viewer = zip(*(opening_ms(browser, site, url) for _ in range(REPEATS)), strict=True)
     report("stored 512-step trace: text readable", list(text), 1000)
     report("stored 512-step trace: candidates too", list(viewer), 1000)
+
+    report_collection(browser, site)
 
     url = long_trace(site, positions=CONTEXT, steps=512)
     peak = peak_megabytes(site.child("worker").pid)

@@ -1,17 +1,116 @@
-from traces import storage
-from traces.examples import queue_examples
-from traces.models import Status, TraceRow
+import math
+import re
+
+import pytest
+from django.test import Client
+
+from tests.support.visitor import Visitor
+from traces import examples, storage
+from traces.examples import add_waiting_examples, example_rows, queue_examples
+from traces.examples.listed import CHAT_MODEL, EXAMPLES, GPT2, IN_RELEASE_1_0, MARY
+from traces.models import Collection, Job, OneTimeTask, Priority, Status, TraceRow
+
+SERVED = [GPT2, CHAT_MODEL, "pythia-70m"]
+TITLES_IN_1_0 = [
+    "A fact, then guesswork",
+    "Greedy decoding falls into a loop",
+    "A hot sampler takes long shots",
+    "Nonsense is hard once and easy twice",
+    "Scoring a text: find the odd word",
+    "John and Mary: who gets the bag?",
+    "John and Mary, with the name-mover heads off",
+]
 
 
-def test_a_first_start_fills_the_gallery_with_real_traces(run_jobs):
+@pytest.fixture(autouse=True)
+def downloaded(settings, monkeypatch):
+    """The aliases that are on this machine, as far as the examples can tell."""
+    settings.HEATMAP_EXAMPLES, aliases = True, {GPT2}
+    monkeypatch.setattr(examples, "is_cached", lambda entry: entry.alias in aliases)
+    return aliases
+
+
+def percent(logprob):
+    return f"{math.exp(logprob):.0%}"
+
+
+def test_a_first_start_makes_real_examples_and_what_each_says_is_true(run_jobs, downloaded, subtests):
+    downloaded.add(CHAT_MODEL)
     queue_examples()
-    run_jobs()
+    for _ in range(2):
+        add_waiting_examples(SERVED)
+        assert set(Job.objects.values_list("priority", flat=True)) <= {Priority.EXAMPLE}
+        run_jobs()
+    rows, api = example_rows(), Visitor()
+    traces = {name: storage.load_trace(row, "lens", "candidates") for name, row in rows.items()}
+    steps = {name: trace.steps for name, trace in traces.items()}
+    assert {row.status for row in rows.values()} == {Status.DONE} and rows.keys() == EXAMPLES.keys()
 
-    assert TraceRow.objects.in_gallery().count() == TraceRow.objects.count() >= 5
-    ablated = TraceRow.objects.get(is_ablated=True)
-    (intact_mary,), (ablated_mary,) = (storage.load_trace(row).steps for row in (ablated.parent, ablated))
-    assert (intact_mary.token, intact_mary.rank) == (" Mary", 1)
-    assert ablated_mary.logprob < intact_mary.logprob - 0.1
+    def says(name, *phrases):
+        assert all(phrase in rows[name].description for phrase in phrases), (rows[name].description, phrases)
+
+    def least_likely(name):
+        return min(steps[name], key=lambda step: step.logprob)
+
+    with subtests.test("colours"):
+        assert (steps["fact"][0].token, steps["fact"][0].rank) == (" Paris", 1)
+        says("fact", percent(steps["fact"][0].logprob))
+        rounds = [step.logprob for step in steps["loop"] if step.token == " death"]
+        assert len(rounds) > 2 and rounds == sorted(rounds) and rounds[-1] > -0.01
+        assert sum(step.rank > 10 for step in steps["hot"]) >= 5
+        first, second = (step.logprob for step in steps["repeat"] if step.token == " anchor")
+        says("repeat", f"{math.exp(first) * 1e6:.0f} in a million to {percent(second)}")
+        odd = least_likely("odd word")
+        says(
+            "odd word",
+            f"“{odd.token.strip()}” had a chance of {math.exp(odd.logprob) * 1e9:.0f} in a billion",
+        )
+        city = least_likely("chat")
+        says("chat", f"“{city.token.strip()}”", percent(city.logprob))
+        assert traces["chat"].tokens[65] == city
+    with subtests.test("insides"):
+        intact, ablated = percent(steps["bag"][0].logprob), percent(steps["bag ablated"][0].logprob)
+        says("bag ablated", f"from {intact} to {ablated}")
+        compared = api.read("/api/compare/", a=rows["bag"].pk, b=rows["bag ablated"].pk)
+        says("bag", f"layer {compared['steps'][0]['first_leads_a']},", intact)
+        (plain, *_), (steered, *_) = steps["restaurant"], steps["steering"]
+        says("steering", f"was “{plain.token.strip()}”, and is now “{steered.token.strip()}”")
+    with subtests.test("causes"):
+        words = api.computed(f"/api/traces/{rows['words'].pk}/influence/", run_jobs, step=0, by="word").json()
+        (effect,) = (span["effect"] for span in words["spans"] if span["text"].strip() == "Paris")
+        says("words", f"from {percent(words['total'])} to {percent(words['total'] - effect)}")
+        pair = {"a": rows["milk"].pk, "b": rows["milk corrupted"].pk, "versus_token_id": MARY}
+        sweep = api.computed("/api/patching/", run_jobs, step=0, site="resid_pre", **pair).json()
+        strongest = [traces["milk"].tokens[row.index(max(row))].token for row in sweep["values"]]
+        assert sweep["clean"] > 0 > sweep["corrupted"] and strongest == [" Mary"] * 9 + [" to"] * 3
+    with subtests.test("the tour and the front page"):
+        front = Client().get("/")
+        tour = front.context["cards"][0].row
+        items = api.read(f"/api/collections/{tour.pk}/")["items"]
+        assert len(items) == len(examples.tour.STOPS) and not any(item["withheld"] for item in items)
+        urls = [ability.url for ability in front.context["showcase"].abilities]
+        assert {api.get(url).status_code for url in urls + [item["embed_url"] for item in items]} == {200}
+        said = " ".join(row.description for row in rows.values())
+        assert set(re.findall(r"\d+%", " ".join(item["caption"] for item in items))) <= set(
+            re.findall(r"\d+%", said)
+        )
+        assert not front.context["showcase"].is_coming
+
+
+def test_an_example_waits_for_its_model_and_none_is_downloaded_for_it(db, settings, downloaded):
+    settings.HEATMAP_DEFAULT_MODEL = "pythia-70m"
+    downloaded.clear()
+
+    queue_examples()
+    add_waiting_examples(SERVED)
+
+    assert {row.model_label for row in TraceRow.objects.all()} == {"pythia-70m"}
+    assert "Paris" not in example_rows()["fact"].description
+    downloaded.add(CHAT_MODEL)
+    add_waiting_examples(["pythia-70m"])
+    assert "chat" not in example_rows()
+    add_waiting_examples(SERVED)
+    assert example_rows()["chat"].model_label == CHAT_MODEL
 
 
 def test_examples_that_the_operator_deleted_do_not_come_back(db):
@@ -19,23 +118,33 @@ def test_examples_that_the_operator_deleted_do_not_come_back(db):
     TraceRow.objects.all().delete()
 
     queue_examples()
+    add_waiting_examples(SERVED)
 
-    assert not TraceRow.objects.exists()
+    assert not TraceRow.objects.exists() and not Collection.objects.exists()
 
 
 def test_examples_are_tried_again_after_a_first_start_without_the_model(db):
     queue_examples()
     count = TraceRow.objects.update(status=Status.FAILED)
+    add_waiting_examples(SERVED)
 
     queue_examples()
     queue_examples()
 
     assert TraceRow.objects.count() == TraceRow.objects.unfinished().count() == count
+    assert not Collection.objects.exists()
 
 
-def test_examples_download_no_model_but_the_default(db, settings):
-    settings.HEATMAP_DEFAULT_MODEL = "pythia-70m"
+def test_a_site_from_1_0_keeps_its_examples_and_gains_the_new_ones(store):
+    OneTimeTask.objects.create(name="examples queued")
+    deleted, *kept = TITLES_IN_1_0
+    old = [store(title=title, is_example=True, client="examples")["id"] for title in kept]
 
     queue_examples()
+    queue_examples()
 
-    assert {row.model_label for row in TraceRow.objects.all()} == {"pythia-70m"}
+    rows = example_rows()
+    assert [rows[name].pk for name in IN_RELEASE_1_0[1:]] == old
+    assert TraceRow.objects.count() == len(rows) and not TraceRow.objects.filter(title=deleted).exists()
+    assert rows["bag ablated"].example_url == f"/compare/?a={old[-2]}&b={old[-1]}"
+    assert all(row.description for row in rows.values()) and rows["steering"].status == Status.QUEUED

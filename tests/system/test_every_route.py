@@ -15,6 +15,9 @@ TRACE_PARAMETERS = ("trace_id", "object_id")
 OTHER_PARAMETERS = {
     "name": "steps",
     "step": "0",
+    "collection_id": "none",
+    "item_id": "none",
+    "key": "none",
     "token_id": "1",
     "id": "1",
     "content_type_id": "1",
@@ -138,3 +141,48 @@ def test_no_route_lets_a_stranger_change_a_trace_that_they_can_read(cluster, str
             for method in METHODS if trace["id"] in address.partition("?")[0] else []:
                 assert stranger.ask(method, address).status_code < 500, (method, address)
                 assert snapshot(cluster, trace) == before, (method, address)
+
+
+def open_collection(site, trace, **fields):
+    """A collection that holds the trace and is open to contributions, and its routes' parameters."""
+    body = {"title": "A story", "visibility": "public", "items": [{"url": trace["url"]}], **fields}
+    made = site.post("/api/collections/", body).json()
+    headers = {"X-Manage-Key": made["manage_key"]}
+    key = site.post(f"/api/collections/{made['id']}/invitation/", {}, headers=headers).json()["key"]
+    return (
+        made,
+        key,
+        {"collection_id": made["id"], "object_id": made["id"], "item_id": made["items"][0]["id"]},
+    )
+
+
+def collection_addresses(values):
+    """Of every route that can name a collection, and then of those with no parameter."""
+    for template in ROUTES:
+        if "<collection_id>" in template or "/collection/" in template or "<" not in template:
+            path = re.sub(r"<(\w+)>", lambda match: values[match[1]], template)
+            yield from [path] if "<" in template else [f"{path}?{q}" for q in ("", "mine=true", "q=plans")]
+
+
+@pytest.mark.parametrize("closing", [None, "visibility = 'private'", "is_hidden = true"])
+def test_no_route_lets_a_stranger_change_a_collection_or_see_a_closed_one(cluster, stranger, closing):
+    trace = cluster.small_trace(visibility="public")
+    made, key, values = open_collection(cluster, trace, title=SECRET_TITLE if closing else "Open")
+    if closing:
+        cluster.sql(f"UPDATE traces_collection SET {closing} WHERE id = '{made['id']}'")
+    tables = ("traces_collection", "traces_collectionitem")
+    before = [cluster.sql(f"SELECT * FROM {table} ORDER BY id") for table in tables]
+    statuses = set()
+
+    for address in collection_addresses(values):
+        for method in METHODS if made["id"] in address else ["GET"]:
+            response = stranger.ask(method, address)
+            assert response.status_code < 500, (method, address)
+            assert key.encode() not in response.content and SECRET_TITLE.encode() not in response.content, (
+                address
+            )
+            if made["id"] in address and not address.startswith("/admin/"):
+                statuses.add(response.status_code)
+
+    assert statuses == ({404, 405} if closing else {200, 403, 405})
+    assert [cluster.sql(f"SELECT * FROM {table} ORDER BY id") for table in tables] == before

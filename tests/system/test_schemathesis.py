@@ -38,6 +38,15 @@ def trace(cluster):
     return cluster.small_trace(max_new_tokens=6, visibility="public")
 
 
+@pytest.fixture
+def collection(cluster, trace):
+    """Its routes' path parameters, and its manage key."""
+    made = cluster.post("/api/collections/", {"title": "A story", "items": [{"url": trace["url"]}]}).json()
+    headers = {"X-Manage-Key": made["manage_key"]}
+    key = cluster.post(f"/api/collections/{made['id']}/invitation/", {}, headers=headers).json()["key"]
+    return {"collection_id": made["id"], "item_id": made["items"][0]["id"], "key": key}, made["manage_key"]
+
+
 def withdraw(site, response):
     """Delete the traces that a request queued, which could keep the worker busy for minutes."""
     if response.status_code == 202:
@@ -67,14 +76,19 @@ def fuzz(site, operation, prepare):
     return statuses
 
 
-def test_the_routes_of_the_api(cluster, schema, trace, subtests):
+def test_the_routes_of_the_api(cluster, schema, trace, collection, subtests):
+    named, collection_key = collection
+
     def prepare(case):
-        case.headers["X-Manage-Key"] = trace["manage_key"]
+        case.headers["X-Manage-Key"] = f"{trace['manage_key']}, {collection_key}"
+        for name in named.keys() & (case.path_parameters or {}).keys():
+            case.path_parameters[name] = named[name]
         for values, name in ((case.path_parameters, "trace_id"), (case.query, "a"), (case.query, "b")):
             if values and name in values:
                 values[name] = trace["id"]
 
-    for method, path in sorted(API_OPERATIONS, key=lambda operation: operation[0] == "DELETE"):
+    # Deletions come last, and a thing's own after those of its parts.
+    for method, path in sorted(API_OPERATIONS, key=lambda one: (one[0] == "DELETE", -len(one[1]))):
         with subtests.test(f"{method} {path}"):
             assert fuzz(cluster, schema[path][method], prepare) - {401, 404}
 
@@ -89,9 +103,10 @@ def test_the_routes_that_answer_at_once(cluster, schema, subtests):
             assert fuzz(cluster, schema[path][method], prepare)
 
 
-def test_the_examples_are_accepted_and_finished_answers_fit_the_schema(cluster, schema, trace):
+def test_the_examples_are_accepted_and_finished_answers_fit_the_schema(cluster, schema, trace, collection):
     """What random requests seldom reach: answers that only a worker can give."""
     known = {"trace_id": trace["id"], "step": 0, "name": "lens", "a": trace["id"], "b": trace["id"]}
+    known |= collection[0]
     for method, path in API_OPERATIONS:
         if method != "GET" and "examples" not in body_schema(method, path):
             continue
@@ -106,12 +121,17 @@ def test_the_examples_are_accepted_and_finished_answers_fit_the_schema(cluster, 
         case = schema[path][method].Case(
             path_parameters=given_in["path"],
             query=given_in["query"] | ANSWERED_QUERIES.get(path.rpartition("}/")[2], {}),
-            headers={"X-Manage-Key": trace["manage_key"]},
+            headers={"X-Manage-Key": f"{trace['manage_key']}, {collection[1]}"},
             **body,
         )
+        if path.endswith("/items/"):
+            case.body = case.body | {"url": case.body["url"].replace("ID", trace["id"])}
         if method == "GET":
             cluster.wait_until(lambda case=case: case.call().status_code != 202, f"an answer to {path}")
         response = case.call()
-        assert response.status_code in ((200,) if method == "GET" else (200, 202)), (path, response.content)
+        assert response.status_code in ((200,) if method == "GET" else (200, 201, 202)), (
+            path,
+            response.content,
+        )
         case.validate_response(response, checks=CONFORMANCE)
         withdraw(cluster, response)

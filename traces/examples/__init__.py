@@ -57,6 +57,12 @@ def add_waiting_examples(served: Aliases[str]) -> None:
             _mark(TOUR)
 
 
+def is_tour_coming() -> bool:
+    """True from when its traces are queued."""
+    tasks = OneTimeTask.objects.filter(name__in=map(_task, ["words", TOUR])).values_list("name", flat=True)
+    return settings.HEATMAP_EXAMPLES and list(tasks) == [_task("words")]
+
+
 def example_rows() -> dict[str, TraceRow]:
     """By name, those that exist."""
     names = {example.title: name for name, example in EXAMPLES.items()}

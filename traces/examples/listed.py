@@ -1,4 +1,4 @@
-"""The examples' requests, and what to notice in each. `tests/queue/test_examples.py` holds that to be true."""
+"""The examples, and what to notice in each. `tests/queue/test_examples.py` checks each claim."""
 
 from dataclasses import dataclass, replace
 
@@ -59,7 +59,8 @@ EXAMPLES = {
     ),
     "hot": Example(
         "A hot sampler takes long shots",
-        "At temperature 1.5, unlikely tokens get drawn. Drag the temperature down, and watch their chances shrink.",
+        "At temperature 1.5, unlikely tokens get drawn. "
+        "Drag the temperature down, and watch their chances shrink.",
         Params(
             "To make pancakes, first mix the flour with", temperature=1.5, sample_top_k=50, max_new_tokens=32
         ),
@@ -118,14 +119,16 @@ EXAMPLES = {
     ),
     "steering": Example(
         "Steering: a review turns sour",
-        "The prompt is the same, but one vector is added at layer 6. The food was “amazing”, and is now “terrible”.",
+        "The prompt is the same, but one vector is added at layer 6. "
+        "The food was “amazing”, and is now “terrible”.",
         replace(RESTAURANT, edits=(SOURED,)),
         COMPARED,
         beside="restaurant",
     ),
     "chat": Example(
         "A conversation: right, but not sure",
-        "The model recalls the city from two messages back. Yet “Madrid” is the least likely token of its reply, at 37%.",
+        "The model recalls the city from two messages back. "
+        "Yet “Madrid” is the least likely token of its reply, at 37%.",
         Params(model=CHAT_MODEL, messages=CONVERSATION, temperature=0, max_new_tokens=16),
         "/t/{id}/?token=65",
     ),

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from traces.examples import example_rows
+from traces.examples import example_rows, is_tour_coming
 from traces.examples.listed import CLIENT
 from traces.models import Collection, Status
 from traces.services.access.lookup import is_closed
@@ -48,5 +48,6 @@ def showcase_of_examples() -> Showcase:
         [Ability(name, text, urls.get(example)) for name, text, example in ABILITIES],
         cards_of([shown[SPECIMEN]])[0] if SPECIMEN in shown else None,
         tour,
-        is_coming=not all(row.is_finished for row in rows.values()),
+        is_coming=not all(row.is_finished for row in rows.values())
+        or ("words" in shown and is_tour_coming()),
     )

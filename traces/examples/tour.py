@@ -16,7 +16,8 @@ STOPS = (
         "odd word",
         "?token=13",
         "**Colour is surprise.** A model reads a text in pieces called tokens, and gives each a probability. "
-        "The stronger the colour, the less it expected that one. It wanted a kitchen `table`, not a `volcano`.",
+        "The stronger the colour, the less it expected that one. "
+        "It wanted a kitchen `table`, not a `volcano`.",
     ),
     (
         "fact",
@@ -33,9 +34,9 @@ STOPS = (
     (
         "milk",
         "",
-        "**See which parts carry it.** With John as the giver, the answer flips to `Mary`. Each cell copies one "
-        "activation back from the first prompt. Up to layer 8 it is the name’s that brings `John` back; from "
-        "layer 9, the last word’s.",
+        "**See which parts carry it.** With John as the giver, the answer flips to `Mary`. Each cell copies "
+        "one activation back from the first prompt. Up to layer 8 it is the name’s that brings `John` back; "
+        "from layer 9, the last word’s.",
     ),
     (
         "steering",

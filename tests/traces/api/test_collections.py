@@ -28,6 +28,10 @@ def make(owner, *urls, **fields):
     return response.json()
 
 
+def make_study(**columns):
+    return Study.objects.create(version=1, case_count=2, variant_count=1, status="done", **columns)
+
+
 def at(collection, tail=""):
     return f"{API}{collection['id']}/{tail}"
 
@@ -52,7 +56,7 @@ def contribute(student, invitation, **fields):
 
 def test_each_kind_of_view_is_saved_with_its_selection(owner, store):
     a, b = (store(visibility="public", title=title) for title in ("One", "Two"))
-    study = Study.objects.create(title="Many", visibility="public")
+    study = make_study(title="Many", visibility="public")
     urls = [
         page_of(a, "?token=5&view=layers"),
         f"/compare/?a={a['id']}&b={b['id']}&token=6",
@@ -133,7 +137,7 @@ def test_a_trace_that_is_closed_leaves_every_collection_card_preview_and_search(
 
 
 def test_a_study_that_is_closed_is_withheld_too(owner):
-    study = Study.objects.create(title="Quokka cases", visibility="public")
+    study = make_study(title="Quokka cases", visibility="public")
     collection = make(owner, study.get_absolute_url(), visibility="public")
     assert "Quokka" in Visitor().get(collection["url"]).text
 
@@ -187,7 +191,7 @@ def test_an_item_that_became_unlisted_is_shown_again_once_the_owner_agrees(owner
 
 def test_a_collection_of_100_items_takes_as_many_queries_as_one_of_3(owner, store):
     a, b = store(visibility="public"), store(visibility="public")
-    study = Study.objects.create(title="Many", visibility="public")
+    study = make_study(title="Many", visibility="public")
     urls = [page_of(a), f"/compare/?a={a['id']}&b={b['id']}", study.get_absolute_url()]
     others = TraceRow.objects.bulk_create(TraceRow(visibility="public") for _ in range(67))
     small, large = make(owner, *urls), make(owner, *urls * 11, *(row.get_absolute_url() for row in others))

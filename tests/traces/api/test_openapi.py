@@ -21,7 +21,7 @@ def test_every_api_route_is_in_the_schema():
 
 def test_the_request_schema_has_each_parameters_own_bounds_and_default():
     properties = body_schema("POST", "/api/traces/")["properties"]
-    assert set(properties) == {*FIELDS, "title", "visibility"}
+    assert set(properties) == {*FIELDS, "title", "description", "visibility"}
     assert {"exclusiveMinimum": 0, "maximum": 1, "default": 0.95}.items() <= properties["top_p"].items()
 
 
@@ -40,7 +40,7 @@ def test_the_manual_has_every_route_with_its_parameters(method, path):
 def test_the_manuals_field_table_lists_exactly_the_fields_that_a_trace_takes():
     table = re.search(r"## Fields\n(.*?)\n## ", (ROOT / "docs/api.md").read_text(), re.DOTALL)[1]
     listed = re.findall(r"^\| `(\w+)` \|", table, re.MULTILINE)
-    assert sorted(listed) == sorted([*FIELDS, "title", "visibility"])
+    assert sorted(listed) == sorted([*FIELDS, "title", "description", "visibility"])
 
 
 @pytest.mark.parametrize("field", FIELDS.values(), ids=FIELDS)

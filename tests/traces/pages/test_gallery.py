@@ -3,11 +3,12 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from msgspec.structs import replace
 
+from traces.models import Collection, Study
 from traces.services.gallery import PAGE_SIZE
 
 
 def titles(response):
-    return [row.title for row, _ in response.context["cards"]]
+    return [card.row.title for card in response.context["cards"]]
 
 
 def test_a_card_shows_the_traces_own_coloured_text(visitor, store):
@@ -29,7 +30,7 @@ def test_search_filter_and_order_choose_the_cards(visitor, store):
         store(title=title, visibility="public")
     assert titles(visitor.get("/?q=ONE")) == ["Beta one", "Alpha one"]
     assert titles(visitor.get("/?q=one&ordering=created_at&model=gpt2")) == ["Alpha one", "Beta one"]
-    assert "No trace matches" in visitor.get("/?model=pythia-70m").text
+    assert "Nothing matches" in visitor.get("/?model=pythia-70m").text
 
 
 def test_a_full_page_takes_no_more_queries_than_one_card_and_links_on(visitor, store):
@@ -75,3 +76,27 @@ def test_only_a_servers_trace_has_its_badge(visitor, store, cat_trace):
     assert "Reported by a server" not in visitor.get("/").text
     store(replace(cat_trace, info=replace(cat_trace.info, server="ollama")), visibility="public")
     assert visitor.get("/").text.count("Reported by a server") == 1
+
+
+def test_traces_studies_and_collections_are_listed_together_by_age(visitor, store):
+    sizes = {"version": 1, "case_count": 2, "variant_count": 1, "model_labels": ["distilgpt2"]}
+    store(title="Old trace", visibility="public")
+    Study.objects.create(title="A study", description="One", visibility="public", status="done", **sizes)
+    Study.objects.create(title="Running", visibility="public", **sizes)
+    Collection.objects.create(title="A collection", description="One", visibility="public")
+    Collection.objects.create(title="Hidden", visibility="public", is_hidden=True)
+    store(title="New trace", visibility="public")
+    body = {"title": "My collection"}
+    visitor.post("/api/collections/", body, "application/json", headers={"Sec-Fetch-Site": "same-origin"})
+
+    expected = {
+        "": ["New trace", "A collection", "A study", "Old trace"],
+        "q=one&ordering=created_at": ["A study", "A collection"],
+        "kind=studies": ["A study"],
+        "kind=collections&ordering=perplexity": ["A collection"],
+        "model=distilgpt2": ["A study"],
+        "model=gpt2": ["New trace", "Old trace"],
+        "ordering=-step_count": ["New trace", "Old trace"],
+        "mine=true": ["My collection"],
+    }
+    assert {query: titles(visitor.get(f"/?{query}")) for query in expected} == expected

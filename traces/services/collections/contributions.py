@@ -99,7 +99,7 @@ def may_contribute(viewer: Viewer, visibility: str) -> bool:
 
 
 def contribute(viewer: Viewer, key: str, data: Data) -> submit.Created:
-    """Queue an unlisted trace, which stays the viewer's own, and add it to the collection: both or neither."""
+    """Queue an unlisted trace of the viewer's own, and add it to the collection: both or neither."""
     _open_collection(key)
     refuse_unknown(data, CONTRIBUTION_INPUT)
     request, sharing = submit.prepare(viewer, data)
