@@ -151,8 +151,9 @@ def append(collection: Collection, items: Sequence[CollectionItem]) -> None:
 
 
 def _new_item(viewer: Viewer, data: Data) -> CollectionItem:
-    item = item_for(viewer, URL.read(data))
-    item.caption = storable(CAPTION.read(data))
+    url, caption = URL.read(data), CAPTION.read(data)
+    item = item_for(viewer, url)
+    item.caption = storable(caption)
     return item
 
 
