@@ -1,5 +1,6 @@
 """Saving the text, a view or a comparison as SVG or PNG."""
 
+import re
 from itertools import combinations
 from xml.etree import ElementTree
 
@@ -129,6 +130,14 @@ def test_one_panel_saves_at_a_columns_width_the_same_from_a_phone(new_page, mary
         sizes.append(picture.get("viewBox").split()[2])
         assert_accessible(page)
     assert sizes[0] == sizes[1]
+
+
+def test_a_narrow_figure_of_a_grid_holds_the_selected_token_and_says_what_it_leaves_out(page, site):
+    trace = site.make_trace(prompt="a b c d e f g h i j k l m", continuation=" n o p q r s", probes=[])
+    open_view(page, trace["url"])
+    found = texts(save(page, "The open view", "SVG", width="One column, 85 mm"))
+    assert {"step 0", "step 1"} <= set(found)
+    assert any(re.match(r"Shown: columns 1\d to 1\d of 18", text) for text in found)
 
 
 def test_mixed_directions_read_as_on_the_page_and_stay_on_their_colours(page, site, tmp_path):

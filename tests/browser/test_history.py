@@ -50,7 +50,7 @@ class Tab:
 
     def text_with(self, words):
         """What the page shows and what is typed into it, once that includes these words."""
-        script = "document.body.innerText + (document.querySelector('textarea')?.value ?? '')"
+        script = "document.body.innerText + (document.querySelector('[name=prompt]')?.value ?? '')"
         return wait_until(lambda: words in (text := self.run(script) or "") and text, 10, repr(words))
 
 

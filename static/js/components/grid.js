@@ -9,7 +9,7 @@ import { html, onWidthChange, svg } from "heatmap/lib/dom.js";
 import { clamp } from "heatmap/lib/numbers.js";
 
 // A figure is widened by up to this factor to hold a whole grid, rather than leave out its last columns.
-const SNAPSHOT = { mostStretch: 1.4, mostHeight: 800 };
+const SNAPSHOT = { mostStretch: 1.4, mostHeight: 800, noteHeight: 22 };
 /** @type {Record<string, [number, number]>} */
 const MOVES = {
   ArrowUp: [-1, 0],
@@ -45,7 +45,8 @@ export function createGrid({ label, onPick }) {
   /** @type {Partial<Place>} */
   let cursor = {};
   let paintedAt = "";
-  let hasOpened = false;
+  /** @type {number | undefined} */
+  let openedAt;
 
   const scrollPosition = () => `${scroller.scrollLeft},${scroller.scrollTop}`;
 
@@ -75,12 +76,16 @@ export function createGrid({ label, onPick }) {
 
   function resize() {
     if (!data) return;
+    // Until it is scrolled, a grid starts at the same column at any width.
+    const furthest = scroller.scrollWidth - scroller.clientWidth;
+    const isUnmoved =
+      openedAt === undefined || Math.abs(scroller.scrollLeft - Math.min(openedAt, furthest)) < 1;
     layout = layOut(data, element.clientWidth);
     extent.style.width = `${layout.width}px`;
     extent.style.height = `${layout.height}px`;
-    if (!hasOpened && scroller.clientWidth) {
-      hasOpened = true;
+    if (isUnmoved && scroller.clientWidth) {
       scroller.scrollLeft = (data.opensAt ?? 0) * layout.cellWidth;
+      openedAt = scroller.scrollLeft;
     }
     select(cursor);
   }
@@ -123,6 +128,17 @@ export function createGrid({ label, onPick }) {
       height: whole.top + rows * whole.cellHeight,
     };
     drawGrid(copy, data, whole, sight, cursor);
+    const cuts = [
+      columns < data.columns && `columns ${column + 1} to ${column + columns} of ${data.columns}`,
+      rows < data.rows && `rows ${row + 1} to ${row + rows} of ${data.rows}`,
+    ].filter(Boolean);
+    if (cuts.length) {
+      const y = sight.height + SNAPSHOT.noteHeight / 2;
+      copy.append(
+        svg("text", { class: "grid-caption to-end", x: sight.width - 1, y }, `Shown: ${cuts.join(", ")}`),
+      );
+      copy.setAttribute("height", String(sight.height + SNAPSHOT.noteHeight));
+    }
     return copy;
   }
 
