@@ -82,7 +82,7 @@ def test_each_slider_gives_the_engines_probabilities_with_no_request(page, cat, 
         params = moved
         assert_shows(page, exact(cat, 0, params))
         page.mouse.up()
-    expect(page.locator(".cut-line")).to_contain_text("top-k and min-p cut")
+    expect(page.locator(".cut-line")).to_contain_text("top-k, top-p and min-p cut")
 
     for settings in [(0, 0, 1, 0), (0.01, 0, 0.5, 0), (5, 40_000, 1, 0.1), (5, 0, 1, 0), (2, 0, 0.99, 0)]:
         typed = dict(zip(FIELDS.values(), settings, strict=True))

@@ -10,7 +10,7 @@ import { table, titled } from "heatmap/components/table.js";
 import { html, setChildren } from "heatmap/lib/dom.js";
 import { exactChance, range, whole } from "heatmap/lib/numbers.js";
 import { pinnedIds } from "heatmap/lib/pins.js";
-import { fit, label } from "heatmap/lib/tokens.js";
+import { fit, quoted } from "heatmap/lib/tokens.js";
 import { createLayerChart, layerPlace } from "heatmap/pages/trace/readings.js";
 
 const CHART_HEIGHT = 200;
@@ -32,7 +32,7 @@ export function createPinnedLens({ trace, selection, source, token, closed }, la
     const groups = range(0, Math.ceil(pins.length / PINS_IN_A_CHART)).map((group) => ({
       chart: createLayerChart(selection, layers, "The pinned tokens' rank", CHART_HEIGHT),
       series: pins.slice(group * PINS_IN_A_CHART, (group + 1) * PINS_IN_A_CHART).map((pin) => ({
-        label: fit(label(pin), 9),
+        label: fit(quoted(pin), 11),
         values: layers.map((layer) => pin.ranks[layer]),
       })),
     }));
