@@ -21,6 +21,7 @@ urlpatterns = [
     path("compare/", compare.compare, name="compare"),
     path("compare/embed/", compare.embed, name="compare-embed"),
     path("c/<str:collection_id>/", collection.collection, name="collection"),
+    path("c/<str:collection_id>/card.png", collection.link_preview, name="collection-preview"),
     path("qr.svg", qr_code.qr_code, name="qr-code"),
     path("t/<str:trace_id>/", trace.trace_page, name="trace"),
     path("t/<str:trace_id>/embed/", trace.embed, name="embed"),

@@ -2,6 +2,7 @@
 
 import io
 from bisect import bisect_right
+from collections.abc import Sequence
 
 from PIL import Image, ImageDraw
 
@@ -10,7 +11,7 @@ from traces.rendering.facts import Badge, badges, facts
 from traces.rendering.heat import colour, palette
 from traces.rendering.link_preview_text import paint_text
 from traces.rendering.text import Run, printable
-from traces.rendering.typefaces import BOLD, SANS, Typeface
+from traces.rendering.typefaces import BOLD, SANS, SERIF, Typeface
 
 WIDTH, HEIGHT = 1200, 630
 LEFT, RIGHT = 56, WIDTH - 56
@@ -34,6 +35,15 @@ def link_preview_png(title: str, info: Info | None, runs: list[Run], *, is_cut: 
         write_line(
             image, (LEFT, PANEL[1] + 56), "This trace has no finished text.", RIGHT - LEFT, Typeface(SANS, 32)
         )
+    return finish_card(image)
+
+
+def collection_preview_png(title: str, item_count: int, item_titles: Sequence[str]) -> bytes:
+    image = start_card(title)
+    count = f"Collection · {item_count} item{'s' * (item_count != 1)}"
+    write_line(image, (LEFT, 112), count, RIGHT - LEFT, Typeface(SANS, 24))
+    for place, text in enumerate(item_titles):
+        write_line(image, (LEFT, PANEL[1] + 90 + 108 * place), text, RIGHT - LEFT, Typeface(SERIF, 46), "ink")
     return finish_card(image)
 
 

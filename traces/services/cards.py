@@ -1,23 +1,28 @@
-"""What the gallery's cards show, in a fixed number of queries."""
+"""What the gallery's cards show, in a fixed number of queries once findings are cached."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from threading import Lock
 
+from cachetools import LRUCache, cached
 from django.db.models import Count, Prefetch, prefetch_related_objects
 
 from traces import storage
-from traces.models import Collection, CollectionItem, Owned, TraceRow
+from traces.models import Collection, CollectionItem, Owned, Status, Study, TraceRow
+from traces.rendering.study_finding import finding
 from traces.services.collections.showing import show, with_subjects
+from traces.services.studies.describe import summary_of
 
 LISTED_ITEMS = 3
 
 
 @dataclass(frozen=True)
 class Card:
-    """A trace's has its `preview`, and a collection's the titles of its first items."""
+    """`preview` is for a trace, `finding` for a study, and the rest for a collection."""
 
     row: Owned
     preview: storage.Preview | None = None
+    finding: str = ""
     item_count: int = 0
     titles: Sequence[str] = ()
 
@@ -29,7 +34,17 @@ class Card:
 def cards_of(rows: Sequence[Owned]) -> list[Card]:
     previews = storage.load_previews(row for row in rows if isinstance(row, TraceRow))
     collections = _collection_cards([row for row in rows if isinstance(row, Collection)])
-    return [collections.get(row.pk) or Card(row, previews.get(row.pk)) for row in rows]
+    return [collections.get(row.pk) or Card(row, previews.get(row.pk), _finding(row)) for row in rows]
+
+
+def _finding(row: Owned) -> str:
+    return _headline(row) if isinstance(row, Study) and row.status == Status.DONE else ""
+
+
+# It takes all of a study's rows to work out, and never changes once they are done.
+@cached(LRUCache(4096), key=lambda study: study.pk, lock=Lock())
+def _headline(study: Study) -> str:
+    return finding(summary_of(study)).headline
 
 
 def _collection_cards(rows: list[Collection]) -> dict[str, Card]:

@@ -59,7 +59,7 @@ def list_traces(viewer: Viewer, query: GalleryQuery) -> GalleryPage[TraceRow]:
 
 
 def list_studies(viewer: Viewer, query: ListQuery) -> GalleryPage[Study]:
-    return _page(_studies(viewer, query).defer("definition").order_by("-created_at"), query.page)
+    return _page(_studies(viewer, query).order_by("-created_at"), query.page)
 
 
 def list_collections(viewer: Viewer, query: ListQuery) -> GalleryPage[Collection]:

@@ -1,13 +1,16 @@
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.urls import reverse
+from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
 from traces.forms.sharing import EditForm
 from traces.forms.trace import TraceForm
 from traces.models import Collection
+from traces.rendering.link_preview import collection_preview_png
 from traces.services.access.lookup import get_visible
 from traces.services.access.viewers import viewer_of
+from traces.services.cards import cards_of
 from traces.services.collections.contributions import Invitation, exercise_of
 from traces.services.collections.showing import display, items_of
 
@@ -19,7 +22,6 @@ def collection(request: HttpRequest, collection_id: str) -> HttpResponse:
     is_owner, displayed = viewer.owns(row), display(items_of(row))
     exercise = exercise_of(row) if is_owner else {}
     invitation = Invitation.of(row) if is_owner and row.contribution_key else None
-    pictured = next((each.subjects[0][0] for each in displayed if each.subjects), None)
     api = reverse("api:collection", args=[row.pk])
     context = {
         "row": row,
@@ -29,10 +31,17 @@ def collection(request: HttpRequest, collection_id: str) -> HttpResponse:
         "invitation": invitation,
         "invitation_address": invitation and request.build_absolute_uri(invitation.url),
         "address": request.build_absolute_uri(row.get_absolute_url()),
-        "summary": row.description or "A collection of views of what language models considered.",
-        "picture": pictured and request.build_absolute_uri(f"{pictured.get_absolute_url()}card.png"),
+        "description": row.description or "A collection of views of what language models considered.",
         "sharing": EditForm.of(viewer, row),
         "exercise": TraceForm(viewer, initial=exercise, auto_id="exercise-%s"),
         "page": {"title": row.title, "api": api, "is_owner": is_owner, "exercise": exercise},
     }
     return render(request, "collections/collection.html", context)
+
+
+@require_safe
+@never_cache
+def link_preview(request: HttpRequest, collection_id: str) -> HttpResponse:
+    (card,) = cards_of([get_visible(Collection, viewer_of(request), collection_id)])
+    picture = collection_preview_png(card.row.title, card.item_count, card.titles)
+    return HttpResponse(picture, content_type="image/png")

@@ -82,7 +82,9 @@ def new(request: HttpRequest) -> HttpResponse:
             if further:
                 form.add_refusal(InvalidInput("", fields=further))
     else:
-        initial = invitation.exercise if invitation else source.initial if source else {}
+        initial = source.initial if source else {}
+        if invitation:
+            initial = contributions.form_values(invitation.exercise)
         form = TraceForm(viewer, initial=initial | linked_values(request.GET))
     if invitation:
         form.leave_out(*NOT_CONTRIBUTED)

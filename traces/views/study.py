@@ -8,7 +8,7 @@ from django.shortcuts import render
 from django.views.decorators.clickjacking import xframe_options_exempt
 from django.views.decorators.http import require_safe
 
-from traces.forms.sharing import SharingForm
+from traces.forms.sharing import EditForm
 from traces.models import Study
 from traces.rendering.study_link_preview import study_preview_png
 from traces.rendering.study_page import study_context, study_facts
@@ -25,9 +25,9 @@ def study_page(request: HttpRequest, study_id: str) -> HttpResponse:
     context |= {
         "api": f"/api/studies/{study.pk}/",
         "address": request.build_absolute_uri(study.get_absolute_url()),
-        "description": context["finding"].headline,
+        "description": study.description or context["finding"].headline,
         "is_owner": viewer.owns(study),
-        "sharing": SharingForm(viewer, initial={"title": study.title, "visibility": study.visibility}),
+        "sharing": EditForm.of(viewer, study),
     }
     return render(request, "studies/study.html", context)
 
@@ -64,4 +64,4 @@ def _viewer_context(viewer: Viewer, study: Study) -> dict[str, Any]:
         is_running=not study.is_finished,
         cannot_average=detail.cannot_average,
     )
-    return context | {"row": study, "detail": detail}
+    return context | {"row": study, "note": study.description, "detail": detail}

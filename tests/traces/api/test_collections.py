@@ -120,6 +120,7 @@ def test_a_trace_that_is_closed_leaves_every_collection_card_preview_and_search(
         return [place for place in places if any(word in reader.get(place).text for word in secrets)]
 
     assert revealing(Visitor()) == places
+    picture = Visitor().get(f"{collection['url']}card.png").content
     maker = Visitor.holding(trace)
     if closing == "hidden":
         TraceRow.objects.filter(pk=trace["id"]).update(is_hidden=True)
@@ -129,6 +130,9 @@ def test_a_trace_that_is_closed_leaves_every_collection_card_preview_and_search(
         )
 
     assert revealing(Visitor()) == revealing(owner) == []
+    redrawn = Visitor().get(f"{collection['url']}card.png").content
+    TraceRow.objects.filter(pk=trace["id"]).update(title="Renamed")
+    assert picture != redrawn == Visitor().get(f"{collection['url']}card.png").content
     assert [(item["withheld"], item["caption"]) for item in items_in(collection)] == [
         (reason, "Caption 0"),
         (reason, "Caption 1"),
@@ -297,6 +301,21 @@ def test_only_the_owner_gets_the_exercise_link_and_a_revoked_one_never_works_aga
     Collection.objects.update(is_hidden=True)
     refusal(contribute(Visitor(), second), 404)
     assert TraceRow.objects.count() == 1
+
+
+def test_the_form_opens_with_every_field_of_the_exercise(owner):
+    exercise = {"ablate": [{"layer": 9, "head": 6}], "stop": ["\n"], "continuation": " mat"}
+    page = Visitor().get(invite(owner, make(owner), exercise=exercise)["url"] + "&visibility=public")
+
+    form = page.context["form"]
+    assert [form[name].value() for name in (*exercise, "prompt", "mode")] == [
+        "h9.6",
+        "\\n",
+        " mat",
+        None,
+        "score",
+    ]
+    assert 'name="visibility"' not in page.text
 
 
 @pytest.mark.parametrize("exercise", [{"visibility": "public"}, {"temperature": -1}, {"model": "none"}, []])

@@ -8,7 +8,7 @@ from typing import Any
 from django.db import transaction
 
 from inference.errors import InvalidInput
-from inference.fields import Data, Field, Rule, Schema, Text, by_name, expect, refuse_unknown, without
+from inference.fields import Data, Field, Rule, Schema, Text, by_name, expect, only, refuse_unknown, without
 from inference.params import FIELDS, parse_params
 from traces.conf import site_catalog
 from traces.models import Collection, CollectionItem, ItemKind, Visibility
@@ -30,9 +30,7 @@ class Exercise(Rule):
         expect(name, value, isinstance(value, Mapping), "an object with a trace's fields")
         given = {field: setting for field, setting in value.items() if setting is not None}
         refuse_unknown(given, FIELDS)
-        # The prompt may be left to the student.
-        params = parse_params(given if given.keys() & TEXTS else {"prompt": "-", **given})
-        site_catalog().get(params.model)
+        site_catalog().get(form_values(given).get("model"))
         if (length := len(json.dumps(given, ensure_ascii=False))) > EXERCISE_LENGTH:
             message = f"{name} must be at most {EXERCISE_LENGTH:,} characters as JSON; found {length:,}."
             raise InvalidInput.of(name, message)
@@ -64,6 +62,12 @@ class Invitation:
     def of(cls, row: Collection) -> "Invitation":
         key, visibility = row.contribution_key, Visibility(row.visibility)
         return cls(key, f"/new/?exercise={key}", row.title, visibility, row.instructions, exercise_of(row))
+
+
+def form_values(exercise: Data) -> dict[str, Any]:
+    """Its fields, checked and in the types of `Params`. The prompt may be left to the student."""
+    params = parse_params(exercise if exercise.keys() & TEXTS else {"prompt": "-", **exercise})
+    return only(vars(params), exercise)
 
 
 def exercise_of(row: Collection) -> dict[str, Any]:

@@ -17,6 +17,9 @@ export function startEditing(api, exercise) {
   // Of the item whose button opened a dialog.
   let route = "";
   let moves = Promise.resolve();
+  addEventListener("pageshow", () => {
+    history.scrollRestoration = "auto";
+  });
 
   /**
    * @param {HTMLElement} item
@@ -61,22 +64,35 @@ export function startEditing(api, exercise) {
   }
 
   return {
-    "add-link-form": (_, { url, caption, share_unlisted }) =>
-      save("POST", `${api}items/`, { url, caption, share_unlisted: share_unlisted === "true" }),
+    async "add-link-form"(_, { url, caption, share_unlisted }) {
+      const { id } = await send("POST", `${api}items/`, {
+        url,
+        caption,
+        share_unlisted: share_unlisted === "true",
+      });
+      reloadAt(`item-${id}`);
+    },
     "recaption-form": (_, { caption }) => save("PATCH", route, { caption }),
     "reveal-form": () => save("PATCH", route, { share_unlisted: true }),
     "remove-form": () => save("DELETE", route),
     "revoke-form": () => save("DELETE", `${api}invitation/`),
-    "invite-form"(_, { instructions, prompt, model, temperature, max_new_tokens }) {
+    async "invite-form"(_, { instructions, prompt, model, temperature, max_new_tokens }) {
       const number = (/** @type {string} */ text) => (text === "" ? undefined : Number(text));
       const shown = { prompt: prompt || undefined, model };
       const numbers = { temperature: number(temperature), max_new_tokens: number(max_new_tokens) };
-      history.replaceState(null, "", "#contributions-heading");
-      history.scrollRestoration = "manual";
-      return save("POST", `${api}invitation/`, {
+      await send("POST", `${api}invitation/`, {
         instructions,
         exercise: { ...exercise, ...shown, ...numbers },
       });
+      reloadAt("invitation");
     },
   };
+}
+
+/** @param {string} id Of an element that the page will have once it is loaded again. */
+function reloadAt(id) {
+  history.replaceState(null, "", `#${id}`);
+  // Otherwise the browser returns to where the page was scrolled.
+  history.scrollRestoration = "manual";
+  location.reload();
 }

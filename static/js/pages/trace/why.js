@@ -32,6 +32,8 @@ export function mount(context) {
     ],
     ["Steering", source.derive && createSteering(context)],
   ];
+  // A link to a patching map opens on that map.
+  if (context.selection.text("corrupted")) listed.unshift(...listed.splice(2, 1));
   const panels = listed.flatMap(([title, panel]) => (panel ? { title, ...panel } : []));
   const sections = panels.map(({ title, element }) =>
     html("section", { class: "cause stack", "aria-label": title }, html("h3", {}, title), element),
