@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 from msgspec import Struct
 
@@ -43,6 +44,9 @@ class Limits(Struct, frozen=True):
     max_numbers: int = 10_000_000
     # The most tokens that a sweep reads again, summed over its variations.
     max_sweep_tokens: int = 500_000
+    # The most rows in a study, and the most tokens in all of them.
+    max_study_rows: int = 20_000
+    max_study_tokens: int = 10_000_000
 
 
 DEFAULT_LIMITS = Limits()
@@ -57,6 +61,9 @@ class SweepProgress:
 
     measured: dict[int, float] = field(default_factory=dict)
     on_batch: Callable[[float], None] = lambda share: None
+    # For a mean over questions: how many are answered, and their answers' sum. `measured` is of the next.
+    answered: int = 0
+    sums: dict[str, Any] = field(default_factory=dict)
 
 
 class Started(Struct, frozen=True):

@@ -27,6 +27,8 @@ def site_limits() -> Limits:
         max_tokens=settings.HEATMAP_MAX_TOKENS,
         max_numbers=settings.HEATMAP_MAX_NUMBERS,
         max_sweep_tokens=settings.HEATMAP_MAX_SWEEP_TOKENS,
+        max_study_rows=settings.HEATMAP_MAX_STUDY_ROWS,
+        max_study_tokens=settings.HEATMAP_MAX_STUDY_TOKENS,
     )
 
 

@@ -2,8 +2,8 @@
 
 import logging
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 
 from django import db
@@ -16,6 +16,9 @@ from inference.format.parts import FORMAT_VERSION, unpack
 from inference.loading import ModelPool, fetch_model
 from inference.network.model import CancelCheck, LoadedModel
 from inference.requests import Finished, Request, SweepProgress
+from inference.studies.averaging import average
+from inference.studies.means import Mean
+from inference.studies.running import run_rows
 from traces.conf import site_catalog, site_limits
 from traces.models import Answer, Job, Priority, Stage, Status
 from traces.queue.answers import Payload, Work, models_of, pack_result
@@ -28,6 +31,7 @@ from traces.worker.recorder import Recorder, Stopped
 from traces.worker.report import Report
 from traces.worker.slices import Slice, SliceOver
 from traces.worker.stages import show_downloads, show_stage
+from traces.worker.study_rows import StudySlice
 
 logger = logging.getLogger(__name__)
 
@@ -43,7 +47,7 @@ def site_pool() -> ModelPool:
 
 
 class Runner:
-    """Runs one batch of traces, or one question, at a time. Of all failures only `DeviceLost` stops it."""
+    """Runs one job, or one batch of traces, at a time. Of all failures only `DeviceLost` stops it."""
 
     def __init__(self, pool: ModelPool, presence: Presence) -> None:
         self.pool = pool
@@ -93,7 +97,9 @@ class Runner:
             return bool(downloading)
         self.attempt, started = attempt, time.monotonic()
         try:
-            if attempt.job.payload is None:
+            if attempt.job.study_id is not None:
+                self._make_rows(attempt, attempt.job, should_stop)
+            elif attempt.job.payload is None:
                 self._make_traces(attempt, should_stop)
             else:
                 self._make_answer(attempt, attempt.job)
@@ -166,31 +172,39 @@ class Runner:
             self._make_answer(attempt, *taken)
 
     def _make_answer(self, attempt: Attempt, job: Job) -> None:
-        def check_cancelled() -> None:
-            if job.pk in attempt.released:
-                raise LostJob
-            if attempt.is_overdue(job.pk):
-                raise endings.time_limit_error()
-
-        report, outcome = Report(), ABANDONED
-        try:
+        with self._running(attempt, job) as report:
             payload = unpack(bytes(job.payload or b""), Payload)
-            work = payload.question or payload.request
+            work = payload.question or payload.request or payload.mean
             for alias in models_of(work):
                 self._load(alias, partial(show_stage, attempt, job))
             attempt.start_clock(job)
             report.lap("load")
             progress = Slice(attempt, job, payload, self.presence.serves).progress
-            result = self._work_out(work, check_cancelled, progress)
+            result = self._work_out(work, partial(attempt.check, job), progress)
             report.lap("generate")
             attempt.write_one(job, partial(_store_answer, pack_result(result, work)))
             report.lap("store")
+
+    def _make_rows(self, attempt: Attempt, job: Job, should_stop: Callable[[], bool]) -> None:
+        with self._running(attempt, job) as report:
+            model = self._load(job.model)
+            report.lap("load")
+            measure = partial(run_rows, model, limits=site_limits(), checkpoint=partial(attempt.check, job))
+            StudySlice(attempt, job, self.presence.serves, should_stop).run(measure)
+            report.lap("generate")
+
+    @contextmanager
+    def _running(self, attempt: Attempt, job: Job) -> Iterator[Report]:
+        """For a job that makes no stored trace: an error fails it, and its outcome is logged."""
+        report, outcome = Report(), ABANDONED
+        try:
+            yield report
             outcome = Status.DONE
         except SliceOver:
             outcome = PAUSED
         except LostJob:
             pass
-        except DeviceLost:
+        except (DeviceLost, db.Error):
             raise
         except Exception as error:
             with suppress(LostJob):
@@ -203,6 +217,8 @@ class Runner:
         if isinstance(work, Request):
             model = self.pool.get(work.params.model)
             return engine.make_trace(model, work, site_limits(), checkpoint=check_cancelled)
+        if isinstance(work, Mean):
+            return average(work, self.pool, site_limits(), check_cancelled, progress)
         return answer(work, self.pool, site_limits(), checkpoint=check_cancelled, progress=progress)
 
     def _log(self, report: Report, attempt: Attempt, job: Job, outcome: str) -> None:
@@ -249,7 +265,7 @@ def _end_failed_batch(attempt: Attempt, recorder: Recorder | None, error: Heatma
 def _store_answer(blob: bytes, job: Job) -> None:
     Answer.objects.filter(job=job).update(blob=blob, version=FORMAT_VERSION, stage="")
     # An answer that is kept no longer expires, as its sweep could.
-    Answer.objects.filter(job=job).exclude(trace=None).update(expires_at=None)
+    Answer.objects.filter(job=job).exclude(key="").update(expires_at=None)
     Job.objects.filter(pk=job.pk).delete()
 
 

@@ -32,7 +32,7 @@ def csv_chunks(trace: AnyTrace) -> Iterator[bytes]:
     listed = from_index(trace.candidates or [], len(trace.prompt_tokens))
     choices = itertools.chain(listed, itertools.repeat(Choice()))
     for step, (token, choice) in enumerate(zip(trace.steps, choices, strict=False)):
-        yield _lines(_rows(step, token, choice))
+        yield csv_lines(_rows(step, token, choice))
 
 
 def tokens_csv_chunks(prompt_tokens: Iterable[Token], steps: Iterable[Token]) -> Iterator[bytes]:
@@ -40,7 +40,7 @@ def tokens_csv_chunks(prompt_tokens: Iterable[Token], steps: Iterable[Token]) ->
     yield f"{','.join(TOKEN_COLUMNS)}\n".encode()
     numbered = itertools.chain(zip(itertools.repeat(None), prompt_tokens), enumerate(steps))
     rows = (_token_row(position, step, token) for position, (step, token) in enumerate(numbered))
-    while lines := _lines(itertools.islice(rows, 1000)):
+    while lines := csv_lines(itertools.islice(rows, 1000)):
         yield lines
 
 
@@ -62,7 +62,7 @@ def lacks_guard(cell: str) -> bool:
     return not cell.startswith("'") and bool(_NEEDS_GUARD.match(cell)) and not _BYTES.fullmatch(cell)
 
 
-def _lines(rows: Iterable[tuple[Cell, ...]]) -> bytes:
+def csv_lines(rows: Iterable[tuple[Cell, ...]]) -> bytes:
     text = io.StringIO()
     # Left to itself, `csv` does not quote a token that is a bare carriage return.
     csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC).writerows(rows)

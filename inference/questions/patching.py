@@ -80,10 +80,12 @@ class PatchingQuestion(BaseQuestion, frozen=True, tag="patching"):
         fields.expect("site", self.site, self.site in get_args(PatchedSite), "a site that can be patched")
         if self.versus_token_id is not None:
             check_index("versus_token_id", self.versus_token_id, shape.vocab_size)
-        reach = self.token - self.first_difference
-        per_layer = shape.num_heads * reach if self.site == "head" else reach * (reach + 1) // 2
         advice = "Patch heads, explain an earlier token, or let the prompts first differ closer to it."
-        check_sweep("site", shape.num_layers * per_layer, limits, advice)
+        check_sweep("site", self.tokens_swept(shape), limits, advice)
+
+    def tokens_swept(self, shape: ModelShape) -> int:
+        reach = self.token - self.first_difference
+        return shape.num_layers * (shape.num_heads * reach if self.site == "head" else reach * (reach + 1) // 2)
 
     @classmethod
     def from_query(cls, query: PatchingQuery, *traces: Trace) -> Self:

@@ -82,6 +82,11 @@ def label_key(name: str) -> str:
     return name.strip().casefold()
 
 
+def light(params: Params) -> Params:
+    """Without what only a whole trace keeps. The tokens and their probabilities are the same."""
+    return replace(params, probes=(), min_k=1, max_k=1)
+
+
 def with_texts(params: Params, change: Callable[[str], str]) -> Params:
     """With `change` applied to every text in which a placeholder may stand."""
     changed: dict[str, Any] = {name: change(text) for name in TEXT_FIELDS if (text := getattr(params, name))}

@@ -1,6 +1,6 @@
 """The web's side of the queue. The rows are the truth; a broker message only wakes a worker."""
 
-from traces.queue.answers import Pending, Ready, abandon, ask, keep_answer, kept_answers
+from traces.queue.answers import Pending, Ready, abandon, ask, ask_about_study, keep_answer, kept_answers
 from traces.queue.ephemeral import Abandoned, NotReady, TimedOut, run_and_wait
 from traces.queue.jobs import cancel, queue_position, queue_traces, remove, wait_for_first_step
 from traces.queue.kept import (
@@ -10,6 +10,7 @@ from traces.queue.kept import (
     forget_answers,
     imported_answer_bytes,
 )
+from traces.queue.studies import cancel_study, queue_study, remove_study
 from traces.queue.waiting import TooManyWaiters, waiting_place
 from traces.queue.workers import ModelState, is_ready, model_states, worker_available
 
@@ -24,7 +25,9 @@ __all__ = [
     "abandon",
     "answers_version",
     "ask",
+    "ask_about_study",
     "cancel",
+    "cancel_study",
     "computed_answer_bytes",
     "computed_answers",
     "forget_answers",
@@ -34,8 +37,10 @@ __all__ = [
     "kept_answers",
     "model_states",
     "queue_position",
+    "queue_study",
     "queue_traces",
     "remove",
+    "remove_study",
     "run_and_wait",
     "wait_for_first_step",
     "waiting_place",

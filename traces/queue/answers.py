@@ -1,4 +1,4 @@
-"""Questions about a stored trace: each is computed once, and its answer kept."""
+"""Questions about a stored trace or study: each is computed once, and its answer kept."""
 
 import gzip
 import hashlib
@@ -11,6 +11,7 @@ from typing import Any
 
 import msgspec
 from django.db import IntegrityError, transaction
+from django.db.models import QuerySet
 from django.db.models.functions import Length
 from django.utils import timezone
 
@@ -19,12 +20,13 @@ from inference.format.parts import FORMAT_VERSION, pack, unpack, unpacked_size
 from inference.format.trace import Trace
 from inference.questions import ENTRIES, Question
 from inference.requests import Request
-from traces.models import Answer, Job, Priority, Stage, TraceRow
+from inference.studies.means import Mean, MeanQuery
+from traces.models import Answer, Job, Priority, Stage, Study, TraceRow
 from traces.queue.jobs import add_job
 from traces.queue.waiting import TooManyWaiters, polls, waiting_place
 from traces.queue.workers import worker_available
 
-Work = Question | Request
+Work = Question | Request | Mean
 
 # A sweep is dropped when nobody has asked for it for this long.
 SWEEP_PATIENCE = timedelta(seconds=60)
@@ -40,12 +42,15 @@ ERROR_TYPES: dict[str, type[HeatmapError]] = {
 
 
 class Payload(msgspec.Struct, frozen=True):
-    """What a job that makes no stored trace is to do. It has a question or a request."""
+    """What a job that makes no stored trace is to do. It has a question, a request or a mean."""
 
     question: Question | None = None
     request: Request | None = None
-    # What a sweep's earlier slices measured, by cell.
+    mean: Mean | None = None
+    # What a sweep's earlier slices measured; see `SweepProgress`.
     measured: dict[int, float] = {}
+    answered: int = 0
+    sums: dict[str, Any] = {}
 
 
 @dataclass(frozen=True)
@@ -87,24 +92,59 @@ def ask(
     """
     kept = Answer.objects.filter(trace=row, key=_key(question, second)).defer("question")
     answer = kept.first()
-    if answer is None or (answer.expires_at is not None and answer.expires_at < timezone.now()):
-        stale, answer = answer, _new_answer(row, question, second)
-        answer.expires_at = _sweep_expiry() if question.is_sweep else None
-        # If someone asked the same at the same moment, their job will do.
-        with suppress(IntegrityError), transaction.atomic():
-            admit()
-            if stale is not None:
-                stale.delete()
-            queue_answer(answer, question, client)
-    if ready := read_answer(answer, question):
+    if answer is None or _has_expired(answer):
+        answer = _start(_new_answer(row, question, second), answer, question, client, admit)
+    return _outcome(kept, answer, question.answer_type, models_of(question), wait)
+
+
+def ask_about_study(
+    study: Study,
+    query: MeanQuery,
+    make_mean: Callable[[], Mean],
+    *,
+    client: str,
+    admit: Callable[[], None],
+    wait: float = 0,
+) -> Ready | Pending:
+    """As `ask`. `make_mean` tokenizes the cases, so it is called only for a new job."""
+    key = hashlib.sha256(msgspec.json.encode([query.route, query])).hexdigest()
+    kept = Answer.objects.filter(study=study, key=key)
+    answer = kept.first()
+    if answer is None or _has_expired(answer):
+        answer = _start(Answer(study=study, key=key), answer, make_mean(), client, admit)
+    aliases = list(Job.objects.filter(answer=answer.pk).values_list("model", flat=True)) if answer.pk else []
+    return _outcome(kept, answer, query.answer_type, aliases, wait)
+
+
+def _has_expired(answer: Answer) -> bool:
+    return answer.expires_at is not None and answer.expires_at < timezone.now()
+
+
+def _start(
+    answer: Answer, stale: Answer | None, work: Question | Mean, client: str, admit: Callable[[], None]
+) -> Answer:
+    answer.expires_at = _sweep_expiry() if work.is_sweep else None
+    # If someone asked the same at the same moment, their job will do.
+    with suppress(IntegrityError), transaction.atomic():
+        admit()
+        if stale is not None:
+            stale.delete()
+        queue_answer(answer, work, client)
+    return answer
+
+
+def _outcome(
+    kept: QuerySet[Answer], answer: Answer, kind: Any, aliases: list[str], wait: float
+) -> Ready | Pending:
+    if ready := _read(answer, kind):
         return ready
     if answer.expires_at is not None and answer.expires_at < _sweep_expiry() - SWEEP_PATIENCE / 6:
         kept.filter(blob=None, error_code="").update(expires_at=_sweep_expiry())
-    is_served = worker_available(*models_of(question))
+    is_served = worker_available(*aliases)
     with suppress(TooManyWaiters), waiting_place():
         for _ in polls(wait if is_served else 0):
             answer = kept.first() or answer
-            if ready := read_answer(answer, question):
+            if ready := _read(answer, kind):
                 return ready
     return Pending(answer.stage, is_served, answer.progress)
 
@@ -148,7 +188,13 @@ def keep_answer(row: TraceRow, question: Question, blob: bytes) -> None:
 
 def queue_answer(answer: Answer, work: Work, client: str) -> None:
     model, *others = models_of(work)
-    payload = Payload(request=work) if isinstance(work, Request) else Payload(question=work)
+    match work:
+        case Request():
+            payload = Payload(request=work)
+        case Mean():
+            payload = Payload(mean=work)
+        case _:
+            payload = Payload(question=work)
     answer.stage, answer.is_computed = Stage.QUEUED, True
     answer.save()
     add_job(
@@ -163,11 +209,15 @@ def queue_answer(answer: Answer, work: Work, client: str) -> None:
 
 def read_answer(answer: Answer, work: Work) -> Ready | None:
     """The result, or None while its job lasts. A failure is raised as the kind of error that it was."""
+    return _read(answer, result_type(work))
+
+
+def _read(answer: Answer, kind: Any) -> Ready | None:
     if answer.error_code:
         raise ERROR_TYPES.get(answer.error_code, InferenceFailed)(
             answer.error_message, code=answer.error_code
         )
-    return None if answer.blob is None else Ready(bytes(answer.blob), result_type(work), answer.version)
+    return None if answer.blob is None else Ready(bytes(answer.blob), kind, answer.version)
 
 
 def pack_result(result: Any, work: Work) -> bytes:

@@ -16,7 +16,7 @@ from django.db.models.expressions import Combinable
 from django.db.models.functions import Now
 
 from traces.disk import DiskFull, is_disk_full
-from traces.models import Job, Stage, Status, TraceRow
+from traces.models import Job, Stage, Status, Study, TraceRow
 from traces.models.job import JobQuerySet
 from traces.worker import endings
 
@@ -98,6 +98,8 @@ class Attempt:
         Job.objects.filter(pk__in=[job.pk for job in jobs]).update(
             attempt=self.job.attempt, lease_until=lease_end(), worker=self.worker
         )
+        if study_ids := [job.study_id for job in jobs if job.study_id]:
+            Study.objects.filter(pk__in=study_ids, status=Status.QUEUED).update(status=Status.RUNNING)
         traces = TraceRow.objects.unfinished().filter(job__in=jobs)
         traces.update(status=Status.RUNNING, stage=stage)
         return dict(traces.values_list("pk", "job"))
@@ -128,6 +130,13 @@ class Attempt:
 
     def is_overdue(self, job_id: int) -> bool:
         return time.monotonic() > self.deadline + self.extensions[job_id]
+
+    def check(self, job: Job) -> None:
+        """End the work on a job that is no longer held, or is overdue, by raising."""
+        if job.pk in self.released:
+            raise LostJob
+        if self.is_overdue(job.pk):
+            raise endings.time_limit_error()
 
     @property
     def last_deadline(self) -> float:

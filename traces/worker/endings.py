@@ -12,6 +12,7 @@ from django.utils import timezone
 from inference.errors import HeatmapError
 from traces.models import Answer, Job, Stage, Status
 from traces.models.text import storable
+from traces.queue.studies import end_study
 from traces.queue.wake import wake_worker
 
 MAX_ATTEMPTS = 2
@@ -37,6 +38,8 @@ def fail(job: Job, error: HeatmapError) -> None:
     job.traces.unfinished().update(status=Status.FAILED, stage="", **error_columns(error))
     expires_at = Coalesce("expires_at", Now() + FAILED_ANSWER_LIFETIME)
     Answer.objects.filter(job=job).update(stage="", expires_at=expires_at, **error_columns(error))
+    if job.study_id is not None:
+        end_study(job.study_id, Status.FAILED, **error_columns(error))
     Job.objects.filter(pk=job.pk).delete()
 
 
@@ -44,7 +47,7 @@ def requeue(job: Job) -> None:
     """Put a job back, in the place that it had."""
     _end_cancelled(job)
     remaining = job.traces.unfinished().update(status=Status.QUEUED, stage=Stage.QUEUED)
-    if remaining + Answer.objects.filter(job=job).update(stage=Stage.QUEUED):
+    if remaining + Answer.objects.filter(job=job).update(stage=Stage.QUEUED) or job.study_id is not None:
         Job.objects.filter(pk=job.pk).update(lease_until=None, worker="")
         transaction.on_commit(partial(wake_worker, job.model))
     else:

@@ -15,15 +15,18 @@ from inference.errors import HeatmapError
 from inference.servers import generation
 from inference.servers.connection import ServerFailed
 from inference.servers.fitting import subject_of
+from inference.studies.served import served_rows
 from traces import storage
 from traces.conf import site_catalog
-from traces.models import Job
+from traces.models import Job, Status
 from traces.queue.wake import wake_worker
 from traces.worker import endings
 from traces.worker.attempt import Attempt, LostJob, drop_connection
 from traces.worker.presence import Presence
 from traces.worker.recorder import Recorder
 from traces.worker.report import Report
+from traces.worker.slices import SliceOver
+from traces.worker.study_rows import StudySlice
 
 logger = logging.getLogger(__name__)
 
@@ -74,7 +77,8 @@ class ServerRunner:
         report, job, outcome = Report(), attempt.job, "abandoned"
         try:
             with suppress(LostJob):
-                outcome = self._make_trace(attempt, self._entries[job.model]) or outcome
+                make = self._make_trace if job.study_id is None else self._make_rows
+                outcome = make(attempt, self._entries[job.model]) or outcome
         except Exception:
             # The lease lapses, and the job is tried again or failed.
             logger.exception("unforeseen error")
@@ -86,6 +90,23 @@ class ServerRunner:
         report.log(attempt, job, outcome)
         # There is room again for a job that had to wait.
         wake_worker(job.model)
+
+    def _sharing_address(self, entry: CatalogEntry) -> list[str]:
+        urls = {alias: other.server and other.server.url for alias, other in self._entries.items()}
+        return [alias for alias, url in urls.items() if url == urls[entry.alias]]
+
+    def _make_rows(self, attempt: Attempt, entry: CatalogEntry) -> str:
+        job, seconds = attempt.job, settings.HEATMAP_SERVER_SECONDS
+        measure = partial(served_rows, entry, silence_seconds=seconds, checkpoint=partial(attempt.check, job))
+        try:
+            StudySlice(attempt, job, self._sharing_address(entry)).run(measure)
+        except SliceOver:
+            return "paused"
+        except HeatmapError as error:
+            logger.warning("server failed", extra={"model": entry.alias, "code": error.code})
+            attempt.write_one(job, partial(endings.fail, error=error))
+            return Status.FAILED
+        return Status.DONE
 
     def _make_trace(self, attempt: Attempt, entry: CatalogEntry) -> str | None:
         """Returns the job's outcome. The rest of a batch becomes a job of its own, for another thread."""

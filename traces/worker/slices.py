@@ -20,14 +20,14 @@ SHORTEST_SLICE_SECONDS = 0.5
 
 
 class SliceOver(Exception):
-    """The sweep's job is back in the queue, with its results so far."""
+    """The job is back in the queue, with its results so far."""
 
 
 class Slice:
     def __init__(self, attempt: Attempt, job: Job, payload: Payload, serves: Collection[str]) -> None:
         self._attempt, self._job, self._payload, self._serves = attempt, job, payload, serves
         self._started = self._reported = time.monotonic()
-        self.progress = SweepProgress(dict(payload.measured), self._after_batch)
+        self.progress = SweepProgress(dict(payload.measured), self._after_batch, payload.answered, payload.sums)
 
     def _after_batch(self, share: float) -> None:
         now = time.monotonic()
@@ -48,7 +48,8 @@ class Slice:
     def _store(self, share: float, is_over: bool, job: Job) -> None:
         Answer.objects.filter(job=job).update(progress=share)
         if is_over:
-            payload = pack(replace(self._payload, measured=self.progress.measured), Payload)
+            so_far = {name: getattr(self.progress, name) for name in ("measured", "answered", "sums")}
+            payload = pack(replace(self._payload, **so_far), Payload)
             # From now on it takes turns with traces, and is behind those that are waiting.
             Job.objects.filter(pk=job.pk).update(
                 payload=payload, priority=Priority.TRACE, turn=timezone.now()

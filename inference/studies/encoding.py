@@ -1,0 +1,73 @@
+"""A row with labels, as exactly the token ids that are scored. No torch."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from inference.errors import InvalidInput
+from inference.fields import describe_value
+from inference.hub.spec import ModelSpec
+from inference.plan import Plan, check_embedded, plan, token_limit
+from inference.requests import Limits, Request
+from inference.studies.definition import Filled, Labels, light
+
+Ids = tuple[int, ...]
+# Each label's distinct spellings, by its name.
+Spellings = dict[str, list[Ids]]
+
+# A filled spelling may be longer than a written one, but this is far past any answer.
+MAX_FILLED_SPELLING = 10_000
+
+
+@dataclass(frozen=True)
+class Encoded:
+    plan: Plan
+    spellings: Spellings
+
+    @property
+    def token_count(self) -> int:
+        return len(self.plan.prompt_ids) + sum(len(ids) for listed in self.spellings.values() for ids in listed)
+
+
+def encode_row(filled: Filled, spec: ModelSpec, revision: str | None, limits: Limits) -> Encoded:
+    def planned(label_ids: Ids) -> Plan:
+        params = replace(light(filled.params), continuation_token_ids=label_ids)
+        return plan(Request(params, revision=revision), spec, limits)
+
+    # The spellings' ids depend on the prompt's, so any one token stands in for them at first.
+    first = planned((0,))
+    spellings = encode_labels(filled.labels, first.prompt_ids, spec)
+    longest = max(itertools.chain(*spellings.values()), key=len)
+    fits = len(first.prompt_ids) + len(longest) <= token_limit(spec.shape, limits)
+    return Encoded(first if fits else planned(longest), spellings)
+
+
+def encode_labels(labels: Labels, prompt_ids: Sequence[int], spec: ModelSpec) -> Spellings:
+    """Refuses two spellings of which one begins the other: its probability holds the other's."""
+    spelled: dict[tuple[Ids, str], str] = {}
+    for name, texts in labels.items():
+        for text in texts:
+            if len(text) > MAX_FILLED_SPELLING:
+                limit = f"{len(text):,} characters; the limit is {MAX_FILLED_SPELLING:,}"
+                raise InvalidInput.of("labels", f"A spelling of {name!r} has {limit}.")
+            if not (ids := spec.encoder.encode_after(prompt_ids, text)):
+                raise InvalidInput.of("labels", f"A spelling of {name!r} is empty, so it has no tokens.")
+            check_embedded("labels", ids, spec)
+            spelled.setdefault((tuple(ids), name), text)
+    # Sorted, a spelling stands right before one that it begins.
+    for one, other in itertools.pairwise(sorted(spelled)):
+        if other[0][: len(one[0])] == one[0]:
+            raise _overlap(one[1], spelled[one], other[1], spelled[other], one[0] == other[0], spec)
+    return {name: [ids for ids, label in spelled if label == name] for name in labels}
+
+
+def _overlap(name: str, text: str, other: str, other_text: str, is_same: bool, spec: ModelSpec) -> InvalidInput:
+    short, long = describe_value(text), describe_value(other_text)
+    if is_same:
+        message = f"The labels {name!r} and {other!r} are both spelled {short}, so it would be counted twice."
+    else:
+        message = (
+            f"On {spec.ref.alias}, the tokens of {short} begin those of {long}, which would then be counted "
+            "twice. End each spelling with a full stop or a line break."
+        )
+    return InvalidInput.of("labels", message, code="overlapping_labels")

@@ -1,0 +1,46 @@
+"""A study as CSV: a line for each row, with its case's cells."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+
+from inference.format.table import Cell, csv_lines, write_token
+from inference.studies.cases import column_key
+from inference.studies.definition import Cells, Definition
+from inference.studies.rows import Row
+
+LABELLED = ("expected", "predicted", "correct", "margin", "coverage", "top_token")
+GENERATED = ("text", "perplexity", "least_likely_token", "least_likely_logprob")
+
+
+def csv_chunks(definition: Definition, rows: Iterable[tuple[Cells, Row]]) -> Iterator[bytes]:
+    """The file, some rows at a time. What is unknown is left empty, and no cell can run as a formula."""
+    lines = itertools.chain([_header(definition)], (_line(definition, cells, row) for cells, row in rows))
+    guarded = (tuple(write_token(c, None) if isinstance(c, str) else c for c in line) for line in lines)
+    # Without the byte order mark, Excel reads the cases' text in the wrong encoding.
+    yield "\ufeff".encode()
+    while chunk := csv_lines(itertools.islice(guarded, 500)):
+        yield chunk
+
+
+def _header(definition: Definition) -> list[Cell]:
+    """The cases' columns keep their names, so one of the study's own gives way: `result_text`."""
+    taken = set(map(column_key, definition.columns))
+
+    def own(name: str) -> str:
+        return own(f"result_{name}") if column_key(name) in taken else name
+
+    measured = (*LABELLED, *(f"logprob_{name}" for name in definition.labels)) if definition.labels else GENERATED
+    return [*map(own, ("case", "variant", "variant_name")), *definition.columns, *map(own, (*measured, "error"))]
+
+
+def _line(definition: Definition, cells: Cells, row: Row) -> list[Cell]:
+    measured: list[Cell]
+    if definition.labels:
+        correct = None if row.correct is None else int(row.correct)
+        measured = [row.expected, row.predicted, correct, row.margin, row.coverage, row.top_token]
+        measured += [(row.logprobs or {}).get(name) for name in definition.labels]
+    else:
+        least = row.least_likely_token
+        measured = [row.text, row.perplexity, *((least.token, least.logprob) if least else (None, None))]
+    name = definition.variants[row.variant].name
+    return [row.case, row.variant, name, *cells, *measured, row.error.message if row.error else None]
