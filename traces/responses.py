@@ -60,6 +60,11 @@ def head_only(request: HttpRequest, rows: Sequence[TraceRow], content_type: str)
     return None
 
 
+def limit_stalls(request: HttpRequest) -> None:
+    if connection := request.META.get("gunicorn.socket"):
+        connection.settimeout(STALL_SECONDS)
+
+
 def streamed(
     request: HttpRequest,
     rows: Sequence[TraceRow],
@@ -67,8 +72,7 @@ def streamed(
     content_type: str,
 ) -> StreamingHttpResponse:
     """The chunks that `start()` gives, under the limits for large traces. HEAD makes none."""
-    if connection := request.META.get("gunicorn.socket"):
-        connection.settimeout(STALL_SECONDS)
+    limit_stalls(request)
     if request.method == "HEAD" and not is_heavy(rows):
         # Cheap for a small trace, and it gives HEAD the refusal that GET would get.
         start()

@@ -85,7 +85,9 @@ class PatchingQuestion(BaseQuestion, frozen=True, tag="patching"):
 
     def tokens_swept(self, shape: ModelShape) -> int:
         reach = self.token - self.first_difference
-        return shape.num_layers * (shape.num_heads * reach if self.site == "head" else reach * (reach + 1) // 2)
+        return shape.num_layers * (
+            shape.num_heads * reach if self.site == "head" else reach * (reach + 1) // 2
+        )
 
     @classmethod
     def from_query(cls, query: PatchingQuery, *traces: Trace) -> Self:

@@ -19,14 +19,16 @@ def average(
     checkpoint: CancelCheck = never_cancel,
     progress: SweepProgress | None = None,
 ) -> Any:
-    """A value of `mean.answer_type`. Given the `progress` of a call that was paused, it goes on from there."""
+    """A value of `mean.answer_type`. Given the `progress` of a paused call, it goes on from there."""
     so_far, count = progress or SweepProgress(), len(mean.questions)
 
     def report(share_of_case: float) -> None:
         so_far.on_batch((so_far.answered + share_of_case) / count)
 
     for question in mean.questions[so_far.answered :]:
-        result = answer(question, pool, limits, checkpoint=checkpoint, progress=SweepProgress(so_far.measured, report))
+        result = answer(
+            question, pool, limits, checkpoint=checkpoint, progress=SweepProgress(so_far.measured, report)
+        )
         so_far.sums = _sum(so_far.sums, msgspec.json.decode(msgspec.json.encode(result)))
         so_far.answered, so_far.measured = so_far.answered + 1, {}
         if so_far.answered < count:
@@ -47,4 +49,8 @@ def _sum(a: Any, b: Any) -> Any:
 def _divided(value: Any, count: int) -> Any:
     if isinstance(value, dict):
         return {key: _divided(member, count) for key, member in value.items()}
-    return [_divided(item, count) for item in value] if isinstance(value, list) else rounded_number(value / count)
+    return (
+        [_divided(item, count) for item in value]
+        if isinstance(value, list)
+        else rounded_number(value / count)
+    )

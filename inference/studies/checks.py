@@ -33,8 +33,8 @@ def check_study(definition: Definition, cases: Cases, spec_of: SpecOf, limits: L
     if (rows := len(cases.rows) * len(definition.variants)) > limits.max_study_rows:
         raise InvalidInput.of(
             "cases",
-            f"{len(cases.rows):,} cases × {len(definition.variants)} variants make {rows:,} rows, and the limit "
-            f"is {limits.max_study_rows:,}. Use fewer of either.",
+            f"{len(cases.rows):,} cases × {len(definition.variants)} variants make {rows:,} rows, and "
+            f"the limit is {limits.max_study_rows:,}. Use fewer of either.",
             code="study_too_large",
         )
     specs = [spec_of(variant.params.model or "") for variant in definition.variants]
@@ -49,8 +49,13 @@ def check_study(definition: Definition, cases: Cases, spec_of: SpecOf, limits: L
     for sample in {sample.spec.ref: sample for sample in samples if sample.spec}.values():
         sample.check_labels()
     warnings = [warning for sample in samples for warning in sample.warnings()]
-    variants = [replace(one, revision=spec and spec.ref.revision) for one, spec in zip(definition.variants, specs, strict=True)]
-    return replace(definition, variants=variants, warnings=list(dict.fromkeys(definition.warnings + warnings)))
+    variants = [
+        replace(one, revision=spec and spec.ref.revision)
+        for one, spec in zip(definition.variants, specs, strict=True)
+    ]
+    return replace(
+        definition, variants=variants, warnings=list(dict.fromkeys(definition.warnings + warnings))
+    )
 
 
 class _Sample:
@@ -92,11 +97,15 @@ class _Sample:
     def estimate_tokens(self) -> int:
         """From all the cases' characters, at the sample's rate. A row that is too long reads nothing more."""
         params = self.definition.variants[self.variant].params
-        texts = [text for _, text in texts_in(params)] + [t for own in self.definition.labels.values() for t in own]
+        texts = [text for _, text in texts_in(params)] + [
+            t for own in self.definition.labels.values() for t in own
+        ]
         uses = Counter(self.definition.placeholders[name] for t in texts for name in PLACEHOLDER.findall(t))
         new_tokens = 0 if self.definition.labels or params.is_scoring else params.max_new_tokens
         fixed = 1 + sum(len(PLACEHOLDER.sub("", text)) for text in texts)
-        sizes = [fixed + sum(n * len(cells[column]) for column, n in uses.items()) for cells in self.cases.rows]
+        sizes = [
+            fixed + sum(n * len(cells[column]) for column, n in uses.items()) for cells in self.cases.rows
+        ]
         rate = 1 / USUAL_CHARACTERS_PER_TOKEN
         if self.encoded:
             read = sum(count - new_tokens for _, count in self.encoded.values())
@@ -107,8 +116,12 @@ class _Sample:
     def check_labels(self) -> None:
         assert self.spec is not None
         prompt_ids = next((ids for ids, _ in self.encoded.values()), self.spec.encoder.encode("a"))
-        do_vary = any(PLACEHOLDER.search(text) for listed in self.definition.labels.values() for text in listed)
-        for place, cells in zip(self.cases.places, self.cases.rows if do_vary else self.cases.rows[:1], strict=False):
+        do_vary = any(
+            PLACEHOLDER.search(text) for listed in self.definition.labels.values() for text in listed
+        )
+        for place, cells in zip(
+            self.cases.places, self.cases.rows if do_vary else self.cases.rows[:1], strict=False
+        ):
             try:
                 encode_labels(self.definition.labels_of(cells), prompt_ids, self.spec)
             except InvalidInput as error:

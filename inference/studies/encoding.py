@@ -12,8 +12,8 @@ from inference.requests import Limits, Request
 from inference.studies.definition import Filled, Labels, light
 
 Ids = tuple[int, ...]
-# Each label's distinct spellings, by its name.
-Spellings = dict[str, list[Ids]]
+# Each label's distinct spellings, by its name: their texts, by their ids.
+Spellings = dict[str, dict[Ids, str]]
 
 # A filled spelling may be longer than a written one, but this is far past any answer.
 MAX_FILLED_SPELLING = 10_000
@@ -26,7 +26,9 @@ class Encoded:
 
     @property
     def token_count(self) -> int:
-        return len(self.plan.prompt_ids) + sum(len(ids) for listed in self.spellings.values() for ids in listed)
+        return len(self.plan.prompt_ids) + sum(
+            len(ids) for listed in self.spellings.values() for ids in listed
+        )
 
 
 def encode_row(filled: Filled, spec: ModelSpec, revision: str | None, limits: Limits) -> Encoded:
@@ -44,7 +46,7 @@ def encode_row(filled: Filled, spec: ModelSpec, revision: str | None, limits: Li
 
 def encode_labels(labels: Labels, prompt_ids: Sequence[int], spec: ModelSpec) -> Spellings:
     """Refuses two spellings of which one begins the other: its probability holds the other's."""
-    spelled: dict[tuple[Ids, str], str] = {}
+    spellings: Spellings = {name: {} for name in labels}
     for name, texts in labels.items():
         for text in texts:
             if len(text) > MAX_FILLED_SPELLING:
@@ -53,15 +55,18 @@ def encode_labels(labels: Labels, prompt_ids: Sequence[int], spec: ModelSpec) ->
             if not (ids := spec.encoder.encode_after(prompt_ids, text)):
                 raise InvalidInput.of("labels", f"A spelling of {name!r} is empty, so it has no tokens.")
             check_embedded("labels", ids, spec)
-            spelled.setdefault((tuple(ids), name), text)
+            spellings[name].setdefault(tuple(ids), text)
+    spelled = {(ids, name): text for name, own in spellings.items() for ids, text in own.items()}
     # Sorted, a spelling stands right before one that it begins.
     for one, other in itertools.pairwise(sorted(spelled)):
         if other[0][: len(one[0])] == one[0]:
             raise _overlap(one[1], spelled[one], other[1], spelled[other], one[0] == other[0], spec)
-    return {name: [ids for ids, label in spelled if label == name] for name in labels}
+    return spellings
 
 
-def _overlap(name: str, text: str, other: str, other_text: str, is_same: bool, spec: ModelSpec) -> InvalidInput:
+def _overlap(
+    name: str, text: str, other: str, other_text: str, is_same: bool, spec: ModelSpec
+) -> InvalidInput:
     short, long = describe_value(text), describe_value(other_text)
     if is_same:
         message = f"The labels {name!r} and {other!r} are both spelled {short}, so it would be counted twice."

@@ -52,11 +52,6 @@ class MeanPatching(Patching, frozen=True):
 
 @dataclass(frozen=True)
 class MeanAttributionQuery:
-    """Read the mean over a study's cases of each head's and MLP's share in the margin.
-
-    It needs two labels of one token each, and `expected`.
-    """
-
     route: ClassVar[str] = "attribution"
     answer_type: ClassVar[Any] = MeanShares
     variant: int = declare(Index("The variant's index."), 0)
@@ -68,17 +63,14 @@ class MeanAttributionQuery:
 
 @dataclass(frozen=True)
 class MeanPatchingQuery:
-    """Read the mean over a study's cases of what copying each activation does to the margin.
-
-    It needs two labels of one token each, `expected`, and two variants on one model.
-    """
-
     route: ClassVar[str] = "patching"
     answer_type: ClassVar[Any] = MeanPatching
     clean: int = declare(Index("The variant that is copied from."), 0)
     corrupted: int = declare(Index("The variant that is copied into."), 1)
     site: str = declare(
-        Choice("What is copied: a head at all positions, or any other at one.", choices=get_args(PatchedSite)),
+        Choice(
+            "What is copied: a head at all positions, or any other at one.", choices=get_args(PatchedSite)
+        ),
         "resid_pre",
     )
 
@@ -139,7 +131,11 @@ def mean_of(
     reasons: dict[int, str] = {}
     read = 0
     for case, cells in enumerate(cases):
-        found = _question(definition, cells, query, spec, limits) if read <= limits.max_sweep_tokens else PAST_LIMIT
+        found = (
+            _question(definition, cells, query, spec, limits)
+            if read <= limits.max_sweep_tokens
+            else PAST_LIMIT
+        )
         if isinstance(found, str):
             reasons[case] = found
             read += sum(map(len, cells)) // 4
@@ -152,7 +148,9 @@ def mean_of(
         reasons |= {case: OTHER_LENGTH for case, one in asked.items() if len(one.sequence.ids) != usual}
     room = limits.max_sweep_tokens
     for case, one in asked.items():
-        cost = len(one.sequence.ids) + (one.tokens_swept(spec.shape) if isinstance(one, PatchingQuestion) else 0)
+        cost = len(one.sequence.ids) + (
+            one.tokens_swept(spec.shape) if isinstance(one, PatchingQuestion) else 0
+        )
         if case not in reasons and (room := room - cost) < 0:
             reasons[case] = PAST_LIMIT
     left_out: dict[str, list[int]] = defaultdict(list)
@@ -175,12 +173,16 @@ def _question(
             encoded = encode_row(definition.fill(variant, cells), spec, revision, limits)
         except InvalidInput:
             return CANNOT_RUN
-        (right,), (wrong,) = (encoded.spellings[name] for name in sorted(definition.labels, key=expected.__ne__))
+        (right,), (wrong,) = (
+            encoded.spellings[name] for name in sorted(definition.labels, key=expected.__ne__)
+        )
         if right[1:] or wrong[1:]:
             return SEVERAL_TOKENS
         plan = encoded.plan
         ids = [*plan.prompt_ids, *right]
-        sequences.append(Sequence(str(spec.ref.alias), ids, revision, plan.params.ablate, plan.edits or UNSET))
+        sequences.append(
+            Sequence(str(spec.ref.alias), ids, revision, plan.params.ablate, plan.edits or UNSET)
+        )
     last = len(sequences[0].ids) - 1
     if isinstance(query, MeanAttributionQuery):
         return AttributionQuestion(sequences[0], last - 1, right[0], wrong[0])
@@ -189,6 +191,10 @@ def _question(
     return PatchingQuestion(sequences[0], sequences[1], last, wrong[0], cast(PatchedSite, query.site))
 
 
-def _shared_tokens(questions: list[AttributionQuestion | PatchingQuestion], spec: ModelSpec) -> list[str | None]:
+def _shared_tokens(
+    questions: list[AttributionQuestion | PatchingQuestion], spec: ModelSpec
+) -> list[str | None]:
     by_position = zip(*(question.sequence.ids[:-1] for question in questions), strict=True)
-    return [spec.encoder.vocabulary.piece(ids[0]).token if len(set(ids)) == 1 else None for ids in by_position]
+    return [
+        spec.encoder.vocabulary.piece(ids[0]).token if len(set(ids)) == 1 else None for ids in by_position
+    ]

@@ -130,7 +130,9 @@ def in_variant(index: int) -> Iterator[None]:
         yield
     except InvalidInput as error:
         place = f"variants[{index}]"
-        fields = {f"{place}.{name}": texts for name, texts in error.fields.items()} or {place: [error.message]}
+        fields = {f"{place}.{name}": texts for name, texts in error.fields.items()} or {
+            place: [error.message]
+        }
         raise InvalidInput(f"In {place}: {error.message}", fields=fields, code=error.code) from error
 
 
@@ -141,16 +143,22 @@ def _variants(listed: list[Data], catalog: Catalog, has_labels: bool) -> list[Va
     def parse(index: int, data: Data) -> Variant:
         with in_variant(index):
             name, params = read_all(
-                lambda: ascii_uppercase[index] if data.get("name") in (None, "") else _name("name", data["name"]),
+                lambda: (
+                    ascii_uppercase[index] if data.get("name") in (None, "") else _name("name", data["name"])
+                ),
                 lambda: parse_params(without(data, ["name"])),
             )
             if has_labels and params.is_scoring:
                 field = "continuation" if params.continuation else "continuation_token_ids"
-                raise InvalidInput.of(field, f"The labels are the texts that are scored, so leave {field} out.")
+                raise InvalidInput.of(
+                    field, f"The labels are the texts that are scored, so leave {field} out."
+                )
             entry = catalog.get(params.model)
             if entry.server is not None:
                 params = fit(params, entry, [field for field in data if data[field] is not None])
-        return Variant(name, replace(params, model=entry.alias, seed=seed if params.seed is None else params.seed))
+        return Variant(
+            name, replace(params, model=entry.alias, seed=seed if params.seed is None else params.seed)
+        )
 
     variants: list[Variant] = read_all(*(partial(parse, *entry) for entry in enumerate(listed)))
     if twice := _repeated([variant.name for variant in variants]):
@@ -171,8 +179,12 @@ def _columns(field: str, names: list[str], cases: Cases) -> dict[str, int]:
     columns = {}
     for name in dict.fromkeys(names):
         if (column := cases.column(name)) is None:
-            known = ", ".join(map(describe_value, cases.columns[:20])) + (" and more" if cases.columns[20:] else "")
-            message = f"{field} uses {{{{{name[:60]}}}}}, and the cases have no such column. They have {known}."
+            known = ", ".join(map(describe_value, cases.columns[:20])) + (
+                " and more" if cases.columns[20:] else ""
+            )
+            message = (
+                f"{field} uses {{{{{name[:60]}}}}}, and the cases have no such column. They have {known}."
+            )
             raise InvalidInput.of(field, message, code="unknown_column")
         columns[name] = column
     return columns
@@ -209,5 +221,5 @@ def _unfilled_warnings(variants: list[Variant], cases: Cases, do_labels_vary: bo
         if not any(PLACEHOLDER.search(text) for _, text in texts_in(variant.params)):
             yield (
                 f"The variant “{variant.name}” uses no column, so it is the same for every case. "
-                f"Write {{{{{cases.columns[0]}}}}}, with two braces on each side, where a case's text belongs."
+                f"Write {{{{{cases.columns[0]}}}}}, with two braces on each side, where its text belongs."
             )

@@ -35,6 +35,8 @@ class Row(Struct, frozen=True):
     # With labels. These hold labels' names.
     expected: str | None = None
     logprobs: dict[str, float | None] | None = None
+    # Each label's likeliest spelling.
+    spellings: dict[str, str] | None = None
     predicted: str | None = None
     correct: bool | None = None
     margin: float | None = None
@@ -57,6 +59,7 @@ def labelled_row(
     logprobs: Mapping[str, float | None],
     expected: str | None,
     top_token: str | None,
+    spellings: dict[str, str],
     *,
     is_decided: bool = True,
 ) -> Row:
@@ -70,6 +73,7 @@ def labelled_row(
         variant,
         expected=expected,
         logprobs={name: rounded_number(known[name]) if name in known else None for name in logprobs},
+        spellings=spellings,
         predicted=predicted,
         correct=None if predicted is None or expected is None else predicted == expected,
         margin=None if margin is None else rounded_number(margin),

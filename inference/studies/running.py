@@ -71,7 +71,14 @@ def _labelled(
         if not all(map(math.isfinite, scored.read.values())):
             return failed_row(scored.case, variant, NOT_FINITE, expected[scored.case])
         top_token = model.spec.encoder.vocabulary.piece(scored.top_token_id).token
-        return labelled_row(scored.case, variant, scored.logprobs(), expected[scored.case], top_token)
+        return labelled_row(
+            scored.case,
+            variant,
+            scored.logprobs(),
+            expected[scored.case],
+            top_token,
+            scored.likeliest_spellings(),
+        )
 
     for edits, group in by_edits.items():
         applied = tensor_edits(model, definition.variants[variant].params.ablate, edits, checkpoint)

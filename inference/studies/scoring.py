@@ -8,8 +8,8 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from os.path import commonprefix
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -49,13 +49,17 @@ class Scored:
         return len(self.prompt_ids) + max(map(len, self.stems))
 
     def logprobs(self) -> dict[str, float]:
-        def whole(ids: Ids) -> float:
-            return math.fsum(self.read[ids[: length + 1]] for length in range(len(ids)))
-
+        """Of each label: the log of its spellings' summed probabilities."""
         return {
-            name: torch.tensor([whole(ids) for ids in listed], dtype=torch.float64).logsumexp(0).item()
-            for name, listed in self.spellings.items()
+            name: float(np.logaddexp.reduce(list(map(self._whole, own))))
+            for name, own in self.spellings.items()
         }
+
+    def likeliest_spellings(self) -> dict[str, str]:
+        return {name: own[max(own, key=self._whole)] for name, own in self.spellings.items()}
+
+    def _whole(self, ids: Ids) -> float:
+        return math.fsum(self.read[ids[: length + 1]] for length in range(len(ids)))
 
 
 # A case, and the stem that follows its prompt.
@@ -65,7 +69,9 @@ Pass = tuple[Scored, Ids]
 class LabelScorer:
     """For cases under the same edits."""
 
-    def __init__(self, model: LoadedModel, edits: tuple[TensorEdit, ...], check_cancelled: CancelCheck) -> None:
+    def __init__(
+        self, model: LoadedModel, edits: tuple[TensorEdit, ...], check_cancelled: CancelCheck
+    ) -> None:
         self._model, self._edits, self._check_cancelled = model, edits, check_cancelled
         self._layers = range(len(model.architecture.blocks))
         self._can_replay = "logit_lens" not in model.unavailable
@@ -74,8 +80,7 @@ class LabelScorer:
     def score(self, cases: Sequence[Scored]) -> Iterator[list[Scored]]:
         """The cases with all read, a batch at a time. Those of like length go together."""
         # A prompt's last token is never cached, since the first prediction is read there.
-        opening = commonprefix([case.prompt_ids[:-1] for case in cases]) if cases[1:] else []  # type: ignore[type-var]
-        prefix = self._cached(list(opening), None)
+        prefix = self._cached(_shared_opening([case.prompt_ids[:-1] for case in cases]), None)
         skipped = len(prefix) if prefix else 0
         together: list[Scored] = []
         for case in sorted(cases, key=lambda case: case.longest):
@@ -83,7 +88,9 @@ class LabelScorer:
                 self._read([case], self._cached(case.prompt_ids[:-1], prefix))
                 yield [case]
                 continue
-            if together and not self._fits(sum(len(one.stems) for one in (*together, case)), case.longest, skipped):
+            if together and not self._fits(
+                sum(len(one.stems) for one in (*together, case)), case.longest, skipped
+            ):
                 self._read(together, prefix)
                 yield together
                 together = []
@@ -101,7 +108,9 @@ class LabelScorer:
         if not self._can_cache or len(ids) == (len(earlier) if earlier else 0):
             return earlier
         prefix, rows = CachedPrefix(), [Row(ids, edits=self._edits)]
-        replay(self._model.architecture, rows, self._layers, prefix.add, self._check_cancelled, prefix=earlier)
+        replay(
+            self._model.architecture, rows, self._layers, prefix.add, self._check_cancelled, prefix=earlier
+        )
         return prefix
 
     def _read(self, cases: list[Scored], prefix: CachedPrefix | None) -> None:
@@ -111,7 +120,9 @@ class LabelScorer:
         for start in range(0, len(passes), size):
             batch = passes[start : start + size]
             places = [(case, stem[:length]) for case, stem in batch for length in range(len(stem) + 1)]
-            logprobs = (row for logits in self._logits(batch, prefix) for row in logits.log_softmax(dim=1).cpu())
+            logprobs = (
+                row for logits in self._logits(batch, prefix) for row in logits.log_softmax(dim=1).cpu()
+            )
             for (case, stem), row in zip(places, logprobs, strict=True):
                 wanted = list(case.following[stem])
                 case.read |= zip(((*stem, token) for token in wanted), row[wanted].tolist(), strict=True)
@@ -135,3 +146,9 @@ class LabelScorer:
             for index, (case, _) in enumerate(batch)
         ]
         yield from (lens_logits(architecture, chunk) for chunk in torch.cat(residuals).split(LOGITS_ROWS))
+
+
+def _shared_opening(prompts: list[list[int]]) -> list[int]:
+    """One prompt alone has none, since caching it would only add a pass."""
+    columns = zip(*prompts, strict=False) if prompts[1:] else iter(())
+    return [ids[0] for ids in itertools.takewhile(lambda ids: len(set(ids)) == 1, columns)]

@@ -46,7 +46,11 @@ def served_rows(
                 raise
             yield [failed_row(case, variant, error, filled.expected)]
         else:
-            yield [_labelled(case, variant, filled, trace) if filled.labels else generated_row(case, variant, trace)]
+            yield [
+                _labelled(case, variant, filled, trace)
+                if filled.labels
+                else generated_row(case, variant, trace)
+            ]
 
 
 def params_to_send(filled: Filled, entry: CatalogEntry) -> Params:
@@ -67,7 +71,10 @@ def _labelled(case: int, variant: int, filled: Filled, trace: Trace) -> Row:
     logprobs = {name: math.log(prob) if prob else None for name, prob in known.items()}
     # A listed token that begins an unlisted label may be the start of the best answer.
     unlisted = [text for name, texts in filled.labels.items() if not known[name] for text in texts]
-    could_be = [prob for token, prob in listed.items() if token and any(t.startswith(token) for t in unlisted)]
+    could_be = [
+        prob for token, prob in listed.items() if token and any(t.startswith(token) for t in unlisted)
+    ]
     is_decided = max(could_be, default=0) < max(known.values())
     top_token = max(listed, key=listed.__getitem__, default=None)
-    return labelled_row(case, variant, logprobs, filled.expected, top_token, is_decided=is_decided)
+    spellings = {name: max(texts, key=lambda t: listed.get(t, 0)) for name, texts in filled.labels.items()}
+    return labelled_row(case, variant, logprobs, filled.expected, top_token, spellings, is_decided=is_decided)

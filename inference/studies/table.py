@@ -29,8 +29,14 @@ def _header(definition: Definition) -> list[Cell]:
     def own(name: str) -> str:
         return own(f"result_{name}") if column_key(name) in taken else name
 
-    measured = (*LABELLED, *(f"logprob_{name}" for name in definition.labels)) if definition.labels else GENERATED
-    return [*map(own, ("case", "variant", "variant_name")), *definition.columns, *map(own, (*measured, "error"))]
+    measured = (
+        (*LABELLED, *(f"logprob_{name}" for name in definition.labels)) if definition.labels else GENERATED
+    )
+    return [
+        *map(own, ("case", "variant", "variant_name")),
+        *definition.columns,
+        *map(own, (*measured, "error")),
+    ]
 
 
 def _line(definition: Definition, cells: Cells, row: Row) -> list[Cell]:

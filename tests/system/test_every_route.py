@@ -15,6 +15,9 @@ TRACE_PARAMETERS = ("trace_id", "object_id")
 OTHER_PARAMETERS = {
     "name": "steps",
     "step": "0",
+    "study_id": "none",
+    "case": "0",
+    "variant": "0",
     "collection_id": "none",
     "item_id": "none",
     "key": "none",

@@ -24,7 +24,7 @@ def exception_handler(error: Exception, context: dict[str, Any]) -> HttpResponse
         case MethodNotAllowed():
             message = f"This route takes {', '.join(view.allowed_methods)}; found {request.method}."
             return view.refuse(HeatmapError(message, code="method_not_allowed"), 405)
-        case UnsupportedMediaType() if JsonParser in view.parser_classes:
+        case UnsupportedMediaType() if issubclass(view.parser_classes[0], JsonParser):
             sent = request._request.content_type
             found = describe_value(sent) if sent else "none"
             return view.refuse(WrongMediaType(f"Content-Type must be application/json; found {found}."))

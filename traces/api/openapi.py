@@ -28,7 +28,7 @@ SECURITY_SCHEMES = {
         "type": "apiKey",
         "in": "header",
         "name": "X-Manage-Key",
-        "description": "The key that came with a new trace. Separate several with commas.",
+        "description": "The key that came with a new trace or study. Separate several with commas.",
     },
 }
 
@@ -43,6 +43,8 @@ class Body:
     has_defaults: bool = True
     allows_unknown: bool = False
     media_type: str = JSON
+    # The same request in another media type.
+    alternative: "Body | None" = None
 
     def schema(self) -> Schema:
         properties = {name: self._property(field) for name, field in self.fields.items()}
@@ -53,7 +55,8 @@ class Body:
     def _property(self, field: Field) -> Schema:
         schema = field.rule.schema() | {"description": field.rule.help}
         if field.is_nullable:
-            schema["type"] = [schema["type"], "null"]
+            kinds = schema["type"]
+            schema["type"] = [*(kinds if isinstance(kinds, list) else [kinds]), "null"]
         elif self.has_defaults and not field.is_required:
             schema["default"] = field.default
         return schema
@@ -101,7 +104,8 @@ class Operation:
             "responses": {str(status): _response(status, answers[status]) for status in sorted(answers)},
         }
         if self.body:
-            content = {self.body.media_type: {"schema": self.body.schema()}}
+            bodies = filter(None, (self.body, self.body.alternative))
+            content = {body.media_type: {"schema": body.schema()} for body in bodies}
             described["requestBody"] = {"required": True, "content": content}
         return described
 
@@ -112,6 +116,8 @@ class Id(Text):
 
 
 TRACE_ID = Field("trace_id", Id("The trace's id."))
+# A handler that takes one of these has it in its path, and may answer 404.
+IDS = (TRACE_ID, Field("study_id", Id("The study's id.")))
 
 
 def operation(
@@ -133,8 +139,8 @@ def operation(
     """
 
     def decorate(handler: Any) -> Any:
-        implied = (404,) if "trace_id" in inspect.signature(handler).parameters else ()
-        listed = (TRACE_ID, *path) if implied else path
+        ids = [field for field in IDS if field.name in inspect.signature(handler).parameters]
+        implied, listed = (404,) if ids else (), (*ids, *path)
         statuses = only_errors or (*COMMON_ERRORS, *errors, *implied, *((403, 415) if body else ()))
         handler.operation = Operation(name, tag, answers, statuses, error_type, body, query, listed)
         described = handler.operation.describe(docstring or inspect.getdoc(handler) or "")

@@ -5,10 +5,13 @@ import math
 from collections.abc import Mapping
 from typing import IO, Any
 
+import msgspec
+from django.conf import settings
 from rest_framework.parsers import BaseParser
 
 from inference.errors import InvalidInput
 from inference.fields import describe_value
+from traces.services.errors import BodyTooLarge
 
 MAX_DEPTH = 16
 _TOO_DEEP = f"The body is nested too deeply: the limit is {MAX_DEPTH} levels."
@@ -29,6 +32,32 @@ class AnyTypeJsonParser(JsonParser):
     """JSON whatever its Content-Type: some pages send it as text, to avoid the CORS preflight."""
 
     media_type = "*/*"
+
+
+class StudyParser(JsonParser):
+    def parse(
+        self, stream: IO[Any], media_type: str | None = None, parser_context: Mapping[str, Any] | None = None
+    ) -> dict[str, Any]:
+        return parse_study(stream.read())
+
+
+def parse_study(body: bytes) -> dict[str, Any]:
+    """Only `cases` may pass the usual limit on a body. They then stay text, for a reader that counts them."""
+    limit = settings.HEATMAP_MAX_BODY_BYTES
+    if len(body) <= limit:
+        return _parse_object(body or b"{}")
+    try:
+        text = bytes(msgspec.json.decode(body, type=_WithCases).cases)
+        if len(body) - len(text) > limit:
+            raise BodyTooLarge(f"Apart from its cases, a study must be at most {limit:,} bytes.")
+        pasted = msgspec.json.decode(text) if text.startswith(b'"') else text.decode()
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise InvalidInput(f"The body is not a valid JSON object: {error}.", code="invalid_json") from None
+    return _parse_object(body.replace(text, b"null", 1)) | {"cases": pasted}
+
+
+class _WithCases(msgspec.Struct):
+    cases: msgspec.Raw = msgspec.Raw()
 
 
 def _parse_object(body: bytes) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 from django.urls import include, path
 from django.views.generic import TemplateView
 
-from traces.api.views import collections, compare, files, gallery, making, questions, site, trace
+from traces.api.views import collections, compare, files, gallery, making, questions, site, studies, trace
 
 app_name = "api"
 
@@ -30,6 +30,16 @@ one_collection = [
     path("invitation/", collections.InvitationView.as_view(), name="invitation"),
 ]
 
+one_study = [
+    path("", studies.StudyView.as_view(), name="study"),
+    path("cancel/", studies.CancelView.as_view(), name="cancel-study"),
+    path("rows/", studies.RowsView.as_view(), name="study-rows"),
+    path("rows.csv", studies.RowsCsvView.as_view(), name="study-csv"),
+    path("rows/<int:case>/<int:variant>/trace/", studies.RowTraceView.as_view(), name="study-trace"),
+    path("attribution/", studies.MeanAttributionView.as_view(), name="study-attribution"),
+    path("patching/", studies.MeanPatchingView.as_view(), name="study-patching"),
+]
+
 urlpatterns = [
     path("traces/<str:trace_id>/", include(one_trace)),
     path("traces/", gallery.TracesView.as_view(), name="traces"),
@@ -37,6 +47,9 @@ urlpatterns = [
     path("collections/", collections.CollectionsView.as_view(), name="collections"),
     path("exercises/<str:key>/", collections.ExerciseView.as_view(), name="exercise"),
     path("batches/", making.BatchesView.as_view(), name="batches"),
+    path("studies/", studies.StudiesView.as_view(), name="studies"),
+    path("studies/preview/", studies.PreviewView.as_view(), name="preview-study"),
+    path("studies/<str:study_id>/", include(one_study)),
     path("imports/", files.ImportsView.as_view(), name="imports"),
     path("compare/", compare.CompareView.as_view(), name="compare"),
     *questions.question_routes(),

@@ -10,8 +10,10 @@ from django.utils.deprecation import MiddlewareMixin
 from inference.errors import HeatmapError, InvalidInput
 from traces.middleware.errors import refusal
 from traces.services.errors import BodyTooLarge, LengthRequired
+from traces.services.studies.submit import max_cases_bytes
 
 IMPORT_PATHS = ("/api/imports/", "/import/")
+STUDY_PATHS = ("/api/studies/", "/api/studies/preview/", "/studies/new/")
 # So that a file of exactly the limit still fits, with its multipart boundaries and other fields.
 MULTIPART_ALLOWANCE = 16 * 1024
 
@@ -30,9 +32,12 @@ def _fault(request: HttpRequest) -> HeatmapError | None:
         length = int(request.META.get("CONTENT_LENGTH") or 0)
     except ValueError:
         return InvalidInput("Content-Length must be a whole number.")
-    is_import = request.path_info in IMPORT_PATHS
-    limit = settings.HEATMAP_MAX_IMPORT_BYTES if is_import else settings.HEATMAP_MAX_BODY_BYTES
-    if length > limit + (MULTIPART_ALLOWANCE if is_import else 0):
+    limit, allowance = settings.HEATMAP_MAX_BODY_BYTES, 0
+    if request.path_info in IMPORT_PATHS:
+        limit, allowance = settings.HEATMAP_MAX_IMPORT_BYTES, MULTIPART_ALLOWANCE
+    elif request.path_info in STUDY_PATHS:
+        limit, allowance = max_cases_bytes(), limit
+    if length > limit + allowance:
         return BodyTooLarge(
             f"The body must be at most {limit:,} bytes ({limit / 2**20:.3g} MB); found {length:,}."
         )

@@ -67,8 +67,12 @@ def end_study(study_id: str, status: Status, **error: str) -> None:
     """End a study that has not ended, and drop its jobs. Its rows so far stay."""
     with transaction.atomic():
         Study.objects.unfinished().filter(pk=study_id).update(status=status, **error)
-        # A worker locks its job and then the study, so waiting for it here could deadlock. It drops that job itself.
-        free = Job.objects.filter(study=study_id).select_for_update(skip_locked=True).values_list("pk", flat=True)
+        # A worker locks its job and then the study, so waiting for it could deadlock. It drops its own.
+        free = (
+            Job.objects.filter(study=study_id)
+            .select_for_update(skip_locked=True)
+            .values_list("pk", flat=True)
+        )
         Job.objects.filter(pk__in=list(free)).delete()
 
 

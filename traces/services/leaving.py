@@ -68,7 +68,9 @@ def _index_line(row: TraceRow, file: str | None) -> bytes:
 
 
 def delete_account(user: User) -> None:
-    """Its traces go one at a time, so that their jobs stop and no long transaction holds up the site."""
+    """What it owns goes one at a time, so that jobs stop and no long transaction holds up the site."""
     for row in user.traces.only("job"):
         queue.remove(row)
+    for study in user.study_set.only("pk"):
+        queue.remove_study(study)
     user.delete()

@@ -122,7 +122,7 @@ def enqueue(viewer: Viewer, requests: Sequence[Request], sharing: Sharing, **lin
         title = sharing.title or default_title(request.params)
         row = TraceRow(title=title, **sharing.columns, **owner.columns, **lineage)
         created.append(Created(row, owner.manage_key))
-    with limits.admit(viewer, len(requests), queues=True):
+    with limits.admit(viewer, len(requests), queues=TraceRow):
         servers.admit(viewer, requests)
         queue.queue_traces([(c.row, r) for c, r in zip(created, requests, strict=True)], client=viewer.client)
     return created

@@ -27,7 +27,9 @@ class Slice:
     def __init__(self, attempt: Attempt, job: Job, payload: Payload, serves: Collection[str]) -> None:
         self._attempt, self._job, self._payload, self._serves = attempt, job, payload, serves
         self._started = self._reported = time.monotonic()
-        self.progress = SweepProgress(dict(payload.measured), self._after_batch, payload.answered, payload.sums)
+        self.progress = SweepProgress(
+            dict(payload.measured), self._after_batch, payload.answered, payload.sums
+        )
 
     def _after_batch(self, share: float) -> None:
         now = time.monotonic()

@@ -28,7 +28,11 @@ class StudySlice:
     """
 
     def __init__(
-        self, attempt: Attempt, job: Job, serves: Collection[str], should_stop: Callable[[], bool] = lambda: False
+        self,
+        attempt: Attempt,
+        job: Job,
+        serves: Collection[str],
+        should_stop: Callable[[], bool] = lambda: False,
     ) -> None:
         self._attempt, self._job, self._serves, self._should_stop = attempt, job, serves, should_stop
         self._range = msgspec.json.decode(bytes(job.payload or b""), type=CaseRange)
@@ -44,7 +48,9 @@ class StudySlice:
         cases = self._cases_left(study)
         left = len(cases)
         self._attempt.start_clock(self._job)
-        for rows in measure(unpack(bytes(study.definition), Definition, study.version), self._range.variant, cases):
+        for rows in measure(
+            unpack(bytes(study.definition), Definition, study.version), self._range.variant, cases
+        ):
             left -= len(rows)
             is_paused = left > 0 and (self._should_stop() or self._do_others_wait())
             self._attempt.write_one(self._job, partial(_store, rows, is_last=not left, is_paused=is_paused))

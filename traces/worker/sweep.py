@@ -7,7 +7,7 @@ from django.conf import settings
 from django.db import transaction
 from django.db.models.functions import Now
 
-from traces.models import Answer, Job, TraceRow, Worker
+from traces.models import Answer, Job, Study, TraceRow, Worker
 from traces.models.trace import UNFINISHED
 from traces.queue.erase import erase_deleted_rows
 from traces.worker.endings import retry_or_fail
@@ -23,6 +23,7 @@ def sweep() -> None:
     drop_expired_answers()
     recover_lapsed_jobs()
     expire_anonymous_traces()
+    expire_anonymous_studies()
     _delete_dead_workers()
 
 
@@ -61,6 +62,16 @@ def expire_anonymous_traces() -> None:
     if ids := list(anonymous.values_list("pk", flat=True)[:EXPIRY_BATCH]):
         anonymous.filter(pk__in=ids).delete()
         logger.info("traces expired", extra={"count": len(ids)})
+
+
+def expire_anonymous_studies() -> None:
+    """One at a time, since each may have thousands of rows."""
+    if not settings.HEATMAP_EXPIRE_ANONYMOUS_DAYS:
+        return
+    old = Study.objects.filter(created_at__lt=Now() - timedelta(days=settings.HEATMAP_EXPIRE_ANONYMOUS_DAYS))
+    if study := old.filter(owner=None).exclude(status__in=UNFINISHED).only("pk").first():
+        study.delete()
+        logger.info("study expired")
 
 
 def _delete_dead_workers() -> None:

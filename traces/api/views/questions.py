@@ -56,7 +56,7 @@ class QuestionView(ApiView):
         kind = self.entry.question
         outcome = questions.ask(self.viewer, kind, self.query, *rows)
         if isinstance(outcome, questions.Pending):
-            return _waiting(outcome)
+            return waiting_response(outcome)
         if kind.answer_type is not bytes:
             return stored_json_response(self.request, outcome.blob)
         file = PurePosixPath(str(self.entry.route).format(**vars(self.query))).name
@@ -107,7 +107,7 @@ def _route(entry: Entry, route: str) -> URLPattern:
     return path(PLACEHOLDER.sub(r"<str:\1>", route), view.as_view(), name=entry.name.replace("_", "-"))
 
 
-def _waiting(pending: questions.Pending) -> HttpResponse:
+def waiting_response(pending: questions.Pending) -> HttpResponse:
     if pending.worker_available:
         message, seconds = WAITING_FOR.get(pending.stage, "The worker is computing this."), "1"
     else:

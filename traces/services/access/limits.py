@@ -1,12 +1,12 @@
 """How much one client, one address and everyone together may queue or store."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from django.conf import settings
 from django.db.models import Count, Q, QuerySet
 
-from traces.models import Job, TraceRow
+from traces.models import Job, Study, TraceRow
 from traces.services.access import meters, quota
 from traces.services.access.viewers import Viewer, pseudonym
 from traces.services.errors import Forbidden, LimitReached
@@ -19,16 +19,18 @@ LONG_TEXT_BYTES = 2**15
 
 
 @contextmanager
-def admit(viewer: Viewer, cost: int = 1, *, queues: bool = False) -> Iterator[None]:
-    """Count `cost` new traces, whose rows are made inside. It holds a lock, so do the slow work first.
+def admit(viewer: Viewer, cost: int = 1, *, queues: type[TraceRow | Study] | None = None) -> Iterator[None]:
+    """Count `cost` new traces or studies, which are saved inside. It holds a lock, so do slow work first.
 
-    With `queues` they wait for a worker. An exception inside takes the count back.
+    `queues` is their kind, if they wait for a worker. An exception inside takes the count back.
     """
     require_may_run(viewer)
     if queues:
         quota.require_room(viewer)
     with meters.counting():
-        if queues:
+        if queues is Study:
+            _check_room(viewer, Study.objects.unfinished(), cost, "studies")
+        elif queues:
             _check_room(viewer, TraceRow.objects.unfinished().filter(is_example=False), cost, "traces")
         meters.charge(_rate_meters(viewer), cost)
         yield
@@ -42,19 +44,28 @@ def admit_question(viewer: Viewer) -> None:
 
 
 def check(viewer: Viewer) -> None:
-    """Refuse an import that has no room or no allowance left, before the costly reading of its file."""
+    """Refuse an import or a study that has no room or allowance left, before its file is read."""
     require_may_run(viewer)
     quota.require_room(viewer)
     meters.check(_rate_meters(viewer))
 
 
 def is_long_text(*texts: str | None) -> bool:
-    return sum(len(text.encode(errors="replace")) for text in texts if text) > LONG_TEXT_BYTES
+    return _size(texts) > LONG_TEXT_BYTES
+
+
+def _size(texts: Iterable[str | None]) -> int:
+    return sum(len(text.encode(errors="replace")) for text in texts if text)
 
 
 def admit_text(viewer: Viewer, *texts: str | None) -> None:
     """Count a long text before it is tokenized. It stays counted if the request is then refused."""
-    if is_long_text(*texts):
+    admit_bytes(viewer, _size(texts))
+
+
+def admit_bytes(viewer: Viewer, size: int) -> None:
+    """As `admit_text`, for texts that are still in a file or in the database."""
+    if size > LONG_TEXT_BYTES:
         with meters.counting():
             meters.charge(_meters(viewer, settings.HEATMAP_LONG_TEXT_LIMIT, "long texts", prefix="text:"))
 

@@ -7,12 +7,18 @@ from msgspec import Struct
 
 from inference.format.parts import unpack
 from inference.studies.definition import Definition
+from inference.studies.means import cannot_average
 from inference.studies.summary import Outcome, StudySummary, summarize_outcomes
 from traces import queue
+from traces.conf import site_catalog
 from traces.models import Stage, Status, Study, Visibility
 from traces.services.access.lookup import get_visible
 from traces.services.access.viewers import Viewer
 from traces.services.describe import Failure
+
+NEEDS_LOCAL_MODEL = (
+    "Mean attribution and patching need a local model: a server does not show a model's insides."
+)
 
 
 class Recipe(Struct, frozen=True):
@@ -69,6 +75,7 @@ def detail_of(viewer: Viewer, study: Study) -> StudyDetail:
     """The rows are read after the study was, so they are never behind its status."""
     definition, summary = definition_of(study), summary_of(study)
     rows_done = sum(variant.rows for variant in summary.variants)
+    is_all_served = all(map(site_catalog().is_behind_server, study.model_labels))
     return StudyDetail(
         variants=summary.variants,
         comparisons=summary.comparisons,
@@ -92,7 +99,7 @@ def detail_of(viewer: Viewer, study: Study) -> StudyDetail:
         columns=definition.columns,
         definition=Recipe(**definition.as_request()),
         warnings=definition.warnings,
-        cannot_average=None,
+        cannot_average=cannot_average(definition) or (NEEDS_LOCAL_MODEL if is_all_served else None),
     )
 
 

@@ -1,0 +1,41 @@
+"""Mean attribution and mean patching. A worker computes each when it is first asked for; then it is kept."""
+
+from inference.errors import Unsupported
+from inference.plan import check_revision
+from inference.studies.means import Mean, MeanQuery, mean_of, model_to_ask
+from traces import queue
+from traces.conf import site_catalog, site_limits
+from traces.models import Study
+from traces.services.access import limits
+from traces.services.access.viewers import Viewer
+from traces.services.model_specs import spec_of
+from traces.services.questions import BRIEF_WAIT_SECONDS
+from traces.services.studies.describe import NEEDS_LOCAL_MODEL, definition_of
+from traces.services.studies.results import cases_of
+
+
+def ask(viewer: Viewer, study: Study, query: MeanQuery) -> queue.Ready | queue.Pending:
+    """The mean, or else the state of the job that computes it. It does not need the study's rows."""
+    definition = definition_of(study)
+    alias = model_to_ask(definition, query)
+
+    def make_mean() -> Mean:
+        # Checked only for a new job, so that a kept answer outlives its model.
+        if alias not in site_catalog().entries:
+            raise Unsupported(f"This site no longer has the model {alias}.")
+        if site_catalog().is_behind_server(alias):
+            raise Unsupported(NEEDS_LOCAL_MODEL, code="needs_local_model")
+        spec = spec_of(alias)
+        for variant in query.variants.values():
+            check_revision(spec.ref, definition.variants[variant].revision)
+        limits.admit_bytes(viewer, study.stored_bytes)
+        return mean_of(definition, cases_of(study), query, spec, site_limits())
+
+    return queue.ask_about_study(
+        study,
+        query,
+        make_mean,
+        client=viewer.client,
+        admit=lambda: limits.admit_question(viewer),
+        wait=BRIEF_WAIT_SECONDS,
+    )

@@ -1,0 +1,139 @@
+"""Asking for a new study."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from django.conf import settings
+
+from inference.errors import InvalidInput
+from inference.fields import Data, Field, Rule, Schema, Text, by_name, expect, read_all, refuse_unknown
+from inference.hub.spec import ModelSpec
+from inference.requests import Request
+from inference.studies.cases import MAX_BYTES, Cases, cases_from_records, read_cases
+from inference.studies.checks import check_study
+from inference.studies.definition import Definition, texts_in
+from inference.studies.parsing import DEFINITION_INPUT, parse_definition, placeholders_in
+from inference.studies.served import params_to_send
+from traces import queue
+from traces.conf import site_catalog, site_limits
+from traces.models import Study, Visibility
+from traces.models.text import searchable
+from traces.rendering.titles import default_title
+from traces.services.access import limits, servers
+from traces.services.access.lookup import is_closed
+from traces.services.access.ownership import claim
+from traces.services.access.viewers import Viewer
+from traces.services.model_specs import spec_if_available
+from traces.services.sharing import SHARING_FIELDS, parse_sharing
+from traces.services.studies.describe import definition_of, get_study
+from traces.services.studies.results import cases_of
+
+SEARCHED_CHARACTERS = 20_000
+
+
+class GivenCases(Rule):
+    """Its cells are checked by the reader of cases, which knows the limits."""
+
+    def parse(self, name: str, value: Any) -> Any:
+        return expect(name, value, isinstance(value, list | str), "a list of objects, or a table as text")
+
+    def schema(self) -> Schema:
+        return {"type": ["array", "string"], "items": {"type": "object"}, "minItems": 1}
+
+
+STUDY_INPUT = (
+    by_name(
+        Field(
+            "cases",
+            GivenCases("An object for each case, or the text of a CSV, TSV or JSON Lines file."),
+            None,
+        ),
+        Field("cases_from", Text("In place of cases: the id of a study whose cases to use."), None),
+    )
+    | DEFINITION_INPUT
+    | SHARING_FIELDS
+)
+
+
+@dataclass(frozen=True)
+class Created:
+    row: Study
+    manage_key: str
+
+
+def submit(viewer: Viewer, data: Data, file: bytes | None = None) -> Created:
+    """The cases are in `data`, or else in `file`."""
+    limits.check(viewer)
+    cases = given_cases(viewer, data, file)
+    # A study that repeats another's cases is never more open than that, unless the user says so.
+    is_secret = data.get("cases_from") is not None and is_closed(get_study(viewer, data["cases_from"]))
+    definition, sharing = read_all(
+        lambda: checked_definition(viewer, data, cases),
+        lambda: parse_sharing(viewer, data, Visibility.PRIVATE if is_secret else Visibility.UNLISTED),
+    )
+    owner = claim(viewer)
+    study = Study(
+        title=sharing.title or default_title(definition.variants[0].params),
+        **sharing.columns,
+        search_text=_search_text(definition),
+        **owner.columns,
+    )
+    to_servers = _server_requests(definition, cases)
+    with limits.admit(viewer, queues=Study):
+        for requests in to_servers:
+            servers.admit(viewer, requests)
+        queue.queue_study(study, definition, cases.rows, client=viewer.client)
+    return Created(study, owner.manage_key)
+
+
+def given_cases(viewer: Viewer, data: Data, file: bytes | None) -> Cases:
+    refuse_unknown(data, STUDY_INPUT)
+    limits.admit_bytes(viewer, len(file or b"") + len(str(data)))
+    given, source = STUDY_INPUT["cases"].read(data), STUDY_INPUT["cases_from"].read(data)
+    if (count := sum(one is not None for one in (given, source, file))) != 1:
+        raise InvalidInput.of(
+            "cases", f"Give just one of cases, cases_from and a file; found {count or 'none'}."
+        )
+    most = settings.HEATMAP_MAX_STUDY_ROWS
+    if source is not None:
+        study = get_study(viewer, source)
+        rows = list(cases_of(study))
+        return Cases(definition_of(study).columns, rows, [f"Case {n}" for n in range(1, len(rows) + 1)])
+    if isinstance(given, list):
+        return cases_from_records(given, max_cases=most)
+    try:
+        content = given if file is None else file
+        return read_cases(content, wanted=placeholders_in(data), max_cases=most, max_bytes=max_cases_bytes())
+    except InvalidInput as error:
+        raise InvalidInput.of("cases" if file is None else "file", error.message, code=error.code) from error
+
+
+def max_cases_bytes() -> int:
+    return min(MAX_BYTES, settings.HEATMAP_MAX_IMPORT_BYTES)
+
+
+def checked_definition(viewer: Viewer, data: Data, cases: Cases) -> Definition:
+    definition = parse_definition(data, cases, site_catalog())
+    for variant in definition.variants:
+        servers.require_access(viewer, site_catalog().get(variant.params.model))
+    return check_study(definition, cases, local_spec, site_limits())
+
+
+def local_spec(alias: str) -> ModelSpec | None:
+    return None if site_catalog().is_behind_server(alias) else spec_if_available(alias)
+
+
+def _server_requests(definition: Definition, cases: Cases) -> list[list[Request]]:
+    """Those of each variant whose server has a daily cap."""
+    entries = [site_catalog().get(variant.params.model) for variant in definition.variants]
+    return [
+        [Request(params_to_send(definition.fill(variant, cells), entry)) for cells in cases.rows]
+        for variant, entry in enumerate(entries)
+        if entry.server is not None and entry.server.daily_tokens
+    ]
+
+
+def _search_text(definition: Definition) -> str:
+    texts = [text for variant in definition.variants for _, text in texts_in(variant.params)]
+    names = [variant.name for variant in definition.variants]
+    return searchable(" ".join([*names, *definition.labels, *texts])[:SEARCHED_CHARACTERS])
