@@ -95,7 +95,17 @@ class TraceAdmin(OwnedAdmin):
 class StudyAdmin(OwnedAdmin):
     list_display = ["title", "owner", "case_count", "visibility", "status", "is_hidden", "created_at"]
     list_filter = ["is_hidden", "visibility", "status"]
-    readonly_fields = ["id", "title", "description", "variants", "first_cases", "owner", "visibility", "status", "created_at"]
+    readonly_fields = [
+        "id",
+        "title",
+        "description",
+        "variants",
+        "first_cases",
+        "owner",
+        "visibility",
+        "status",
+        "created_at",
+    ]
     fields = ["is_hidden", *readonly_fields]
 
     def variants(self, study: Study) -> str:
