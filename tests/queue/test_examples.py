@@ -135,10 +135,11 @@ def test_examples_are_tried_again_after_a_first_start_without_the_model(db):
     assert not Collection.objects.exists()
 
 
-def test_a_site_from_1_0_keeps_its_examples_and_gains_the_new_ones(store):
+def test_a_site_from_1_0_keeps_its_examples_and_gains_the_new_ones(db):
     OneTimeTask.objects.create(name="examples queued")
     deleted, *kept = TITLES_IN_1_0
-    old = [store(title=title, is_example=True, client="examples")["id"] for title in kept]
+    columns = {"is_example": True, "client": "examples", "model_label": GPT2, "status": Status.DONE}
+    old = [TraceRow.objects.create(title=title, **columns).pk for title in kept]
 
     queue_examples()
     queue_examples()

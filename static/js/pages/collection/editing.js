@@ -18,6 +18,8 @@ export function startEditing(api, exercise) {
   let route = "";
   let moves = Promise.resolve();
   addEventListener("pageshow", () => {
+    if (history.scrollRestoration === "manual")
+      document.getElementById(location.hash.slice(1))?.scrollIntoView();
     history.scrollRestoration = "auto";
   });
 
@@ -54,7 +56,7 @@ export function startEditing(api, exercise) {
   });
   const arranger = document.getElementById("arrange");
   arranger?.addEventListener("click", () => {
-    arranger.ariaPressed = String(find("#items").classList.toggle("is-outline"));
+    arranger.ariaPressed = String(find("#items").classList.toggle("is-folded"));
   });
 
   /** @type {(...call: Parameters<typeof send>) => Promise<void>} */
