@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from inference.loading import ModelPool
+from inference.loading import Models
 from inference.network.devices import device_errors_explained
 from inference.network.model import CancelCheck, LoadedModel, never_cancel
 from inference.plan import check_sequence
@@ -17,7 +17,7 @@ from inference.requests import DEFAULT_LIMITS, Limits, SweepProgress
 @torch.inference_mode()
 def answer(
     question: Question,
-    pool: ModelPool,
+    pool: Models,
     limits: Limits = DEFAULT_LIMITS,
     *,
     checkpoint: CancelCheck = never_cancel,

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 
@@ -25,6 +25,12 @@ logger = logging.getLogger(__name__)
 
 DTYPES = {"float32": torch.float32, "float16": torch.float16, "bfloat16": torch.bfloat16}
 OnStage = Callable[[str], None]
+
+
+class Models(Protocol):
+    """Where a question finds its models. It asks often, so they must stay loaded."""
+
+    def get(self, alias: str, revision: str | None) -> LoadedModel: ...
 
 
 class ModelPool:
@@ -69,11 +75,11 @@ class ModelPool:
     def _load(self, entry: CatalogEntry, on_stage: OnStage) -> LoadedModel:
         spec, weight_files = fetch_model(entry, on_stage)
         on_stage("loading")
-        with _blamed_on(spec), device_errors_explained(), weights.no_hub_kernels():
+        with blamed_on(spec), device_errors_explained(), weights.no_hub_kernels():
             device = choose_device(self._device_name)
             network = weights.read_network(spec.files, choose_dtype(self._dtype_name, device, weight_files))
             self._make_room(_footprint(network, device), device)
-            return _prepare(spec, weights.move_to(network, device), may_fuse=self._tuned)
+            return prepare(spec, weights.move_to(network, device), may_fuse=self._tuned)
 
     def _make_room(self, needed: int, device: torch.device) -> None:
         budget = total_memory(device) // 2 if self._memory_budget is None else self._memory_budget
@@ -88,7 +94,7 @@ class ModelPool:
 def fetch_model(entry: CatalogEntry, on_stage: OnStage = lambda _: None) -> tuple[ModelSpec, list[Path]]:
     """Download what is not on this machine yet. Gives the spec and the files of the weights."""
     spec = read_spec(entry)
-    with _blamed_on(spec):
+    with blamed_on(spec):
         # Before the download, which can take long.
         weights.quantisation_options(spec.files)
     if not spec.files.has_weights:
@@ -108,7 +114,7 @@ def choose_dtype(name: str, device: torch.device, weight_files: list[Path]) -> t
 
 
 @contextmanager
-def _blamed_on(spec: ModelSpec) -> Iterator[None]:
+def blamed_on(spec: ModelSpec) -> Iterator[None]:
     """Any failure becomes one that names the model and the cause, and not where its files are."""
     entry = spec.files.entry
     try:
@@ -124,7 +130,7 @@ def _blamed_on(spec: ModelSpec) -> Iterator[None]:
 
 
 @torch.inference_mode()
-def _prepare(spec: ModelSpec, network: Any, *, may_fuse: bool) -> LoadedModel:
+def prepare(spec: ModelSpec, network: Any, *, may_fuse: bool) -> LoadedModel:
     ids = checks.sample_ids(spec.shape.vocab_size, spec.shape.context)
     expected = checks.own_logits(network, ids)
     checks.require_causal(network, ids, expected)

@@ -5,7 +5,7 @@ import io
 import itertools
 import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from inference.format.export import floored_log
 from inference.format.lazy import AnyTrace, from_index
@@ -38,10 +38,20 @@ def csv_chunks(trace: AnyTrace) -> Iterator[bytes]:
 def tokens_csv_chunks(prompt_tokens: Iterable[Token], steps: Iterable[Token]) -> Iterator[bytes]:
     """The numbers that the page shows, on the trace's own basis. A prompt token has no step."""
     yield f"{','.join(TOKEN_COLUMNS)}\n".encode()
-    numbered = itertools.chain(zip(itertools.repeat(None), prompt_tokens), enumerate(steps))
-    rows = (_token_row(position, step, token) for position, (step, token) in enumerate(numbered))
+    rows = token_rows(prompt_tokens, steps, lambda token: write_token(token.token, token.bytes))
     while lines := csv_lines(itertools.islice(rows, 1000)):
         yield lines
+
+
+def token_rows(
+    prompt_tokens: Iterable[Token], steps: Iterable[Token], spell: Callable[[Token], str]
+) -> Iterator[tuple[Cell, ...]]:
+    """A row of `TOKEN_COLUMNS` for each token."""
+    numbered = itertools.chain(zip(itertools.repeat(None), prompt_tokens), enumerate(steps))
+    for position, (step, token) in enumerate(numbered):
+        probability = None if token.logprob is None else float(f"{math.exp(token.logprob):.7g}")
+        numbers = probability, token.logprob, token.rank, token.entropy
+        yield position, step, token.token_id, spell(token), *numbers
 
 
 def write_token(token: str, hex_bytes: str | None) -> str:
@@ -67,12 +77,6 @@ def csv_lines(rows: Iterable[tuple[Cell, ...]]) -> bytes:
     # Left to itself, `csv` does not quote a token that is a bare carriage return.
     csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC).writerows(rows)
     return text.getvalue().encode()
-
-
-def _token_row(position: int, step: int | None, token: Token) -> tuple[Cell, ...]:
-    probability = None if token.logprob is None else float(f"{math.exp(token.logprob):.7g}")
-    spelled = write_token(token.token, token.bytes)
-    return position, step, token.token_id, spelled, probability, token.logprob, token.rank, token.entropy
 
 
 def _rows(step: int, token: Token, choice: Choice) -> Iterator[tuple[Cell, ...]]:

@@ -134,18 +134,23 @@ def _has_known_norms(architecture: Architecture) -> bool:
 
 
 def _editable_sites(architecture: Architecture, ids: list[int], states: list[LayerState]) -> Iterator[Site]:
-    """The sites at which an edit does what it says. The first block of each make stands for the rest."""
+    """The sites at which an edit does what it says."""
     pairs = pairwise(states)
     if all(torch.equal(before["resid_post"], after["resid_pre"]) for before, after in pairs):
         yield from ("resid_pre", "resid_post")
     if not all(_has_submodules(architecture, state) for state in states):
         return
-    makes = {_make_of(block): layer for layer, block in reversed(list(enumerate(architecture.blocks)))}
     sites: tuple[Site, ...] = ("head", "attn_out", "mlp_out")
     for site in sites:
-        layers = [layer for layer in makes.values() if site in states[layer].tensors]
+        layers = [layer for layer in edited_layers(architecture) if site in states[layer].tensors]
         if all(_zero_equals_no_weights(architecture, ids, site, layer) for layer in layers):
             yield site
+
+
+def edited_layers(architecture: Architecture) -> list[int]:
+    """The layers whose weights the checks change for a moment: the first of each make, for the rest."""
+    makes = {_make_of(block): layer for layer, block in reversed(list(enumerate(architecture.blocks)))}
+    return list(makes.values())
 
 
 def _make_of(block: Block) -> tuple[object, ...]:

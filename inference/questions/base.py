@@ -72,13 +72,16 @@ class BaseQuestion(Struct, frozen=True, tag_field="ask"):
     @classmethod
     def about(cls, *traces: Trace, **query: Any) -> Self:
         """The question that its route would ask of these traces, given the route's parameters."""
+        return cls.from_query(cls.read_query(query), *traces)
+
+    @classmethod
+    def read_query(cls, query: dict[str, Any]) -> Any:
+        """The route's parameters, given as Python values, as a `query_type`."""
         declared = fields_of(cls.query_type)
         refuse_unknown(query, declared)
-        # A route names its two traces by id, and here they are given.
+        # A route names its two traces by id, which a caller that holds them need not give.
         query = {"a": "a", "b": "b"} | query
-        return cls.from_query(
-            cls.query_type(**{name: f.read(query) for name, f in declared.items()}), *traces
-        )
+        return cls.query_type(**{name: field.read(query) for name, field in declared.items()})
 
     @property
     def sequences(self) -> tuple[Sequence, ...]:

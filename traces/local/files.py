@@ -20,7 +20,7 @@ def write_files(
             _write(folder / _sidecar_path(step), [sidecar(trace, step)])
     contents: dict[str, Iterable[bytes]] = {
         "trace.csv": csv_chunks(trace),
-        "trace.html": [offline_html(trace, saved.title or "").encode()],
+        "trace.html": [offline_html(trace, saved.title or "", saved.answers).encode()],
         "trace.archive.json.gz": [write_archive(saved)],
         "tokens.csv": tokens_csv_chunks(trace.prompt_tokens, trace.steps),
     }

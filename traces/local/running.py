@@ -1,21 +1,23 @@
 """Running a request here and now. torch is imported only when a model is needed."""
 
-from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
 
 from inference.catalog import Catalog, CatalogEntry
 from inference.errors import InvalidInput
 from inference.format.trace import Trace
 from inference.hub.spec import read_spec
 from inference.plan import plan, with_seed
-from inference.questions import Sequence, SidecarQuestion
-from inference.requests import Decoded, Event, Finished, Limits, Request, Stepped
+from inference.questions import Question, Sequence, SidecarQuestion
+from inference.requests import Decoded, Event, Finished, Limits, Request, Stepped, SweepProgress
 from inference.servers import generation
 from inference.servers.fitting import fit
 
 if TYPE_CHECKING:
+    from inference.borrowing import BorrowedModel
     from inference.loading import ModelPool
+    from inference.network.model import LoadedModel
 
 # Hears the stage, how much of it is done, and its total if that is known.
 OnProgress = Callable[[str, int, int | None], None]
@@ -31,6 +33,16 @@ class Workbench:
     dtype: str = "auto"
     server_seconds: float = generation.DEFAULT_SILENCE_SECONDS
     _pool: "ModelPool | None" = None
+    _borrowed: "BorrowedModel | None" = None
+
+    @classmethod
+    def borrowing(cls, model: Any, tokenizer: Any) -> "Workbench":
+        """For one model that is already in memory, which is its default."""
+        from inference.borrowing import BorrowedModel
+
+        borrowed = BorrowedModel.of(model, tokenizer)
+        alias = borrowed.entry.alias
+        return cls(Catalog({alias: borrowed.entry}, alias), Limits(), _borrowed=borrowed)
 
     def resolve(self, request: Request, stated: Collection[str] = ()) -> Request:
         """The request with its model's alias and a seed. For a server, the fields not `stated` adapt."""
@@ -55,8 +67,15 @@ class Workbench:
         ).params.max_new_tokens
         from inference.engine import run
 
-        model = self._models().get(request.params.model, on_stage=lambda stage: on_progress(stage, 0, None))
+        model = self.load(request.params.model, on_progress=on_progress)
         return _follow(run(model, [request], self.limits), total, on_progress)
+
+    def load(
+        self, alias: str | None, revision: str | None = None, on_progress: OnProgress = lambda *_: None
+    ) -> "LoadedModel":
+        if self._borrowed is not None:
+            return self._borrowed.lend()
+        return self._models().get(alias, revision, on_stage=lambda stage: on_progress(stage, 0, None))
 
     def sidecar(self, trace: Trace, step: int) -> bytes:
         from inference.answers import answer
@@ -93,6 +112,32 @@ class Workbench:
         self._pool = self._pool or ModelPool(self.catalog, self.device, self.dtype)
         self._pool.catalog = self.catalog
         return self._pool
+
+
+def answer_here(
+    question: Question,
+    workbenches: Mapping[tuple[str | None, str | None], Workbench],
+    on_progress: OnProgress,
+) -> Any:
+    """`workbenches` has each model of the question, by its alias and revision."""
+    from inference.answers import answer
+
+    progress = SweepProgress(on_batch=lambda share: on_progress("sweeping", round(100 * share), 100))
+    return answer(question, _Models(workbenches, on_progress), progress=progress)
+
+
+@dataclass
+class _Models:
+    """Holds a question's models while it is answered, since lending a borrowed one takes a moment."""
+
+    workbenches: Mapping[tuple[str | None, str | None], Workbench]
+    on_progress: OnProgress
+    loaded: "dict[tuple[str, str | None], LoadedModel]" = field(default_factory=dict)
+
+    def get(self, alias: str, revision: str | None) -> "LoadedModel":
+        if (key := (alias, revision)) not in self.loaded:
+            self.loaded[key] = self.workbenches[key].load(alias, revision, self.on_progress)
+        return self.loaded[key]
 
 
 def _follow(events: Iterable[Event], total: int, on_progress: OnProgress) -> Trace:

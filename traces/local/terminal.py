@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from rich.console import Console
+from rich.markup import escape
 from rich.progress import BarColumn, Progress, SpinnerColumn, TaskID, TextColumn, TimeElapsedColumn
 from rich.style import Style
 from rich.text import Text
@@ -20,12 +21,14 @@ STAGES = {
     "loading": "Loading the model",
     "generating": "Generating",
     "probing": "Reading the layers",
+    "sweeping": "Sweeping",
+    "studying": "Running the cases",
 }
 
 
 @contextmanager
 def show_progress(console: Console) -> Iterator[OnProgress]:
-    """A bar that goes away afterwards. In a log, a line for each stage."""
+    """A bar that goes away afterwards. In a log, a line for each stage. Any text can be a stage."""
     columns = (
         SpinnerColumn(),
         TextColumn("{task.description}"),
@@ -41,9 +44,9 @@ def show_progress(console: Console) -> Iterator[OnProgress]:
             if stage not in tasks:
                 for earlier in tasks.values():
                     bar.update(earlier, visible=False)
-                tasks[stage] = bar.add_task(STAGES[stage], total=total, count="")
+                tasks[stage] = bar.add_task(escape(STAGES.get(stage, stage)), total=total, count="")
                 if bar.disable:
-                    console.print(f"{STAGES[stage]}...", highlight=False)
+                    console.print(f"{STAGES.get(stage, stage)}...", highlight=False, markup=False)
             bar.update(tasks[stage], completed=done, count=f"{done}/{total}" if total else "")
 
         yield report

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, islice
 
 from inference.fields import query_string
+from inference.format.archive import KeptAnswer
 from inference.format.lazy import AnyTrace
 from inference.format.parts import Chunks, encoded_chunks, items_chunks, object_chunks
 from inference.format.summary import summarize
@@ -20,9 +21,10 @@ BULKY_PARTS = ("candidates", "lens", "attention", "activations")
 INLINED = "inlined data"
 
 
-def offline_html(trace: Trace, title: str) -> str:
+def offline_html(trace: Trace, title: str, answers: Iterable[KeptAnswer] = ()) -> str:
     parts = {name: encoded_chunks(part) for name in BULKY_PARTS if (part := getattr(trace, name)) is not None}
-    return b"".join(offline_chunks(trace, title, parts)).decode()
+    kept = [(answer.question, [bytes(answer.json)]) for answer in answers]
+    return b"".join(offline_chunks(trace, title, parts, kept)).decode()
 
 
 def offline_chunks(

@@ -11,8 +11,9 @@ from inference.format.readers.limits import BadFile, check_size, quote
 from inference.format.readers.records import WHOLE_FILE, Skip, Value, decode, split_values, starts
 from inference.studies.cases.table import Cases, Expectations, check_columns, column_key, list_names
 
+_COMMENTS = re.compile(rb"\s*+(?:(?://|#)[^\r\n]*+\s*+)*+")
 # A title such as `[Draft] Cases` is not the start of JSON.
-_START = re.compile(rb"""\s*+(?:\{\s*+["'}]|\[\s*+["'\[\]{])""")
+_START = re.compile(_COMMENTS.pattern + rb"""(?:\{\s*+["'}]|\[\s*+["'\[\]{])""")
 _PYTHON = re.compile(rb"[\s\[{]*+'")
 # The column of a plain list of texts.
 _ONLY_COLUMN = "text"
@@ -26,6 +27,8 @@ def recognises(text: bytes) -> bool:
 
 
 def read(text: bytes, expected: Expectations) -> Cases:
+    # Comments above the JSON go, and its lines keep their numbers.
+    text = _COMMENTS.sub(lambda comments: b"\n" * comments[0].count(b"\n"), text, count=1)
     if _PYTHON.match(text):
         raise BadFile("The file is printed Python. Save it with json.dump instead.")
     values: list[Value] = []

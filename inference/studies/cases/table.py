@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from inference.format.readers.limits import MAX_NAME_LENGTH, BadFile, check_size, quote
 
@@ -16,6 +17,8 @@ SAMPLE_ROWS = 100
 
 _IGNORED_IN_NAMES = re.compile(r"[\s_\-\ufeff\u200b]+")
 _RULE = re.compile(r"[\s:]*[-=]{3,}[\s:]*")
+_TOTALS = re.compile(r"(?i)(?:(?:grand )?totale?s?|sum|summe|gesamt|合計|合计):?(?:\n[-\d.,% ]+)*")
+_UNITS = re.compile(r"(?:(?:-|%|\([^)\n]{1,12}\)|\[[^]\n]{1,12}\])(?:\n|\Z))+")
 
 # A row's number in the file, and its cells.
 Row = tuple[int, list[str]]
@@ -88,7 +91,8 @@ def find_header(sample: Sequence[Row], expected: Expectations) -> Header | None:
         if len(sample) > 1 and sample[1][0] == sample[0][0] + 1 and _filled(sample[0][1]) > 1:
             # Rows wider than the names right above them hold stray delimiters, and are no header.
             usual = min(usual, _extent(sample[0][1]))
-        index = next((at for at, (_, cells) in enumerate(sample) if _may_be_header(cells, usual)), 0)
+        pairs = pairwise([*(cells for _, cells in sample), []])
+        index = next((at for at, pair in enumerate(pairs) if _may_be_header(*pair, usual)), 0)
     number, cells = sample[index]
     below = [_extent(cells) <= len(row) and _extent(row) <= len(cells) for _, row in sample[index + 1 :]]
     return Header(number, cells, matches[index], sum(below) / len(below) if below else 0, index == 0)
@@ -115,6 +119,8 @@ def build(header: Header, rows: Iterable[Row], unit: str, expected: Expectations
             f"There are no cases under the header, {list_names(columns)}. "
             "The first row must name the columns, with a case on each row below."
         )
+    if header.width > 1 and len(cases.rows) > 2:
+        _leave_out_margins(cases)
     if not header.is_first and not header.matches:
         cases.warnings.append(f"{unit} {header.number} was taken for the header, and what is above left out.")
     if unnamed is not None:
@@ -155,11 +161,24 @@ def _body(header: Header, rows: Iterable[Row]) -> Iterator[Row]:
             yield number, cells
 
 
-def _may_be_header(cells: list[str], usual: int) -> bool:
-    """Not a title, a comment such as `# From May`, or a fact such as `Exported: | 2 May`."""
+def _leave_out_margins(cases: Cases) -> None:
+    """A last row of totals, and a first row of units. Each has a gap where every other row has a cell."""
+    for at, pattern, kind in ((-1, _TOTALS, "totals"), (0, _UNITS, "units")):
+        row, others = cases.rows[at], cases.rows[1:-1]
+        gaps = [column for column, cell in enumerate(row) if not cell.strip()]
+        text = "\n".join(cell.strip() for cell in row if cell.strip())
+        if pattern.fullmatch(text) and any(all(other[gap].strip() for other in others) for gap in gaps):
+            del cases.rows[at]
+            cases.warnings.append(f"{cases.places.pop(at)} looks like a row of {kind}, and was left out.")
+
+
+def _may_be_header(cells: list[str], below: list[str], usual: int) -> bool:
+    """Not a title, a comment such as `# From May`, a fact such as `Exported: | 2 May`, or groups' names."""
     first = next((cell.strip() for cell in cells if cell.strip()), "")
     is_remark = first.endswith(":") or first.startswith(("# ", "sep="))
-    return _extent(cells) >= usual and (usual < 3 or _filled(cells) > 1) and not is_remark
+    # pandas leaves its index unnamed, so one gap is no sign.
+    has_gaps = _filled(below[: _extent(cells)]) > _filled(cells) + 1
+    return _extent(cells) >= usual and not has_gaps and not is_remark
 
 
 def _filled(cells: list[str]) -> int:

@@ -70,6 +70,7 @@ SAVED = {
     "xlsx beside notes": xlsx(Notes=[["Ask Legal"], ["Then send"]], Cases=[[None, *row] for row in TITLED]),
     "xlsx with a hidden copy": xlsx(hidden=["Old"], Cases=[COLUMNS, *ROWS], Old=[COLUMNS, ROWS[0]]),
     "JSON Lines": "".join(json.dumps(record) + "\n" for record in RECORDS).encode(),
+    "JSON Lines with a comment": "// From May\n" + "\n".join(map(json.dumps, RECORDS)),
     "gzipped JSON": gzip.compress(json.dumps(RECORDS, indent=2).encode()),
     "JSON under a key": json.dumps({"version": 2, "examples": RECORDS}),
     "JSON by id": json.dumps({f"case-{at}": record for at, record in enumerate(RECORDS)}),
@@ -126,6 +127,14 @@ def test_columns_are_found_in_any_letter_case():
 )
 def test_cells_are_read_as_they_were_meant(pasted, wanted, rows):
     assert read_cases(pasted, wanted=wanted).rows == rows
+
+
+def test_group_names_units_and_totals_are_no_cases():
+    cases = read_cases("Message,,,Scores\nid,text,label,n\n,,,(count)\n1,fine,no,2\n2,bad,yes,3\nTotal,,,5\n")
+
+    assert cases.rows == [["1", "fine", "no", "2"], ["2", "bad", "yes", "3"]]
+    assert "Line 6 looks like a row of totals, and was left out." in cases.warnings
+    assert read_cases("text,n\nOne,1\nTwo,2\nTotal,3").rows[-1] == ["Total", "3"]
 
 
 def test_a_guessed_header_is_pointed_out():

@@ -1,0 +1,45 @@
+"""Making a trace in this process."""
+
+import os
+from typing import Any
+
+from inference.errors import InvalidInput
+from inference.format.archive import Saved
+from inference.params import parse_params
+from inference.requests import Request
+from traces.local.running import Workbench
+from traces.notebook.origins import Here, shared_workbench
+from traces.notebook.progress import watching
+from traces.notebook.result import NotebookTrace
+from traces.notebook.values import as_json
+
+
+def trace(
+    prompt: str | None = None,
+    model: Any = None,
+    *,
+    tokenizer: Any = None,
+    device: str = "auto",
+    dtype: str = "auto",
+    **fields: Any,
+) -> NotebookTrace:
+    """Make a trace in this process. The model stays loaded for the next call.
+
+    `model` is an alias, a hub id, a folder, or a `transformers` model with its `tokenizer`, which is left
+    exactly as it was. `fields` are those of the API, such as `max_new_tokens`, `temperature`, `seed`,
+    `continuation` and `ablate`. A bad one raises `InvalidInput`.
+    """
+    is_named = model is None or isinstance(model, str | os.PathLike)
+    name = os.fspath(model) if is_named and model is not None else None
+    params = parse_params(as_json({"prompt": prompt, "model": name, **fields}))
+    if is_named and tokenizer is not None:
+        raise InvalidInput.of(
+            "tokenizer", "tokenizer goes with a model in memory. A named model has its own."
+        )
+    if not is_named and (device, dtype) != ("auto", "auto"):
+        raise InvalidInput.of("model", "A model in memory keeps its own device and dtype. Leave them out.")
+    workbench = shared_workbench(device, dtype) if is_named else Workbench.borrowing(model, tokenizer)
+    request = workbench.resolve(Request(params))
+    with watching() as on_progress:
+        made = workbench.run(request, on_progress)
+    return NotebookTrace._of(Saved(made, request=request), Here(workbench))

@@ -1,0 +1,73 @@
+"""Where a notebook's trace came from, which is where its questions are answered."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+from urllib.parse import parse_qsl
+
+import msgspec
+
+from inference.catalog import Catalog
+from inference.errors import InvalidInput, Unsupported
+from inference.fields import query_string
+from inference.format.trace import Trace
+from inference.questions import Entry
+from inference.requests import Limits
+from traces.local.running import OnProgress, Workbench, answer_here
+from traces.notebook.client import Client, Wait
+
+
+@cache
+def shared_workbench(device: str, dtype: str) -> Workbench:
+    return Workbench(Catalog.load(), Limits(), device, dtype)
+
+
+@dataclass(frozen=True)
+class Here:
+    workbench: Workbench = field(default_factory=lambda: shared_workbench("auto", "auto"))
+
+
+@dataclass(frozen=True)
+class OnSite:
+    client: Client
+    id: str
+    url: str
+
+
+Origin = Here | OnSite
+
+
+def ask(entry: Entry, query: Any, traces: Sequence[tuple[Trace, Origin]], on_progress: OnProgress) -> Any:
+    """The answer to a query about one trace, or about two that are in the same place."""
+    here = [(trace, origin) for trace, origin in traces if isinstance(origin, Here)]
+    there = [origin for _, origin in traces if isinstance(origin, OnSite)]
+    if not there:
+        return _ask_here(entry, query, here, on_progress)
+    if here or there[0].client.url != there[-1].client.url:
+        raise InvalidInput.of("other", "Both traces must have been made here, or be on the same site.")
+    return _ask_site(entry, query, there, on_progress)
+
+
+def _ask_here(entry: Entry, query: Any, traces: list[tuple[Trace, Here]], on_progress: OnProgress) -> Any:
+    for trace, _ in traces:
+        if reason := trace.info.unavailable.get(entry.question.capability):
+            raise Unsupported(reason)
+    question = entry.question.from_query(query, *(trace for trace, _ in traces))
+    workbenches = {(t.info.model.alias, t.info.model.revision): origin.workbench for t, origin in traces}
+    return answer_here(question, workbenches, on_progress)
+
+
+def _ask_site(entry: Entry, query: Any, origins: list[OnSite], on_progress: OnProgress) -> Any:
+    client, ids, route = origins[0].client, [origin.id for origin in origins], str(entry.route)
+    if key := origins[-1].client.manage_keys.get(ids[-1]):
+        client.manage_keys[ids[-1]] = key
+    given = dict(parse_qsl(query_string(query)))
+    params = {name: value for name, value in given.items() if f"{{{name}}}" not in route}
+    if entry.traces == 1:
+        route = f"traces/{ids[0]}/{route.format(**given)}"
+    else:
+        params |= {"a": ids[0], "b": ids[1]}
+    content = client.call("GET", route, Wait(client.timeout, on_progress), ids, params=params).content
+    kind = entry.question.answer_type
+    return content if kind is bytes else msgspec.json.decode(content, type=kind)
