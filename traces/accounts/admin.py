@@ -1,4 +1,4 @@
-"""The operator's tools: hide or remove a trace or a study, revoke a token, and lift an account's sign-in wait."""
+"""The operator's tools: hide or remove what users made, revoke a token, and lift a sign-in wait."""
 
 import json
 from itertools import islice

@@ -47,6 +47,7 @@ def delete_account(request: HttpRequest) -> HttpResponse:
     context = {
         "form": form,
         "trace_count": user.traces.count(),
+        "study_count": user.study_set.count(),
         "adopted_count": len(adoption.adopted(user.pk, browser_of(request))),
     }
     return render(request, "accounts/delete.html", context)

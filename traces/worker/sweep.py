@@ -7,6 +7,7 @@ from django.conf import settings
 from django.db import transaction
 from django.db.models.functions import Now
 
+from traces.examples.listed import CLIENT
 from traces.models import Answer, Job, Study, TraceRow, Worker
 from traces.models.trace import UNFINISHED
 from traces.queue.erase import erase_deleted_rows
@@ -69,7 +70,13 @@ def expire_anonymous_studies() -> None:
     if not settings.HEATMAP_EXPIRE_ANONYMOUS_DAYS:
         return
     old = Study.objects.filter(created_at__lt=Now() - timedelta(days=settings.HEATMAP_EXPIRE_ANONYMOUS_DAYS))
-    if study := old.filter(owner=None).exclude(status__in=UNFINISHED).only("pk").first():
+    if (
+        study := old.filter(owner=None)
+        .exclude(client=CLIENT)
+        .exclude(status__in=UNFINISHED)
+        .only("pk")
+        .first()
+    ):
         study.delete()
         logger.info("study expired")
 

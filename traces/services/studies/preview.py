@@ -8,7 +8,8 @@ from inference.format.trace import Token
 from inference.hub.spec import ModelSpec
 from inference.plan import plan
 from inference.requests import Request
-from inference.studies.definition import Filled, light
+from inference.studies.cases import Cases
+from inference.studies.definition import Filled, label_key, light
 from inference.studies.encoding import encode_row
 from traces.conf import site_limits
 from traces.services.access import limits
@@ -17,6 +18,7 @@ from traces.services.studies.submit import checked_definition, given_cases, loca
 
 SHOWN_CASES = 3
 SHOWN_CHARACTERS = 10_000
+MOST_CHOICES, CHOICE_CHARACTERS = 12, 40
 
 
 class PreviewRow(Struct, frozen=True):
@@ -36,12 +38,16 @@ class PreviewRow(Struct, frozen=True):
 
 
 class Preview(Struct, frozen=True):
-    """`cases` are the first few. With no variants in the request, `rows` is empty."""
+    """`cases` are the first few. With no variants in the request, `rows` is empty.
+
+    `choices` has the values of each column that has only a few short ones, as a column of labels does.
+    """
 
     columns: list[str]
     case_count: int
     row_count: int
     cases: list[dict[str, str]]
+    choices: dict[str, list[str]]
     rows: list[PreviewRow]
     warnings: list[str]
 
@@ -56,7 +62,7 @@ def preview(viewer: Viewer, data: Data, file: bytes | None = None) -> Preview:
         for row in first
     ]
     if data.get("variants") is None:
-        return Preview(cases.columns, len(cases.rows), 0, shown, [], cases.warnings)
+        return Preview(cases.columns, len(cases.rows), 0, shown, _choices(cases), [], cases.warnings)
     definition = checked_definition(viewer, data, cases)
     rows = [
         _row(case, variant, definition.fill(variant, cells))
@@ -64,7 +70,20 @@ def preview(viewer: Viewer, data: Data, file: bytes | None = None) -> Preview:
         for variant in range(len(definition.variants))
     ]
     row_count = len(cases.rows) * len(definition.variants)
-    return Preview(cases.columns, len(cases.rows), row_count, shown, rows, definition.warnings)
+    return Preview(
+        cases.columns, len(cases.rows), row_count, shown, _choices(cases), rows, definition.warnings
+    )
+
+
+def _choices(cases: Cases) -> dict[str, list[str]]:
+    choices = {}
+    for name, cells in zip(cases.columns, zip(*cases.rows, strict=True), strict=True):
+        # Reversed, so that each value keeps its first spelling.
+        spelled = {label_key(cell): cell.strip() for cell in reversed(dict.fromkeys(cells))}
+        values = [spelled[key] for key in sorted(spelled) if key]
+        if 2 <= len(values) <= MOST_CHOICES and max(map(len, values)) <= CHOICE_CHARACTERS:
+            choices[name] = values
+    return choices
 
 
 def _row(case: int, variant: int, filled: Filled) -> PreviewRow:
