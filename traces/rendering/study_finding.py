@@ -1,7 +1,7 @@
 """What a study found, in plain sentences, and what should make a reader doubt it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from urllib.parse import urlencode
 
 from inference.studies.statistics import Interval
@@ -16,8 +16,11 @@ NOTABLE_SHARE = 0.1
 
 @dataclass(frozen=True)
 class Finding:
+    """`aside` is what the headline's number may hide."""
+
     headline: str
     detail: str = ""
+    aside: str = ""
 
 
 @dataclass(frozen=True)
@@ -41,7 +44,7 @@ def finding(summary: StudySummary, *, is_running: bool = False) -> Finding:
         return Finding("The first rows are on their way." if is_running else "No row gave a result.")
     if not is_running:
         return found
-    return Finding(f"So far, {found.headline[0].lower()}{found.headline[1:]}", found.detail)
+    return replace(found, headline=f"So far, {found.headline[0].lower()}{found.headline[1:]}")
 
 
 def caveats(summary: StudySummary) -> Iterator[Caveat]:
@@ -59,7 +62,7 @@ def caveats(summary: StudySummary) -> Iterator[Caveat]:
             firsts = _listed([f"“{label(top.token)}”" for top in variant.top_tokens[:NAMED_TOKENS]], "or")
             text = (
                 f"In {variant.low_coverage_rows:,} of {counted(ran, 'case')} they hold less than "
-                f"{LOW_COVERAGE:.0%} of its probability. It would mostly start with {firsts}. "
+                f"{LOW_COVERAGE:.0%} of its probability. Its first choice is most often {firsts}. "
                 "Add spellings, or end the prompt where the label belongs."
             )
             query = urlencode({"variant": index, "order": "coverage"})
@@ -86,13 +89,14 @@ def _accuracy_finding(summary: StudySummary, scored: list[int]) -> Finding:
         headline, detail = _compared(variants, pair, ranked[0])
         if len(ranked) > 2:
             detail = f"These are the best two of {len(ranked)} variants. {detail}"
-        return Finding(headline, f"{detail} {habits}".strip())
+        return Finding(headline, detail, habits)
     best = variants[ranked[0]]
     low, high = best.accuracy_interval or (0, 1)
     who = "The model" if len(variants) == 1 else f"“{best.name}”"
     return Finding(
         f"{who} gets {best.correct:,} of {counted(best.scored, 'case')} right: {_accuracy(best)}.",
-        f"On cases like these, expect {percent(low)} to {percent(high)} (95% interval). {habits}".strip(),
+        f"On cases like these, expect {percent(low)} to {percent(high)} (95% interval).",
+        habits,
     )
 
 
@@ -118,7 +122,8 @@ def _compared(variants: Sequence[VariantSummary], pair: Comparison, best: int) -
         return headline, "They are right on the very same cases."
     verdict = "is more than noise" if pair.is_significant else "is within what chance gives"
     return headline, (
-        f"Only “{ahead.name}” is right in {counted(wins, 'case')}, and only “{behind.name}” in {losses:,}. "
+        f"“{ahead.name}” gets {counted(wins, 'case')} right that “{behind.name}” misses, against {losses:,} "
+        "the other way. "
         f"The gap of {gap} (95% interval {interval}) {verdict}: exact McNemar {_p_value(pair.p_value)}."
     )
 
@@ -172,7 +177,7 @@ def _points_between(interval: Interval) -> str:
 
 
 def _p_value(p: float) -> str:
-    return "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
+    return ("p < 0.001" if p < 0.001 else f"p = {p:.3f}").replace(" ", "\N{NO-BREAK SPACE}")
 
 
 def _listed(items: Sequence[str], conjunction: str) -> str:

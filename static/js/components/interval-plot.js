@@ -14,7 +14,8 @@ import { fit, printable } from "heatmap/lib/tokens.js";
 
 const ROW_HEIGHT = 42;
 const AXIS_HEIGHT = 16;
-const CHARACTER_WIDTH = 7.2;
+const CHARACTER_WIDTH = 6.8;
+const VALUE_CHARACTER_WIDTH = 9.6;
 const INSET = 6;
 
 /**
@@ -27,12 +28,13 @@ export function intervalPlot(estimates, { marks, format, reference }, width) {
   const [low, high] = [marks[0], marks[marks.length - 1]];
   /** @param {number} value */
   const x = (value) => INSET + ((value - low) / (high - low)) * (width - 2 * INSET);
+  const textStart =
+    width - Math.max(...estimates.map(({ text }) => text.length)) * VALUE_CHARACTER_WIDTH - 10;
   const floor = estimates.length * ROW_HEIGHT;
   const shapes = estimates.flatMap(({ name, text, note, value, interval, isMuted }, place) => {
     const [top, middle] = [place * ROW_HEIGHT + 9, place * ROW_HEIGHT + 28];
     const tone = isMuted ? " is-muted" : "";
-    const textStart = width - text.length * (CHARACTER_WIDTH + 0.8) - 8;
-    const room = Math.floor((textStart - note.length * 6.2 - 8) / CHARACTER_WIDTH);
+    const room = Math.floor((textStart - note.length * 5.6 - 8) / CHARACTER_WIDTH);
     return [
       svg("text", { class: "estimate-name", x: 0, y: top }, fit(printable(name), Math.max(room, 6))),
       svg("text", { class: "estimate-note to-end", x: textStart, y: top }, note),

@@ -119,7 +119,7 @@ function verdict({ correct }) {
   const word = correct ? "right" : "wrong";
   return (
     correct !== null &&
-    html("span", { class: `verdict is-${word}`, role: "img", "aria-label": word }, correct ? "✓" : "✕")
+    html("span", { class: `row-mark is-${word}`, role: "img", "aria-label": word }, correct ? "✓" : "✕")
   );
 }
 

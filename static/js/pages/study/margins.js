@@ -9,11 +9,11 @@ import { brief, signed, ticks, whole } from "heatmap/lib/numbers.js";
 import { fit, printable } from "heatmap/lib/tokens.js";
 import { heading } from "heatmap/pages/study/scores.js";
 
-const LEFT = 36;
+const LEFT = 34;
 const NAME_HEIGHT = 24;
-const GAP = 8;
-const AXIS_HEIGHT = 26;
-const MEANING = "the right label’s log-probability less the best other’s";
+const GAP = 14;
+const AXIS_HEIGHT = 22;
+const MEANING = "cases by the right label’s log-probability less the best other’s";
 
 /**
  * @param {Context} context
@@ -69,7 +69,7 @@ function histograms({ summary: { variants, margin_edges: edges } }, width) {
         d: `M${LEFT} ${base}H${x(high)}M${LEFT} ${base - barHeight}H${x(high)}`,
       }),
       svg("text", { class: "to-end", x: LEFT - 6, y: base - barHeight + 3 }, whole(tallest)),
-      svg("text", { class: "to-end", x: LEFT - 6, y: base - 3 }, "cases"),
+      svg("text", { class: "to-end", x: LEFT - 6, y: base - 3 }, "0"),
       ...bars,
       svg("path", { class: "estimate-reference", d: `M${x(0)} ${base + 3}v${-barHeight - 6}` }),
     ];
@@ -81,9 +81,9 @@ function histograms({ summary: { variants, margin_edges: edges } }, width) {
     "svg",
     { class: "chart-picture", width, height: floor + AXIS_HEIGHT, role: "img", "aria-label": spoken },
     variants.flatMap(histogram),
-    marks.map((mark) => svg("text", { class: "chart-tick", x: x(mark), y: floor + 3 }, brief(mark))),
-    low < 0 && svg("text", { x: LEFT, y: floor + 19 }, "← wrong, and surer"),
-    svg("text", { class: "to-end", x: width, y: floor + 19 }, "right, and surer →"),
+    marks.map((mark) => svg("text", { class: "chart-tick", x: x(mark), y: floor - 2 }, brief(mark))),
+    low < 0 && svg("text", { x: LEFT, y: floor + 14 }, "← wrong, and surer"),
+    svg("text", { class: "to-end", x: width, y: floor + 14 }, "right, and surer →"),
   );
 }
 
