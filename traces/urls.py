@@ -31,4 +31,5 @@ urlpatterns = [
     path("s/<str:study_id>/", study.study_page, name="study"),
     path("s/<str:study_id>/embed/", study.embed, name="study-embed"),
     path("s/<str:study_id>/card.png", study.link_preview, name="study-preview"),
+    path("s/<str:study_id>/offline.html", study.offline, name="study-offline"),
 ]

@@ -27,6 +27,7 @@ _ITEMS = {
     "stop": "Stop string",
     "ablate": "Ablation",
     "edits": "Edit",
+    "variants": "Variant",
 }
 _NAME = re.compile(
     r"""

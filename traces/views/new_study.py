@@ -7,7 +7,7 @@ from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
 from inference.params import FIELDS
-from inference.studies.cases import MAX_BYTES
+from inference.studies.parsing import MAX_VARIANTS
 from traces.conf import site_catalog
 from traces.forms.sharing import SharingForm
 from traces.forms.study_examples import EXAMPLES
@@ -16,6 +16,7 @@ from traces.models import Visibility
 from traces.services.access.lookup import is_closed
 from traces.services.access.viewers import viewer_of
 from traces.services.studies.describe import definition_of, get_study
+from traces.services.studies.submit import max_cases_bytes
 
 # A variant's other fields are typed as JSON.
 BOXED_FIELDS = (
@@ -49,7 +50,8 @@ def new_study(request: HttpRequest) -> HttpResponse:
         "start": start,
         "models": _models(),
         "settings": [_setting(name) for name in BOXED_FIELDS],
-        "max_bytes": MAX_BYTES,
+        "max_bytes": max_cases_bytes(),
+        "max_variants": MAX_VARIANTS,
     }
     context = {
         "viewer": viewer,

@@ -15,6 +15,7 @@ from traces.rendering.study_page import study_context, study_facts
 from traces.responses import revalidated
 from traces.services.access.viewers import Viewer, viewer_of
 from traces.services.studies.describe import definition_of, detail_of, get_study, summary_of
+from traces.services.studies.offline import offline_page
 
 
 @require_safe
@@ -51,6 +52,18 @@ def link_preview(request: HttpRequest, study_id: str) -> HttpResponseBase:
         return HttpResponse(png, content_type="image/png")
 
     return revalidated(request, [study], picture)
+
+
+@require_safe
+def offline(request: HttpRequest, study_id: str) -> HttpResponseBase:
+    viewer = viewer_of(request)
+    study = get_study(viewer, study_id)
+
+    def file() -> HttpResponse:
+        disposition = f'attachment; filename="study-{study.pk}.html"'
+        return HttpResponse(offline_page(viewer, study), headers={"Content-Disposition": disposition})
+
+    return revalidated(request, [study], file)
 
 
 def _viewer_context(viewer: Viewer, study: Study) -> dict[str, Any]:

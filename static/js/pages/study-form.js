@@ -46,7 +46,7 @@ function onRead() {
 }
 
 function show() {
-  const [count, across] = [cases.table()?.count, draft.variants.length];
+  const [count, across] = [cases.table()?.case_count, draft.variants.length];
   find("#size").textContent = count
     ? `${counted(count, "case")} × ${counted(across, "variant")} = ${counted(count * across, "row")}`
     : "";

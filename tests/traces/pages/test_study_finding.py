@@ -13,7 +13,7 @@ LABELS = {"yes": [" yes"], "no": [" no"]}
 
 
 def summary(*, expects=True, likeliest=-1.0, **outcomes):
-    """For each variant, a letter to a case: r is right, w is wrong and f has failed. "yes" and "no" alternate."""
+    """A letter to a case: r is right, w is wrong and f has failed. "yes" and "no" alternate."""
     variants = [Variant(name, Params(prompt="x", model="gpt2")) for name in outcomes]
     rows = []
     for variant, letters in enumerate(outcomes.values()):
@@ -39,7 +39,8 @@ def summary(*, expects=True, likeliest=-1.0, **outcomes):
         # "a" has the higher accuracy, but on the cases that both scored it is behind.
         (
             {"a": "rrrrrrww", "b": "fffffrrw"},
-            "No clear winner: “b” leads “a”, by 33.3 points on the 3 cases that both scored, which could be noise.",
+            "No clear winner: “b” leads “a”, by 33.3 points on the 3 cases that both scored, "
+            "which could be noise.",
         ),
         ({"a": "ff", "b": "rw"}, "“b” gets 1 of 2 cases right: 50.0%."),
         ({"a": "ff"}, "No row gave a result."),

@@ -5,9 +5,8 @@
  *
  * @typedef {object} Table
  * @property {string[]} columns
- * @property {number} count
- * @property {string[][]} first The first few rows.
- * @property {string[]} places Where each of those is in the file, such as "Row 2".
+ * @property {number} case_count
+ * @property {Record<string, string>[]} cases The first few.
  * @property {Record<string, string[]>} choices The values of each column that has only a few.
  * @property {string[]} warnings
  */
@@ -19,6 +18,7 @@ import { fit, printable } from "heatmap/lib/tokens.js";
 import { fault } from "heatmap/pages/study-form/draft.js";
 import { keepFile } from "heatmap/pages/study-form/keeping.js";
 
+export const PREVIEW_API = "/api/studies/preview/";
 const TYPING_PAUSE_MS = 300;
 
 /**
@@ -61,8 +61,18 @@ export function startCases(draft, { file, maxBytes, onEdit, onRead }) {
     if (signal.aborted) return;
     if (!delay && (file || draft.casesFrom)) draw("Reading…");
     try {
+      // With no variants it only reads the cases, and any field can name the columns to look for.
       table = isGiven()
-        ? await send("POST", "/studies/new/cases/", body({ wanted: wanted(draft) }), signal)
+        ? await send(
+            "POST",
+            PREVIEW_API,
+            body({
+              expected: wanted(draft)
+                .map((name) => `{{${name}}}`)
+                .join(""),
+            }),
+            signal,
+          )
         : null;
       error.textContent = "";
     } catch (refusal) {
@@ -78,7 +88,7 @@ export function startCases(draft, { file, maxBytes, onEdit, onRead }) {
     const source = file ? file.name : draft.casesFrom && "The same cases";
     const shown = state ? null : table;
     const size = shown
-      ? `${counted(shown.count, "case")}, ${counted(shown.columns.length, "column")}`
+      ? `${counted(shown.case_count, "case")}, ${counted(shown.columns.length, "column")}`
       : state;
     inputs.hidden = Boolean(source);
     find("#drop-zone").hidden = Boolean(draft.pasted.trim());
@@ -148,13 +158,13 @@ export function wanted({ variants, labels, expected }) {
 }
 
 /** @param {Table} table */
-function firstRows({ columns, first }) {
+function firstRows({ columns, cases }) {
   const heads = columns.map((name) => html("th", { scope: "col", dir: "auto" }, printable(name)));
-  const rows = first.map((cells) =>
+  const rows = cases.map((cells) =>
     html(
       "tr",
       {},
-      cells.map((cell) => html("td", { dir: "auto" }, printable(fit(cell, 80)))),
+      columns.map((name) => html("td", { dir: "auto" }, printable(fit(cells[name], 80)))),
     ),
   );
   return html(

@@ -38,6 +38,7 @@
  * @property {{ alias: string, forChat: string, isBehindServer: boolean }[]} models The default comes first.
  * @property {Setting[]} settings
  * @property {number} max_bytes
+ * @property {number} max_variants
  */
 import { Refusal } from "heatmap/lib/http.js";
 
@@ -83,7 +84,7 @@ export function definitionOf(draft, settings) {
     const isChat = variant.mode === "chat";
     const given = settings.filter((one) => applies(one, variant, draft) && variant.settings[one.name]);
     return {
-      name: variant.name.trim() || letterOf(index),
+      name: variant.name.trim(),
       model: variant.model,
       ...(isChat ? { messages: variant.messages } : { prompt: variant.prompt }),
       ...Object.fromEntries(given.map(({ name, kind }) => [name, converted(variant.settings[name], kind)])),
@@ -118,7 +119,7 @@ export function applies({ name, isSampling }, { mode }, { task }) {
 
 /** @param {number} index */
 export function letterOf(index) {
-  return index < 26 ? String.fromCharCode(65 + index) : String(index + 1);
+  return String.fromCharCode(65 + index);
 }
 
 /**

@@ -24,10 +24,20 @@ export function showFaults(error) {
         preventScroll: true,
       });
     }
-    return html("p", {}, html("a", { href: "#study-form", onclick }, text));
+    return html("p", {}, html("a", { href: "#study-form", onclick }, located(field, text)));
   });
   setChildren(find("#refusal"), lines.length ? lines : html("p", {}, messageOf(error)));
   find("#refusal").focus();
+}
+
+/**
+ * A message that says which variant it is about, if it is about one.
+ * @param {string} field
+ * @param {string} text
+ */
+export function located(field, text) {
+  const index = field.match(/^variants\[(\d+)\]/)?.[1];
+  return index === undefined || text.startsWith("Variant") ? text : `Variant ${Number(index) + 1}: ${text}`;
 }
 
 /** @param {string} field Such as "labels" or "variants[1].prompt". */

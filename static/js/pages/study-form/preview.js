@@ -6,20 +6,26 @@
  * @import { Definition } from "heatmap/pages/study-form/draft.js"
  *
  * @typedef {object} Filled One variant on one case.
- * @property {string} name
- * @property {string} text
- * @property {Token[] | null} tokens Null for a model behind a server.
- * @property {number} count
- * @property {Record<string, Token[][]>} labels The tokens of each spelling.
- * @property {string[]} warnings
+ * @property {number} case
+ * @property {number} variant
+ * @property {string | null} prompt
+ * @property {string | null} expected
+ * @property {Token[] | null} prompt_tokens Null for a model behind a server.
+ * @property {Record<string, Token[][]> | null} label_tokens Of each spelling.
+ * @property {string | null} error
+ *
+ * @typedef {{ rows: Filled[], warnings: string[], faults: string[], names: string[] }} Preview
  */
 import { segmented } from "heatmap/components/controls.js";
 import { placeholder } from "heatmap/components/slot.js";
 import { tokenChips } from "heatmap/components/token-chips.js";
 import { find, html, setChildren } from "heatmap/lib/dom.js";
-import { messageOf, pause, send } from "heatmap/lib/http.js";
-import { counted, range } from "heatmap/lib/numbers.js";
+import { messageOf, pause, Refusal, send } from "heatmap/lib/http.js";
+import { counted } from "heatmap/lib/numbers.js";
 import { printable } from "heatmap/lib/tokens.js";
+import { PREVIEW_API } from "heatmap/pages/study-form/cases.js";
+import { letterOf } from "heatmap/pages/study-form/draft.js";
+import { located } from "heatmap/pages/study-form/faults.js";
 
 const TYPING_PAUSE_MS = 250;
 
@@ -28,88 +34,127 @@ const TYPING_PAUSE_MS = 250;
  * @param {() => Definition} definition
  */
 export function startPreview(table, definition) {
-  const [holder, chooser] = [find("#preview"), find("#preview-case")];
+  const [holder, notices, chooser] = ["#preview", "#preview-notices", "#preview-case"].map((id) => find(id));
   let asking = new AbortController();
-  let [chosen, offered, shown] = [0, 0, ""];
+  /** @type {Preview | null} */
+  let preview = null;
+  let [chosen, offered] = [0, 0];
 
   /** @param {number} count */
   function offer(count) {
     if (count === offered) return;
     [offered, chosen] = [count, 0];
-    const options = range(0, count).map(
-      (index) => /** @type {[number, string]} */ ([index, `Case ${index + 1}`]),
+    const control = segmented(
+      "The case to preview",
+      Array.from({ length: count }, (_, index) => [index, index ? String(index + 1) : "Case 1"]),
+      (value) => {
+        chosen = Number(value);
+        control.set(chosen);
+        draw();
+      },
     );
-    const control = segmented("The case to preview", options, (value) => {
-      chosen = Number(value);
-      control.set(chosen);
-      update(0);
-    });
     control.set(chosen);
     setChildren(chooser, count > 1 && control.element);
   }
 
-  /** @param {AbortSignal} signal */
-  async function content(signal) {
-    const read = table();
-    offer(read?.first.length ?? 0);
-    if (!read) return placeholder("Add cases and write a prompt, and the first cases show here as tokens.");
-    const study = definition();
-    if (study.variants.every(({ prompt, messages }) => !prompt && !messages)) {
-      return placeholder("Write a prompt, and the first cases show here as tokens.");
-    }
-    const body = { ...study, columns: read.columns, cells: read.first[chosen], place: read.places[chosen] };
-    /** @type {{ variants: Filled[], expected: string | null, faults: string[] }} */
-    const { variants, expected, faults } = await send("POST", "/studies/new/preview/", body, signal);
-    return [...faults.map(fault), ...variants.map((variant) => drawVariant(variant, expected))];
+  function draw() {
+    const { rows = [], warnings = [], faults = [], names = [] } = preview ?? {};
+    const notes = [
+      ...faults.map((text) => notice("error", text)),
+      ...warnings.map((text) => notice("warning", text)),
+    ];
+    // A screen reader would read the same ones again.
+    if (notices.textContent !== [...faults, ...warnings].join("")) setChildren(notices, notes);
+    const next = table() ? "Write a prompt" : "Add cases and write a prompt";
+    setChildren(
+      holder,
+      !preview && placeholder(`${next}, and the first cases show here as tokens.`),
+      rows.filter((row) => row.case === chosen).map((row) => drawVariant(names[row.variant], row)),
+    );
   }
 
-  async function update(delay = TYPING_PAUSE_MS) {
+  async function update() {
     asking.abort();
     asking = new AbortController();
     const { signal } = asking;
-    await pause(delay);
+    await pause(TYPING_PAUSE_MS);
     if (signal.aborted) return;
-    const drawn = await content(signal).catch((error) => !signal.aborted && fault(messageOf(error)));
-    const fresh = html("div", {}, drawn);
-    // A screen reader would read the same warnings again.
-    if (signal.aborted || fresh.innerHTML === shown) return;
-    shown = fresh.innerHTML;
-    setChildren(holder, [...fresh.children]);
+    const cases = table()?.cases ?? [];
+    const found = await previewOf(cases, definition, signal).catch((error) =>
+      signal.aborted ? null : { rows: [], warnings: [], faults: faultsOf(error), names: [] },
+    );
+    if (signal.aborted) return;
+    preview = found;
+    offer(cases.length);
+    draw();
   }
 
   return { update };
 }
 
-/** @param {string} message */
-function fault(message) {
-  return html("p", { class: "notice is-error", role: "status" }, message);
+/**
+ * Labels that are missing or at fault do not keep the prompts from showing.
+ * @param {Table["cases"]} cases
+ * @param {() => Definition} definition
+ * @param {AbortSignal} signal
+ * @returns {Promise<Preview | null>}
+ */
+async function previewOf(cases, definition, signal) {
+  const { variants, labels, expected } = definition();
+  if (!cases.length || variants.every(({ prompt, messages }) => !prompt && !messages)) return null;
+  const names = variants.map(({ name }, index) => name || letterOf(index));
+  /** @param {object} answers @param {string[]} faults */
+  const ask = async (answers, faults) => ({
+    ...(await send("POST", PREVIEW_API, { cases, variants, ...answers }, signal)),
+    faults,
+    names,
+  });
+  if (!Object.keys(labels ?? {}).length) return ask({}, []);
+  return ask({ labels, expected }, []).catch((error) => {
+    if (error instanceof Refusal && (error.fields.labels || error.fields.expected))
+      return ask({}, faultsOf(error));
+    throw error;
+  });
+}
+
+/** @param {unknown} error */
+function faultsOf(error) {
+  const faults = Object.entries(error instanceof Refusal ? error.fields : {});
+  return faults.length ? faults.map(([field, texts]) => located(field, texts.join(" "))) : [messageOf(error)];
 }
 
 /**
- * @param {Filled} filled
- * @param {string | null} expected
+ * @param {"error" | "warning"} tone
+ * @param {string} text
  */
-function drawVariant({ name, text, tokens, count, labels, warnings }, expected) {
-  const spelled = Object.entries(labels).flatMap(([label, spellings]) => [
+function notice(tone, text) {
+  return html("p", { class: `notice is-${tone}` }, text);
+}
+
+/**
+ * @param {string} name
+ * @param {Filled} filled
+ */
+function drawVariant(name, { prompt, expected, prompt_tokens: tokens, label_tokens, error }) {
+  const spelled = Object.entries(label_tokens ?? {}).flatMap(([label, spellings]) => [
     html(
       "dt",
       {},
       html("bdi", {}, printable(label)),
-      label === expected && html("span", { class: "badge is-info" }, "right"),
+      label === expected && html("span", { class: "badge is-info" }, "expected"),
     ),
     html("dd", {}, spellings.map(tokenChips)),
   ]);
+  const size = tokens && html("span", { class: "hint" }, counted(tokens.length, "token"));
   return html(
     "div",
     { class: "filled stack is-tight" },
-    html(
-      "div",
-      { class: "row is-spread" },
-      html("h3", { dir: "auto" }, printable(name)),
-      tokens && html("span", { class: "hint" }, counted(count, "token")),
-    ),
-    tokens ? tokenChips(tokens) : html("pre", { dir: "auto" }, printable(text)),
+    html("div", { class: "row is-spread" }, html("h3", { dir: "auto" }, printable(name)), size),
+    error
+      ? notice("warning", `This row will fail. ${error}`)
+      : tokens
+        ? tokenChips(tokens)
+        : html("pre", { dir: "auto" }, printable(prompt ?? "")),
     spelled.length > 0 && html("dl", { class: "spelled" }, spelled),
-    warnings.map((warning) => html("p", { class: "notice is-warning", role: "status" }, warning)),
   );
 }

@@ -16,7 +16,7 @@ const OTHERS_HELP =
  * @param {FormPage} page
  * @param {() => void} onEdit
  */
-export function startVariants(draft, { models, settings }, onEdit) {
+export function startVariants(draft, { models, settings, max_variants }, onEdit) {
   const list = find("#variants");
   /** @type {string[]} */
   let columns = [];
@@ -32,16 +32,17 @@ export function startVariants(draft, { models, settings }, onEdit) {
       cards.map(({ element }) => element),
     );
     for (const update of updates) update();
+    find("#add-variant").hidden = cards.length >= max_variants;
     if (focused !== undefined) find("input", cards[focused].element).focus();
   }
 
   /** @param {Variant} variant @param {number} index */
   function card(variant, index) {
-    const title = `variant ${letterOf(index)}`;
+    const title = `variant ${index + 1}`;
     const name = bound(
       variant,
       "name",
-      html("input", { "aria-label": "Name", placeholder: letterOf(index), dir: "auto" }),
+      html("input", { "aria-label": "Name", placeholder: `${letterOf(index)}, or a name`, dir: "auto" }),
     );
     const prompt = bound(
       variant,
@@ -93,7 +94,7 @@ export function startVariants(draft, { models, settings }, onEdit) {
     );
     const element = html(
       "div",
-      { class: "variant panel stack is-tight", role: "group", "aria-label": `Variant ${letterOf(index)}` },
+      { class: "variant panel stack is-tight", role: "group", "aria-label": `Variant ${index + 1}` },
       html(
         "div",
         { class: "row" },

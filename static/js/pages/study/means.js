@@ -4,7 +4,7 @@
  * @import { Option } from "heatmap/components/controls.js"
  * @import { Child } from "heatmap/lib/dom.js"
  * @import { Context, Panel } from "heatmap/pages/study/types.js"
- * @typedef {{ cases: number, left_out: { reason: string, cases: number }[] }} Averaged
+ * @typedef {{ cases: number, left_out: { reason: string, cases: number[] }[] }} Averaged
  */
 import { dropdown, segmented, toolbar } from "heatmap/components/controls.js";
 import { createGrid } from "heatmap/components/grid.js";
@@ -15,6 +15,8 @@ import { createSlot, placeholder } from "heatmap/components/slot.js";
 import { html, setChildren } from "heatmap/lib/dom.js";
 import { counted, range, signed } from "heatmap/lib/numbers.js";
 import { label, printable, quoted } from "heatmap/lib/tokens.js";
+
+const NAMED_CASES = 8;
 
 /**
  * @param {Context} context
@@ -93,9 +95,12 @@ export function createMeanPatching(context) {
     const drawn = patchingMap(sweep, {
       site: site(),
       measure,
-      positionLabel: (position) => label({ token: sweep.tokens[position] }),
+      positionLabel: (position) =>
+        sweep.tokens[position] === null ? "(varies)" : label({ token: sweep.tokens[position] }),
       positionName: (position) =>
-        `position ${position} (such as ${quoted({ token: sweep.tokens[position] })})`,
+        sweep.tokens[position] === null
+          ? `position ${position}`
+          : `${quoted({ token: sweep.tokens[position] })} (position ${position})`,
       last: sweep.values[0].length - 1,
     });
     const margins = `${measure(sweep.clean)} under “${clean.name()}”, and ${measure(sweep.corrupted)} under “${corrupted.name()}”`;
@@ -166,16 +171,24 @@ function createMap({ selection }, name) {
   const [finding, key, omitted] = [
     html("p", { class: "finding" }),
     html("div"),
-    html("p", { class: "notice is-warning" }),
+    html("div", { class: "notice is-warning" }),
   ];
   /** @param {Averaged} averaged @param {string} sentence */
   function show({ cases, left_out }, sentence) {
     finding.textContent = `Over ${counted(cases, "case")}, ${sentence}`;
-    omitted.textContent = left_out
-      .map((some) => `${counted(some.cases, "case")} left out: ${some.reason}`)
-      .join(" ");
+    setChildren(omitted, left_out.map(leftOut));
   }
   return { grid, finding, key, omitted, show };
+}
+
+/** @param {Averaged["left_out"][number]} some */
+function leftOut({ reason, cases }) {
+  const named = cases.slice(0, NAMED_CASES).map((index) => index + 1);
+  return html(
+    "p",
+    {},
+    `${counted(cases.length, "case")} left out (${named.join(", ")}${cases.length > NAMED_CASES ? ", …" : ""}): ${reason}`,
+  );
 }
 
 /**
@@ -193,7 +206,6 @@ function createAnswer({ study, source }, route, draw) {
     element: slot.element,
     /** @param {object} query */
     ask(query) {
-      if (study.is_running) return slot.show(placeholder("This is worked out once the study has ended."));
       if (study.cannot_average) return slot.show(placeholder(study.cannot_average));
       if (JSON.stringify(query) === asked) return void (answer && draw(answer));
       [asked, answer] = [JSON.stringify(query), null];

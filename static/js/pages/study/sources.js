@@ -41,7 +41,10 @@ export function inlineSource({ columns, cases, rows }) {
       keys.every((key) => query[key] === undefined || query[key] === row[key]) &&
       (!failed || row.error !== null) &&
       (!disagree || predictions[row.case].size > 1) &&
-      texts[row.case].includes(q.toLowerCase())
+      q
+        .toLowerCase()
+        .split(/\s+/)
+        .every((word) => texts[row.case].includes(word))
     );
   }
 
