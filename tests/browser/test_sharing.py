@@ -35,7 +35,7 @@ def test_a_token_leads_to_a_branch_and_on_to_the_comparison(page, site):
     wait_for_end(page)
     expect(page.locator("#text .is-forced")).to_have_attribute("aria-current", "true")
     expect(page.locator(".inspector-token .chip")).to_have_text(label)
-    expect(page.locator(".tree li li")).to_contain_text(f"{label} at step 2")
+    expect(page.locator(".tree li li .row")).to_contain_text(f"{label} at step 2")
     page.get_by_role("link", name="Compare with the original").click()
     expect(page.locator("#verdict")).to_contain_text("step 2")
 
@@ -117,8 +117,8 @@ def test_the_owner_renames_hides_and_deletes_a_trace(new_page, site):
     address = f"/t/{trace_id(page)}/"
     page.get_by_role("button", name="Edit").click()
     assert_accessible(page)
-    page.get_by_label("Title").fill("A better name")
-    page.get_by_label("Only me").check()
+    page.get_by_role("textbox", name="Title").fill("A better name")
+    page.get_by_role("radio", name="Only me").check()
     page.get_by_role("button", name="Save").click()
     expect(page.locator("h1")).to_have_text("A better name")
     assert site.get(address).status_code == 404

@@ -73,7 +73,7 @@ def write_line(
     return start[0] + line.width
 
 
-def _fit(text: str, width: int, font: Typeface) -> str:
+def _fit(text: str, width: float, font: Typeface) -> str:
     line = " ".join(printable(text[:200]).split())
     if font.length(line) <= width:
         return line
