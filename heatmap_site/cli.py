@@ -12,7 +12,7 @@ from heatmap_site.data_dir import require_writable
 
 SETTINGS = "heatmap_site.settings"
 # These store nothing, so they also run where the data directory is read-only.
-READ_ONLY_COMMANDS = {"check", "download", "help", "trace", "version", "--help", "-h", "--version"}
+READ_ONLY_COMMANDS = {"check", "download", "help", "study", "trace", "version", "--help", "-h", "--version"}
 
 
 def main() -> None:

@@ -14,7 +14,7 @@ GENERATED = ("text", "perplexity", "least_likely_token", "least_likely_logprob")
 
 def csv_chunks(definition: Definition, rows: Iterable[tuple[Cells, Row]]) -> Iterator[bytes]:
     """The file, some rows at a time. What is unknown is left empty, and no cell can run as a formula."""
-    lines = itertools.chain([_header(definition)], (_line(definition, cells, row) for cells, row in rows))
+    lines = itertools.chain([header_of(definition)], (line_of(definition, cells, row) for cells, row in rows))
     guarded = (tuple(write_token(c, None) if isinstance(c, str) else c for c in line) for line in lines)
     # Without the byte order mark, Excel reads the cases' text in the wrong encoding.
     yield "\ufeff".encode()
@@ -22,7 +22,7 @@ def csv_chunks(definition: Definition, rows: Iterable[tuple[Cells, Row]]) -> Ite
         yield chunk
 
 
-def _header(definition: Definition) -> list[Cell]:
+def header_of(definition: Definition) -> list[Cell]:
     """The cases' columns keep their names, so one of the study's own gives way: `result_text`."""
     taken = set(map(column_key, definition.columns))
 
@@ -39,7 +39,7 @@ def _header(definition: Definition) -> list[Cell]:
     ]
 
 
-def _line(definition: Definition, cells: Cells, row: Row) -> list[Cell]:
+def line_of(definition: Definition, cells: Cells, row: Row) -> list[Cell]:
     measured: list[Cell]
     if definition.labels:
         correct = None if row.correct is None else int(row.correct)

@@ -17,7 +17,7 @@ def write_files(
     trace, has_sidecars = saved.trace, sidecar is not None and saved.trace.attention is not None
     if sidecar is not None and has_sidecars:
         for step in range(len(trace.steps)):
-            _write(folder / _sidecar_path(step), [sidecar(trace, step)])
+            write_file(folder / _sidecar_path(step), [sidecar(trace, step)])
     contents: dict[str, Iterable[bytes]] = {
         "trace.csv": csv_chunks(trace),
         "trace.html": [offline_html(trace, saved.title or "", saved.answers).encode()],
@@ -27,7 +27,7 @@ def write_files(
     # A server gives too little for the strict schema.
     if trace.info.server is None:
         contents = {"trace.json": json_chunks(trace, _sidecar_path if has_sidecars else None), **contents}
-    written = [_write(folder / name, chunks) for name, chunks in contents.items()]
+    written = [write_file(folder / name, chunks) for name, chunks in contents.items()]
     return [*written, folder / "sidecars"] if has_sidecars else written
 
 
@@ -35,7 +35,7 @@ def _sidecar_path(step: int) -> str:
     return f"sidecars/{step}.npz"
 
 
-def _write(path: Path, chunks: Iterable[bytes]) -> Path:
+def write_file(path: Path, chunks: Iterable[bytes]) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("wb") as file:
         file.writelines(chunks)

@@ -11,6 +11,7 @@ import msgspec
 from inference.errors import InvalidInput
 from inference.fields import Field
 from inference.format.ablation import read_ablations, spell_ablations
+from inference.format.readers.own_json import read_json
 from inference.params import FIELDS, PROBES, Params, params_as_request, parse_params
 from inference.requests import Prefix, Request
 
@@ -144,9 +145,9 @@ def _json(kind: Any) -> Callable[[str], Any]:
     def read(text: str) -> Any:
         try:
             if text.startswith("@"):
-                return msgspec.convert(json.loads(Path(text[1:]).read_bytes()), kind)
+                return msgspec.convert(read_json(Path(text[1:]).expanduser().read_bytes()), kind)
             return msgspec.json.decode(text, type=kind)
-        except (ValueError, OSError, RecursionError) as error:
+        except (InvalidInput, ValueError, OSError, RecursionError) as error:
             raise argparse.ArgumentTypeError(str(error)) from None
 
     return read

@@ -1,6 +1,6 @@
 """Running a request here and now. torch is imported only when a model is needed."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +13,9 @@ from inference.questions import Question, Sequence, SidecarQuestion
 from inference.requests import Decoded, Event, Finished, Limits, Request, Stepped, SweepProgress
 from inference.servers import generation
 from inference.servers.fitting import fit
+from inference.studies.definition import Cells, Definition
+from inference.studies.rows import Row
+from inference.studies.served import served_rows
 
 if TYPE_CHECKING:
     from inference.borrowing import BorrowedModel
@@ -44,10 +47,15 @@ class Workbench:
         alias = borrowed.entry.alias
         return cls(Catalog({alias: borrowed.entry}, alias), Limits(), _borrowed=borrowed)
 
+    def add(self, name: str | None) -> CatalogEntry:
+        """The entry for an alias, a hub id or a folder, which is in the catalog from now on."""
+        entry = self._entry(name)
+        self.catalog = self.catalog.with_entry(entry)
+        return entry
+
     def resolve(self, request: Request, stated: Collection[str] = ()) -> Request:
         """The request with its model's alias and a seed. For a server, the fields not `stated` adapt."""
-        entry = self._entry(request.params.model)
-        self.catalog = self.catalog.with_entry(entry)
+        entry = self.add(request.params.model)
         if entry.server is not None:
             if request.prefix is not None:
                 raise InvalidInput(f"{entry.alias} is behind a server, so it cannot take a prefix of ids.")
@@ -69,6 +77,18 @@ class Workbench:
 
         model = self.load(request.params.model, on_progress=on_progress)
         return _follow(run(model, [request], self.limits), total, on_progress)
+
+    def rows(
+        self, definition: Definition, variant: int, cases: list[tuple[int, Cells]], on_progress: OnProgress
+    ) -> Iterator[list[Row]]:
+        """A study's rows for these numbered cases, a batch at a time."""
+        if (entry := self.catalog.get(definition.variants[variant].params.model)).server is not None:
+            return served_rows(entry, definition, variant, cases, silence_seconds=self.server_seconds)
+        if self._pool is None:
+            on_progress("loading", 0, None)
+        from inference.studies.running import run_rows
+
+        return run_rows(self.load(entry.alias, None, on_progress), definition, variant, cases, self.limits)
 
     def load(
         self, alias: str | None, revision: str | None = None, on_progress: OnProgress = lambda *_: None

@@ -1,19 +1,24 @@
 """A trace, and the wait for it, in a terminal."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from rich import box
 from rich.console import Console
 from rich.markup import escape
 from rich.progress import BarColumn, Progress, SpinnerColumn, TaskID, TextColumn, TimeElapsedColumn
 from rich.style import Style
+from rich.table import Table
 from rich.text import Text
 
 from inference.format.summary import summarize
 from inference.format.trace import Trace
+from inference.studies.statistics import Interval
+from inference.studies.summary import StudySummary, VariantSummary
 from traces.local.running import OnProgress
 from traces.rendering.facts import caption
 from traces.rendering.heat import EDGES, palette
+from traces.rendering.study_finding import caveats, finding, percent
 from traces.rendering.text import printable, runs
 
 STAGES = {
@@ -24,6 +29,7 @@ STAGES = {
     "sweeping": "Sweeping",
     "studying": "Running the cases",
 }
+STUDY_COLUMNS = ("Variant", "Rows", "Accuracy [95%]", "Margin [95%]", "Coverage", "Perplexity")
 
 
 @contextmanager
@@ -42,11 +48,11 @@ def show_progress(console: Console) -> Iterator[OnProgress]:
 
         def report(stage: str, done: int, total: int | None) -> None:
             if stage not in tasks:
-                for earlier in tasks.values():
-                    bar.update(earlier, visible=False)
                 tasks[stage] = bar.add_task(escape(STAGES.get(stage, stage)), total=total, count="")
                 if bar.disable:
                     console.print(f"{STAGES.get(stage, stage)}...", highlight=False, markup=False)
+            for each, task in tasks.items():
+                bar.update(task, visible=each == stage)
             bar.update(tasks[stage], completed=done, count=f"{done}/{total}" if total else "")
 
         yield report
@@ -70,6 +76,37 @@ def draw(console: Console, trace: Trace) -> None:
     if summary.total_logprob is not None and summary.perplexity is not None:
         figures += [f"log-probability {summary.total_logprob:.2f}", f"perplexity {summary.perplexity:.2f}"]
     console.print(Text(" · ".join(figures), "dim"), soft_wrap=True)
+
+
+def draw_study(console: Console, summary: StudySummary) -> None:
+    found = finding(summary)
+    console.print(Text(printable(found.headline), "bold"))
+    console.print(Text(printable(found.detail)))
+    columns = zip(*map(_figures, summary.variants), strict=True)
+    shown = {name: cells for name, cells in zip(STUDY_COLUMNS, columns, strict=True) if any(cells)}
+    table = Table(*shown, box=box.SIMPLE_HEAD, pad_edge=False)
+    for cells in zip(*shown.values(), strict=True):
+        table.add_row(*(Text(printable(cell), overflow="fold") for cell in cells))
+    console.print(table)
+    for caveat in caveats(summary):
+        console.print(Text(printable(f"{caveat.lead} {caveat.text}"), "yellow"))
+
+
+def _figures(variant: VariantSummary) -> tuple[str, ...]:
+    """A cell for each of `STUDY_COLUMNS`, which is empty where the study does not measure it."""
+
+    def spell(value: float | None, interval: Interval | None, as_text: Callable[[float], str]) -> str:
+        around = f" [{as_text(interval[0])}, {as_text(interval[1])}]" if interval else ""
+        return "" if value is None else as_text(value) + around
+
+    return (
+        variant.name,
+        f"{variant.rows - variant.failed:,}",
+        spell(variant.accuracy, variant.accuracy_interval, percent),
+        spell(variant.mean_margin, variant.margin_interval, "{:.2f}".format),
+        spell(variant.mean_coverage, None, percent),
+        spell(variant.mean_perplexity, None, "{:,.2f}".format),
+    )
 
 
 def _heat(level: int | None) -> Style:

@@ -6,5 +6,6 @@ It needs no database or settings, and imports torch only to run a model in this 
 from traces.notebook.here import trace
 from traces.notebook.result import NotebookTrace
 from traces.notebook.site import Site, connect
+from traces.notebook.study import NotebookStudy
 
-__all__ = ["NotebookTrace", "Site", "connect", "trace"]
+__all__ = ["NotebookStudy", "NotebookTrace", "Site", "connect", "trace"]

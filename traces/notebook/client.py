@@ -2,7 +2,8 @@
 
 import secrets
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from http import HTTPStatus
 from typing import Any
 from urllib.parse import urljoin, urlsplit
@@ -14,6 +15,7 @@ import tenacity
 from inference.catalog.entries import is_server_url
 from inference.errors import HeatmapError, InferenceFailed, InvalidInput, ModelUnavailable, Unsupported
 from traces.local.running import OnProgress
+from traces.notebook.progress import watching
 
 # The site may hold a request while it waits for its turn.
 SILENCE_SECONDS = 120
@@ -93,6 +95,11 @@ class Client:
             # A proxy that the environment names cannot reach this machine's own ports.
             trust_env=urlsplit(self.url).hostname not in ("localhost", "127.0.0.1", "::1"),
         )
+
+    @contextmanager
+    def waiting(self) -> Iterator[Wait]:
+        with watching() as on_progress:
+            yield Wait(self.timeout, on_progress)
 
     def link(self, path: str) -> str:
         return urljoin(self.url, path)

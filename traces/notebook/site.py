@@ -1,45 +1,30 @@
 """A running site, from Python."""
 
-import gzip
 import re
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any, Self
 from urllib.parse import urlsplit
 
-import msgspec
-
 from inference.errors import HeatmapError, InvalidInput
 from inference.fields import describe_value
-from inference.format.archive import KeptAnswer, Saved, write_archive
+from inference.format.archive import Saved, write_archive
 from inference.format.trace import Trace
-from inference.requests import Request
-from traces.notebook.client import Client, Failure, Wait
-from traces.notebook.origins import OnSite
-from traces.notebook.progress import watching
+from traces.notebook.client import Client, Wait
+from traces.notebook.fetching import fetch_trace
 from traces.notebook.result import NotebookTrace
+from traces.notebook.study import NotebookStudy, fetch_study, study_body
 from traces.notebook.values import as_json, json_body
 
-UNFINISHED = ("queued", "running")
 _ID = re.compile(r"[\w-]+", re.ASCII)
 _LINK = re.compile(r"/(t|s|api/traces|api/studies)/([\w-]+)(?:/|\Z)", re.ASCII)
-
-
-class _Archive(msgspec.Struct):
-    """`Saved`, from a site that may be of a later release and know more kinds of question."""
-
-    trace: Trace
-    title: str | None = None
-    request: Request | None = None
-    answers: list[msgspec.Raw] = []
 
 
 def connect(url: str, token: str | None = None, *, timeout: float | None = None) -> "Site":
     """The site at `url`. `token` is an API token, and `timeout` the seconds that a call may wait."""
     site = Site(url, token, timeout=timeout)
     # A wrong address or token shows now, and not after the next cell's work.
-    with site._waiting() as wait:
+    with site._client.waiting() as wait:
         site._client.json("GET", "traces/", wait, params={"mine": "true"})
     return site
 
@@ -62,27 +47,57 @@ class Site:
         named = {
             name: value for name, value in {"prompt": prompt, "model": model}.items() if value is not None
         }
-        with self._waiting() as wait:
+        with self._client.waiting() as wait:
             made = self._client.json("POST", "traces/", wait, **json_body(named | fields))
             trace_id = self._remember(made)
             try:
-                state = self._until_ended(trace_id, wait)
+                return fetch_trace(self._client, trace_id, wait)
             except (KeyboardInterrupt, TimeoutError):
                 # Nobody has its link, so it would only keep the worker from others.
                 with suppress(HeatmapError, TimeoutError):
                     self._client.call("POST", f"traces/{trace_id}/cancel/", Wait(0), [trace_id])
                 raise
-            if state["error"]:
-                raise msgspec.convert(state["error"], Failure).as_error()
-            return self._download(trace_id, state, wait)
 
-    def get(self, link: str, *, manage_key: str | None = None) -> NotebookTrace:
-        """A trace, by its id or link. One that is private needs its owner's token or its `manage_key`."""
-        _, found_id = self._locate(link)
+    def study(
+        self,
+        cases: Any,
+        variants: Sequence[Mapping[str, Any]],
+        labels: Mapping[str, Any] | None = None,
+        expected: str | None = None,
+        **fields: Any,
+    ) -> NotebookStudy:
+        """Run every case under every variant. `fields` are `title`, `description` and `visibility`.
+
+        `cases` are a data frame, a list of dicts, a dict of columns, a file's path, or a table as text.
+        """
+        body = study_body(cases, {"variants": variants, "labels": labels, "expected": expected, **fields})
+        with self._client.waiting() as wait:
+            made = self._client.json("POST", "studies/", wait, **body)
+            try:
+                return fetch_study(self._client, self._remember(made), wait)
+            except (KeyboardInterrupt, TimeoutError, HeatmapError) as error:
+                error.add_note(f"The study is at {self._client.link(made['url'])}. get() fetches it.")
+                raise
+
+    def get(self, link: str, *, manage_key: str | None = None) -> NotebookTrace | NotebookStudy:
+        """A trace or a study, by its id or link. A private one needs its owner's token or `manage_key`."""
+        kind, found_id = self._locate(link)
         if manage_key:
             self._client.manage_keys[found_id] = manage_key.strip()
-        with self._waiting() as wait:
-            return self._download(found_id, self._until_ended(found_id, wait), wait)
+        with self._client.waiting() as wait:
+            try:
+                if kind != "study":
+                    return fetch_trace(self._client, found_id, wait, may_be_partial=True)
+            except HeatmapError as error:
+                if kind == "trace" or error.code != "not_found":
+                    raise
+            try:
+                return fetch_study(self._client, found_id, wait, may_be_partial=True)
+            except HeatmapError as error:
+                if kind == "study" or error.code != "not_found":
+                    raise
+                message = f"There is no trace or study {found_id} that you may see at {self.url}."
+                raise HeatmapError(message, code=error.code) from None
 
     def publish(
         self, trace: Trace, *, title: str | None = None, visibility: str | None = None
@@ -93,10 +108,9 @@ class Site:
         saved = trace._saved() if isinstance(trace, NotebookTrace) else Saved(trace)
         given = {name: value for name, value in {"title": title, "visibility": visibility}.items() if value}
         file = {"file": ("trace.archive.json.gz", write_archive(saved))}
-        with self._waiting() as wait:
+        with self._client.waiting() as wait:
             imported = self._client.json("POST", "imports/", wait, files=file, data=as_json(given))
-            trace_id = self._remember(imported["traces"][0])
-            return self._download(trace_id, self._until_ended(trace_id, wait), wait)
+            return fetch_trace(self._client, self._remember(imported["traces"][0]), wait)
 
     def close(self) -> None:
         self._client.close()
@@ -109,11 +123,6 @@ class Site:
 
     def __repr__(self) -> str:
         return f"<Site at {self.url}>"
-
-    @contextmanager
-    def _waiting(self) -> Iterator[Wait]:
-        with watching() as on_progress:
-            yield Wait(self._client.timeout, on_progress)
 
     def _remember(self, made: dict[str, Any]) -> str:
         self._client.manage_keys[made["id"]] = made["manage_key"]
@@ -132,35 +141,3 @@ class Site:
             message = f"This link is to {parts.netloc}, and not to {self.url}. Connect there, or give its id."
             raise InvalidInput.of("link", message)
         return "study" if found[1] in ("s", "api/studies") else "trace", found[2]
-
-    def _until_ended(self, trace_id: str, wait: Wait) -> dict[str, Any]:
-        """Its detail. While it runs, only the new steps are asked for."""
-        route, done = f"traces/{trace_id}/", 0
-        detail = state = self._client.json("GET", route, wait, [trace_id], params={"end": 0})
-        total = (detail["params"] or {}).get("max_new_tokens")
-        while state["status"] in UNFINISHED:
-            is_generating = state["stage"] == "generating"
-            wait.pause(wait.poll_seconds, _stage(state), *((done, total) if is_generating else ()))
-            state = self._client.json("GET", f"{route}steps/", wait, [trace_id], params={"after": done - 1})
-            done += len(state["steps"])
-        return detail | state
-
-    def _download(self, trace_id: str, state: dict[str, Any], wait: Wait) -> NotebookTrace:
-        content = self._client.call("GET", f"traces/{trace_id}/archive.json.gz", wait, [trace_id]).content
-        archive, answers = msgspec.json.decode(gzip.decompress(content), type=_Archive), []
-        for answer in archive.answers:
-            with suppress(msgspec.ValidationError):
-                answers.append(msgspec.json.decode(bytes(answer), type=KeptAnswer))
-        url = self._client.link(state["url"])
-        if state["status"] != "done":
-            warnings.warn(f"{url} has only the steps up to where it was {state['status']}.", stacklevel=3)
-        saved = Saved(archive.trace, archive.title, archive.request, answers)
-        return NotebookTrace._of(saved, OnSite(self._client, trace_id, url))
-
-
-def _stage(state: dict[str, Any]) -> str:
-    if not state["worker_available"]:
-        return "Waiting for a worker that serves this model"
-    if state["queue_position"]:
-        return f"Number {state['queue_position']} in the queue"
-    return "Waiting for the worker" if state["stage"] in (None, "queued") else str(state["stage"])

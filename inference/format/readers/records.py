@@ -100,12 +100,15 @@ def is_json(text: bytes) -> bool:
     return any(start.match(text) for start in (_JSON_START, _STREAM_START, _HTTP_HEADERS))
 
 
-def split_values(text: bytes) -> Iterator[Value | Skip]:
-    """A broken line of JSON Lines, or of a stream, leaves the other lines readable."""
+def split_values(text: bytes, *, is_strict: bool = False) -> Iterator[Value | Skip]:
+    """A broken line of JSON Lines, or of a stream, leaves the other lines readable.
+
+    Python's NaN and Infinity are read as null, unless `is_strict`.
+    """
     if headers := _HTTP_HEADERS.match(text):
         text = b"\n" * headers[0].count(b"\n") + text[headers.end() :]
     _check_nesting(text)
-    text = _to_strict_json(text)
+    text = text if is_strict else _to_strict_json(text)
     values = _events(text) if _STREAM_START.match(text) else _documents(text)
     for count, value in enumerate(values, start=1):
         check_count(count, MAX_RECORDS, "JSON objects")

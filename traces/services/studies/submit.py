@@ -1,5 +1,6 @@
 """Asking for a new study."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +12,7 @@ from inference.hub.spec import ModelSpec
 from inference.requests import Request
 from inference.studies.cases import MAX_BYTES, Cases, cases_from_records, read_cases
 from inference.studies.checks import check_study
-from inference.studies.definition import Definition, texts_in
+from inference.studies.definition import Cells, Definition, texts_in
 from inference.studies.parsing import DEFINITION_INPUT, parse_definition, placeholders_in
 from inference.studies.served import params_to_send
 from traces import queue
@@ -78,7 +79,7 @@ def submit(viewer: Viewer, data: Data, file: bytes | None = None) -> Created:
         search_text=_search_text(definition),
         **owner.columns,
     )
-    to_servers = _server_requests(definition, cases)
+    to_servers = _server_requests(definition, cases.rows)
     with limits.admit(viewer, queues=Study):
         for requests in to_servers:
             servers.admit(viewer, requests)
@@ -123,13 +124,19 @@ def local_spec(alias: str) -> ModelSpec | None:
     return None if site_catalog().is_behind_server(alias) else spec_if_available(alias)
 
 
-def _server_requests(definition: Definition, cases: Cases) -> list[list[Request]]:
+def admit_operator(definition: Definition, cases: Sequence[Cells]) -> None:
+    """Count a study that runs in a terminal against its servers' daily caps."""
+    for requests in _server_requests(definition, cases):
+        servers.admit(Viewer.operator(), requests)
+
+
+def _server_requests(definition: Definition, cases: Sequence[Cells]) -> list[list[Request]]:
     """Those of each variant whose server has a daily cap."""
-    entries = [site_catalog().get(variant.params.model) for variant in definition.variants]
+    entries = [site_catalog().entries.get(str(variant.params.model)) for variant in definition.variants]
     return [
-        [Request(params_to_send(definition.fill(variant, cells), entry)) for cells in cases.rows]
+        [Request(params_to_send(definition.fill(variant, cells), entry)) for cells in cases]
         for variant, entry in enumerate(entries)
-        if entry.server is not None and entry.server.daily_tokens
+        if entry and entry.server and entry.server.daily_tokens
     ]
 
 

@@ -1,0 +1,202 @@
+"""Studies from a terminal and from a notebook."""
+
+import io
+import json
+import os
+import subprocess
+
+import numpy as np
+import pandas as pd
+import pytest
+from django.core.management import CommandError, call_command
+from openpyxl import Workbook
+from tokenizers import Tokenizer
+
+from inference.errors import HeatmapError, InvalidInput
+from tests.support.reference import plain_logits, plain_model
+from tests.support.stack import MANAGE
+from traces.local.running import Workbench
+from traces.notebook import NotebookStudy, connect
+
+CASES = [
+    {"id": "007", "text": "Schön, the lid came cracked; again.", "label": "yes"},
+    {"id": "NA", "text": 'She said "thanks"', "label": "no"},
+    {"id": "=1+1", "text": "the cat sat", "label": "No"},
+]
+FRAME = pd.DataFrame(CASES)
+STUDY = {
+    "variants": [
+        {"name": "plain", "prompt": "Message: {{text}}\nComplaint?"},
+        {"name": "other", "prompt": "Message: {{text}}\nPraise?"},
+    ],
+    "labels": {"yes": [" yes"], "no": [" no"]},
+    "expected": "{{label}}",
+}
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    folder, book = tmp_path_factory.mktemp("cases"), Workbook()
+    FRAME.to_csv(folder / "clean.csv", index=False)
+    FRAME.to_csv(folder / "german.csv", index=False, sep=";", encoding="cp1252", lineterminator="\r\n")
+    FRAME.to_json(folder / "lines.jsonl", orient="records", lines=True)
+    for row in (["Complaints in May"], [], list(FRAME), *FRAME.values.tolist()):
+        book.active.append(row)
+    book.active["A6"].data_type = "s"
+    book.save(folder / "titled.xlsx")
+    return sorted(folder.iterdir())
+
+
+@pytest.fixture
+def run(tiny_folder, tmp_path):
+    """Run the command in this process, where any use of the database fails the test."""
+
+    def run(*arguments, **changes):
+        variants = [variant | {"model": str(tiny_folder)} for variant in STUDY["variants"]]
+        (tmp_path / "study.json").write_text(json.dumps(STUDY | {"variants": variants} | changes))
+        call_command("study", tmp_path / "study.json", f"--out={tmp_path}", *arguments)
+        return read_rows(tmp_path / "rows.csv")
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def lab(site):
+    with connect(site.url) as connected:
+        yield connected
+
+
+@pytest.fixture(scope="module")
+def study(lab):
+    return lab.study(cases=FRAME, **STUDY, visibility="private")
+
+
+def read_rows(file):
+    return pd.read_csv(file, dtype={"id": str}, keep_default_na=False)
+
+
+def test_one_command_runs_a_study_with_no_database(tiny_folder, tmp_path):
+    FRAME.to_csv(tmp_path / "cases.csv", index=False)
+    variants = [variant | {"model": str(tiny_folder)} for variant in STUDY["variants"]]
+    request = STUDY | {"title": "Is it a complaint?", "cases": "cases.csv", "variants": variants}
+    (tmp_path / "may.json").write_text(json.dumps(request), encoding="utf-16")
+    (elsewhere := tmp_path / "elsewhere").mkdir()
+
+    done = subprocess.run(
+        [*MANAGE, "study", "../may.json"],
+        cwd=elsewhere,
+        env=os.environ | {"HEATMAP_DATA_DIR": str(tmp_path / "data")},
+        capture_output=True,
+        text=True,
+    )
+
+    assert done.returncode == 0, done.stderr
+    assert "Accuracy [95%]" in done.stdout and not list(tmp_path.glob("data/*.sqlite3"))
+    assert "Is it a complaint?" in (elsewhere / "may-results/study.html").read_text()
+    rows = read_rows(elsewhere / "may-results/rows.csv")
+    assert rows.id.tolist() == ["007", "007", "NA", "NA", "'=1+1", "'=1+1"]
+    tokenizer, network = Tokenizer.from_file(str(tiny_folder / "tokenizer.json")), plain_model(tiny_folder)
+    for row in rows.itertuples():
+        prompt = STUDY["variants"][row.variant]["prompt"].replace("{{text}}", CASES[row.case]["text"])
+        start, ids = len(tokenizer.encode(prompt).ids), tokenizer.encode(f"{prompt} yes").ids
+        logprobs = plain_logits(network, ids).log_softmax(-1)[range(start - 1, len(ids) - 1), ids[start:]]
+        assert row.logprob_yes == pytest.approx(logprobs.sum().item(), abs=1e-3)
+
+
+def test_the_same_cases_in_any_file_give_the_same_study(run, files, lab, study):
+    listed = run(cases=CASES)
+
+    for file in files:
+        pd.testing.assert_frame_equal(run(f"--cases={file}"), listed, atol=1e-4)
+        pd.testing.assert_frame_equal(
+            lab.study(file, **STUDY).to_dataframe(), study.to_dataframe(), atol=1e-3
+        )
+    assert len(files) == 4
+
+
+def test_without_labels_each_row_is_generated(run, tiny_folder, capsys):
+    variants = [{"model": str(tiny_folder), "prompt": "{{text}}", "max_new_tokens": 3}]
+
+    rows = run(cases=CASES, variants=variants, labels=None, expected=None)
+
+    assert len(rows) == 3 and (rows.perplexity > 1).all()
+    assert "Perplexity" in capsys.readouterr().out
+
+
+def test_an_interrupted_study_keeps_its_rows(run, monkeypatch, tmp_path):
+    real = Workbench.rows
+
+    def rows(self, definition, variant, *rest):
+        if variant:
+            raise KeyboardInterrupt
+        return real(self, definition, variant, *rest)
+
+    monkeypatch.setattr(Workbench, "rows", rows)
+    with pytest.raises(CommandError, match="Interrupted"):
+        run(cases=CASES)
+
+    assert read_rows(tmp_path / "rows.csv").variant_name.tolist() == ["plain"] * 3
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({}, "Give the cases"),
+        ({"cases": "missing.csv"}, r"missing\.csv: No such file"),
+        ({"cases": "text,label\nfine,maybe"}, "Line 2 expects .maybe., which names no label"),
+        ({"cases": [{"words": "a", "label": "no"}]}, "the cases have no such column"),
+        ({"cases": CASES, "varients": []}, "'varients' is not a known field"),
+    ],
+)
+def test_a_bad_study_is_refused_before_it_runs(run, changes, message, tmp_path):
+    with pytest.raises(CommandError, match=message):
+        run(**changes)
+    assert not (tmp_path / "rows.csv").exists()
+
+
+def test_a_table_given_as_the_study_is_pointed_to_its_flag(files):
+    with pytest.raises(CommandError, match="Give a table of cases after --cases"):
+        call_command("study", files[0])
+
+
+def test_a_notebooks_study_holds_what_the_site_serves(study, site, tmp_path):
+    owner = {"headers": {"X-Manage-Key": study.manage_key}}
+    served = site.get(f"/api/studies/{study.id}/rows.csv", **owner).content
+    frame, detail = study.to_dataframe(), site.get(f"/api/studies/{study.id}/", **owner).json()
+
+    assert study.save(tmp_path)[0].read_bytes() == served
+    assert frame.id.tolist() == ["007", "007", "NA", "NA", "=1+1", "=1+1"]
+    assert frame.margin.tolist() == pytest.approx(read_rows(io.BytesIO(served)).margin.tolist())
+    accuracies = [variant["accuracy"] for variant in detail["variants"]]
+    assert frame.groupby("variant").correct.mean().tolist() == accuracies
+    assert frame.correct.dtype == "boolean" and [one.accuracy for one in study.variants] == accuracies
+
+
+def test_a_study_is_fetched_by_id_or_link(study, lab, site):
+    assert type(lab.get(study.id)) is NotebookStudy and lab.get(study.url).rows == study.rows
+    with pytest.raises(HeatmapError, match="There is no trace or study"), connect(site.url) as stranger:
+        stranger.get(study.id)
+
+
+def test_a_private_studys_rows_open_as_traces_and_have_a_mean(study):
+    traces = [study.trace(case, label="yes") for case in range(3)]
+    yes, no = 3763, 645
+    shares = [np.array(made.attribution(step=0, versus_token_id=no).heads) for made in traces]
+
+    assert [made.steps[0].token_id for made in traces] == [yes] * 3
+    assert traces[1].steps[0].logprob == pytest.approx(study.rows[2].logprobs["yes"], abs=1e-3)
+    assert np.allclose(study.attribution().heads, (shares[0] - shares[1] - shares[2]) / 3, atol=1e-3)
+
+
+def test_a_data_frames_cells_go_as_the_text_that_they_show(lab):
+    frame = pd.DataFrame({"n": [1, None], "when": pd.to_datetime(["2024-02-01", None]), "ok": [True, False]})
+    variants = [{"prompt": "{{name}} {{n}}", "max_new_tokens": 1}]
+
+    made = lab.study(frame.set_index(pd.Index(["a", "b"], name="name")), variants).to_dataframe()
+
+    assert made[["name", "n", "when", "ok"]].values.tolist() == [
+        ["a", "1", "2024-02-01", "True"],
+        ["b", "", "", "False"],
+    ]
+    with pytest.raises(InvalidInput, match="no such column"):
+        lab.study({"text": ["a", "b"]}, variants)

@@ -1,0 +1,116 @@
+"""A study with no server: read from a file, run in this process, and written to a folder."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from inference.errors import InvalidInput
+from inference.fields import expect, refuse_unknown
+from inference.format.readers.own_json import read_json
+from inference.hub.spec import ModelSpec, read_spec
+from inference.studies.cases import MAX_BYTES, Cases, cases_from_records, read_cases
+from inference.studies.checks import check_study
+from inference.studies.definition import Cells, Definition
+from inference.studies.parsing import DEFINITION_INPUT, in_variant, parse_definition, placeholders_in
+from inference.studies.rows import Row
+from inference.studies.table import csv_chunks
+from traces.local.files import write_file
+from traces.local.running import OnProgress, Workbench
+from traces.rendering.study_offline import study_offline_html
+
+# The last two mean nothing here, but a request for the API runs as it is.
+STUDY_FIELDS = ("cases", *DEFINITION_INPUT, "title", "description", "visibility")
+# The cases that the engine is given at once, which bounds its memory.
+SLICE_CASES = 500
+
+
+@dataclass(frozen=True)
+class LocalStudy:
+    title: str
+    definition: Definition
+    cases: Sequence[Cells]
+
+    def run(self, workbench: Workbench, on_progress: OnProgress) -> Iterator[Row]:
+        numbered, done = list(enumerate(self.cases)), 0
+        for variant in range(len(self.definition.variants)):
+            for start in range(0, len(numbered), SLICE_CASES):
+                some = numbered[start : start + SLICE_CASES]
+                for rows in workbench.rows(self.definition, variant, some, on_progress):
+                    done += len(rows)
+                    on_progress("studying", done, len(numbered) * len(self.definition.variants))
+                    yield from rows
+
+    def write(self, folder: Path, rows: Sequence[Row]) -> list[Path]:
+        rows = sorted(rows, key=lambda row: (row.case, row.variant))
+        table = csv_chunks(self.definition, ((self.cases[row.case], row) for row in rows))
+        return [
+            write_file(folder / "rows.csv", table),
+            write_file(folder / "study.html", [self.html(rows).encode()]),
+        ]
+
+    def html(self, rows: Sequence[Row]) -> str:
+        return study_offline_html(self.title, self.definition, self.cases, rows)
+
+
+def read_study(file: Path, cases_file: Path | None, workbench: Workbench) -> LocalStudy:
+    """`file` holds what the API takes. All that can be checked without the weights is."""
+    data = _request_in(file)
+    cases = _cases(data, file.parent, cases_file, workbench.limits.max_study_rows)
+    variants = []
+    for index, variant in enumerate(DEFINITION_INPUT["variants"].read(data)):
+        with in_variant(index):
+            name = variant.get("model")
+            variants.append(
+                variant | {"model": workbench.add(name).alias} if isinstance(name, str) else variant
+            )
+    definition = parse_definition(data | {"variants": variants}, cases, workbench.catalog)
+
+    def spec_of(alias: str) -> ModelSpec | None:
+        return None if workbench.catalog.is_behind_server(alias) else read_spec(workbench.catalog.get(alias))
+
+    title = data.get("title") or file.stem
+    expect("title", title, isinstance(title, str), "a string")
+    return LocalStudy(title, check_study(definition, cases, spec_of, workbench.limits), cases.rows)
+
+
+def is_file_name(cases: str) -> bool:
+    """A table takes two lines, unless it is JSON."""
+    return len(cases.strip().splitlines()) == 1 and not cases.lstrip().startswith(("[", "{"))
+
+
+def read_start(file: Path) -> bytes:
+    """One byte past the limit is enough to refuse it."""
+    with file.expanduser().open("rb") as opened:
+        return opened.read(MAX_BYTES + 1)
+
+
+def _request_in(file: Path) -> dict[str, Any]:
+    shape = 'A study is a JSON object with "variants". Give a table of cases after --cases.'
+    try:
+        data = read_json(read_start(file), MAX_BYTES)
+    except InvalidInput as error:
+        advice = "" if file.suffix.lower() == ".json" else f" {shape}"
+        raise InvalidInput(f"{file}: {error.message}{advice}") from None
+    if not isinstance(data, dict):
+        raise InvalidInput(f"{file}: {shape}")
+    refuse_unknown(data, STUDY_FIELDS)
+    return data
+
+
+def _cases(data: dict[str, Any], folder: Path, file: Path | None, most: int) -> Cases:
+    given, wanted = data.get("cases"), placeholders_in(data)
+    if file is None and isinstance(given, str) and is_file_name(given):
+        file = folder / Path(given.strip()).expanduser()
+    if file is not None:
+        try:
+            return read_cases(read_start(file), wanted=wanted, max_cases=most)
+        except InvalidInput as error:
+            raise InvalidInput(f"{file}: {error.message}") from None
+    if isinstance(given, str):
+        return read_cases(given, wanted=wanted, max_cases=most)
+    if not isinstance(given, list):
+        raise InvalidInput.of(
+            "cases", "Give the cases: as a list or a file's name in cases, or after --cases."
+        )
+    return cases_from_records(given, max_cases=most)

@@ -1,0 +1,163 @@
+"""A site's study, as a notebook holds it."""
+
+import os
+import warnings
+from collections.abc import Iterable, Mapping
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from inference.errors import InvalidInput
+from inference.fields import without
+from inference.params import parse_params
+from inference.studies.cases import Cases
+from inference.studies.definition import PLACEHOLDER, Definition, Variant, texts_in
+from inference.studies.means import MeanPatching, MeanShares
+from inference.studies.rows import Row
+from inference.studies.summary import StudySummary
+from inference.studies.table import header_of, line_of
+from traces.local.study import LocalStudy, is_file_name, read_start
+from traces.notebook.client import Client, Failure, Wait
+from traces.notebook.fetching import UNFINISHED, fetch_trace, stage_of
+from traces.notebook.result import NotebookTrace, framed
+from traces.notebook.values import as_json, json_body, json_text, pandas
+from traces.rendering.study_finding import counted, finding
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+PAGE_ROWS = 500
+
+
+class NotebookStudy:
+    """A study that has ended. It draws itself when it is a cell's last value.
+
+    `variants` and `comparisons` are the API's summaries, and `rows` are by case and then by variant.
+    """
+
+    def __init__(self, client: Client, detail: dict[str, Any], listed: list[dict[str, Any]]) -> None:
+        summary = msgspec.convert(detail, StudySummary)
+        self.id: str = detail["id"]
+        self.url = client.link(detail["url"])
+        self.manage_key = client.manage_keys.get(self.id)
+        self.status: str = detail["status"]
+        self.variants, self.comparisons = summary.variants, summary.comparisons
+        self.finding = finding(summary).headline
+        self.rows = msgspec.convert(listed, list[Row])
+        columns = detail["columns"]
+        # A study that was cancelled has cases with no row.
+        cases = [[""] * len(columns)] * detail["case_count"]
+        for row in listed:
+            cases[row["case"]] = [row["cells"][column] for column in columns]
+        self._client, self._study = client, LocalStudy(detail["title"], _definition(detail), cases)
+
+    def to_dataframe(self) -> "DataFrame":
+        """The columns of rows.csv. The cases' own are text."""
+        definition, cases = self._study.definition, self._study.cases
+        lines = [line_of(definition, cases[row.case], row) for row in self.rows]
+        frame = pandas().DataFrame(lines, columns=header_of(definition))
+        if definition.labels:
+            # By place, since a column of the cases may have taken the name.
+            correct = frame.columns[len(definition.columns) + 5]
+            frame[correct] = frame[correct].astype("boolean")
+        return frame
+
+    def save(self, folder: str | os.PathLike[str]) -> list[Path]:
+        """Write the files that `heatmap study` writes."""
+        return self._study.write(Path(folder).expanduser(), self.rows)
+
+    def trace(self, case: int, variant: int = 0, *, label: str | None = None) -> NotebookTrace:
+        """A row as a whole trace. With labels, it scores `label`, or else the expected one."""
+        client, route = self._client, f"studies/{self.id}/rows/{case:d}/{variant:d}/trace/"
+        with client.waiting() as wait:
+            opened = client.json("POST", route, wait, [self.id], **json_body({"label": label}))
+            if key := opened["manage_key"] or self.manage_key:
+                client.manage_keys.setdefault(opened["id"], key)
+            return fetch_trace(client, opened["id"], wait)
+
+    def attribution(self, variant: int = 0) -> MeanShares:
+        """The mean over the cases of each head's and MLP's share in the margin."""
+        return msgspec.convert(self._ask("attribution", variant=variant), MeanShares, str_keys=True)
+
+    def patching(self, clean: int = 0, corrupted: int = 1, *, site: str = "resid_pre") -> MeanPatching:
+        """The mean over the cases of the margin on `corrupted`, with each activation of `clean` copied in."""
+        return msgspec.convert(
+            self._ask("patching", clean=clean, corrupted=corrupted, site=site), MeanPatching
+        )
+
+    def _ask(self, name: str, **query: Any) -> Any:
+        with self._client.waiting() as wait:
+            return self._client.json(
+                "GET", f"studies/{self.id}/{name}/", wait, [self.id], params=as_json(query)
+            )
+
+    def _repr_html_(self) -> str:
+        return framed(self._study.html(self.rows), "Study", self.url)
+
+    def __repr__(self) -> str:
+        return f"<Study of {len(self.rows):,} rows at {self.url}: {self.finding}>"
+
+
+def study_body(cases: Any, fields: Mapping[str, Any]) -> dict[str, Any]:
+    """What `Client.call` needs to send a study, whatever kind of thing its cases are."""
+    if isinstance(cases, os.PathLike) or (isinstance(cases, str) and is_file_name(cases)):
+        return {"files": {"file": ("cases", read_start(Path(cases)))}, "data": {"study": json_text(fields)}}
+    return json_body({"cases": _listed(cases), **fields})
+
+
+def fetch_study(client: Client, study_id: str, wait: Wait, *, may_be_partial: bool = False) -> NotebookStudy:
+    """Wait for it to end. One that failed raises its error, unless it `may_be_partial` and has some rows."""
+    route, listed = f"studies/{study_id}/", []
+    while (detail := client.json("GET", route, wait, [study_id]))["status"] in UNFINISHED:
+        if detail["stage"] == "generating" and detail["worker_available"]:
+            wait.pause(wait.poll_seconds, "studying", detail["rows_done"], detail["row_count"])
+        else:
+            wait.pause(wait.poll_seconds, stage_of(detail))
+    url = client.link(detail["url"])
+    if detail["error"] and not (may_be_partial and detail["rows_done"]):
+        raise msgspec.convert(detail["error"], Failure).as_error()
+    stopped = [f"{url} stopped early: its status is {detail['status']}."] * (detail["status"] != "done")
+    if failed := sum(variant["failed"] for variant in detail["variants"]):
+        stopped.append(f"{counted(failed, 'row')} failed, and the numbers leave that out. See their error.")
+    for warning in detail["warnings"] + stopped:
+        warnings.warn(warning, stacklevel=3)
+    for offset in range(0, detail["rows_done"], PAGE_ROWS):
+        query = {"offset": offset, "limit": PAGE_ROWS}
+        listed += client.json("GET", f"{route}rows/", wait, [study_id], params=query)["results"]
+    return NotebookStudy(client, detail, listed)
+
+
+def _listed(cases: Any) -> Any:
+    if hasattr(cases, "convert_dtypes"):
+        return _records_of(cases)
+    if isinstance(cases, Mapping):
+        return json_text(cases)
+    if not isinstance(cases, Iterable):
+        kinds = "a data frame, a list of dicts, or a file's path"
+        raise InvalidInput.of("cases", f"cases must be {kinds}; found {type(cases).__name__}.")
+    return cases if isinstance(cases, str) else list(cases)
+
+
+def _records_of(table: Any) -> list[dict[str, str]]:
+    """A data frame's or a series' cells as text. A gap makes pandas hold 1 as 1.0, which is undone."""
+    frame = table.to_frame(table.name or "text") if table.ndim == 1 else table
+    frame = frame.reset_index() if all(frame.index.names) else frame
+    if frame.columns.has_duplicates:
+        twice = frame.columns[frame.columns.duplicated()][0]
+        raise InvalidInput.of("cases", f"The data frame has two columns named {twice!r}. Rename one.")
+    return frame.convert_dtypes().astype("string").fillna("").to_dict("records")
+
+
+def _definition(detail: dict[str, Any]) -> Definition:
+    recipe, table = detail["definition"], Cases(detail["columns"], [], [])
+    variants = [
+        Variant(fields["name"], parse_params(without(fields, ["name"])), summary["revision"])
+        for fields, summary in zip(recipe["variants"], detail["variants"], strict=True)
+    ]
+    labels = recipe["labels"] or {}
+    texts = [text for variant in variants for _, text in texts_in(variant.params)]
+    names = PLACEHOLDER.findall("\n".join([*texts, *chain(*labels.values()), recipe["expected"] or ""]))
+    placeholders = {name: column for name in names if (column := table.column(name)) is not None}
+    return Definition(variants, labels, recipe["expected"], table.columns, placeholders, detail["warnings"])
