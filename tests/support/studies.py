@@ -1,5 +1,11 @@
 """Small studies, and the routes to them."""
 
+from inference.hub.spec import read_spec
+from inference.requests import DEFAULT_LIMITS
+from inference.studies.cases import cases_from_records
+from inference.studies.checks import check_study
+from inference.studies.parsing import parse_definition
+
 COMPLAINTS = {
     "cases": [
         {"text": "The lid came cracked.", "label": "yes"},
@@ -11,6 +17,13 @@ COMPLAINTS = {
         {"name": "asked", "prompt": "Q: Is “{{text}}” a complaint, yes or no?\nA:"},
     ],
     "labels": {"yes": [" yes", " Yes"], "no": [" no", " No"]},
+    "expected": "{{label}}",
+}
+# One that has a mean attribution and a mean patching.
+ONE_TOKEN_LABELS = {
+    "cases": COMPLAINTS["cases"][:1],
+    "variants": [{"prompt": "{{text}} Bad?"}, {"prompt": "{{text}} Good?"}],
+    "labels": {"yes": [" yes"], "no": [" no"]},
     "expected": "{{label}}",
 }
 
@@ -25,3 +38,10 @@ def make_study(visitor, **fields):
 
 def rows_of(visitor, study, **query):
     return visitor.read(route(study, "rows/"), **query)["results"]
+
+
+def define(catalog, data, limits=DEFAULT_LIMITS):
+    """A checked definition and its cases' cells, with no site."""
+    cases = cases_from_records(data["cases"])
+    parsed = parse_definition(data, cases, catalog)
+    return check_study(parsed, cases, lambda alias: read_spec(catalog.get(alias)), limits), cases.rows

@@ -6,6 +6,7 @@ import secrets
 import pytest
 import requests
 
+from tests.support.studies import ONE_TOKEN_LABELS
 from tests.support.urls import route_templates
 
 METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE")
@@ -189,3 +190,45 @@ def test_no_route_lets_a_stranger_change_a_collection_or_see_a_closed_one(cluste
 
     assert statuses == ({404, 405} if closing else {200, 403, 405})
     assert [cluster.sql(f"SELECT * FROM {table} ORDER BY id") for table in tables] == before
+
+
+STUDY_ROUTES = [template for template in ROUTES if "<study_id>" in template]
+
+
+def study_address(template, study):
+    values = OTHER_PARAMETERS | {"study_id": study["id"], "object_id": study["id"]}
+    return re.sub(r"<(\w+)>", lambda match: values[match[1]], template)
+
+
+@pytest.mark.parametrize("stranger", ["anonymous"], indirect=True)
+@pytest.mark.parametrize("closing", [None, "visibility = 'private'", "is_hidden = true"])
+def test_no_route_lets_a_stranger_change_a_study_or_see_a_closed_one_or_its_rows(cluster, stranger, closing):
+    title = SECRET_TITLE if closing else "Open"
+    study = cluster.post("/api/studies/", ONE_TOKEN_LABELS | {"title": title, "visibility": "public"}).json()
+    where = f"FROM traces_study WHERE id = '{study['id']}'"
+    cluster.wait_until(lambda: cluster.sql(f"SELECT status {where}") == [("done",)], "the study to end")
+    if closing:
+        cluster.sql(f"UPDATE traces_study SET {closing} WHERE id = '{study['id']}'")
+    before = cluster.sql(f"SELECT * {where}")
+    paths = [study_address(t, study) for t in ROUTES if t in STUDY_ROUTES or "/traces/study/" in t]
+    if closing:
+        with Browser(cluster, study) as owner:
+            trace = owner.ask("POST", f"/api/studies/{study['id']}/rows/0/0/trace/", {}).json()
+            # Otherwise the stranger's 404s could come from a wrong address.
+            for path in (trace["url"], *(study_address(template, study) for template in STUDY_ROUTES)):
+                assert {owner.ask(method, path, {}).status_code for method in ("GET", "POST")} - {404, 405}, (
+                    path
+                )
+        paths += [addresses(template, trace["id"], None)[0] for template in TRACE_ROUTES]
+        assert stranger.ask("POST", "/api/studies/preview/", {"cases_from": study["id"]}).status_code == 404
+
+    for path in paths:
+        for method in METHODS:
+            response = stranger.ask(method, path)
+            assert response.status_code < 500, (method, path)
+            if closing and not path.startswith("/admin/"):
+                assert response.status_code in (404, 405), (method, path)
+    for template in (one for one in ROUTES if "<" not in one):
+        for query in ("mine=true&q=plans", f"from={study['id']}"):
+            assert SECRET_TITLE.encode() not in stranger.ask("GET", f"{template}?{query}").content, template
+    assert cluster.sql(f"SELECT * {where}") == before

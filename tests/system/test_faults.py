@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.support.studies import COMPLAINTS
+from tests.support.studies import route as study_route
 from tests.system.cluster import LONG, EmbeddedCluster, ScaledCluster, interrupt, token_ids
 
 only_scaled = pytest.mark.parametrize(
@@ -197,3 +199,33 @@ def test_a_job_waits_for_a_worker_that_serves_its_model(cluster):
     cluster.add_worker("distilgpt2")
 
     assert cluster.wait_for(other)["status"] == "done"
+
+
+@only_scaled
+def test_two_workers_share_a_study_that_outlives_one_of_them_and_lets_a_trace_pass(cluster):
+    cluster.add_worker()
+    cases = [{"text": f"Parcel {number} came cracked.", "label": "yes"} for number in range(320)]
+    study = cluster.post("/api/studies/", COMPLAINTS | {"cases": cases}).json()
+    own = f"study_id = '{study['id']}'"
+
+    def detail():
+        return cluster.get(study_route(study)).json()
+
+    def holders():
+        return cluster.sql(f"SELECT DISTINCT worker FROM traces_job WHERE {own} AND worker <> ''")
+
+    def is_frozen_at_work():
+        cluster.freeze(cluster.worker)
+        return len(holders()) == 2 or cluster.worker.resume()
+
+    cluster.wait_until(lambda: detail()["rows_done"], "the first rows")
+    cluster.wait_until(is_frozen_at_work, "both workers to hold a job")
+    cluster.worker.kill()
+    cluster.worker.wait()
+
+    cluster.small_trace()
+    assert cluster.sql(f"SELECT 1 FROM traces_job WHERE {own} AND attempt = 0")
+    cluster.wait_until(lambda: detail()["status"] != "running", "the study to end", pause=0.3)
+    rows = cluster.sql(f'SELECT "case", variant FROM traces_studyresult WHERE {own} AND NOT is_failed')
+    assert sorted(rows) == [(case, variant) for case in range(320) for variant in range(2)]
+    assert (detail()["status"], holders()) == ("done", [])

@@ -8,6 +8,8 @@ from schemathesis import GenerationMode
 from schemathesis.specs.openapi import checks
 
 from tests.support.openapi import API_OPERATIONS, OPERATIONS, body_schema, described
+from tests.support.stack import owner_headers
+from tests.support.studies import ONE_TOKEN_LABELS
 from tests.system.cluster import MODEL
 
 CONFORMANCE = [
@@ -47,11 +49,21 @@ def collection(cluster, trace):
     return {"collection_id": made["id"], "item_id": made["items"][0]["id"], "key": key}, made["manage_key"]
 
 
+@pytest.fixture
+def study(cluster):
+    """Likewise."""
+    made = cluster.post("/api/studies/", ONE_TOKEN_LABELS).json()
+    return {"study_id": made["id"], "case": 0, "variant": 0}, made["manage_key"]
+
+
 def withdraw(site, response):
-    """Delete the traces that a request queued, which could keep the worker busy for minutes."""
+    """Delete the traces or the study that a request queued, which could keep the worker busy for minutes."""
     if response.status_code == 202:
         body = response.json()
-        for trace in body.get("traces", [body] if "manage_key" in body else []):
+        if body.get("url", "").startswith("/s/"):
+            site.request("DELETE", f"/api/studies/{body['id']}/", headers=owner_headers(body))
+            return
+        for trace in body.get("traces", [body] if body.get("manage_key") else []):
             site.delete(trace)
 
 
@@ -76,11 +88,11 @@ def fuzz(site, operation, prepare):
     return statuses
 
 
-def test_the_routes_of_the_api(cluster, schema, trace, collection, subtests):
-    named, collection_key = collection
+def test_the_routes_of_the_api(cluster, schema, trace, collection, study, subtests):
+    named = collection[0] | study[0]
 
     def prepare(case):
-        case.headers["X-Manage-Key"] = f"{trace['manage_key']}, {collection_key}"
+        case.headers["X-Manage-Key"] = f"{trace['manage_key']}, {collection[1]}, {study[1]}"
         for name in named.keys() & (case.path_parameters or {}).keys():
             case.path_parameters[name] = named[name]
         for values, name in ((case.path_parameters, "trace_id"), (case.query, "a"), (case.query, "b")):
@@ -103,10 +115,12 @@ def test_the_routes_that_answer_at_once(cluster, schema, subtests):
             assert fuzz(cluster, schema[path][method], prepare)
 
 
-def test_the_examples_are_accepted_and_finished_answers_fit_the_schema(cluster, schema, trace, collection):
+def test_the_examples_are_accepted_and_finished_answers_fit_the_schema(
+    cluster, schema, trace, collection, study
+):
     """What random requests seldom reach: answers that only a worker can give."""
     known = {"trace_id": trace["id"], "step": 0, "name": "lens", "a": trace["id"], "b": trace["id"]}
-    known |= collection[0]
+    known |= collection[0] | study[0]
     for method, path in API_OPERATIONS:
         if method != "GET" and "examples" not in body_schema(method, path):
             continue
@@ -120,8 +134,8 @@ def test_the_examples_are_accepted_and_finished_answers_fit_the_schema(cluster, 
             body["body"] = body["body"] | {"source": trace["id"]}
         case = schema[path][method].Case(
             path_parameters=given_in["path"],
-            query=given_in["query"] | ANSWERED_QUERIES.get(path.rpartition("}/")[2], {}),
-            headers={"X-Manage-Key": f"{trace['manage_key']}, {collection[1]}"},
+            query=given_in["query"] | ANSWERED_QUERIES.get(path.rpartition("{trace_id}/")[2], {}),
+            headers={"X-Manage-Key": f"{trace['manage_key']}, {collection[1]}, {study[1]}"},
             **body,
         )
         if path.endswith("/items/"):

@@ -42,7 +42,7 @@ class SiteCollector(Collector):
         )
         yield _gauge(
             "longest_wait_seconds",
-            "Age of the oldest waiting job.",
+            "Age of the oldest waiting job, those of studies aside.",
             ["model"],
             (([model.alias], model.longest_wait) for model in models),
         )

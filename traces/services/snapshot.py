@@ -45,7 +45,8 @@ def take_snapshot() -> Snapshot:
     counted = queues.annotate(
         waiting=Count("pk", filter=is_waiting),
         running=Count("pk", filter=~is_waiting),
-        waiting_since=Min("created_at", filter=is_waiting),
+        # A study's jobs are all made at once, and are meant to wait.
+        waiting_since=Min("created_at", filter=is_waiting & Q(study=None)),
     ).values_list("model", "waiting", "running", "waiting_since")
     counts = {alias: numbers for alias, *numbers in counted}
     return Snapshot(

@@ -173,7 +173,7 @@ class RowTraceView(ApiView):
         "Studies",
         {202: OpenedRow},
         errors=[409, 429],
-        body=Body(opening.OPEN_INPUT),
+        body=Body(opening.OPEN_INPUT, {"label": "yes"}),
         path=ROW_PATH,
     )
     def post(self, request: Request, study_id: str, case: int, variant: int) -> HttpResponse:

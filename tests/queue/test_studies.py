@@ -1,0 +1,91 @@
+"""A study's jobs: they give way to traces, and leave each row exactly once however they end."""
+
+import pytest
+
+from inference.studies import scoring
+from tests.support.studies import COMPLAINTS, make_study, route, rows_of
+from tests.support.visitor import Visitor, refusal
+from traces import tasks
+from traces.models import Job, Study, StudyResult
+from traces.worker.sweep import write_off
+
+ONE_VARIANT = {"variants": COMPLAINTS["variants"][:1]}
+
+
+@pytest.fixture
+def api(db, monkeypatch):
+    """Each row is a batch of its own."""
+    monkeypatch.setattr(scoring, "BATCH_TOKENS", 1)
+    return Visitor.browser()
+
+
+@pytest.fixture
+def before_second_row(monkeypatch):
+    """Call it with something to do once, between the first row's storing and the second's."""
+
+    def arrange(action):
+        measure, pending = tasks.run_rows, [action]
+
+        def interrupted(*args, **options):
+            for index, rows in enumerate(measure(*args, **options)):
+                if index == 1 and pending:
+                    pending.pop()()
+                yield rows
+
+        monkeypatch.setattr(tasks, "run_rows", interrupted)
+
+    return arrange
+
+
+def test_a_trace_waits_for_one_batch_and_the_study_then_goes_on(api, runner, before_second_row):
+    study, traces = make_study(api, **ONE_VARIANT), []
+    before_second_row(lambda: traces.append(Visitor().submit(max_new_tokens=1)))
+    runner.run_next_job()
+    runner.run_next_job()
+    assert (api.detail(traces[0])["status"], api.read(route(study))["progress"]) == ("done", 2 / 3)
+    runner.run_next_job()
+    assert (api.read(route(study))["status"], [row["case"] for row in rows_of(api, study)]) == (
+        "done",
+        [0, 1, 2],
+    )
+
+
+def test_a_worker_that_lost_its_lease_stores_no_more_and_another_does_the_rest(
+    api, runner, before_second_row
+):
+    study = make_study(api, **ONE_VARIANT)
+    before_second_row(lambda: write_off(runner.presence.name))
+    runner.run_next_job()
+    assert len(rows_of(api, study)) == 1
+    runner.run_next_job()
+    assert (Study.objects.get().rows_done, [row["case"] for row in rows_of(api, study)]) == (3, [0, 1, 2])
+
+
+def test_cancelling_keeps_the_rows_so_far(api, run_jobs, before_second_row):
+    study = make_study(api)
+    refusal(Visitor().post(route(study, "cancel/")), 403)
+    before_second_row(lambda: api.post(route(study, "cancel/")))
+    run_jobs()
+    detail = api.post(route(study, "cancel/")).json()
+    assert (detail["status"], detail["rows_done"], Job.objects.count()) == ("cancelled", 1, 0)
+
+
+def test_deleting_a_running_study_leaves_nothing(api, run_jobs, before_second_row):
+    study = make_study(api)
+    before_second_row(lambda: api.send("DELETE", route(study)))
+    run_jobs()
+    assert [table.objects.count() for table in (Study, StudyResult, Job)] == [0, 0, 0]
+
+
+def test_a_failure_that_is_no_one_cases_ends_the_study_with_its_cause(api, run_jobs, before_second_row):
+    study = make_study(api)
+    before_second_row(lambda: 1 / 0)
+    run_jobs()
+    detail = api.read(route(study))
+    assert (detail["status"], detail["rows_done"], Job.objects.count()) == ("failed", 1, 0)
+    assert "ZeroDivisionError" in detail["error"]["message"]
+
+
+def test_a_small_study_does_not_wait_for_a_large_one(api):
+    large, small = make_study(api, cases=COMPLAINTS["cases"] * 100), make_study(api, **ONE_VARIANT)
+    assert list(Job.objects.values_list("study", flat=True)[:3]) == [large["id"], small["id"], large["id"]]
