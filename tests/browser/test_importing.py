@@ -4,15 +4,10 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.chromium import assert_accessible, figure
+from tests.support.chromium import assert_accessible, drop_file, figure
 from tests.support.needs import shared_file
 from tests.support.samples import SAMPLES
 
-DROP = """(text) => {
-  const dataTransfer = new DataTransfer();
-  dataTransfer.items.add(new File([text], "saved.json"));
-  dispatchEvent(new DragEvent("drop", { dataTransfer, cancelable: true }));
-}"""
 ENTRIES = [
     {"token": "Good", "logprob": -0.5, "top_logprobs": [{"token": "Good", "logprob": -0.5}]},
     {"token": " night", "logprob": -9999.0, "top_logprobs": [{"token": " day", "logprob": -0.1}]},
@@ -38,7 +33,7 @@ def test_every_sample_opens_with_its_text_its_total_and_no_errors(page, site, na
 
 def test_a_dropped_file_shows_what_it_lacks_as_unknown_and_can_be_scored_here(page):
     page.goto("/import/")
-    page.evaluate(DROP, RESPONSE)
+    drop_file(page, "saved.json", RESPONSE)
     page.get_by_role("button", name="Import", exact=True).click()
     page.locator("#text .token.unknown[data-token]").click()
     for name in ("Probability", "Rank", "Entropy"):
@@ -56,11 +51,11 @@ def test_a_file_dropped_after_a_refused_paste_waits_for_its_title_and_replaces_t
     page.get_by_label("Or paste it").fill("Hello")
     page.get_by_role("button", name="Import", exact=True).click()
     expect(page.get_by_role("alert").first).to_have_text(re.compile(r"^\s*The file starts with 'Hello'"))
-    page.evaluate(DROP, RESPONSE)
+    drop_file(page, "saved.json", RESPONSE)
     assert "400" in errors.pop()
     page.get_by_role("button", name="Remove the file").click()
     expect(page.get_by_label("Or paste it")).to_have_value("Hello")
-    page.evaluate(DROP, RESPONSE)
+    drop_file(page, "saved.json", RESPONSE)
     page.keyboard.type("At night")
     page.get_by_label("Only me").check()
     assert_accessible(page)

@@ -16,6 +16,11 @@ SQUEEZED_SELECTS = """() => [...document.querySelectorAll("select")].filter((sel
   const needed = pen.measureText(select.selectedOptions[0]?.text.slice(0, 6) ?? "").width;
   return select.checkVisibility() && room + 2 < needed;
 }).map((select) => select.outerHTML.slice(0, 80))"""
+DROP = """([name, text]) => {
+  const dataTransfer = new DataTransfer();
+  dataTransfer.items.add(new File([text], name));
+  dispatchEvent(new DragEvent("drop", { dataTransfer, cancelable: true }));
+}"""
 
 
 def assert_accessible(page):
@@ -24,6 +29,10 @@ def assert_accessible(page):
     assert [(v["id"], [node["html"][:160] for node in v["nodes"][:3]]) for v in violations] == []
     assert page.evaluate("document.documentElement.scrollWidth") <= page.viewport_size["width"]
     assert page.evaluate(SQUEEZED_SELECTS) == []
+
+
+def drop_file(page, name, text):
+    page.evaluate(DROP, [name, text])
 
 
 def wait_for_end(page):

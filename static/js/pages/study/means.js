@@ -187,7 +187,7 @@ function leftOut({ reason, cases }) {
   return html(
     "p",
     {},
-    `${counted(cases.length, "case")} left out (${named.join(", ")}${cases.length > NAMED_CASES ? ", …" : ""}): ${reason}`,
+    `${counted(cases.length, "case")} left out (${named.join(", ")}${cases.length > NAMED_CASES ? ", …" : ""}), because ${reason}.`,
   );
 }
 

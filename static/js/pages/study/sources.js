@@ -3,7 +3,7 @@
  *
  * @import { Row, RowsQuery, StudySource } from "heatmap/pages/study/types.js"
  */
-import { get, getSweep, sendOnce } from "heatmap/lib/http.js";
+import { get, sendOnce } from "heatmap/lib/http.js";
 
 /** @param {object} query */
 function search(query) {
@@ -20,7 +20,7 @@ export function apiSource(api, { isReadOnly }) {
   return {
     rows: (query, waiting) => get(`${api}rows/?${search(query)}`, waiting),
     open: isReadOnly ? null : (row) => sendOnce(`${api}rows/${row.case}/${row.variant}/trace/`, {}),
-    mean: (route, query, waiting) => getSweep(`${api}${route}/?${search(query)}`, waiting),
+    mean: (route, query, waiting) => get(`${api}${route}/?${search(query)}`, waiting),
   };
 }
 

@@ -1,0 +1,208 @@
+"""Making a study in the form, and reading its page."""
+
+import re
+
+import pytest
+import torch
+from playwright.sync_api import expect
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+from tests.support.chromium import DESKTOP, PHONE, assert_accessible, drop_file, wait_for_end
+from tests.support.stack import owner_headers
+from traces.forms.study_examples import EXAMPLES
+
+ANIMALS = ["The cat sat", "The dog ran", "A cow stood", "My horse ate", "The bird sang", "A <b>fox</b> hid"]
+CASES = [(text, label) for text, label in zip(ANIMALS, ["yes", "no"] * 3, strict=True)]
+FILE = "Cases for Monday\n\nText;Label\n" + "".join(f"{text};{label}\n" for text, label in CASES)
+# The second gives the answer away, so it should be the better one.
+PROMPTS = {"plain": "{{text}}. Is it? Answer:", "told": "{{text}}. I say {{label}}. Again I say"}
+
+
+@pytest.fixture(scope="module")
+def margins(gpt2_folder):
+    """By variant and case, from plain `transformers`, with the spellings that the form suggests."""
+    model, tokenizer = (kind.from_pretrained(gpt2_folder) for kind in (AutoModelForCausalLM, AutoTokenizer))
+
+    def margin(prompt, text, label):
+        ids = tokenizer(prompt.replace("{{text}}", text).replace("{{label}}", label), return_tensors="pt")
+        with torch.no_grad():
+            logits = model(**ids).logits[0, -1]
+        yes, no = (
+            logits[[tokenizer.encode(s)[0] for s in (f" {w}", f" {w.title()}", w, w.title())]].logsumexp(0)
+            for w in ("yes", "no")
+        )
+        return float(yes - no if label == "yes" else no - yes)
+
+    return {(name, n): margin(PROMPTS[name], *case) for name in PROMPTS for n, case in enumerate(CASES, 1)}
+
+
+def make_study(site, **fields):
+    response = site.post("/api/studies/", fields)
+    assert response.status_code == 202, response.text
+    made = response.json()
+    detail = f"/api/studies/{made['id']}/"
+    site.wait_until(
+        lambda: site.get(detail, headers=owner_headers(made)).json()["status"] == "done", "a study"
+    )
+    return made
+
+
+@pytest.fixture(scope="module")
+def names(site):
+    """Two cases of the form's example about names, and a third that is too long."""
+    example = EXAMPLES["names"]
+    cases = "\n".join([*example.cases.splitlines()[:3], f"Ann,Bob,{'big ' * 1100}shop,pen"])
+    return make_study(site, title=example.title, cases=cases, **example.definition)
+
+
+def listed(page):
+    """Each row of the table, as its case's number and its variant."""
+    page.wait_for_selector(".study-views .slot[aria-busy=false]")
+    numbers, variants = (page.locator(one).all_text_contents() for one in (".case-number", "td.is-variant"))
+    return list(zip(variants, map(int, numbers), strict=True))
+
+
+@pytest.mark.parametrize("device", [DESKTOP, PHONE], ids=["desktop", "phone"])
+def test_drop_a_file_write_two_variants_read_which_is_better_and_open_the_worst_row(
+    new_page, margins, device
+):
+    page = new_page(**device)
+    page.goto("/studies/new/")
+    drop_file(page, "cases.csv", FILE)
+    expect(page.locator("#cases")).to_contain_text("6 cases, 2 columns")
+    for number, (name, prompt) in enumerate(PROMPTS.items(), 1):
+        if number > 1:
+            page.get_by_role("button", name="Add a variant").click()
+        card = page.get_by_role("group", name=f"Variant {number}")
+        card.get_by_label("Name").fill(name)
+        card.get_by_label("Prompt", exact=True).fill(prompt)
+    expect(page.locator(".filled").last).to_contain_text("The␣cat␣sat.␣I␣say␣yes.")
+    assert_accessible(page)
+    page.get_by_role("button", name="Run the study").dblclick()
+
+    page.wait_for_selector("#finding")
+    page.wait_for_selector("#progress", state="detached")
+    right = {name: sum(margins[name, n] > 0 for n in range(1, 7)) for name in PROMPTS}
+    assert right["told"] == 6 > right["plain"] > 0
+    expect(page.locator("#finding h2")).to_contain_text(
+        f"“told” leads “plain”, 100% right against {right['plain'] / 6:.1%}"
+    )
+    assert len(page.request.get("/api/studies/?mine=true").json()["results"]) == 1
+    expect(page.locator(".study-rows tbody tr")).to_have_count(12)
+    worst_first = sorted(margins, key=margins.get)
+    for order in (worst_first[::-1], worst_first):
+        page.get_by_role("button", name="Margin").click()
+        assert listed(page) == order
+    name, number = worst_first[0]
+    expect(page.locator("td.is-margin").first).to_have_text(f"{margins[name, number]:.2f}".replace("-", "−"))
+    assert_accessible(page)
+
+    page.get_by_role("button", name=f"Open case {number} under {name}").click()
+    wait_for_end(page)
+    text, label = CASES[number - 1]
+    expect(page.locator("#text")).to_have_text(re.compile(re.escape(f"{text}. Is it? Answer: {label}"), re.I))
+
+
+def test_the_form_warns_of_a_missing_space_and_loses_nothing_to_a_refusal_or_a_reload(page, errors):
+    page.goto("/studies/new/")
+    drop_file(page, "cases.csv", FILE + "A hen flew;maybe\n")
+    page.get_by_label("Prompt", exact=True).fill("{{Text}} Answer:")
+    page.get_by_role("button", name="Remove label 3").click()
+    for place in (1, 2):
+        page.get_by_label(f"Spelling {place} of label 1").fill("")
+    expect(page.locator("#preview-notices")).to_contain_text("lacks a leading space")
+    page.get_by_label("Spelling 1 of label 1").press_sequentially(" yes")
+    expect(page.locator("#preview-notices")).to_be_empty()
+
+    page.get_by_role("button", name="Run the study").click()
+    expect(page.locator("#refusal")).to_contain_text(re.compile("10 expects .maybe."))
+    assert "400" in errors.pop()
+    page.reload()
+    expect(page.locator("#cases")).to_contain_text("7 cases")
+    expect(page.get_by_label("Prompt", exact=True)).to_have_value("{{Text}} Answer:")
+    expect(page.get_by_label("Spelling 1 of label 1")).to_have_value("␣yes")
+
+
+def test_an_example_generates_coloured_text_and_runs_again_with_a_change(page):
+    page.goto("/studies/new/")
+    page.get_by_role("link", name=EXAMPLES["temperatures"].offer).click()
+    page.get_by_label("Or paste cells").fill("opening\nThe cat sat on the")
+    page.get_by_role("button", name="Remove variant 2").click()
+    page.get_by_label("New tokens").fill("2")
+    page.get_by_label("Temperature", exact=True).fill("0")
+    page.get_by_label("Only me").check()
+    page.get_by_role("button", name="Run the study").click()
+    expect(page.locator("td.is-text .token")).to_have_text([" floor", ","])
+
+    page.get_by_role("link", name="Run again with changes").click()
+    expect(page.get_by_label("Only me")).to_be_checked()
+    page.get_by_label("New tokens").fill("1")
+    page.get_by_role("button", name="Run the study").click()
+    expect(page.locator("td.is-text .token")).to_have_text([" floor"])
+    page.get_by_role("button", name="Edit").click()
+    page.get_by_role("button", name="Delete…").click()
+    page.get_by_role("button", name="Delete for good").click()
+    expect(page.locator(".card")).to_have_count(1)
+
+
+def test_the_table_fills_while_it_runs_and_cancel_keeps_its_rows(page):
+    page.goto("/studies/new/?example=names")
+    rows = "".join(f"Ann,Bob,shop {n},pen\n" for n in range(3000))
+    drop_file(page, "many.csv", f"giver,receiver,place,thing\n{rows}")
+    expect(page.locator("#size")).to_contain_text("6,000 rows")
+    page.get_by_role("button", name="Run the study").click()
+    expect(page.locator("#finding h2")).to_contain_text("So far")
+    expect(page.get_by_role("navigation", name="Pages of rows")).to_be_visible()
+    page.get_by_role("button", name="Cancel").click()
+    expect(page.locator("#outcome")).to_contain_text("Cancelled")
+    expect(page.locator("#finding h2")).not_to_contain_text("So far")
+    first = listed(page)
+    page.get_by_role("button", name="Next").click()
+    assert len(first) == 50 and listed(page) and not set(first) & set(listed(page))
+
+
+def test_filters_live_in_the_link_and_the_offline_page_agrees(page, site, names, tmp_path):
+    page.goto(names["url"])
+    page.get_by_role("link", name="Show the rows").first.click()
+    assert listed(page) == [("clean", 3), ("swapped", 3)]
+    expect(page.locator("td.is-failure").first).to_contain_text("tokens")
+    page.go_back()
+    assert len(listed(page)) == 6
+
+    file = tmp_path / "study.html"
+    file.write_bytes(site.get(f"{names['url']}offline.html").content)
+    expected = {
+        "show=right&order=-case": [("clean", 2), ("clean", 1)],
+        "show=disagree&q=PARK+tom&order=-margin": [("clean", 2), ("swapped", 2)],
+        "predicted=giver&order=case&page=9": [("swapped", 1), ("swapped", 2)],
+        "variant=0&order=case&expected=nonsense": [("clean", 1), ("clean", 2), ("clean", 3)],
+    }
+    for address in (names["url"], file.as_uri()):
+        for query, found in expected.items():
+            page.goto(f"{address}?{query}")
+            expect(page.locator(".case-number")).to_have_count(len(found))
+            assert listed(page) == found
+    page.goto(f"{names['url']}embed/?show=wrong")
+    expect(page.locator("#finding h2")).to_contain_text("100% right against 0%")
+    expect(page.locator("#open")).to_have_attribute("href", f"{names['url']}?show=wrong")
+
+
+def test_the_means_are_drawn_and_saved_as_figures(page, site, names):
+    def saved():
+        page.get_by_text("Export", exact=True).click()
+        with page.expect_download() as download:
+            page.get_by_role("button", name="Figure as SVG").click()
+        page.keyboard.press("Escape")
+        return re.sub("<[^>]+>", "", download.value.path().read_text())
+
+    page.goto(names["url"])
+    overview = saved()
+    assert all(part in overview for part in ("100%", "Confusion matrix", "Margins", "{{receiver}}", "gpt2@"))
+    page.get_by_role("tab", name="Mean attribution").click()
+    expect(page.locator("#tab-panel")).to_contain_text("1 case left out (3)")
+    shares = site.get(f"/api/studies/{names['id']}/attribution/").json()
+    expect(page.get_by_role("row", name="Head 9.9")).to_contain_text(f"+{shares['heads'][9][9]:.3f}")
+    assert "Head 9.9" in saved()
+    page.get_by_role("tab", name="Mean patching").click()
+    expect(page.locator("#tab-panel .finding")).to_contain_text(re.compile(r"Over 2 cases.*Copying head"))
+    assert_accessible(page)
