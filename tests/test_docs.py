@@ -43,6 +43,16 @@ def test_the_engine_example_runs(capsys, monkeypatch, pool):
     assert re.fullmatch(r"' floor' 1\n',' 1\n(9\d|100)% on the previous token\n", capsys.readouterr().out)
 
 
+def test_the_causes_example_runs(capsys, monkeypatch, pool):
+    monkeypatch.setattr("inference.loading.ModelPool", lambda catalog: pool)
+    (example,) = re.findall(
+        r"### Causes.*?```python\n(.*?)```", (ROOT / "docs/terminal.md").read_text(), re.S
+    )
+    exec(example, {})
+    word, swept, edited = capsys.readouterr().out.split()
+    assert word == "France" and float(swept) == pytest.approx(float(edited), abs=0.011)
+
+
 def test_every_error_code_in_the_source_is_documented():
     source = "".join(
         file.read_text() for folder in ("inference", "traces") for file in (ROOT / folder).rglob("*.py")
