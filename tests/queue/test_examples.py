@@ -94,6 +94,9 @@ def test_a_first_start_makes_real_examples_and_what_each_says_is_true(run_jobs, 
         assert set(re.findall(r"\d+%", " ".join(item["caption"] for item in items))) <= set(
             re.findall(r"\d+%", said)
         )
+        study = api.read(f"/api/studies/{examples.study.find().pk}/")
+        assert all(high - low > 0.25 for low, high in (one["accuracy_interval"] for one in study["variants"]))
+        assert any("%" in card.finding for card in front.context["cards"])
         assert not front.context["showcase"].is_coming
 
 
@@ -120,7 +123,7 @@ def test_examples_that_the_operator_deleted_do_not_come_back(db):
     queue_examples()
     add_waiting_examples(SERVED)
 
-    assert not TraceRow.objects.exists() and not Collection.objects.exists()
+    assert not TraceRow.objects.exists()
 
 
 def test_examples_are_tried_again_after_a_first_start_without_the_model(db):

@@ -13,7 +13,7 @@ from django.http import HttpRequest
 from django.template.defaultfilters import pluralize
 
 from traces.accounts.attempts import lift_waits
-from traces.models import ApiToken, Owned, Study, TraceRow
+from traces.models import ApiToken, Collection, Owned, Study, TraceRow
 from traces.models.text import storable
 from traces.services import content, manage
 from traces.services.studies import manage as manage_study
@@ -79,7 +79,17 @@ class OwnedAdmin(NoAddAdmin):
 class TraceAdmin(OwnedAdmin):
     list_display = ["title", "owner", "model_label", "visibility", "status", "is_hidden", "created_at"]
     list_filter = ["is_hidden", "visibility", "status", "is_imported"]
-    readonly_fields = ["id", "title", "text", "owner", "model_label", "visibility", "status", "created_at"]
+    readonly_fields = [
+        "id",
+        "title",
+        "description",
+        "text",
+        "owner",
+        "model_label",
+        "visibility",
+        "status",
+        "created_at",
+    ]
     fields = ["is_hidden", *readonly_fields]
 
     @admin.display(description="Text")
@@ -123,6 +133,17 @@ class StudyAdmin(OwnedAdmin):
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
         """Django would load and list every case and row."""
         return [str(study) for study in objs], {"studies": len(objs)}, set(), []
+
+
+@admin.register(Collection)
+class CollectionAdmin(OwnedAdmin):
+    list_display = ["title", "owner", "visibility", "is_hidden", "created_at"]
+    list_filter = ["is_hidden", "visibility"]
+    readonly_fields = ["id", "title", "description", "captions", "instructions", "owner", "visibility"]
+    fields = ["is_hidden", *readonly_fields]
+
+    def captions(self, collection: Collection) -> str:
+        return "\n\n".join(collection.items.exclude(caption="").values_list("caption", flat=True))
 
 
 @admin.register(ApiToken)

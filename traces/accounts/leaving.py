@@ -42,12 +42,15 @@ def delete_account(request: HttpRequest) -> HttpResponse:
     if form.is_valid():
         leaving.delete_account(user)
         logout(request)
-        messages.success(request, "Your account is deleted, with its traces and tokens.")
+        messages.success(
+            request, "Your account is deleted, with its traces, studies, collections and tokens."
+        )
         return redirect("gallery")
     context = {
         "form": form,
         "trace_count": user.traces.count(),
         "study_count": user.study_set.count(),
+        "collection_count": user.collection_set.count(),
         "adopted_count": len(adoption.adopted(user.pk, browser_of(request))),
     }
     return render(request, "accounts/delete.html", context)

@@ -5,6 +5,7 @@ deletes stays away.
 """
 
 from collections.abc import Collection as Aliases
+from collections.abc import Mapping
 from dataclasses import replace
 
 from django.conf import settings
@@ -16,12 +17,13 @@ from inference.hub.files import is_cached
 from inference.requests import Request
 from traces import queue
 from traces.conf import site_catalog
-from traces.examples import tour
+from traces.examples import study, tour
 from traces.examples.listed import CLIENT, EXAMPLES, GPT2, IN_RELEASE_1_0, Example
-from traces.models import OneTimeTask, Priority, Status, TraceRow, Visibility
+from traces.models import OneTimeTask, Priority, Status, Study, TraceRow, Visibility
+from traces.services.access.lookup import is_closed
 
 STARTED, STARTED_BY_1_0 = "examples started", "examples queued"
-TOUR = "tour"
+STUDY, TOUR = "study", "tour"
 SEED = 7
 
 
@@ -50,17 +52,23 @@ def add_waiting_examples(served: Aliases[str]) -> None:
     with transaction.atomic():
         started.select_for_update().get()
         _queue(waiting := _waiting(), ready)
-        rows = example_rows()
-        is_made = all(row.status == Status.DONE for row in rows.values() if row.model_label == GPT2)
-        if TOUR in waiting and GPT2 in ready and _is_built_in(GPT2) and is_made:
-            tour.make(rows)
-            _mark(TOUR)
+        if GPT2 in ready and _is_built_in(GPT2):
+            _add_study_and_tour(waiting)
+
+
+def example_links(rows: Mapping[str, TraceRow], made: Study | None) -> dict[str, str]:
+    """By name, the address of each example that is done, and that the operator has left open."""
+    shown = {name: row for name, row in rows.items() if row.status == Status.DONE and not is_closed(row)}
+    links = {name: row.example_url for name, row in shown.items() if EXAMPLES[name].beside in ("", *shown)}
+    if made and made.status == Status.DONE and not is_closed(made):
+        links[STUDY] = made.get_absolute_url()
+    return links
 
 
 def is_tour_coming() -> bool:
-    """True from when its traces are queued."""
-    tasks = OneTimeTask.objects.filter(name__in=map(_task, ["words", TOUR])).values_list("name", flat=True)
-    return settings.HEATMAP_EXAMPLES and list(tasks) == [_task("words")]
+    """True from when its traces are queued until it is made."""
+    waiting = _waiting() if settings.HEATMAP_EXAMPLES else []
+    return TOUR in waiting and "words" not in waiting and _is_built_in(GPT2)
 
 
 def example_rows() -> dict[str, TraceRow]:
@@ -76,7 +84,7 @@ def _rows() -> QuerySet[TraceRow]:
 
 def _waiting() -> list[str]:
     made = set(OneTimeTask.objects.values_list("name", flat=True))
-    return [name for name in [*EXAMPLES, TOUR] if _task(name) not in made]
+    return [name for name in [*EXAMPLES, STUDY, TOUR] if _task(name) not in made]
 
 
 def _queue(names: list[str], ready: Aliases[str]) -> None:
@@ -101,6 +109,17 @@ def _queue(names: list[str], ready: Aliases[str]) -> None:
             _describe(row, example, rows)
             request = Request(replace(example.params, model=model, seed=SEED))
             queue.queue_traces([(row, request)], client=CLIENT, priority=Priority.EXAMPLE)
+
+
+def _add_study_and_tour(waiting: list[str]) -> None:
+    if STUDY in waiting:
+        study.make()
+        _mark(STUDY)
+    rows, made = example_rows(), study.find()
+    are_done = all(row.status == Status.DONE for row in rows.values() if row.model_label == GPT2)
+    if TOUR in waiting and are_done and (made is None or made.is_finished):
+        tour.make(example_links(rows, made))
+        _mark(TOUR)
 
 
 def _describe(row: TraceRow, example: Example, rows: dict[str, TraceRow]) -> None:

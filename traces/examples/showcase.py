@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass
 
-from traces.examples import example_rows, is_tour_coming
-from traces.examples.listed import CLIENT
+from traces.examples import TOUR, example_links, example_rows, is_tour_coming, study, tour
 from traces.models import Collection, Status
-from traces.services.access.lookup import is_closed
+from traces.models.trace import UNFINISHED
 from traces.services.cards import Card, cards_of
 
 SPECIMEN = "odd word"
@@ -39,15 +38,13 @@ class Showcase:
 
 def showcase_of_examples() -> Showcase:
     rows = example_rows()
-    shown = {name: row for name, row in rows.items() if row.status == Status.DONE and not is_closed(row)}
-    tour = Collection.objects.in_gallery().filter(browser_hash="", client=CLIENT).first()
-    urls = {name: row.example_url for name, row in shown.items()}
-    if tour:
-        urls["tour"] = tour.get_absolute_url()
+    links, guide = example_links(rows, study.find()), tour.find()
+    if guide:
+        links[TOUR] = guide.get_absolute_url()
+    statuses = {row.status for row in rows.values()}
     return Showcase(
-        [Ability(name, text, urls.get(example)) for name, text, example in ABILITIES],
-        cards_of([shown[SPECIMEN]])[0] if SPECIMEN in shown else None,
-        tour,
-        is_coming=not all(row.is_finished for row in rows.values())
-        or ("words" in shown and is_tour_coming()),
+        [Ability(name, text, links.get(example)) for name, text, example in ABILITIES],
+        cards_of([rows[SPECIMEN]])[0] if SPECIMEN in links else None,
+        guide,
+        is_coming=bool(statuses.intersection(UNFINISHED)) or (statuses == {Status.DONE} and is_tour_coming()),
     )

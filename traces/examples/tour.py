@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 
 from traces.examples.listed import CLIENT
-from traces.models import Collection, TraceRow, Visibility
-from traces.services.access.lookup import is_closed
+from traces.models import Collection, Visibility
 from traces.services.access.viewers import Viewer
 from traces.services.collections import editing
 
@@ -44,22 +43,24 @@ STOPS = (
         "**Change something, and compare.** B has the same prompt as A, with one vector added at layer 6: "
         "“It was terrible” minus “It was wonderful”.",
     ),
+    (
+        "study",
+        "",
+        "**One prompt is an anecdote.** A study runs a table of cases through several prompts, and says "
+        "whether the difference is more than noise. Any row opens as a trace. Now try a prompt of your own.",
+    ),
 )
 
 
-def make(rows: Mapping[str, TraceRow]) -> None:
-    """Of those examples that the operator has left open."""
-    closed = [row.pk for row in rows.values() if is_closed(row)]
-    stops = [(rows[name].example_url + query, caption) for name, query, caption in STOPS if name in rows]
-    items = [
-        {"url": url, "caption": caption} for url, caption in stops if not any(pk in url for pk in closed)
-    ]
+def make(links: Mapping[str, str]) -> None:
+    """`links` are the addresses of the examples that there are, by name."""
+    items = [{"url": links[name] + query, "caption": text} for name, query, text in STOPS if name in links]
     if items:
-        data = {
-            "title": TITLE,
-            "description": DESCRIPTION,
-            "visibility": Visibility.PUBLIC.value,
-            "items": items,
-        }
-        created = editing.create(Viewer.operator(), data | {"share_unlisted": True})
+        sharing = {"title": TITLE, "description": DESCRIPTION, "visibility": Visibility.PUBLIC.value}
+        created = editing.create(Viewer.operator(), {**sharing, "items": items, "share_unlisted": True})
         Collection.objects.filter(pk=created.row.pk).update(client=CLIENT)
+
+
+def find() -> Collection | None:
+    # With no browser, the index on that column serves.
+    return Collection.objects.in_gallery().filter(browser_hash="", client=CLIENT).first()

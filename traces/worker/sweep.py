@@ -8,7 +8,7 @@ from django.db import transaction
 from django.db.models.functions import Now
 
 from traces.examples.listed import CLIENT
-from traces.models import Answer, Job, Study, TraceRow, Worker
+from traces.models import Answer, Collection, Job, Study, TraceRow, Worker
 from traces.models.trace import UNFINISHED
 from traces.queue.erase import erase_deleted_rows
 from traces.worker.endings import retry_or_fail
@@ -25,6 +25,7 @@ def sweep() -> None:
     recover_lapsed_jobs()
     expire_anonymous_traces()
     expire_anonymous_studies()
+    expire_anonymous_collections()
     _delete_dead_workers()
 
 
@@ -79,6 +80,15 @@ def expire_anonymous_studies() -> None:
     ):
         study.delete()
         logger.info("study expired")
+
+
+def expire_anonymous_collections() -> None:
+    if not (days := settings.HEATMAP_EXPIRE_ANONYMOUS_DAYS):
+        return
+    old = Collection.objects.filter(created_at__lt=Now() - timedelta(days=days), owner=None)
+    if ids := list(old.exclude(client=CLIENT).values_list("pk", flat=True)[:EXPIRY_BATCH]):
+        old.filter(pk__in=ids).delete()
+        logger.info("collections expired", extra={"count": len(ids)})
 
 
 def _delete_dead_workers() -> None:

@@ -100,3 +100,4 @@ def test_traces_studies_and_collections_are_listed_together_by_age(visitor, stor
         "mine=true": ["My collection"],
     }
     assert {query: titles(visitor.get(f"/?{query}")) for query in expected} == expected
+    assert [study["title"] for study in visitor.get("/api/studies/").json()["results"]] == ["A study"]

@@ -1,5 +1,6 @@
 """`/api/studies/`: making a study, reading its rows and means, and managing it."""
 
+from datetime import datetime
 from typing import Any
 
 from django.core.exceptions import SuspiciousOperation
@@ -17,12 +18,13 @@ from inference.studies.means import MeanAttributionQuery, MeanPatching, MeanPatc
 from traces.api.base import ApiView
 from traces.api.openapi import Body, File, operation
 from traces.api.parsers import StudyParser, parse_study
-from traces.api.responses import json_response, stored_json_response
+from traces.api.responses import json_response, page_links, stored_json_response
 from traces.api.views.files import CSV, OneFile
 from traces.api.views.making import Accepted
 from traces.api.views.questions import Waiting, waiting_response
-from traces.models import Status
+from traces.models import Status, Study, Visibility
 from traces.responses import limit_stalls
+from traces.services.gallery import ListQuery, list_studies
 from traces.services.manage import CHANGE_INPUT
 from traces.services.questions import Pending
 from traces.services.studies import manage, means, opening, results
@@ -90,7 +92,48 @@ class StudyInputView(ApiView):
         ), file
 
 
+class ListedStudy(Struct, frozen=True):
+    id: str
+    url: str
+    title: str
+    description: str
+    visibility: Visibility
+    status: Status
+    models: list[str]
+    created_at: datetime
+    case_count: int
+    row_count: int
+
+    @classmethod
+    def of(cls, study: Study) -> "ListedStudy":
+        return cls(
+            id=study.pk,
+            url=study.get_absolute_url(),
+            title=study.title,
+            description=study.description,
+            visibility=Visibility(study.visibility),
+            status=Status(study.status),
+            models=study.model_labels,
+            created_at=study.created_at,
+            case_count=study.case_count,
+            row_count=study.row_count,
+        )
+
+
+class StudyPage(Struct, frozen=True):
+    results: list[ListedStudy]
+    next: str | None
+    previous: str | None
+
+
 class StudiesView(StudyInputView):
+    @operation("list_studies", "Studies", {200: StudyPage}, query=ListQuery)
+    def get(self, request: Request) -> HttpResponse:
+        """List and search the public studies, the newest first."""
+        page = list_studies(self.viewer, self.query)
+        links = page_links(request, page.number, page.has_next)
+        return json_response(StudyPage([ListedStudy.of(study) for study in page.rows], *links))
+
     @operation("make_study", "Studies", {202: Accepted}, errors=[404, 429], body=STUDY_BODY)
     def post(self, request: Request) -> HttpResponse:
         """Make a study: every case under every variant.

@@ -1,0 +1,36 @@
+"""The gallery's study, which is the first that the form for a study offers."""
+
+import logging
+
+from inference.errors import HeatmapError
+from traces.examples.listed import CLIENT, GPT2
+from traces.forms.study_examples import EXAMPLES
+from traces.models import Status, Study, Visibility
+from traces.services.access.viewers import Viewer
+from traces.services.studies.submit import submit
+
+logger = logging.getLogger(__name__)
+
+DESCRIPTION = (
+    "The same reviews are asked about in two ways. Notice how wide the intervals are with so few cases. "
+    "A language model wrote and labelled them."
+)
+
+
+def make() -> None:
+    example = EXAMPLES["reviews"]
+    variants = [variant | {"model": GPT2} for variant in example.definition["variants"]]
+    sharing = {"title": example.title, "description": DESCRIPTION, "visibility": Visibility.PUBLIC.value}
+    try:
+        created = submit(
+            Viewer.operator(), example.definition | sharing | {"variants": variants, "cases": example.cases}
+        )
+    except HeatmapError as error:
+        # The operator's limits may be lower than it needs.
+        logger.warning("example study not made", extra={"reason": error.message})
+    else:
+        Study.objects.filter(pk=created.row.pk).update(client=CLIENT)
+
+
+def find() -> Study | None:
+    return Study.objects.filter(status__in=Status.values, client=CLIENT).first()
