@@ -15,8 +15,8 @@ from tests.support.servers import wait_until
 from traces import queue
 from traces.models import Answer, Job, Part, TraceRow
 from traces.queue.answers import queue_answer
+from traces.worker.cleanup import clean_up
 from traces.worker.presence import Presence
-from traces.worker.sweep import sweep
 
 SEQUENCE = Sequence("pythia-70m", [510, 5798, 2206])
 QUESTION = AttentionQuestion(SEQUENCE, layer=1, head=2)
@@ -112,7 +112,7 @@ def test_a_call_that_gets_no_answer_says_why_and_leaves_nothing(db, presence, is
 def test_the_prompt_of_a_call_whose_web_process_died_is_removed(db):
     queue_answer(Answer(expires_at=timezone.now() - timedelta(seconds=1)), QUESTION, "ann")
 
-    sweep()
+    clean_up()
 
     assert is_nothing_kept()
 

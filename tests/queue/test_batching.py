@@ -16,7 +16,7 @@ from tests.queue.conftest import fresh
 from tests.support.stored import load_whole_trace
 from traces import queue, storage
 from traces.models import Job, Priority, Status
-from traces.worker.sweep import sweep, write_off
+from traces.worker.cleanup import clean_up, write_off
 
 CLIENTS = ("ann", "bob", "cy")
 
@@ -181,7 +181,7 @@ def test_a_job_that_lost_its_lease_is_not_written_and_the_others_are(three, runn
 
     def lapse():
         Job.objects.filter(traces=rows[1]).update(lease_until="2000-01-01T00:00Z")
-        sweep()
+        clean_up()
 
     after_event(lambda event: isinstance(event, Stepped), lapse)
     runner.run_next_job()

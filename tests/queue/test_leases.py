@@ -11,8 +11,8 @@ from tests.support.stored import database_limited_to
 from traces import queue
 from traces.models import Job, Status, TraceRow, Worker
 from traces.worker.attempt import Attempt, LostJob
+from traces.worker.cleanup import clean_up, write_off
 from traces.worker.presence import Presence
-from traces.worker.sweep import sweep, write_off
 from traces.worker.watchdog import Watchdog
 
 MODELS = ["pythia-70m"]
@@ -26,7 +26,7 @@ def test_a_job_with_a_live_lease_is_left_to_its_worker(enqueue):
     enqueue()
     attempt = claim()
 
-    sweep()
+    clean_up()
 
     assert claim("two") is None
     assert attempt.renew()
@@ -51,7 +51,7 @@ def test_a_stale_attempt_can_write_nothing(enqueue, let_leases_lapse):
     enqueue()
     stale = claim()
     let_leases_lapse()
-    sweep()
+    clean_up()
 
     def overwrite():
         TraceRow.objects.update(title="stale")
@@ -72,7 +72,7 @@ def test_a_job_that_loses_two_workers_fails_visibly(enqueue, let_leases_lapse):
     for _ in range(2):
         claim()
         let_leases_lapse()
-        sweep()
+        clean_up()
         row.refresh_from_db()
         statuses.append(row.status)
 
@@ -125,11 +125,11 @@ def test_only_old_anonymous_traces_expire_and_only_when_asked(settings, admin_us
     TraceRow.objects.create(title="example", is_example=True, **old)
     TraceRow.objects.create(title="recent", status=Status.DONE)
 
-    sweep()
+    clean_up()
     assert TraceRow.objects.count() == 4
 
     settings.HEATMAP_EXPIRE_ANONYMOUS_DAYS = 30
-    sweep()
+    clean_up()
     assert {row.title for row in TraceRow.objects.all()} == {"owned", "example", "recent"}
 
 

@@ -12,7 +12,7 @@ from tests.support.stored import load_whole_trace
 from traces import queue, storage
 from traces.models import Job, Stage, Status, TraceRow
 from traces.worker import recorder
-from traces.worker.sweep import write_off
+from traces.worker.cleanup import write_off
 
 
 def is_step(event):

@@ -18,8 +18,8 @@ from traces.examples import add_waiting_examples
 from traces.models import Job
 from traces.worker import endings
 from traces.worker.attempt import Attempt, LostJob, drop_connection
+from traces.worker.cleanup import clean_up
 from traces.worker.presence import Presence
-from traces.worker.sweep import sweep
 
 logger = logging.getLogger(__name__)
 
@@ -82,7 +82,7 @@ class Watchdog(threading.Thread):
         for attempt in attempts:
             attempt.renew()
         self.presence.publish()
-        sweep()
+        clean_up()
         add_waiting_examples(self.presence.serves)
 
     def _exit(self, status: int, attempts: list[Attempt], ending: Callable[[Job], object]) -> NoReturn:

@@ -4,7 +4,7 @@ from django.utils import timezone
 
 from tests.support.visitor import refusal
 from traces.models import Collection, CollectionItem, TraceRow
-from traces.worker.sweep import sweep
+from traces.worker.cleanup import clean_up
 
 ADMIN = "/admin/traces/collection/"
 
@@ -43,6 +43,6 @@ def test_an_old_collection_without_an_account_expires_but_the_tour_does_not(memb
         Collection.objects.create(title=title, created_at=old, **columns)
     Collection.objects.create(title="New")
 
-    sweep()
+    clean_up()
 
     assert sorted(Collection.objects.values_list("title", flat=True)) == ["New", "Owned", "Tour"]

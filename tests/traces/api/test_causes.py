@@ -12,7 +12,7 @@ from tests.support.visitor import Visitor, refusal, route
 from traces import storage
 from traces.models import Answer, Job, TraceRow
 from traces.worker import slices
-from traces.worker.sweep import drop_expired_answers
+from traces.worker.cleanup import drop_expired_answers
 
 CLEAN = "After John and Mary went to the store, Mary gave a bottle of milk to"
 ANNA = "My sister Anna lives in Madrid and I live in Oslo. Where does Anna live?"

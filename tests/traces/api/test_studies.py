@@ -18,7 +18,7 @@ from tests.support.visitor import Visitor, refusal
 from tests.support.visitor import route as trace_route
 from traces.models import Adoption, Job, Study, StudyCase, StudyResult
 from traces.services import adoption, leaving
-from traces.worker.sweep import expire_anonymous_studies
+from traces.worker.cleanup import expire_anonymous
 
 ONE_ROW = {"cases": COMPLAINTS["cases"][:1], "variants": COMPLAINTS["variants"][:1]}
 
@@ -169,10 +169,10 @@ def test_an_old_anonymous_study_expires_with_its_rows(api, run_jobs, settings):
     settings.HEATMAP_EXPIRE_ANONYMOUS_DAYS = 1
     study = make_study(api, **ONE_ROW)
     run_jobs()
-    expire_anonymous_studies()
+    expire_anonymous()
     assert api.read(route(study))["rows_done"] == 1
     Study.objects.update(created_at=timezone.now() - timedelta(days=2))
-    expire_anonymous_studies()
+    expire_anonymous()
     assert (Study.objects.count(), StudyResult.objects.count()) == (0, 0)
 
 

@@ -20,8 +20,8 @@ from traces.conf import site_catalog
 from traces.examples import queue_examples
 from traces.serving.database import prepare_database
 from traces.serving.supervisor import Child, supervise
+from traces.worker.cleanup import drop_expired_answers, write_off
 from traces.worker.presence import worker_name
-from traces.worker.sweep import drop_expired_answers, write_off
 
 logger = logging.getLogger(__name__)
 

@@ -5,10 +5,12 @@ from datetime import timedelta
 
 from django.conf import settings
 from django.db import transaction
+from django.db.models import Q, QuerySet
 from django.db.models.functions import Now
 
 from traces.examples.listed import CLIENT
 from traces.models import Answer, Collection, Job, Study, TraceRow, Worker
+from traces.models.owned import AnyOwned
 from traces.models.trace import UNFINISHED
 from traces.queue.erase import erase_deleted_rows
 from traces.worker.endings import retry_or_fail
@@ -20,12 +22,10 @@ DEAD_WORKER_LIFETIME = timedelta(hours=1)
 EXPIRY_BATCH = 50
 
 
-def sweep() -> None:
+def clean_up() -> None:
     drop_expired_answers()
     recover_lapsed_jobs()
-    expire_anonymous_traces()
-    expire_anonymous_studies()
-    expire_anonymous_collections()
+    expire_anonymous()
     _delete_dead_workers()
 
 
@@ -54,41 +54,22 @@ def drop_expired_answers() -> None:
     erase_deleted_rows()
 
 
-def expire_anonymous_traces() -> None:
-    if not settings.HEATMAP_EXPIRE_ANONYMOUS_DAYS:
-        return
-    old = TraceRow.objects.filter(
-        created_at__lt=Now() - timedelta(days=settings.HEATMAP_EXPIRE_ANONYMOUS_DAYS)
-    )
-    anonymous = old.filter(owner=None, is_example=False).exclude(status__in=UNFINISHED)
-    if ids := list(anonymous.values_list("pk", flat=True)[:EXPIRY_BATCH]):
-        anonymous.filter(pk__in=ids).delete()
-        logger.info("traces expired", extra={"count": len(ids)})
-
-
-def expire_anonymous_studies() -> None:
-    """One at a time, since each may have thousands of rows."""
-    if not settings.HEATMAP_EXPIRE_ANONYMOUS_DAYS:
-        return
-    old = Study.objects.filter(created_at__lt=Now() - timedelta(days=settings.HEATMAP_EXPIRE_ANONYMOUS_DAYS))
-    if (
-        study := old.filter(owner=None)
-        .exclude(client=CLIENT)
-        .exclude(status__in=UNFINISHED)
-        .only("pk")
-        .first()
-    ):
-        study.delete()
-        logger.info("study expired")
-
-
-def expire_anonymous_collections() -> None:
+def expire_anonymous() -> None:
+    """Delete some of what was made with no account and is past its age. The examples stay."""
     if not (days := settings.HEATMAP_EXPIRE_ANONYMOUS_DAYS):
         return
-    old = Collection.objects.filter(created_at__lt=Now() - timedelta(days=days), owner=None)
-    if ids := list(old.exclude(client=CLIENT).values_list("pk", flat=True)[:EXPIRY_BATCH]):
-        old.filter(pk__in=ids).delete()
-        logger.info("collections expired", extra={"count": len(ids)})
+    expired = Q(owner=None, created_at__lt=Now() - timedelta(days=days))
+    ended, example = ~Q(status__in=UNFINISHED), Q(client=CLIENT)
+    _delete_some("traces", TraceRow.objects.filter(expired, ended, is_example=False), EXPIRY_BATCH)
+    # A study may have thousands of rows.
+    _delete_some("studies", Study.objects.filter(expired, ended, ~example), 1)
+    _delete_some("collections", Collection.objects.filter(expired, ~example), EXPIRY_BATCH)
+
+
+def _delete_some(kind: str, rows: QuerySet[AnyOwned], most: int) -> None:
+    if ids := list(rows.values_list("pk", flat=True)[:most]):
+        rows.filter(pk__in=ids).delete()
+        logger.info("%s expired", kind, extra={"count": len(ids)})
 
 
 def _delete_dead_workers() -> None:
