@@ -12,7 +12,7 @@ from traces.queue.kept import (
 )
 from traces.queue.studies import cancel_study, queue_study, remove_study
 from traces.queue.waiting import TooManyWaiters, waiting_place
-from traces.queue.workers import ModelState, is_ready, model_states, worker_available
+from traces.queue.workers import ModelState, is_downloading, is_loading, is_ready, model_states, worker_available
 
 __all__ = [
     "Abandoned",
@@ -32,6 +32,8 @@ __all__ = [
     "computed_answers",
     "forget_answers",
     "imported_answer_bytes",
+    "is_downloading",
+    "is_loading",
     "is_ready",
     "keep_answer",
     "kept_answers",

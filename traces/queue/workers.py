@@ -32,6 +32,10 @@ def is_loading(alias: str) -> bool:
     return any(_is_fetching(worker, alias) for worker in Worker.objects.alive())
 
 
+def is_downloading(alias: str) -> bool:
+    return any(alias in worker.downloading for worker in Worker.objects.alive())
+
+
 def _is_fetching(worker: Worker, alias: str) -> bool:
     return alias == worker.loading or alias in worker.downloading
 

@@ -20,7 +20,7 @@ def summary(*, expects=True, likeliest=-1.0, **outcomes):
         for case, letter in enumerate(letters):
             right, wrong = ("no", "yes") if case % 2 else ("yes", "no")
             logprobs = dict.fromkeys(LABELS, likeliest - 1) | {right if letter == "r" else wrong: likeliest}
-            row = labelled_row(case, variant, logprobs, right if expects else None, " the")
+            row = labelled_row(case, variant, logprobs, right if expects else None, " the", {})
             rows.append(failed_row(case, variant, InvalidInput("Too long.")) if letter == "f" else row)
     return summarize_rows(Definition(variants, LABELS, "x" if expects else None, [], {}), rows)
 

@@ -106,6 +106,8 @@ def detail_of(viewer: Viewer, study: Study) -> StudyDetail:
 def _stage(study: Study) -> Stage | None:
     if study.is_finished:
         return None
+    if any(map(queue.is_downloading, study.model_labels)):
+        return Stage.DOWNLOADING
     if any(map(queue.is_loading, study.model_labels)):
         return Stage.LOADING
     return Stage.QUEUED if study.status == Status.QUEUED else Stage.GENERATING
