@@ -105,7 +105,10 @@ def test_drop_a_file_write_two_variants_read_which_is_better_and_open_the_worst_
 
 def test_the_form_warns_of_a_missing_space_and_loses_nothing_to_a_refusal_or_a_reload(page, errors):
     page.goto("/studies/new/")
+    page.get_by_role("button", name="Run the study").click()
+    expect(page.locator("#refusal")).to_contain_text("Choose a file")
     drop_file(page, "cases.csv", FILE + "A hen flew;maybe\n")
+    expect(page.locator("#refusal")).to_be_empty()
     page.get_by_label("Prompt", exact=True).fill("{{Text}} Answer:")
     page.get_by_role("button", name="Remove label 3").click()
     for place in (1, 2):
@@ -121,6 +124,8 @@ def test_the_form_warns_of_a_missing_space_and_loses_nothing_to_a_refusal_or_a_r
     expect(page.locator("#cases")).to_contain_text("7 cases")
     expect(page.get_by_label("Prompt", exact=True)).to_have_value("{{Text}} Answer:")
     expect(page.get_by_label("Spelling 1 of label 1")).to_have_value("␣yes")
+    page.get_by_label("Model", exact=True).select_option("smollm2-135m-instruct")
+    expect(page.locator(".filled")).to_contain_text("<|im_start|>")
 
 
 def test_an_example_generates_coloured_text_and_runs_again_with_a_change(page):

@@ -9,7 +9,7 @@ import { counted } from "heatmap/lib/numbers.js";
 import { startAnswers } from "heatmap/pages/study-form/answers.js";
 import { startCases, wanted } from "heatmap/pages/study-form/cases.js";
 import { definitionOf, draftOf } from "heatmap/pages/study-form/draft.js";
-import { clearFaults, showFaults } from "heatmap/pages/study-form/faults.js";
+import { clearFaults, clearFaultsAt, showFaults } from "heatmap/pages/study-form/faults.js";
 import { forgetDraft, keepDraft, keptDraft } from "heatmap/pages/study-form/keeping.js";
 import { startPreview } from "heatmap/pages/study-form/preview.js";
 import { startVariants } from "heatmap/pages/study-form/variants.js";
@@ -40,6 +40,7 @@ function onEdit() {
 }
 
 function onRead() {
+  if (cases.table()) clearFaultsAt(find("#cases"));
   variants.update(cases.table()?.columns ?? []);
   answers.update(cases.table());
   show();
@@ -92,6 +93,7 @@ find("#restored button").addEventListener("click", () => {
   location.reload();
 });
 form.addEventListener("input", onEdit);
+form.addEventListener("input", ({ target }) => clearFaultsAt(/** @type {Node} */ (target)));
 form.addEventListener("submit", run);
 form.addEventListener("keydown", (event) => {
   if (event.key !== "Enter") return;

@@ -4,7 +4,21 @@ import { messageOf, Refusal } from "heatmap/lib/http.js";
 
 const places = () => /** @type {HTMLElement[]} */ ([...document.querySelectorAll("[data-faults]")]);
 
+/** @type {Map<HTMLElement, HTMLElement>} The place that each line of the refusal points to. */
+const shown = new Map();
+
+/** @param {Node} edited The faults of the part that holds it are out of date. */
+export function clearFaultsAt(edited) {
+  for (const [line, place] of shown) {
+    if (!place.parentElement?.contains(edited)) continue;
+    place.textContent = "";
+    line.remove();
+    shown.delete(line);
+  }
+}
+
 export function clearFaults() {
+  shown.clear();
   for (const place of [...places(), find("#refusal")]) place.textContent = "";
 }
 
@@ -24,7 +38,9 @@ export function showFaults(error) {
         preventScroll: true,
       });
     }
-    return html("p", {}, html("a", { href: "#study-form", onclick }, located(field, text)));
+    const line = html("p", {}, html("a", { href: "#study-form", onclick }, located(field, text)));
+    shown.set(line, place);
+    return line;
   });
   setChildren(find("#refusal"), lines.length ? lines : html("p", {}, messageOf(error)));
   find("#refusal").focus();

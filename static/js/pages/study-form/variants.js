@@ -131,6 +131,8 @@ export function startVariants(draft, { models, settings, max_variants }, onEdit)
     /** @param {Partial<Variant>} changes */
     function change(changes) {
       Object.assign(variant, changes);
+      // Not in `update`, which runs between the list's input and its change, and would undo the choice.
+      model.set(variant.model);
       if (changes.messages) editor.show(variant.messages);
       update();
       onEdit();
@@ -142,7 +144,6 @@ export function startVariants(draft, { models, settings, max_variants }, onEdit)
       prompt.placeholder = `Message: {{${columns[0] ?? "text"}}}\nIs it a complaint? Answer:`;
       serverNote.hidden = !models.find(({ alias }) => alias === variant.model)?.isBehindServer;
       modes.set(variant.mode);
-      model.set(variant.model);
       for (const [place, box] of boxes.entries()) box.hidden = !applies(settings[place], variant, draft);
       const buttons = columns.map((column) =>
         html(
@@ -155,6 +156,7 @@ export function startVariants(draft, { models, settings, max_variants }, onEdit)
       setChildren(inserts, html("span", { class: "hint" }, hint), buttons);
     }
 
+    model.set(variant.model);
     editor.show(variant.messages);
     return { element, update };
   }
