@@ -85,13 +85,14 @@ def test_one_command_runs_a_study_with_no_database(tiny_folder, tmp_path):
     done = subprocess.run(
         [*MANAGE, "study", "../may.json"],
         cwd=elsewhere,
-        env=os.environ | {"HEATMAP_DATA_DIR": str(tmp_path / "data")},
+        env=os.environ | {"HEATMAP_DATA_DIR": str(tmp_path / "data"), "PYTHONIOENCODING": "ascii"},
         capture_output=True,
         text=True,
     )
 
     assert done.returncode == 0, done.stderr
     assert "Accuracy [95%]" in done.stdout and not list(tmp_path.glob("data/*.sqlite3"))
+    assert "Always answering ?no? would get 66.7%." in " ".join(done.stdout.split())
     assert "Is it a complaint?" in (elsewhere / "may-results/study.html").read_text()
     rows = read_rows(elsewhere / "may-results/rows.csv")
     assert rows.id.tolist() == ["007", "007", "NA", "NA", "'=1+1", "'=1+1"]
@@ -186,6 +187,14 @@ def test_a_private_studys_rows_open_as_traces_and_have_a_mean(study):
     assert [made.steps[0].token_id for made in traces] == [yes] * 3
     assert traces[1].steps[0].logprob == pytest.approx(study.rows[2].logprobs["yes"], abs=1e-3)
     assert np.allclose(study.attribution().heads, (shares[0] - shares[1] - shares[2]) / 3, atol=1e-3)
+
+
+def test_a_variant_may_be_named(study):
+    assert study.trace(0, "other").id == study.trace(np.int64(0), 1).id != study.trace(0, "plain").id
+    with pytest.raises(InvalidInput, match=r"plain.*other"):
+        study.attribution("third")
+    with pytest.raises(InvalidInput, match="case"):
+        study.trace(-1)
 
 
 def test_a_data_frames_cells_go_as_the_text_that_they_show(lab):

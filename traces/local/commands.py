@@ -2,8 +2,10 @@
 
 import logging
 import os
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from io import TextIOWrapper
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +30,9 @@ def site_workbench() -> Workbench:
 
 def consoles(options: Mapping[str, Any]) -> tuple[Console, Console]:
     """For the result, and for progress and warnings."""
+    if isinstance(sys.stdout, TextIOWrapper) and sys.stdout.errors in ("strict", "surrogateescape"):
+        # A terminal or a pipe that is not UTF-8 lacks some characters, which must not cost the result.
+        sys.stdout.reconfigure(errors="replace")
     plain, forced = options["no_color"] or None, options["force_color"] or None
     return (
         Console(no_color=plain, force_terminal=forced),

@@ -81,7 +81,8 @@ def draw(console: Console, trace: Trace) -> None:
 def draw_study(console: Console, summary: StudySummary) -> None:
     found = finding(summary)
     console.print(Text(printable(found.headline), "bold"))
-    console.print(Text(printable(found.detail)))
+    for sentences in filter(None, (found.detail, found.aside)):
+        console.print(Text(printable(sentences)))
     columns = zip(*map(_figures, summary.variants), strict=True)
     shown = {name: cells for name, cells in zip(STUDY_COLUMNS, columns, strict=True) if any(cells)}
     table = Table(*shown, box=box.SIMPLE_HEAD, pad_edge=False)

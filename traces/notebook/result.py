@@ -28,6 +28,7 @@ from traces.notebook.progress import watching
 from traces.notebook.values import as_json, pandas
 from traces.rendering.facts import caption
 from traces.rendering.offline import offline_html
+from traces.rendering.study_finding import counted
 from traces.rendering.titles import default_title
 
 if TYPE_CHECKING:
@@ -101,7 +102,7 @@ class NotebookTrace(Trace, frozen=True, dict=True):
 
     def __repr__(self) -> str:
         at = f" at {self.url}" if self.url else ""
-        return f"<Trace of {len(self.steps)} tokens{at}, {caption(self.info)}: {self.text!r}>"
+        return f"<Trace of {counted(len(self.steps), 'token')}{at}, {caption(self.info)}: {self.text!r}>"
 
     @cached_property
     def _context(self) -> _Context:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from inference.errors import InvalidInput
-from inference.fields import without
+from inference.fields import Choice, Integer, without
 from inference.params import parse_params
 from inference.studies.cases import Cases
 from inference.studies.definition import PLACEHOLDER, Definition, Variant, texts_in
@@ -68,24 +68,34 @@ class NotebookStudy:
         """Write the files that `heatmap study` writes."""
         return self._study.write(Path(folder).expanduser(), self.rows)
 
-    def trace(self, case: int, variant: int = 0, *, label: str | None = None) -> NotebookTrace:
+    def trace(self, case: int, variant: int | str = 0, *, label: str | None = None) -> NotebookTrace:
         """A row as a whole trace. With labels, it scores `label`, or else the expected one."""
-        client, route = self._client, f"studies/{self.id}/rows/{case:d}/{variant:d}/trace/"
+        case = _checked_index("case", case, len(self._study.cases))
+        client, route = self._client, f"studies/{self.id}/rows/{case}/{self._index(variant)}/trace/"
         with client.waiting() as wait:
             opened = client.json("POST", route, wait, [self.id], **json_body({"label": label}))
             if key := opened["manage_key"] or self.manage_key:
                 client.manage_keys.setdefault(opened["id"], key)
             return fetch_trace(client, opened["id"], wait)
 
-    def attribution(self, variant: int = 0) -> MeanShares:
+    def attribution(self, variant: int | str = 0) -> MeanShares:
         """The mean over the cases of each head's and MLP's share in the margin."""
-        return msgspec.convert(self._ask("attribution", variant=variant), MeanShares, str_keys=True)
+        answer = self._ask("attribution", variant=self._index(variant))
+        return msgspec.convert(answer, MeanShares, str_keys=True)
 
-    def patching(self, clean: int = 0, corrupted: int = 1, *, site: str = "resid_pre") -> MeanPatching:
+    def patching(
+        self, clean: int | str = 0, corrupted: int | str = 1, *, site: str = "resid_pre"
+    ) -> MeanPatching:
         """The mean over the cases of the margin on `corrupted`, with each activation of `clean` copied in."""
-        return msgspec.convert(
-            self._ask("patching", clean=clean, corrupted=corrupted, site=site), MeanPatching
-        )
+        pair = {"clean": self._index(clean, "clean"), "corrupted": self._index(corrupted, "corrupted")}
+        return msgspec.convert(self._ask("patching", **pair, site=site), MeanPatching)
+
+    def _index(self, variant: int | str, field: str = "variant") -> int:
+        """A variant may be given by its name."""
+        names = tuple(one.name for one in self.variants)
+        if isinstance(variant, str):
+            return names.index(Choice(choices=names).parse(field, variant))
+        return _checked_index(field, variant, len(names))
 
     def _ask(self, name: str, **query: Any) -> Any:
         with self._client.waiting() as wait:
@@ -129,6 +139,11 @@ def fetch_study(client: Client, study_id: str, wait: Wait, *, may_be_partial: bo
     return NotebookStudy(client, detail, listed)
 
 
+def _checked_index(field: str, value: object, count: int) -> int:
+    index: int = Integer(minimum=0, maximum=count - 1).parse(field, as_json(value))
+    return index
+
+
 def _listed(cases: Any) -> Any:
     if hasattr(cases, "convert_dtypes"):
         return _records_of(cases)
@@ -158,6 +173,8 @@ def _definition(detail: dict[str, Any]) -> Definition:
     ]
     labels = recipe["labels"] or {}
     texts = [text for variant in variants for _, text in texts_in(variant.params)]
-    names = PLACEHOLDER.findall("\n".join([*texts, *chain(*labels.values()), recipe["expected"] or ""]))
+    names = PLACEHOLDER.findall(
+        "\n".join([*texts, *chain(labels, *labels.values()), recipe["expected"] or ""])
+    )
     placeholders = {name: column for name in names if (column := table.column(name)) is not None}
     return Definition(variants, labels, recipe["expected"], table.columns, placeholders, detail["warnings"])
