@@ -47,9 +47,12 @@ export function patchingMap(
   const arrival = site === "resid_pre" ? values.findIndex((row) => shown(row[last]) >= 0.5) : -1;
   const best = arrival > 0 ? { row: arrival, column: last } : strongest(values, corrupted);
   const lead = arrival > 0 ? `By layer ${arrival} the difference has reached the last position. ` : "";
+  const share = shown(values[best.row][best.column]);
+  const amount = `${decimal(Math.abs(share) * 100, 1)}%`;
+  const effect = share < 0 ? `widens the gap by ${amount}` : `recovers ${amount} of the gap`;
   const finding = isFaint
     ? "The two runs barely differ, so there is little to recover. Change a word that matters more."
-    : `${lead}Copying ${nameOf(best.row, best.column)} back recovers ${spelled(values[best.row][best.column])} of the gap.`;
+    : `${lead}Copying ${nameOf(best.row, best.column)} back ${effect}.`;
 
   /** @type {GridData} */
   const data = {
