@@ -53,9 +53,14 @@ class Definition(Struct, frozen=True):
     placeholders: dict[str, int]
     # What was assumed about the file of cases, and what looks like a mistake in the labels.
     warnings: list[str] = []
+    # The first case's, for the variants that give none. With one seed for all cases, their texts would
+    # share words; with one for all variants, a case's texts differ by their settings and not by luck.
+    seed: int | None = None
 
-    def fill(self, variant: int, cells: Cells) -> Filled:
+    def fill(self, variant: int, cells: Cells, case: int = 0) -> Filled:
         params = with_texts(self.variants[variant].params, lambda text: self.substitute(text, cells))
+        if params.seed is None and self.seed is not None:
+            params = replace(params, seed=self.seed + case)
         return Filled(params, self.labels_of(cells), self.expected_of(cells))
 
     def substitute(self, text: str, cells: Cells) -> str:
@@ -70,7 +75,7 @@ class Definition(Struct, frozen=True):
         if self.expected is None:
             return None
         wanted = label_key(self.substitute(self.expected, cells))
-        return next((name for name in self.labels if label_key(name) == wanted), None)
+        return next((name for name in self.labels if label_key(self.substitute(name, cells)) == wanted), None)
 
     def as_request(self) -> dict[str, Any]:
         """The fields that, with cases, make this study again."""

@@ -104,7 +104,8 @@ def cannot_average(definition: Definition) -> str | None:
     if len(definition.labels) != 2:
         return f"{NEEDS} two labels; this study has {len(definition.labels) or 'none'}."
     if several := next((name for name, texts in definition.labels.items() if texts[1:]), None):
-        return f"{NEEDS} one spelling for each label; {several!r} has {len(definition.labels[several])}."
+        found = f"{several!r} has {len(definition.labels[several])}"
+        return f"{NEEDS} one spelling for each label; {found}. Run the study again with just one for each."
     return f"{NEEDS} to know each case's expected label." if definition.expected is None else None
 
 

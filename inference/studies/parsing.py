@@ -2,7 +2,7 @@
 
 import secrets
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -113,12 +113,21 @@ def parse_definition(data: Data, cases: Cases, catalog: Catalog) -> Definition:
         for field, text in texts_in(variant.params):
             uses[f"variants[{index}].{field}"] += PLACEHOLDER.findall(text)
     uses["labels"] = [n for listed in labels.values() for one in listed for n in PLACEHOLDER.findall(one)]
+    # What the model reads, as against what only names a label.
+    read = [name for names in uses.values() for name in names]
+    do_labels_vary = bool(uses["labels"])
+    uses["labels"] += PLACEHOLDER.findall("\n".join(labels))
     uses["expected"] = PLACEHOLDER.findall(expected or "")
     found = read_all(*(partial(_columns, field, names, cases) for field, names in uses.items()))
     placeholders = {name: column for columns in found for name, column in columns.items()}
     _check_filled_size(Counter(placeholders[name] for names in uses.values() for name in names), cases)
-    warnings = cases.warnings + list(_unfilled_warnings(variants, cases, bool(uses["labels"])))
-    definition = Definition(variants, labels, expected, cases.columns, placeholders, warnings)
+    warnings = [
+        *cases.warnings,
+        *_unfilled_warnings(variants, cases, do_labels_vary),
+        *_gap_warnings(dict.fromkeys(placeholders[name] for name in read), cases),
+    ]
+    seed = None if labels else secrets.randbelow(2**30)
+    definition = Definition(variants, labels, expected, cases.columns, placeholders, warnings, seed)
     _check_expected(definition, cases)
     return definition
 
@@ -137,9 +146,6 @@ def in_variant(index: int) -> Iterator[None]:
 
 
 def _variants(listed: list[Data], catalog: Catalog, has_labels: bool) -> list[Variant]:
-    # One for all, so that two variants' texts differ by their settings and not by their luck.
-    seed = None if has_labels else secrets.randbelow(2**31)
-
     def parse(index: int, data: Data) -> Variant:
         with in_variant(index):
             name, params = read_all(
@@ -156,9 +162,7 @@ def _variants(listed: list[Data], catalog: Catalog, has_labels: bool) -> list[Va
             entry = catalog.get(params.model)
             if entry.server is not None:
                 params = fit(params, entry, [field for field in data if data[field] is not None])
-        return Variant(
-            name, replace(params, model=entry.alias, seed=seed if params.seed is None else params.seed)
-        )
+        return Variant(name, replace(params, model=entry.alias))
 
     variants: list[Variant] = read_all(*(partial(parse, *entry) for entry in enumerate(listed)))
     if twice := _repeated([variant.name for variant in variants]):
@@ -202,6 +206,10 @@ def _check_expected(definition: Definition, cases: Cases) -> None:
     if definition.expected is None:
         return
     faulty = [case for case, cells in enumerate(cases.rows) if definition.expected_of(cells) is None]
+    if faulty and cases.column(definition.expected) is not None:
+        column = definition.expected.strip()
+        message = f"expected is {column!r}, which names no label. For that column, write {{{{{column}}}}}."
+        raise InvalidInput.of("expected", message)
     if faulty:
         found = describe_value(definition.substitute(definition.expected, cases.rows[faulty[0]]))
         others = f" {len(faulty):,} cases in all name none." if faulty[1:] else ""
@@ -223,3 +231,13 @@ def _unfilled_warnings(variants: list[Variant], cases: Cases, do_labels_vary: bo
                 f"The variant “{variant.name}” uses no column, so it is the same for every case. "
                 f"Write {{{{{cases.columns[0]}}}}}, with two braces on each side, where its text belongs."
             )
+
+
+def _gap_warnings(columns: Iterable[int], cases: Cases) -> Iterator[str]:
+    """An empty cell may be meant, but a field that JSON lacks or misspells looks the same."""
+    for column in columns:
+        gaps = [place for place, row in zip(cases.places, cases.rows, strict=True) if not row[column].strip()]
+        if gaps:
+            others = f" {len(gaps):,} cases in all have none." if gaps[1:] else ""
+            name = describe_value(cases.columns[column])
+            yield f"{gaps[0]} has no text in the column {name}, so nothing is filled in for it.{others}"

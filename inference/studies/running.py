@@ -108,7 +108,7 @@ def _generated(
     batch: dict[int, Request] = {}
     tokens = 0
     for case, cells in cases:
-        request = Request(light(definition.fill(variant, cells).params))
+        request = Request(light(definition.fill(variant, cells, case).params))
         try:
             planned = plan(request, model.spec, limits)
         except InvalidInput as error:

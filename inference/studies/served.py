@@ -36,7 +36,7 @@ def served_rows(
         return False
 
     for case, cells in cases:
-        filled = definition.fill(variant, cells)
+        filled = definition.fill(variant, cells, case)
         try:
             request = Request(fit(params_to_send(filled, entry), entry, ["probes"]))
             events = generation.run(entry, request, silence_seconds=silence_seconds, is_stopped=is_stopped)

@@ -125,7 +125,6 @@ EXAMPLES = {
                     "prompt": "{{opening}}",
                     "temperature": temperature,
                     "max_new_tokens": 16,
-                    "seed": 7,
                 }
                 for name, temperature in (("cool", 0.3), ("hot", 1.2))
             ],

@@ -12,7 +12,14 @@ from traces.queue.kept import (
 )
 from traces.queue.studies import cancel_study, queue_study, remove_study
 from traces.queue.waiting import TooManyWaiters, waiting_place
-from traces.queue.workers import ModelState, is_downloading, is_loading, is_ready, model_states, worker_available
+from traces.queue.workers import (
+    ModelState,
+    is_downloading,
+    is_loading,
+    is_ready,
+    model_states,
+    worker_available,
+)
 
 __all__ = [
     "Abandoned",

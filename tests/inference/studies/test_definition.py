@@ -1,6 +1,7 @@
 """How cases fill a study in, and what is refused or warned of before anything runs."""
 
 import pytest
+from msgspec.structs import replace
 
 from inference.catalog import Catalog
 from inference.errors import InvalidInput
@@ -30,7 +31,28 @@ def test_a_definition_reads_back_from_its_own_request():
         "ablate": [{"layer": 1, "mlp": True}],
     }
     definition, _ = checked(variants=[variant], labels=None, expected=None)
-    assert checked(**definition.as_request())[0] == definition
+    again, _ = checked(**definition.as_request())
+    assert replace(again, seed=definition.seed) == definition
+
+
+def test_each_case_is_sampled_with_its_own_seed_unless_the_variant_gives_one():
+    variants = [{"prompt": "{{text}}"}, {"prompt": "So {{text}}"}, {"prompt": "{{text}}", "seed": 7}]
+    definition, cases = checked(variants=variants, labels=None, expected=None)
+    a, b, given = ([definition.fill(v, c, n).params.seed for n, c in enumerate(cases)] for v in range(3))
+    assert (len(set(a)), b, given) == (3, a, [7, 7, 7])
+
+
+def test_a_labels_name_may_be_a_column():
+    cases = [{"to": "Mary", "by": "John", "gold": "mary"}, {"to": "Ann", "by": "Tom", "gold": "Tom"}]
+    labels = {"{{to}}": [" {{to}}"], "{{by}}": [" {{by}}"]}
+    definition, rows = checked(cases=cases, variants=[{"prompt": "To"}], labels=labels, expected="{{gold}}")
+    assert [definition.expected_of(cells) for cells in rows] == ["{{to}}", "{{by}}"]
+
+
+def test_an_empty_cell_that_the_model_would_read_is_warned_of():
+    cases = [{"text": "a", "label": "no"}, {"txt": "b", "label": "no"}, {"text": " ", "label": "no"}]
+    (warning,) = checked(cases=cases)[0].warnings
+    assert "Case 2 has no text in the column 'text'" in warning and "2 cases in all" in warning
 
 
 @pytest.mark.parametrize(
@@ -47,6 +69,7 @@ def test_a_definition_reads_back_from_its_own_request():
             "expected",
             "Case 2 expects 'maybe'",
         ),
+        ({"expected": "Label"}, "expected", "write {{Label}}"),
         ({"labels": None}, "expected", "needs labels"),
         ({"labels": {"yes": [" yes"]}}, "labels", "2 to 100"),
         ({"labels": {"yes": [" yes"], "no": []}}, "labels", "The label 'no'"),

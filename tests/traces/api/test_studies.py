@@ -130,6 +130,15 @@ def test_a_row_opens_once_as_a_trace_that_closes_with_its_study(api, run_jobs):
     assert reader.detail(other)["is_owner"]
 
 
+def test_a_sampled_row_opens_as_the_same_text(api, run_jobs):
+    variants = [{"prompt": "{{text}}", "max_new_tokens": 4, "temperature": 2, "probes": []}]
+    study = make_study(api, cases=[{"text": "So"}] * 2, variants=variants, labels=None, expected=None)
+    opened = api.queue(route(study, "rows/1/0/trace/"), {})
+    run_jobs()
+    first, second = ([token["token_id"] for token in row["tokens"]] for row in rows_of(api, study))
+    assert first != second == api.token_ids(opened)
+
+
 def test_the_operator_hides_and_deletes_a_study(api, admin_client):
     study = make_study(api, title="Rude")
     trace, changelist = api.queue(route(study, "rows/0/0/trace/"), {}), "/admin/traces/study/"

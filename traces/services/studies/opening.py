@@ -49,7 +49,7 @@ def open_row(viewer: Viewer, study: Study, case: int, variant: int, data: Data) 
     if cells is None:
         sizes = f"{study.case_count:,} cases and {study.variant_count} variants, each counted from 0"
         raise NotFound(f"There is no such row: this study has {sizes}.")
-    filled, row = definition.fill(variant, cells), row_at(study, case, variant) or Row(case, variant)
+    filled, row = definition.fill(variant, cells, case), row_at(study, case, variant) or Row(case, variant)
     label = _label(filled, row, data)
     place = {"study": study, "case": case, "variant": variant, "label": label}
     made = TraceRow.objects.filter(pk__in=StudyTrace.objects.filter(**place).values("trace"))
@@ -60,7 +60,8 @@ def open_row(viewer: Viewer, study: Study, case: int, variant: int, data: Data) 
     limits.admit_text(viewer, *cells)
     request = Request(with_seed(_params(filled, row, label)), revision=definition.variants[variant].revision)
     check_request(request, local_spec(str(request.params.model)))
-    title = f"{study.title[:TITLE_CHARACTERS]}: case {case + 1}, {definition.variants[variant].name}"[:200]
+    opening = study.title[:TITLE_CHARACTERS].rstrip(": ")
+    title = f"{opening}: case {case + 1}, {definition.variants[variant].name}"[:200]
     sharing = parse_sharing(
         viewer, {"title": title}, Visibility.PRIVATE if is_closed(study) else Visibility.UNLISTED
     )
