@@ -8,15 +8,15 @@ from tests.support.visitor import Visitor
 from traces import examples, storage
 from traces.examples import add_waiting_examples, example_rows, queue_examples
 from traces.examples.listed import CHAT_MODEL, EXAMPLES, GPT2, IN_RELEASE_1_0, MARY
-from traces.models import Collection, Job, OneTimeTask, Priority, Status, TraceRow
+from traces.models import Collection, Job, OneTimeTask, Priority, Status, Study, TraceRow
 
 SERVED = [GPT2, CHAT_MODEL, "pythia-70m"]
 TITLES_IN_1_0 = [
+    "Scoring a text: find the odd word",
     "A fact, then guesswork",
     "Greedy decoding falls into a loop",
     "A hot sampler takes long shots",
     "Nonsense is hard once and easy twice",
-    "Scoring a text: find the odd word",
     "John and Mary: who gets the bag?",
     "John and Mary, with the name-mover heads off",
 ]
@@ -52,6 +52,9 @@ def test_a_first_start_makes_real_examples_and_what_each_says_is_true(run_jobs, 
     def least_likely(name):
         return min(steps[name], key=lambda step: step.logprob)
 
+    def token_opened_on(name):
+        return traces[name].tokens[int(rows[name].example_url.partition("?token=")[2])]
+
     with subtests.test("colours"):
         assert (steps["fact"][0].token, steps["fact"][0].rank) == (" Paris", 1)
         says("fact", percent(steps["fact"][0].logprob))
@@ -67,7 +70,8 @@ def test_a_first_start_makes_real_examples_and_what_each_says_is_true(run_jobs, 
         )
         city = least_likely("chat")
         says("chat", f"“{city.token.strip()}”", percent(city.logprob))
-        assert traces["chat"].tokens[65] == city
+        opened = [token_opened_on(name) for name in ("chat", "odd word", "repeat")]
+        assert [token.logprob for token in opened] == [city.logprob, odd.logprob, second]
     with subtests.test("insides"):
         intact, ablated = percent(steps["bag"][0].logprob), percent(steps["bag ablated"][0].logprob)
         says("bag ablated", f"from {intact} to {ablated}")
@@ -95,7 +99,9 @@ def test_a_first_start_makes_real_examples_and_what_each_says_is_true(run_jobs, 
             re.findall(r"\d+%", said)
         )
         study = api.read(f"/api/studies/{examples.study.find().pk}/")
-        assert all(high - low > 0.25 for low, high in (one["accuracy_interval"] for one in study["variants"]))
+        alone, shown = study["variants"]
+        assert f"{shown['correct']} of the {study['case_count']} right" in study["description"]
+        assert alone["predicted_counts"]["positive"] == study["case_count"]
         assert any("%" in card.finding for card in front.context["cards"])
         assert not front.context["showcase"].is_coming
 
@@ -114,6 +120,20 @@ def test_an_example_waits_for_its_model_and_none_is_downloaded_for_it(db, settin
     assert "chat" not in example_rows()
     add_waiting_examples(SERVED)
     assert example_rows()["chat"].model_label == CHAT_MODEL
+
+
+def test_the_tour_says_nothing_of_what_another_model_made(db, settings):
+    settings.HEATMAP_DEFAULT_MODEL = "pythia-70m"
+    queue_examples()
+    add_waiting_examples([GPT2])
+    for kind in (TraceRow, Study):
+        kind.objects.update(status=Status.DONE)
+
+    add_waiting_examples([GPT2])
+
+    items = Collection.objects.get().items.exclude(trace=None)
+    assert {item.trace.model_label for item in items} == {GPT2}
+    assert "token" not in example_rows()["odd word"].example_url
 
 
 def test_examples_that_the_operator_deleted_do_not_come_back(db):

@@ -115,8 +115,9 @@ def _add_study_and_tour(waiting: list[str]) -> None:
     if STUDY in waiting:
         study.make()
         _mark(STUDY)
-    rows, made = example_rows(), study.find()
-    are_done = all(row.status == Status.DONE for row in rows.values() if row.model_label == GPT2)
+    # The tour's captions give GPT-2's numbers, so it leaves out what another default model made.
+    rows = {name: row for name, row in example_rows().items() if row.model_label == GPT2}
+    made, are_done = study.find(), all(row.status == Status.DONE for row in rows.values())
     if TOUR in waiting and are_done and (made is None or made.is_finished):
         tour.make(example_links(rows, made))
         _mark(TOUR)
@@ -127,6 +128,8 @@ def _describe(row: TraceRow, example: Example, rows: dict[str, TraceRow]) -> Non
     row.description = f"{example.notice} {example.in_gpt2 * is_gpt2}".strip()
     if not example.beside or example.beside in rows:
         row.example_url = example.opens.format(id=row.pk, beside=example.beside and rows[example.beside].pk)
+    if is_gpt2 and example.gpt2_token is not None:
+        row.example_url += f"?token={example.gpt2_token}"
 
 
 def _take_over_from_1_0() -> None:

@@ -14,7 +14,8 @@ COMPARED = "/compare/?a={beside}&b={id}"
 
 @dataclass(frozen=True)
 class Example:
-    """With no model in `params`, it runs on the site's default, and only GPT-2's gets `in_gpt2`.
+    """With no model in `params`, it runs on the site's default, and only GPT-2's gets `in_gpt2`, and
+    opens on the `gpt2_token` that this speaks of.
 
     `opens` is the address of its view, where `{beside}` is the id of the example of that name.
     """
@@ -24,6 +25,7 @@ class Example:
     params: Params
     opens: str = "/t/{id}/"
     in_gpt2: str = ""
+    gpt2_token: int | None = None
     beside: str = ""
     is_listed: bool = True
 
@@ -45,6 +47,17 @@ CONVERSATION = (
 
 # Release 1.0.0 made the first seven, and an upgraded site's are found by their titles.
 EXAMPLES = {
+    # The front page shows it, so it is made first.
+    "odd word": Example(
+        "Scoring a text: find the odd word",
+        "The model wrote none of this. It read it, and the strongest colour marks what it least expected.",
+        Params(
+            "She poured herself a cup of",
+            continuation=" coffee, sat down at the kitchen volcano and read the paper.",
+        ),
+        in_gpt2="“volcano” had a chance of 3 in a billion.",
+        gpt2_token=13,
+    ),
     "fact": Example(
         "A fact, then guesswork",
         "Click a token to see what else the model considered there.",
@@ -71,15 +84,7 @@ EXAMPLES = {
         "Four random words come twice. Compare their colours the first time and the second.",
         Params("Repeat after me:", continuation=" violet anchor seven marble, violet anchor seven marble"),
         in_gpt2="“anchor” goes from 3 in a million to 62%.",
-    ),
-    "odd word": Example(
-        "Scoring a text: find the odd word",
-        "The model wrote none of this. It read it, and the strongest colour marks what it least expected.",
-        Params(
-            "She poured herself a cup of",
-            continuation=" coffee, sat down at the kitchen volcano and read the paper.",
-        ),
-        in_gpt2="“volcano” had a chance of 3 in a billion.",
+        gpt2_token=10,
     ),
     "bag": Example(
         "John and Mary: who gets the bag?",

@@ -12,8 +12,8 @@ from traces.services.studies.submit import submit
 logger = logging.getLogger(__name__)
 
 DESCRIPTION = (
-    "The same reviews are asked about in two ways. Notice how wide the intervals are with so few cases. "
-    "A language model wrote and labelled them."
+    "Left alone, GPT-2 calls every review positive. After two examples, it gets 22 of the 24 right. "
+    "A language model wrote and labelled the reviews."
 )
 
 

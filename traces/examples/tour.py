@@ -13,7 +13,7 @@ DESCRIPTION = "What this site can show you, in a few minutes. Every view is real
 STOPS = (
     (
         "odd word",
-        "?token=13",
+        "",
         "**Colour is surprise.** A model reads a text in pieces called tokens, and gives each a probability. "
         "The stronger the colour, the less it expected that one. "
         "It wanted a kitchen `table`, not a `volcano`.",

@@ -44,18 +44,13 @@ The staff were kind and helpful.,positive
 
 SHOWN_REVIEWS = """\
 Review: Excellent quality, I love it.
-Sentiment: positive
+The quality is great.
 
-Review: Terrible, it stopped working.
-Sentiment: negative
-
-Review: Too small and badly made.
-Sentiment: negative
-
-Review: Does the job really well.
-Sentiment: positive
+Review: It stopped working.
+The quality is terrible.
 
 """
+ASKED_REVIEW = "Review: {{text}}\nThe quality is"
 
 NAMES = """\
 giver,receiver,place,thing
@@ -91,13 +86,13 @@ EXAMPLES = {
         REVIEWS,
         {
             "variants": [
-                {
-                    "name": "question",
-                    "prompt": "Review: {{text}}\nIs this review positive or negative? It is",
-                },
-                {"name": "four examples", "prompt": SHOWN_REVIEWS + "Review: {{text}}\nSentiment:"},
+                {"name": "no examples", "prompt": ASKED_REVIEW},
+                {"name": "two examples", "prompt": SHOWN_REVIEWS + ASKED_REVIEW},
             ],
-            "labels": {"positive": [" positive", " Positive"], "negative": [" negative", " Negative"]},
+            "labels": {
+                "positive": [" good", " great", " excellent"],
+                "negative": [" bad", " terrible", " awful"],
+            },
             "expected": "{{label}}",
         },
     ),
