@@ -77,6 +77,7 @@ class Fold:
 
 class TraceForm(SharingForm):
     text_only = TEXT_ONLY
+    unfolded: tuple[str, ...] = ALWAYS_SHOWN
     mode = TextField(required=False, widget=forms.RadioSelect(choices=list(MODES.items())))
     pasted = TextField(
         label="Request",
@@ -138,11 +139,11 @@ class TraceForm(SharingForm):
         """A fold starts open if anything in it is at fault or not at its default."""
         folds = []
         for group, (title, hint, added) in FOLDS.items():
-            names = [n for n, field in FIELDS.items() if field.rule.group == group and n not in ALWAYS_SHOWN]
-            fields = [self[name] for name in names + added if name in self.fields]
+            names = [name for name, field in FIELDS.items() if field.rule.group == group] + added
+            fields = [self[name] for name in names if name in self.fields and name not in self.unfolded]
             fields.sort(key=lambda field: field.name in SHOWN_LAST)
             folds.append(Fold(title, hint, fields, any(f.errors or _is_changed(f) for f in fields)))
-        return folds
+        return [fold for fold in folds if fold.fields]
 
     def _with_defaults(self, data: QueryDict) -> QueryDict:
         """The gallery's box sends only a prompt and a model, and the rest must not show as blank."""

@@ -22,7 +22,7 @@ ORDERINGS = {
     "-step_count": "Longest",
     "step_count": "Shortest",
 }
-KINDS = {"all": "Everything", "traces": "Traces", "studies": "Studies", "collections": "Collections"}
+KINDS = {"all": "All kinds", "traces": "Traces", "studies": "Studies", "collections": "Collections"}
 
 Row = TypeVar("Row")
 

@@ -88,6 +88,8 @@ def new(request: HttpRequest) -> HttpResponse:
         form = TraceForm(viewer, initial=initial | linked_values(request.GET))
     if invitation:
         form.leave_out(*NOT_CONTRIBUTED)
+        # The title is how a teacher tells the class's answers apart.
+        form.unfolded += ("title",)
     catalog = site_catalog()
     context = {
         "source": source,

@@ -17,11 +17,6 @@ export function startEditing(api, exercise) {
   // Of the item whose button opened a dialog.
   let route = "";
   let moves = Promise.resolve();
-  addEventListener("pageshow", () => {
-    if (history.scrollRestoration === "manual")
-      document.getElementById(location.hash.slice(1))?.scrollIntoView();
-    history.scrollRestoration = "auto";
-  });
 
   /**
    * @param {HTMLElement} item
@@ -93,8 +88,7 @@ export function startEditing(api, exercise) {
 
 /** @param {string} id Of an element that the page will have once it is loaded again. */
 function reloadAt(id) {
-  history.replaceState(null, "", `#${id}`);
-  // Otherwise the browser returns to where the page was scrolled.
-  history.scrollRestoration = "manual";
-  location.reload();
+  // A reload keeps the old scroll position, and a change of the hash alone loads nothing.
+  history.replaceState(null, "", "?saved");
+  location.replace(`${location.pathname}#${id}`);
 }

@@ -9,7 +9,7 @@ import { liveFrame } from "heatmap/pages/collection/stage.js";
 const SWIPE_PIXELS = 60;
 // A presenter's remote sends these two. Inside a view, the arrows move among its tokens.
 const PAGE_KEYS = { PageDown: 1, PageUp: -1 };
-const KEYS = { ...PAGE_KEYS, ArrowRight: 1, ArrowLeft: -1, Home: -Infinity, End: Infinity };
+const KEYS = { ...PAGE_KEYS, " ": 1, ArrowRight: 1, ArrowLeft: -1, Home: -Infinity, End: Infinity };
 
 /** @param {Selection} selection */
 export function startPresenting(selection) {
@@ -34,7 +34,7 @@ export function startPresenting(selection) {
       return dialog.close();
     }
     const item = all[number - 1];
-    const frame = item.dataset.embed && liveFrame(item, (inside) => listen(inside, PAGE_KEYS));
+    const frame = item.dataset.embed && liveFrame(item, listenInFrame);
     find("#slide-title").textContent = find("[data-title]", item).textContent;
     setChildren(find("#slide-caption"), [...find(".caption", item).cloneNode(true).childNodes]);
     setChildren(find("#slide-stage"), frame);
@@ -53,12 +53,21 @@ export function startPresenting(selection) {
    */
   function listen(area, keys) {
     area.addEventListener("keydown", (event) => {
-      const { key, altKey, ctrlKey, metaKey } = /** @type {KeyboardEvent} */ (event);
+      const { key, altKey, ctrlKey, metaKey, target } = /** @type {KeyboardEvent} */ (event);
+      if (key === " " && target instanceof HTMLButtonElement) return;
       if (!Object.hasOwn(keys, key) || altKey || ctrlKey || metaKey || event.defaultPrevented) return;
       event.preventDefault();
       step(keys[key]);
     });
     onSwipe(area, step);
+  }
+
+  /** @param {Document} inside Its keys do not reach the dialog. */
+  function listenInFrame(inside) {
+    listen(inside, PAGE_KEYS);
+    inside.addEventListener("keydown", ({ key, defaultPrevented }) => {
+      if (key === "Escape" && !defaultPrevented) dialog.close();
+    });
   }
 
   listen(dialog, KEYS);
