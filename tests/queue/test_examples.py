@@ -39,7 +39,7 @@ def test_a_first_start_makes_real_examples_and_what_each_says_is_true(run_jobs, 
     queue_examples()
     for _ in range(2):
         add_waiting_examples(SERVED)
-        assert set(Job.objects.values_list("priority", flat=True)) <= {Priority.EXAMPLE}
+        assert not Job.objects.filter(priority__lte=Priority.TRACE).exists()
         run_jobs()
     rows, api = example_rows(), Visitor()
     traces = {name: storage.load_trace(row, "lens", "candidates") for name, row in rows.items()}
