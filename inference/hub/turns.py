@@ -15,7 +15,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 from tokenizers import Encoding
 
-from inference.format.trace import Turn
+from inference.format.trace import Token, Turn
 from inference.params.conversation import ROLES, Message, Role
 
 # Message i lies between the characters FIRST_MARK + 2i and FIRST_MARK + 2i + 1.
@@ -70,6 +70,31 @@ def find_turns(
             add(role := messages[index].role, span, index, reach)
         position = reach.end
     return ids, turns
+
+
+def searched_turns(messages: Sequence[Message], tokens: Sequence[Token]) -> list[Turn]:
+    """The turns of a prompt that a server rendered. Empty unless the messages fit it in one way only."""
+    text = "".join(token.text for token in tokens)
+    cores = {index: core for index, message in enumerate(messages) if (core := message.content.strip())}
+    earliest = dict(_searched_spans(cores, text))
+    backwards = {index: core[::-1] for index, core in reversed(cores.items())}
+    latest = {
+        index: Span(len(text) - span.end, len(text) - span.start)
+        for index, span in _searched_spans(backwards, text[::-1])
+    }
+    if len(earliest) < len(cores) or earliest != latest:
+        return []
+    ends = list(itertools.accumulate(len(token.text) for token in tokens))
+    turns: list[Turn] = []
+    for index, span in earliest.items():
+        # A character's first bytes have no text of their own.
+        first = bisect.bisect_right(ends, span.start)
+        while first and not tokens[first - 1].text:
+            first -= 1
+        first, end = max(first, turns[-1].end if turns else 0), bisect.bisect_left(ends, span.end) + 1
+        if first < end:
+            turns.append(Turn(messages[index].role, first, end, index))
+    return turns
 
 
 def moved_turns(turns: list[Turn], ids: Sequence[int], new_ids: Sequence[int]) -> list[Turn]:

@@ -13,6 +13,7 @@ from inference.format.readers.assembly import assemble, plain_text
 from inference.format.readers.draft import Draft
 from inference.format.readers.limits import BadFile
 from inference.format.trace import Choice, FinishReason, Info, ModelRef, Token, Trace
+from inference.hub.turns import searched_turns
 from inference.params import PROBES, Params
 from inference.requests import Request
 from inference.servers.connection import Connection
@@ -99,6 +100,7 @@ class Transcript:
             generated_at=datetime.now(UTC),
             unavailable=dict.fromkeys(INSIDES, NEEDS_LOCAL_MODEL),
             warnings=warnings,
+            turns=searched_turns(params.conversation if params.use_chat_template else (), start.prompt),
         )
         candidates = [Choice()] * len(start.prompt) + start.candidates[: len(kept)]
         candidates += [_shortened(choice, params) for choice in choices]

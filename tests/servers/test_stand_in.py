@@ -1,6 +1,7 @@
 """OpenAI's and vLLM's routes, every failure, and who may run what."""
 
 import gzip
+import json
 import math
 
 import pytest
@@ -175,6 +176,23 @@ def test_vllm_continues_a_prefill_and_a_branch_by_id(lab, visitor, finish):
     assert finish(visitor.queue(route(branch, "rerun/"), {}))["steps"] == branch["steps"]
     typed = finish(visitor.queue(route(trace, "branch/"), {"step": 1, "text": "ey"}))
     assert [step["logprob"] for step in typed["steps"][:4]] == [LOGPROB, None, None, LOGPROB]
+
+
+@pytest.mark.parametrize(
+    ("contents", "spans"),
+    [
+        (["Yes", "Yes, Anna", " Anna"], [(5, 8), (19, 28), (35, 39)]),
+        # The template's own "user" has these letters too, so their place is not known.
+        (["us"], []),
+    ],
+)
+def test_a_message_is_placed_in_the_servers_prompt_only_where_that_is_certain(
+    lab, visitor, finish, contents, spans
+):
+    messages = [{"role": ("user", "assistant")[n % 2], "content": text} for n, text in enumerate(contents)]
+    trace = finish(ask(visitor, "vllm", messages=messages))
+    turns = json.loads(body_of(visitor.get(route(trace, "parts/info/"))))["turns"]
+    assert [(turn["start"], turn["end"]) for turn in turns] == spans
 
 
 def test_vllm_scores_another_servers_text(lab, visitor, finish):
