@@ -81,7 +81,9 @@ def test_editing_one_name_gives_the_patching_map_and_a_cell_opens(new_page, site
     box.fill(mary["prompt"].replace("John gave", "Mary gave"))
     expect(panel.locator(".chip.diff-1")).to_have_text(["␣Mary"])
     button.click()
-    expect(readout(page, "Patching map")).to_contain_text("at “␣John” (position 10)", timeout=120_000)
+    expect(readout(page, "Patching map")).to_contain_text("layer 9 at “␣to” (position 14)", timeout=120_000)
+    expect(panel.locator(".cause-finding")).to_contain_text("−3.20 logits with ␣Mary for ␣John. By layer 9")
+    expect(grid(page, "Patching map")).to_be_in_viewport(ratio=0.9)
 
     panel.get_by_role("button", name="Heads").click()
     b = parse_qs(urlparse(page.url).query)["corrupted"][0]
@@ -105,6 +107,10 @@ def test_editing_one_name_gives_the_patching_map_and_a_cell_opens(new_page, site
 def test_the_steering_form_opens_the_steered_text_beside_the_plain_one(page, site, cat):
     page.goto(f"{cat['url']}?view=why&by=message")
     form = section(page, "Steering")
+    expect(page.locator(".finding")).to_be_visible()
+    page.get_by_role("button", name="Steering ↓").click()
+    expect(form.get_by_role("heading")).to_be_focused()
+    expect(form).to_be_in_viewport()
     form.get_by_label("Toward").fill("I talk about weddings")
     form.get_by_label("Away from").fill("I talk about")
     form.get_by_label("Strength").fill("1e9")

@@ -41,9 +41,13 @@ def test_a_dropped_file_shows_what_it_lacks_as_unknown_and_can_be_scored_here(pa
     expect(page.locator(".inspector-token")).to_contain_text("id unknown")
     expect(page.locator("#heading")).to_contain_text("Imported")
     expect(page.locator(".candidates")).not_to_contain_text("Branch")
+    page.get_by_label("Colour by").select_option("entropy")
+    expect(page.locator("#legend")).to_have_text("The imported file gives no entropy.")
     assert_accessible(page)
     page.get_by_role("button", name="Score it with gpt2").click()
     expect(page.locator("#text-b")).to_contain_text("Good night")
+    page.get_by_label("Colour by difference in").select_option("entropy")
+    expect(page.locator("#colours")).to_contain_text("A gives no entropy.")
 
 
 def test_a_file_dropped_after_a_refused_paste_waits_for_its_title_and_replaces_the_text(page, errors):

@@ -48,6 +48,7 @@ def test_a_pasted_request_streams_from_the_server_branches_and_is_looked_inside(
     wait_for_end(page)
     assert 0 < early < page.evaluate(drawn)
     expect(page.get_by_text("Reported by a server: llama.cpp")).to_be_visible()
+    expect(page.locator(".turn-role:visible")).to_have_text(["System", "User", "Assistant"])
 
     page.locator("#text .token:not(.is-prompt)").nth(75).click()
     page.get_by_role("button", name="Branch with").nth(1).click()
@@ -58,8 +59,9 @@ def test_a_pasted_request_streams_from_the_server_branches_and_is_looked_inside(
 
     page.get_by_role("tab", name="Layers").click()
     expect(page.get_by_role("tabpanel")).to_contain_text("This needs a local model")
-    page.get_by_role("button", name="Look inside").last.click()
+    page.get_by_role("tabpanel").get_by_role("button", name="Look inside").click()
     expect(page.locator("#outcome")).to_contain_text("This scores the text of")
+    expect(page.locator("#tab-layers")).to_have_attribute("aria-selected", "true")
     inside = site.wait_for({"id": page.url.split("/")[4]})
     assert (inside["model"]["alias"], inside["text"]) == (LOCAL_TWIN, branch["text"])
     assert {"lens", "attention"} <= set(inside["parts"])
@@ -68,14 +70,26 @@ def test_a_pasted_request_streams_from_the_server_branches_and_is_looked_inside(
     assert inside["steps"][0]["logprob"] == pytest.approx(branch["steps"][0]["logprob"], abs=0.03)
 
 
-def test_a_server_that_cannot_continue_offers_no_branch_and_says_why(new_page, site):
+def test_a_server_that_cannot_continue_offers_no_branch_but_takes_a_next_message(new_page, site, stand_in):
     page = new_page(**PHONE)
     page.goto(site.make_trace(model="lab", prompt="Hi")["url"])
     expect(page.locator("#outcome")).to_contain_text("cannot continue a given text")
     page.locator("#text .token").first.click()
     expect(page.locator("#inspector table")).to_be_attached()
     expect(page.get_by_role("button", name="Branch")).to_have_count(0)
+    page.get_by_label("Colour by").select_option("entropy")
+    expect(page.locator("#legend")).to_have_text("The server gives no entropy.")
+    page.get_by_role("tab", name="Why this token").click()
+    expect(page.get_by_role("tabpanel").get_by_role("button", name="Look inside")).to_be_in_viewport()
     assert_accessible(page)
+
+    page.get_by_role("button", name="Continue").click()
+    expect(page.get_by_role("button", name="More tokens")).to_have_count(0)
+    page.get_by_label("Your next message").fill("Go on")
+    page.get_by_role("button", name="Send").click()
+    expect(page.locator("#outcome")).to_contain_text("The next turn after")
+    wait_for_end(page)
+    assert [one["content"] for one in stand_in.bodies[-1]["messages"]] == ["Hi", stand_in.reply, "Go on"]
 
 
 def test_a_hanging_server_holds_up_no_other_model_and_cancel_closes_the_connection(site, stand_in, llama_cpp):

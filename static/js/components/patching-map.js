@@ -77,17 +77,17 @@ export function patchingMap(
       return `With ${nameOf(row, column)} copied: ${measure(value)}, ${spelled(value)}${isFaint ? "" : " recovered"}`;
     },
   };
-  return { data, scale, finding };
+  return { data, scale, finding, best };
 }
 
 /**
- * The cell that a link names, as "9.6", or else the one that changes the most.
+ * The cell that a link names, as "9.6", if the sweep has it.
  * @param {Patching} sweep
  * @param {string | null} named
  */
-export function chosenCell({ values, corrupted }, named) {
+export function namedCell({ values }, named) {
   const [row, column] = (named ?? "").split(".").map(Number);
-  return values[row]?.[column] === undefined ? strongest(values, corrupted) : { row, column };
+  return values[row]?.[column] === undefined ? null : { row, column };
 }
 
 /**

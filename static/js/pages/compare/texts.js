@@ -46,7 +46,15 @@ export function startTexts({ traces, comparison, selection, selected, select }, 
   function draw() {
     const measure = MEASURES[chosen()];
     picker.set(chosen());
-    setChildren(key, legend(measure.scale, measure.ends));
+    const lacking = LETTERS.find((letter) =>
+      traces[letter].tokens.every((token) => measure.value(token) === null),
+    );
+    setChildren(
+      key,
+      lacking
+        ? html("p", { class: "hint" }, `${lacking.toUpperCase()} gives no ${measure.name.toLowerCase()}.`)
+        : legend(measure.scale, measure.ends),
+    );
     for (const { letter, draw } of texts) {
       const { tokens, prompt_length } = traces[letter];
       const parting = prompt_length + (divergence[letter] ?? Infinity);

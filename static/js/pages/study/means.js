@@ -9,7 +9,7 @@
 import { dropdown, segmented, toolbar } from "heatmap/components/controls.js";
 import { createGrid } from "heatmap/components/grid.js";
 import { legend } from "heatmap/components/legend.js";
-import { chosenCell, patchingMap, SITES } from "heatmap/components/patching-map.js";
+import { namedCell, patchingMap, SITES } from "heatmap/components/patching-map.js";
 import { sharesMap } from "heatmap/components/shares-map.js";
 import { createSlot, placeholder } from "heatmap/components/slot.js";
 import { html, setChildren } from "heatmap/lib/dom.js";
@@ -107,7 +107,7 @@ export function createMeanPatching(context) {
     map.show(sweep, `the mean margin is ${margins}. ${drawn.finding}`);
     setChildren(map.key, legend(drawn.scale));
     map.grid.draw(drawn.data);
-    map.grid.select(chosenCell(sweep, selection.text("cell")));
+    map.grid.select(namedCell(sweep, selection.text("cell")) ?? drawn.best);
     return content;
   });
   const guide =

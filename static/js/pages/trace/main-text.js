@@ -55,10 +55,10 @@ export function createMainText({ trace, selection, onPick }) {
 
   function ownLegend() {
     const { scale, value, label } = mode();
-    const isFromFile = trace.info?.source && trace.tokens.length;
-    if (isFromFile && trace.tokens.every((token) => value(token) === null)) {
+    const origin = trace.info?.server ? "server" : trace.info?.source && "imported file";
+    if (origin && trace.tokens.length && trace.tokens.every((token) => value(token) === null)) {
       const missing = mode() === COLOUR_MODES.relative ? "top choices" : label.toLowerCase();
-      return html("p", { class: "hint" }, `The imported file gives no ${missing}.`);
+      return html("p", { class: "hint" }, `The ${origin} gives no ${missing}.`);
     }
     return legend(scale, mode() === COLOUR_MODES.probability ? { from: "Expected", to: "Surprising" } : {});
   }

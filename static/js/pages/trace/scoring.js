@@ -22,7 +22,10 @@ export async function score(api, form, { model, prompt, prompting, truncate }, o
   const waysOn = find("[data-too-long]", form);
   try {
     const made = await sendOnce(`${api}score/`, body);
-    location.assign(opens === "url" ? made.url : withPins(made.compare_url));
+    // Another tokenizer gives other positions, so only the view is kept.
+    const view = new URLSearchParams(location.search).get("view");
+    const alone = made.url + (view ? `?${new URLSearchParams({ view })}` : "");
+    location.assign(opens === "url" ? alone : withPins(made.compare_url));
   } catch (error) {
     waysOn.hidden = !(error instanceof Refusal && "truncate" in error.fields);
     if (prompting !== "chat" || !(error instanceof Refusal && "use_chat_template" in error.fields))

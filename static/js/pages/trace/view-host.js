@@ -5,7 +5,7 @@
  * @import { Source } from "heatmap/lib/sources.js"
  * @import { Parts, Trace } from "heatmap/lib/types.js"
  * @import { LentText, View, ViewEntry } from "heatmap/pages/trace/views.js"
- * @typedef {{ message: string, isBusy?: boolean }} Obstacle
+ * @typedef {{ message: string, isBusy?: boolean, needsLocalModel?: boolean }} Obstacle
  */
 import { about } from "heatmap/components/controls.js";
 import { createSlot, placeholder } from "heatmap/components/slot.js";
@@ -54,7 +54,7 @@ export function createViewHost({ trace, selection, source, token, lendText, onOp
     const entry = offered.find(({ id }) => id === selection.text("view")) ?? offered[0];
     tabs.offer(offered);
     const obstacle = obstacleTo(entry, trace);
-    const state = `${entry.id} ${obstacle?.message} ${trace.window?.start}`;
+    const state = `${entry.id} ${JSON.stringify(obstacle)} ${trace.window?.start}`;
     if (state === opened) return;
     opened = state;
     closing.abort();
@@ -62,7 +62,9 @@ export function createViewHost({ trace, selection, source, token, lendText, onOp
     view = null;
     tabs.set(entry.id);
     setChildren(explanation, about(entry.summary, entry.more), hybridNote(entry, trace));
-    slot.show(obstacle && placeholder(obstacle.message, obstacle));
+    const notice = obstacle && placeholder(obstacle.message, obstacle);
+    if (obstacle?.needsLocalModel && source.derive) notice?.append(lookInsideButton());
+    slot.show(notice);
     if (!obstacle) slot.load(({ signal }) => mount(entry, signal));
     else requestAnimationFrame(announce);
   }
@@ -88,6 +90,13 @@ export function createViewHost({ trace, selection, source, token, lendText, onOp
   refresh();
   const figures = () => (view?.figures?.() ?? [view?.figure?.()]).filter((figure) => figure != null);
   return { element: tabs.element, refresh, figures };
+}
+
+/** It sends the form above the text, which a phone has scrolled away. */
+function lookInsideButton() {
+  const form = "look-inside-form";
+  const onclick = () => document.getElementById(form)?.scrollIntoView({ block: "nearest" });
+  return html("button", { class: "button", form, onclick }, "Look inside");
 }
 
 /**
@@ -116,7 +125,7 @@ function hybridNote({ withoutAttention }, { info }) {
 function obstacleTo({ needs, asks }, { info, status, parts, cannot_rerun }) {
   const probe = PROBES[needs ?? ""];
   const reason = info?.unavailable[probe ?? asks ?? ""];
-  if (reason) return { message: reason };
+  if (reason) return { message: reason, needsLocalModel: !!info?.server && status === "done" };
   if (needs && info && parts.includes(needs)) return null;
   if (needs && info?.source) return { message: "The imported file does not hold this." };
   if (probe && info?.params && !info.params.probes.includes(probe)) {

@@ -7,7 +7,7 @@
  * @typedef {{ element: HTMLElement, update: () => void, figure?: () => Figure | null }} Panel
  */
 import { createSlot } from "heatmap/components/slot.js";
-import { html } from "heatmap/lib/dom.js";
+import { find, html } from "heatmap/lib/dom.js";
 import { noReading } from "heatmap/pages/trace/readings.js";
 import { createAlternative } from "heatmap/pages/trace/why/alternative.js";
 import { createAttribution } from "heatmap/pages/trace/why/attribution.js";
@@ -22,34 +22,60 @@ import { createWords } from "heatmap/pages/trace/why/words.js";
 export function mount(context) {
   const { token, source, text } = context;
   const alternative = createAlternative(context, () => update());
-  /** @type {[string, Panel | null][]} */
+  /** @type {[string, string, Panel | null][]} */
   const listed = [
-    ["Which words", createWords(context, alternative)],
-    ["Which parts wrote it: direct attribution", createAttribution(context, alternative)],
+    ["Words", "Which words", createWords(context, alternative)],
+    ["Attribution", "Which parts wrote it: direct attribution", createAttribution(context, alternative)],
     [
+      "Patching",
       "Which parts carry a change: activation patching",
       source.patching && createPatching(context, alternative),
     ],
-    ["Steering", source.derive && createSteering(context)],
+    ["Steering", "Steering", source.derive && createSteering(context)],
   ];
   // A link to a patching map opens on that map.
   if (context.selection.text("corrupted")) listed.unshift(...listed.splice(2, 1));
-  const panels = listed.flatMap(([title, panel]) => (panel ? { title, ...panel } : []));
+  const panels = listed.flatMap(([name, title, panel]) => (panel ? { name, title, ...panel } : []));
   const sections = panels.map(({ title, element }) =>
-    html("section", { class: "cause stack", "aria-label": title }, html("h3", {}, title), element),
+    html(
+      "section",
+      { class: "cause stack", "aria-label": title },
+      html("h3", { tabindex: -1 }, title),
+      element,
+    ),
+  );
+  const jumps = html(
+    "nav",
+    { class: "cause-jumps", "aria-label": "Panels" },
+    panels
+      .map(({ name }, place) => {
+        const heading = find("h3", sections[place]);
+        const onclick = () => {
+          heading.scrollIntoView({ block: "start" });
+          heading.focus({ preventScroll: true });
+        };
+        return html("button", { type: "button", class: "link", onclick }, `${name} ↓`);
+      })
+      .slice(1),
   );
   const slot = createSlot();
 
   function update() {
     alternative.update();
     slot.show(token() ? sections : noReading(0));
+    jumps.hidden = !token();
     if (!token()) return text.paint(null);
     for (const panel of panels) panel.update();
   }
 
   const figures = () => (token() ? panels.flatMap((panel) => panel.figure?.() ?? []) : []);
   return {
-    element: html("div", { class: "stack" }, alternative.element, slot.element),
+    element: html(
+      "div",
+      { class: "stack" },
+      html("div", { class: "cause-head" }, alternative.element, jumps),
+      slot.element,
+    ),
     update,
     figures,
   };

@@ -10,13 +10,16 @@ import { createAnswerSlot } from "heatmap/components/answer-slot.js";
 import { chip, segmented, toolbar } from "heatmap/components/controls.js";
 import { createGrid } from "heatmap/components/grid.js";
 import { legend } from "heatmap/components/legend.js";
-import { chosenCell, patchingMap, SITES } from "heatmap/components/patching-map.js";
+import { namedCell, patchingMap, SITES } from "heatmap/components/patching-map.js";
 import { html, setChildren } from "heatmap/lib/dom.js";
-import { chance, signed } from "heatmap/lib/numbers.js";
+import { chance, range, signed } from "heatmap/lib/numbers.js";
 import { label, printable, quoted } from "heatmap/lib/tokens.js";
 import { tokenName } from "heatmap/pages/trace/readings.js";
 import { createCorruptor } from "heatmap/pages/trace/why/corruption.js";
 import { createRunner } from "heatmap/pages/trace/why/runner.js";
+
+// More changed tokens than this are not named one by one.
+const MOST_NAMED = 2;
 
 /**
  * @param {ViewContext} context
@@ -26,8 +29,7 @@ import { createRunner } from "heatmap/pages/trace/why/runner.js";
 export function createPatching(context, alternative) {
   const { trace, selection, token, source, closed } = context;
   const runner = createRunner(context);
-  const corruptor =
-    source.derive && createCorruptor(context, (corrupted) => selection.set({ corrupted, cell: null }));
+  const corruptor = source.derive && createCorruptor(context, onCorrupted);
   const sites = segmented(
     "Copy",
     Object.entries(SITES).map(([site, { name }]) => [site, name]),
@@ -51,22 +53,38 @@ export function createPatching(context, alternative) {
   const slot = createAnswerSlot(source, closed);
   const result = html(
     "div",
-    { class: "stack" },
+    { class: "stack patching-result" },
     toolbar([html("div", { class: "control" }, html("span", {}, "Copy"), sites.element)]),
     slot.element,
   );
   let asked = "";
   /** @type {Sweep | null} */
   let sweep = null;
+  let cell = { row: 0, column: 0 };
+  let isAwaited = false;
+
+  // A reader who moves on during the sweep is not called back to it.
+  for (const type of ["wheel", "pointerdown", "keydown"])
+    addEventListener(
+      type,
+      () => {
+        isAwaited = false;
+      },
+      { signal: closed, passive: true },
+    );
 
   const site = () => selection.choice("site", Object.keys(SITES));
 
-  /** @param {Sweep} found */
-  const cell = (found) => chosenCell(found, selection.text("cell"));
+  /** @param {string} corrupted */
+  function onCorrupted(corrupted) {
+    isAwaited = true;
+    selection.set({ corrupted, cell: null });
+    result.scrollIntoView({ block: "nearest" });
+  }
 
   function open() {
     if (!sweep) return;
-    const { row, column } = cell(sweep);
+    const { row, column } = cell;
     const place = { layer: row, [site() === "head" ? "head" : "position"]: column };
     const body = { source: trace.id, token: token(), site: site(), ...place };
     runner.run({ of: selection.text("corrupted") ?? "", route: "patch" }, body, ({ url }) => url);
@@ -88,17 +106,30 @@ export function createPatching(context, alternative) {
       positionName: (position) => `${quoted(trace.tokens[position])} (position ${position})`,
       last: token() - 1,
     });
+    const changed = range(0, token()).filter(differs);
+    const change =
+      changed.length && changed.length <= MOST_NAMED
+        ? changed.flatMap((at, place) => [
+            place ? " and " : "",
+            chip(prompt_tokens[at]),
+            " for ",
+            chip(trace.tokens[at]),
+          ])
+        : ["the change"];
     setChildren(
       finding,
       rival
         ? ["The lead of ", chip(trace.tokens[token()]), " over ", chip(rival)]
         : ["The probability of ", chip(trace.tokens[token()])],
-      ` is ${measure(clean)} here, and ${measure(corrupted)} with the change. `,
+      ` is ${measure(clean)} here, and ${measure(corrupted)} with `,
+      change,
+      ". ",
       drawn.finding,
     );
     setChildren(key, legend(drawn.scale));
     grid.draw(drawn.data);
-    grid.select(cell(found));
+    cell = namedCell(found, selection.text("cell")) ?? drawn.best;
+    grid.select(cell);
   }
 
   function update() {
@@ -115,6 +146,9 @@ export function createPatching(context, alternative) {
       sweep = found;
       corruptor?.show(found.prompt);
       draw(found);
+      // The map is far taller than the message that it replaces.
+      if (isAwaited) requestAnimationFrame(() => result.scrollIntoView({ block: "start" }));
+      isAwaited = false;
       return map;
     });
   }
@@ -122,8 +156,15 @@ export function createPatching(context, alternative) {
   const guide =
     "Change a word so that the model would say something else. Each activation of this run is then copied " +
     "into the changed one, to see how much of this token it brings back.";
+  const form = [html("p", { class: "hint" }, guide), corruptor?.element];
+  // A link to a map opens on that map.
+  const element = html(
+    "div",
+    { class: "stack" },
+    selection.text("corrupted") ? [result, ...form] : [...form, result],
+  );
   return {
-    element: html("div", { class: "stack" }, html("p", { class: "hint" }, guide), corruptor?.element, result),
+    element,
     update,
     figure: () =>
       sweep && {

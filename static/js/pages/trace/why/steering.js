@@ -7,7 +7,7 @@
 import { html } from "heatmap/lib/dom.js";
 import { createRunner } from "heatmap/pages/trace/why/runner.js";
 
-const USUAL_STRENGTH = 4;
+const USUAL_STRENGTH = 1;
 
 /**
  * @param {ViewContext} context
@@ -18,8 +18,8 @@ export function createSteering(context) {
   const runner = createRunner(context);
   const layers = shape?.num_layers ?? 1;
   const text = { required: true, dir: "auto", autocomplete: "off" };
-  const toward = html("input", { ...text, placeholder: "Love" });
-  const away = html("input", { ...text, placeholder: "Hate" });
+  const toward = html("input", { ...text, placeholder: "It was wonderful" });
+  const away = html("input", { ...text, placeholder: "It was terrible" });
   const layer = html("input", {
     type: "number",
     required: true,
@@ -57,7 +57,7 @@ export function createSteering(context) {
   const button = html("button", { class: "button" }, "Steer and compare");
   const guide =
     "The difference between the two texts is added to the input of that layer at every position, and the " +
-    "trace is run again with the same seed. Texts that differ in one idea work best.";
+    "trace is run again with the same seed. Use two phrases that differ in one idea: single words, or a high strength, often give nonsense.";
   return {
     element: html(
       "div",

@@ -165,7 +165,7 @@ export function createWords(context, alternative) {
   function draw() {
     if (!found) return null;
     const { spans } = found;
-    const { scale, key, finding, tables } = describe(true);
+    const { scale, key, finding, tables } = describe(!!source.derive || spans.some(isSplittable));
     const painted = spans.map(({ start, end, effect }) => ({ start, end, swatch: scale.swatch(effect) }));
     text.paint({ name: "Effect", legend: key, spans: painted });
     /** @param {number} index */
