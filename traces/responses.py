@@ -9,7 +9,7 @@ from django.http import HttpRequest, HttpResponseBase, HttpResponseNotModified, 
 from django.utils.cache import add_never_cache_headers
 from django.utils.http import content_disposition_header, parse_etags
 
-from traces.models import TraceRow
+from traces.models import Study, TraceRow
 from traces.services import exports
 from traces.services.access.heavy import Download, is_heavy, is_long
 from traces.services.access.lookup import is_closed
@@ -23,7 +23,7 @@ HTML = "text/html; charset=utf-8"
 
 def revalidated(
     request: HttpRequest,
-    rows: Sequence[TraceRow],
+    rows: Sequence[TraceRow | Study],
     respond: Callable[[], HttpResponseBase],
     version: object = None,
 ) -> HttpResponseBase:

@@ -110,11 +110,11 @@ def test_the_form_warns_of_a_missing_space_and_loses_nothing_to_a_refusal_or_a_r
     drop_file(page, "cases.csv", FILE + "A hen flew;maybe\n")
     expect(page.locator("#refusal")).to_be_empty()
     page.get_by_label("Prompt", exact=True).fill("{{Text}} Answer:")
-    page.get_by_role("button", name="Remove label 3").click()
+    page.get_by_role("button", name="Remove label 1").click()
     for place in (1, 2):
         page.get_by_label(f"Spelling {place} of label 1").fill("")
     expect(page.locator("#preview-notices")).to_contain_text("lacks a leading space")
-    page.get_by_label("Spelling 1 of label 1").press_sequentially(" yes")
+    page.get_by_label("Spelling 1 of label 1").press_sequentially(" no")
     expect(page.locator("#preview-notices")).to_be_empty()
 
     page.get_by_role("button", name="Run the study").click()
@@ -123,7 +123,7 @@ def test_the_form_warns_of_a_missing_space_and_loses_nothing_to_a_refusal_or_a_r
     page.reload()
     expect(page.locator("#cases")).to_contain_text("7 cases")
     expect(page.get_by_label("Prompt", exact=True)).to_have_value("{{Text}} Answer:")
-    expect(page.get_by_label("Spelling 1 of label 1")).to_have_value("␣yes")
+    expect(page.get_by_label("Spelling 1 of label 1")).to_have_value("␣no")
     page.get_by_label("Model", exact=True).select_option("smollm2-135m-instruct")
     expect(page.locator(".filled")).to_contain_text("<|im_start|>")
 

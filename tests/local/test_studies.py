@@ -104,6 +104,7 @@ def test_one_command_runs_a_study_with_no_database(tiny_folder, tmp_path):
         assert row.logprob_yes == pytest.approx(logprobs.sum().item(), abs=1e-3)
 
 
+@pytest.mark.filterwarnings("ignore:The file is not UTF-8")
 def test_the_same_cases_in_any_file_give_the_same_study(run, files, lab, study):
     listed = run(cases=CASES)
 
@@ -197,6 +198,7 @@ def test_a_variant_may_be_named(study):
         study.trace(-1)
 
 
+@pytest.mark.filterwarnings("ignore:Case 2 has no text")
 def test_a_data_frames_cells_go_as_the_text_that_they_show(lab):
     frame = pd.DataFrame({"n": [1, None], "when": pd.to_datetime(["2024-02-01", None]), "ok": [True, False]})
     variants = [{"prompt": "{{name}} {{n}}", "max_new_tokens": 1}]

@@ -2,6 +2,7 @@
 
 import sys
 import time
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from html import escape
@@ -13,6 +14,9 @@ from traces.local.running import OnProgress
 from traces.local.terminal import STAGES, show_progress
 
 REDRAW_SECONDS = 0.2
+
+# The hub's client imports tqdm, which asks for ipywidgets for bars that are never shown.
+warnings.filterwarnings("ignore", "IProgress not found")
 
 
 @contextmanager

@@ -117,7 +117,8 @@ class NotebookTrace(Trace, frozen=True, dict=True):
 
     def _saved(self) -> Saved:
         """With the newest answers, as many as an archive may hold."""
-        answers, size = [], 0
+        answers: list[KeptAnswer] = []
+        size = 0
         for answer in reversed(self._context.answers.values()):
             if len(answers) < MAX_ANSWERS and size + len(answer.json) <= MAX_ANSWER_BYTES:
                 answers.append(answer)

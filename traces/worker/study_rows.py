@@ -43,7 +43,7 @@ class StudySlice:
         if study is None:
             self._attempt.write_one(self._job, _drop)
             raise LostJob
-        if study.jobs.waiting().filter(model=self._job.model).exists():  # type: ignore[attr-defined]
+        if study.jobs.waiting().filter(model=self._job.model).exists():
             wake_worker(self._job.model)
         cases = self._cases_left(study)
         left = len(cases)

@@ -87,9 +87,8 @@ class StudyInputView(ApiView):
         refuse_unknown({**fields, **files}, UPLOAD.fields)
         file = UPLOAD.fields["file"].read({"file": files.getlist("file")}).read() if "file" in files else None
         # `curl -F study=@study.json` sends it as a file.
-        return parse_study(
-            files["study"].read() if "study" in files else fields.get("study", "").encode()
-        ), file
+        sent = files.getlist("study")
+        return parse_study(sent[-1].read() if sent else fields.get("study", "").encode()), file
 
 
 class ListedStudy(Struct, frozen=True):

@@ -8,6 +8,9 @@ import { messageOf, pause, Refusal, send } from "heatmap/lib/http.js";
 import { clamp } from "heatmap/lib/numbers.js";
 import { refreshRegions } from "heatmap/lib/refresh.js";
 
+/** These dialogs leave the page by themselves, and a reload after Delete would land on "not found". */
+const isEditing = () => Boolean(document.querySelector("#edit[open], #delete[open]"));
+
 /**
  * @param {Viewer} viewer
  * @param {string} api
@@ -35,12 +38,12 @@ export async function watch({ study, refresh }, api) {
   for (let took = 0; study.is_running; ) {
     // A large study's summary takes a while, and watching it must not hold up the site.
     await pause(clamp(10 * took, 700, 5000));
-    if (document.hidden) continue;
+    if (document.hidden || isEditing()) continue;
     const asked = performance.now();
     try {
       await poll();
     } catch (error) {
-      if (error instanceof Refusal && error.status === 404) return location.reload();
+      if (error instanceof Refusal && error.status === 404 && !isEditing()) return location.reload();
       status.textContent = `${messageOf(error)} Trying again…`;
     }
     took = performance.now() - asked;
