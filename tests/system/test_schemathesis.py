@@ -130,6 +130,8 @@ def test_the_examples_are_accepted_and_finished_answers_fit_the_schema(
             for where in ("path", "query")
         }
         body = {} if method == "GET" else {"body": body_schema(method, path)["examples"][0]}
+        if body:
+            body["media_type"] = "application/json"
         if "source" in body.get("body", {}):
             body["body"] = body["body"] | {"source": trace["id"]}
         case = schema[path][method].Case(
