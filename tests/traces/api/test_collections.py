@@ -309,7 +309,7 @@ def test_the_form_opens_with_every_field_of_the_exercise(owner):
 
     form = page.context["form"]
     assert [form[name].value() for name in (*exercise, "prompt", "mode")] == [
-        "h9.6",
+        "h9.6@0",
         "\\n",
         " mat",
         None,

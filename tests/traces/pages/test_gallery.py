@@ -3,6 +3,8 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from msgspec.structs import replace
 
+from tests.support.studies import make_study
+from tests.support.visitor import Visitor
 from traces.models import Collection, Study
 from traces.services.gallery import PAGE_SIZE
 
@@ -81,7 +83,8 @@ def test_only_a_servers_trace_has_its_badge(visitor, store, cat_trace):
 def test_traces_studies_and_collections_are_listed_together_by_age(visitor, store):
     sizes = {"version": 1, "case_count": 2, "variant_count": 1, "model_labels": ["distilgpt2"]}
     store(title="Old trace", visibility="public")
-    Study.objects.create(title="A study", description="One", visibility="public", status="done", **sizes)
+    make_study(Visitor(), title="A study", description="One", visibility="public")
+    Study.objects.update(status="done", model_labels=sizes["model_labels"])
     Study.objects.create(title="Running", visibility="public", **sizes)
     Collection.objects.create(title="A collection", description="One", visibility="public")
     Collection.objects.create(title="Hidden", visibility="public", is_hidden=True)
