@@ -16,7 +16,7 @@ from traces.api.compat.errors import Refuse, refusal_for
 from traces.api.responses import error_response
 from traces.disk import DiskFull, is_disk_full
 from traces.services.access.viewers import SAFE_METHODS
-from traces.services.errors import NotFound, TryLater, headers_of, status_of
+from traces.services.errors import DeadLink, NotFound, TryLater, headers_of, status_of
 
 logger = logging.getLogger(__name__)
 
@@ -35,7 +35,7 @@ def refusal(request: HttpRequest, error: HeatmapError, view: Callable[..., Any] 
         return refuse(error)
     if refuse := _json_refusal(request):
         return refuse(error, None)
-    if isinstance(error, NotFound):
+    if isinstance(error, NotFound) and not isinstance(error, DeadLink):
         return page_not_found(request, error)
     status = status_of(error)
     response = render(request, "error.html", {"status": status, "message": error.message}, status=status)

@@ -11,6 +11,10 @@ class NotFound(HeatmapError):
     code = "not_found"
 
 
+class DeadLink(NotFound):
+    """A page gives its message, where any other 404 reads alike so as to give nothing away."""
+
+
 class BadCredentials(HeatmapError):
     code = "invalid_token"
 

@@ -19,7 +19,7 @@ from traces.services import submit
 from traces.services.access.lookup import ID
 from traces.services.access.viewers import Viewer
 from traces.services.collections.editing import append, editing
-from traces.services.errors import Forbidden, NotFound
+from traces.services.errors import DeadLink, Forbidden
 
 EXERCISE_LENGTH = 50_000
 TEXTS = ("prompt", "messages", "prompt_token_ids")
@@ -124,5 +124,5 @@ def _open_collection(key: str, *, lock: bool = False) -> Collection:
     rows = Collection.objects.select_for_update() if lock else Collection.objects.all()
     row = rows.filter(contribution_key=key, is_hidden=False).first() if ID.fullmatch(key) else None
     if row is None:
-        raise NotFound("This exercise link does not work. It may have been revoked; ask for a new one.")
+        raise DeadLink("This exercise link does not work. It may have been revoked; ask for a new one.")
     return row
