@@ -204,7 +204,9 @@ def _warnings(a: Info, b: Info, mode: Mode) -> Iterator[str]:
     if a.basis != b.basis:
         yield f"The bases differ ({a.basis} and {b.basis}), so the numbers compare only roughly."
     if mode == "position":
-        yield "The tokenizers differ, so the text is compared in stretches that both spell with whole tokens."
+        are_known = a.tokenizer_fingerprint and b.tokenizer_fingerprint
+        reason = "The tokenizers differ" if are_known else "A file does not say which tokenizer it used"
+        yield f"{reason}, so the text is compared in stretches that both spell with whole tokens."
     if a.shape and b.shape and a.shape.num_layers != b.shape.num_layers:
         yield "The models differ in depth. Layers are paired by number, not by relative depth."
     stated_a, stated_b = a.params or a.reported, b.params or b.reported

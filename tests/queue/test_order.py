@@ -30,10 +30,10 @@ def test_clients_take_turns_and_each_keeps_its_own_order(enqueue):
     check()
 
 
-def test_short_jobs_run_first_and_examples_last(enqueue):
-    example, trace, short = (enqueue(priority=priority) for priority in reversed(Priority))
+def test_short_jobs_run_first_then_traces_examples_and_studies(enqueue):
+    study, example, trace, short = (enqueue(priority=priority) for priority in reversed(Priority))
 
-    assert [claim().trace_ids for _ in range(3)] == [{short.pk}, {trace.pk}, {example.pk}]
+    assert [claim().trace_ids for _ in range(4)] == [{short.pk}, {trace.pk}, {example.pk}, {study.pk}]
 
 
 def test_a_worker_takes_only_jobs_for_its_own_models(enqueue):

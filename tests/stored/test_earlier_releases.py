@@ -13,13 +13,15 @@ from inference.format.readers import read_file
 from tests.stored.surface import http_surface, python_surface
 from tests.stored.write import MANAGE_KEY_FILE, QUESTIONS
 from tests.support.visitor import Visitor, route
-from traces.models import Job, TraceRow
+from traces.models import Collection, Job, Study, TraceRow
 from traces.services.access.viewers import Viewer
 from traces.services.imports import import_file
 from traces.services.reproduce import reproduce
 
 RELEASES = sorted(file.parent for file in Path(__file__).parent.glob("*/rows.jsonl"))
 each_release = pytest.mark.parametrize("folder", RELEASES, ids=lambda folder: folder.name)
+FINDINGS = sorted(Path(__file__).parent.glob("*-findings"))
+each_findings = pytest.mark.parametrize("folder", FINDINGS, ids=lambda folder: folder.name)
 
 
 def first_state_that_holds(rows):
@@ -71,6 +73,7 @@ def assert_is_the_cat(row, folder):
 
 def test_there_is_a_release_to_check():
     assert RELEASES[0].name == "1.0.0"
+    assert FINDINGS[0].name == "1.1.0-findings"
 
 
 @each_release
@@ -130,6 +133,37 @@ def test_an_ablated_archive_brings_its_answers(folder, db):
     archive = supplement(folder, "ablated-archive.json.gz").read_bytes()
     (created,) = import_file(Viewer.operator(), archive).traces
     assert_has_the_ablated_answers(created.row, folder)
+
+
+def as_far_as(kept, now):
+    """`now` without the fields that were added since `kept`."""
+    if isinstance(kept, dict) and isinstance(now, dict):
+        return {name: as_far_as(kept[name], now[name]) for name in kept if name in now}
+    if isinstance(kept, list) and isinstance(now, list) and len(kept) == len(now):
+        return list(map(as_far_as, kept, now))
+    return pytest.approx(now) if isinstance(now, float) else now
+
+
+@each_findings
+def test_conversations_causes_studies_and_collections_open_after_an_upgrade(folder, transactional_db):
+    upgrade_from(folder / "findings.jsonl")
+    for path, kept in json.loads((folder / "answers.json").read_text()).items():
+        assert kept == as_far_as(kept, Visitor().read(path)), path
+    assert [model.objects.count() for model in (TraceRow, Study, Collection)] == [6, 2, 1]
+    for row in (*TraceRow.objects.all(), *Study.objects.all(), *Collection.objects.all()):
+        for page in ("", "card.png"):
+            assert Visitor().get(row.get_absolute_url() + page).status_code == 200
+
+
+@each_findings
+@pytest.mark.parametrize(("name", "field"), [("chat", "messages"), ("edited", "edits")])
+def test_an_archive_brings_its_conversation_or_edits_and_its_causes(folder, name, field, db):
+    (created,) = import_file(Viewer.operator(), (folder / f"{name}-archive.json.gz").read_bytes()).traces
+    trace = {"id": created.row.pk}
+    influence = Visitor().read(route(trace, "influence/?step=0&by=word"))
+    kept = json.loads((folder / "answers.json").read_text()).values()
+    assert len(Visitor().detail(trace)["params"][field]) == 4
+    assert any(answer == as_far_as(answer, influence) for answer in kept)
 
 
 def broken_calls(released, now):

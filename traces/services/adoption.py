@@ -1,6 +1,7 @@
 """Signing in moves what a browser owns to the account. On a shared computer it may be someone else's."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from django.db import transaction
 from django.db.models import QuerySet
@@ -59,7 +60,7 @@ def _unsettled(user_id: int, browser: str) -> list[QuerySet[Owned]]:
     return [kind._default_manager.filter(owner=user_id, pk__in=_ids_from(browser)) for kind in owned_kinds()]
 
 
-def _ids_from(browser: str) -> QuerySet[Adoption, dict[str, str]]:
+def _ids_from(browser: str) -> QuerySet[Adoption, Any]:
     return Adoption.objects.filter(browser_hash=browser).values("pk")
 
 

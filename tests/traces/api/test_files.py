@@ -194,10 +194,10 @@ def card_colours(visitor, trace):
     return {rgb for count, rgb in picture.crop((0, 0, 1200, 560)).getcolors(2**20) if count > 300}
 
 
-def test_the_card_has_the_colours_of_its_own_tokens_and_no_others(api, store, cat_trace):
+def test_the_card_has_the_colours_of_its_own_steps_and_no_others(api, store, cat_trace):
     found = card_colours(api, store())
     levels = {level for level, swatch in enumerate(palette()) if ImageColor.getrgb(swatch.fill) in found}
-    assert levels == {level_of(token.logprob) for token in cat_trace.tokens} - {None}
+    assert levels == {level_of(token.logprob) for token in cat_trace.steps}
 
 
 def test_the_card_is_marked_only_when_ablated_or_imported(api, store):
