@@ -25,10 +25,11 @@ from traces.services.errors import Conflict
 @require_safe
 def download_traces(request: HttpRequest) -> HttpResponseBase:
     """For an account, an API token, or a browser with no account."""
-    traces = leaving.own_traces(viewer_of(request))
-    if not traces:
+    viewer = viewer_of(request)
+    if not leaving.owns_anything(viewer):
         raise Conflict("There is nothing to download: you have no traces here. Are you signed in?")
-    response = streamed(request, traces, partial(leaving.bundle, traces), "application/zip")
+    traces = leaving.own_traces(viewer)
+    response = streamed(request, traces, partial(leaving.bundle, viewer, traces), "application/zip")
     response["Content-Disposition"] = f'attachment; filename="traces-{timezone.now():%Y-%m-%d}.zip"'
     return response
 

@@ -13,7 +13,7 @@ logger = logging.getLogger(__name__)
 
 DESCRIPTION = (
     "Left alone, GPT-2 calls every review positive. After two examples, it gets 22 of the 24 right. "
-    "A language model wrote and labelled the reviews."
+    "A language model wrote and labelled the reviews, and this wording was the best of 13 tried on them."
 )
 
 

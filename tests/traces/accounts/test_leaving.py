@@ -4,6 +4,7 @@ import tracemalloc
 from zipfile import ZipFile
 
 from inference.format.readers import read_file
+from tests.support.studies import make_study
 from tests.support.visitor import Visitor, refusal, route
 from traces.models import ApiToken, Job, Part, TraceRow
 
@@ -93,6 +94,22 @@ def test_the_download_lists_all_of_ones_traces_and_imports_again(browser, member
 def test_someone_with_no_traces_is_told_that_there_is_nothing_to_download(browser, store):
     store()
     assert "nothing to download" in browser.get("/account/traces.zip").text
+
+
+def test_the_download_holds_ones_own_studies_and_collections_too(browser, run_jobs):
+    study, _ = (make_study(maker, title="Mine") for maker in (browser, Visitor()))
+    items = [{"url": study["url"], "caption": "See **this**."}]
+    collection = browser.post(
+        "/api/collections/", {"title": "A story", "items": items, "share_unlisted": True}
+    ).json()
+    run_jobs()
+
+    bundle = ZipFile(io.BytesIO(download(browser)))
+
+    _, described, rows, story = map(bundle.read, bundle.namelist())
+    assert json.loads(described) == browser.read(f"/api/studies/{study['id']}/")
+    assert rows == browser.get(f"/api/studies/{study['id']}/rows.csv").getvalue()
+    assert json.loads(story)["items"] == collection["items"]
 
 
 def test_a_download_holds_one_trace_at_a_time_and_outlives_a_deletion(browser, member, store):
