@@ -14,7 +14,7 @@ run: .venv/.run
 
 # Much of the suite waits on other processes, so two runs with one thread each are quicker than one with two.
 test: .venv/.dev
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 # Ruff sorts imports by which modules exist, and its cache does not notice a new one.
 check: .venv/.dev node_modules

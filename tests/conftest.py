@@ -1,6 +1,7 @@
 """Fixtures that every area shares. torch is imported only by those that need it."""
 
 import shutil
+import sys
 import threading
 
 import pytest
@@ -22,11 +23,35 @@ settings.register_profile(
 settings.load_profile("quick")
 
 
-@pytest.hookimpl(tryfirst=True)
+# Granite needs gigabytes, which are free before the shared models and sites are loaded. The system tests
+# are the longest, so that none of them is left to run alone at the end.
+FIRST = ("tests/inference/probes/test_todays_models.py", "tests/system/")
+
+
+@pytest.hookimpl(wrapper=True)
 def pytest_collection_modifyitems(items):
     for item in items:
         if item.get_closest_marker("django_db") or {"db", "transactional_db"} & set(item.fixturenames):
             item.add_marker("database")
+        if "postgresql-redis" in item.name and item.get_closest_marker("walk"):
+            item.add_marker("postgres_walk")
+    yield
+    items.sort(
+        key=lambda item: next((n for n, start in enumerate(FIRST) if item.nodeid.startswith(start)), 2)
+    )
+
+
+@pytest.fixture(scope="module", autouse=True)
+def reference_models_freed():
+    """In float64 each real one takes a gigabyte, and two test processes share the machine."""
+    yield
+    if (
+        reference := sys.modules.get("tests.support.reference")
+    ) and reference.plain_model.cache_info().currsize:
+        from inference.network.devices import release_memory
+
+        reference.plain_model.cache_clear()
+        release_memory()
 
 
 @pytest.fixture(scope="session")
@@ -98,13 +123,13 @@ def gguf(tmp_path_factory):
     shutil.rmtree(folder)
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def llama_cpp(gguf):
     with model_servers.llama_cpp(gguf, gguf.parent / "llama.cpp") as url:
         yield url
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def ollama(gguf):
     with model_servers.ollama(gguf, gguf.parent / "ollama") as url:
         yield url

@@ -18,13 +18,19 @@ def tiny_catalog(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def pool_for(pool, tiny_catalog):
+def tiny_pools(tiny_catalog):
+    return functools.cache(lambda tuned: ModelPool(tiny_catalog, tuned=tuned))
+
+
+@pytest.fixture(scope="module")
+def pool_for(pool, tiny_pools):
     """The pool that has this alias, on the tuned path or the stock one."""
-    pools = functools.cache(lambda tuned: ModelPool(tiny_catalog, tuned=tuned))
-    return lambda alias, tuned=True: pool if tuned and alias in pool.catalog.entries else pools(tuned)
+    # Real models load quickly on the stock path, so they need not stay in memory twice.
+    real_pools = {True: pool, False: ModelPool(pool.catalog, tuned=False)}
+    return lambda alias, tuned=True: real_pools[tuned] if alias in pool.catalog.entries else tiny_pools(tuned)
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def load(pool_for):
     return lambda alias, tuned=True: pool_for(alias, tuned).get(alias)
 

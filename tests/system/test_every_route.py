@@ -9,6 +9,8 @@ import requests
 from tests.support.studies import ONE_TOKEN_LABELS
 from tests.support.urls import route_templates
 
+pytestmark = pytest.mark.walk
+
 METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE")
 SECRET_TITLE = "Quokka plans"
 # A route with a path parameter that is not listed here fails the walk until someone adds it.

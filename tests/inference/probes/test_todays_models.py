@@ -13,6 +13,7 @@ from inference.format.archive import Saved, write_archive
 from inference.format.export import to_document
 from inference.format.readers import read_file
 from inference.loading import ModelPool
+from inference.network.devices import release_memory
 from inference.params import PROBES
 from inference.questions import AttentionQuestion, AttributionQuestion, Sequence, SidecarQuestion
 from tests.support.reference import Reference, plain_logits, plain_model
@@ -38,7 +39,6 @@ def sum_of(shares):
 
 
 def test_granite_4_has_every_view_with_its_real_weights():
-    # A pool of its own, and an uncached reference, so that their gigabytes do not outlive the test.
     pool, ablate = ModelPool(Catalog.load()), [{"layer": 20, "head": 3}, {"layer": 25, "mlp": True}]
     model = pool.get("granite-4.0-350m")
     assert (model.unavailable, model.decoder_name[:5]) == ({}, "tuned")
@@ -46,8 +46,11 @@ def test_granite_4_has_every_view_with_its_real_weights():
     trace = trace_of(model, **fields, max_new_tokens=3, probes=list(PROBES), layers=[5, 27], ablate=ablate)
     ids, p = ids_of(trace), len(trace.prompt_tokens) - 1
     shares = answer(AttributionQuestion(Sequence.of(trace), p, ids[p + 1], 11), pool)
-    exact = Reference(model.spec.files.folder, ids, ablate=ablate)
-    plain_model.cache_clear()
+    # One copy of its weights at a time.
+    folder = model.spec.files.folder
+    del model, pool
+    release_memory()
+    exact = Reference(folder, ids, ablate=ablate)
 
     assert trace.steps[0].token == " Paris"
     assert_logprobs(trace, exact.logits)
