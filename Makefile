@@ -7,7 +7,7 @@ FONTS := node_modules/@fontsource
 # The install compiles nothing, so each module must be cached at its first import.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test check bench vendor constraints
+.PHONY: run test test-system check bench vendor constraints
 
 run: .venv/.run
 	$(BIN)/heatmap serve $(ARGS)
@@ -15,6 +15,10 @@ run: .venv/.run
 # Much of the suite waits on other processes, so two runs with one thread each are quicker than one with two.
 test: .venv/.dev
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
+
+# Whole sites are started, killed and installed, so this takes about as long again.
+test-system:
+	$(MAKE) test ARGS="-m system $(ARGS)"
 
 # Ruff sorts imports by which modules exist, and its cache does not notice a new one.
 check: .venv/.dev node_modules

@@ -2,7 +2,9 @@
 
 import shutil
 import sys
+import tempfile
 import threading
+from pathlib import Path
 
 import pytest
 from django.db import connection
@@ -23,9 +25,9 @@ settings.register_profile(
 settings.load_profile("quick")
 
 
-# Granite needs gigabytes, which are free before the shared models and sites are loaded. The system tests
-# are the longest, so that none of them is left to run alone at the end.
-FIRST = ("tests/inference/probes/test_todays_models.py", "tests/system/")
+# The installs and the system tests are the longest, so none of them is left to run alone at the end. Granite
+# needs gigabytes, which are free before the shared models and sites are loaded.
+FIRST = ("tests/system/test_install.py", "tests/system/", "tests/inference/probes/test_todays_models.py")
 
 
 @pytest.hookimpl(wrapper=True)
@@ -33,12 +35,10 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.get_closest_marker("django_db") or {"db", "transactional_db"} & set(item.fixturenames):
             item.add_marker("database")
-        if "postgresql-redis" in item.name and item.get_closest_marker("walk"):
-            item.add_marker("postgres_walk")
+        if item.nodeid.startswith("tests/system/"):
+            item.add_marker("system")
     yield
-    items.sort(
-        key=lambda item: next((n for n, start in enumerate(FIRST) if item.nodeid.startswith(start)), 2)
-    )
+    items.sort(key=lambda item: [*map(item.nodeid.startswith, FIRST), True].index(True))
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -131,5 +131,5 @@ def llama_cpp(gguf):
 
 @pytest.fixture(scope="module")
 def ollama(gguf):
-    with model_servers.ollama(gguf, gguf.parent / "ollama") as url:
+    with model_servers.ollama(gguf, Path(tempfile.mkdtemp(dir=gguf.parent))) as url:
         yield url

@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 
 from inference.catalog import Catalog
 from inference.hub.spec import read_spec
-from tests.support.chromium import BROWSER_NAMES, DESKTOP, FLAGS
+from tests.support.chromium import BROWSER_NAMES, DESKTOP, FLAGS, HEADLESS_SHELL
 from tests.support.needs import program
 
 expect.set_options(timeout=30_000)
@@ -13,7 +13,7 @@ expect.set_options(timeout=30_000)
 
 @pytest.fixture(scope="session")
 def browser(playwright):
-    chromium = playwright.chromium.launch(executable_path=program(*BROWSER_NAMES), args=FLAGS)
+    chromium = playwright.chromium.launch(executable_path=program(HEADLESS_SHELL, *BROWSER_NAMES), args=FLAGS)
     yield chromium
     chromium.close()
 

@@ -44,7 +44,7 @@ def test_signing_in_returns_to_the_selection_and_names_the_traces_that_can_be_gi
     page = new_page(**PHONE)
     made = []
     for prompt in ("Left by a stranger", "My own"):
-        page.goto("/")
+        page.goto("/new/?max_new_tokens=2")
         page.get_by_label("Prompt", exact=True).fill(prompt)
         page.get_by_role("button", name="Run", exact=True).click()
         wait_for_end(page)

@@ -11,6 +11,7 @@ from tests.support.needs import program
 from tests.support.servers import wait_until
 
 SECRET = "My diagnosis is"
+SHORT_FORM = "/new/?max_new_tokens=2"
 either_way = pytest.mark.parametrize("has_script", [True, False], ids=["javascript", "no-javascript"])
 
 
@@ -55,7 +56,7 @@ class Tab:
 
 
 def run_privately(page):
-    page.goto("/new/")
+    page.goto(SHORT_FORM)
     page.get_by_label("Prompt", exact=True).fill(SECRET)
     page.get_by_label("Only me").check()
     page.get_by_role("button", name="Run", exact=True).click()
@@ -121,7 +122,7 @@ def test_after_deleting_back_does_not_show_the_trace(page, errors):
 @either_way
 def test_a_double_click_runs_once_and_run_after_back_runs_again(new_page, has_script):
     page = new_page(java_script_enabled=has_script)
-    page.goto("/new/")
+    page.goto(SHORT_FORM)
     page.get_by_label("Prompt", exact=True).fill("Twice")
     page.wait_for_timeout(400)
     tab = Tab(page)

@@ -5,6 +5,8 @@ from axe_playwright_python.sync_playwright import Axe
 from tests.support.browsing import PASSWORD
 
 BROWSER_NAMES = ("chromium", "chromium-browser", "google-chrome")
+# The same engine with no windows, which opens a clean browser at a fifth of the cost.
+HEADLESS_SHELL = "chromium-headless-shell"
 FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 DESKTOP = {"viewport": {"width": 1440, "height": 900}}
 PHONE = {"viewport": {"width": 390, "height": 844}, "has_touch": True, "is_mobile": True}

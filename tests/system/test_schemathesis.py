@@ -12,8 +12,6 @@ from tests.support.stack import owner_headers
 from tests.support.studies import ONE_TOKEN_LABELS
 from tests.system.cluster import MODEL
 
-pytestmark = pytest.mark.walk
-
 CONFORMANCE = [
     checks.status_code_conformance,
     checks.content_type_conformance,
