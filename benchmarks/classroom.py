@@ -3,7 +3,6 @@
 import http.client
 import json
 import re
-import select
 import statistics
 import sys
 import tempfile
@@ -30,7 +29,7 @@ class Visitor:
     def __init__(self, site: Stack, number: int) -> None:
         self.connection = http.client.HTTPConnection("127.0.0.1", site.port, timeout=120)
         self.cookies: dict[str, str] = {}
-        self.polls = 0
+        self.polls, self.last_answer = 0, 0.0
         (token,) = re.findall(r'name="csrfmiddlewaretoken" value="(\w+)"', self.fetch("/new/").decode())[:1]
         # The prompts differ, so that no two share the pass that reads them.
         asked = {"prompt": f"{number}. {PROMPT}", "max_new_tokens": TOKENS, "seed": SEED + number}
@@ -43,12 +42,12 @@ class Visitor:
             "Accept-Encoding": "gzip" if "/parts/" in path else "identity",
             "Content-Type": "application/x-www-form-urlencoded",
         }
-        # A browser reuses its connection until the server closes it.
-        if self.connection.sock and select.select([self.connection.sock], [], [], 0)[0]:
+        # gunicorn closes a connection after two idle seconds. A browser retries if it meets that moment.
+        if time.monotonic() - self.last_answer > 1.5:
             self.connection.close()
         self.connection.request("POST" if form else "GET", path, form and urlencode(form), headers)
         response = self.connection.getresponse()
-        body = response.read()
+        body, self.last_answer = response.read(), time.monotonic()
         if response.status >= 400:
             raise RuntimeError(f"{path} answered {response.status}.")
         for cookie in response.headers.get_all("Set-Cookie", []):

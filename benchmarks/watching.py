@@ -3,7 +3,7 @@
 import time
 from typing import Any
 
-LONGEST_PAUSE = 1.5
+LONGEST_PAUSE = 3
 
 
 class Pace:

@@ -25,9 +25,9 @@ settings.register_profile(
 settings.load_profile("quick")
 
 
-# The installs and the system tests are the longest, so none of them is left to run alone at the end. Granite
-# needs gigabytes, which are free before the shared models and sites are loaded.
-FIRST = ("tests/system/test_install.py", "tests/system/", "tests/inference/probes/test_todays_models.py")
+# The installs and the system tests are the longest, so none of them is left to run alone at the end. The
+# engine's tests need gigabytes, which are free before the shared site starts.
+FIRST = ("tests/system/test_install.py", "tests/system/", "tests/inference/probes/test_todays", "tests/inference/")
 
 
 @pytest.hookimpl(wrapper=True)

@@ -25,8 +25,8 @@ def tiny_pools(tiny_catalog):
 @pytest.fixture(scope="module")
 def pool_for(pool, tiny_pools):
     """The pool that has this alias, on the tuned path or the stock one."""
-    # Real models load quickly on the stock path, so they need not stay in memory twice.
-    real_pools = {True: pool, False: ModelPool(pool.catalog, tuned=False)}
+    # Real models load quickly on the stock path, so only the one in use is in memory twice.
+    real_pools = {True: pool, False: ModelPool(pool.catalog, memory_budget=0, tuned=False)}
     return lambda alias, tuned=True: real_pools[tuned] if alias in pool.catalog.entries else tiny_pools(tuned)
 
 

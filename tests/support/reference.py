@@ -20,7 +20,7 @@ PATHS = defaultdict(
 )
 
 
-@functools.cache
+@functools.lru_cache(maxsize=2)
 def plain_model(folder, dtype=torch.float64):
     return transformers.AutoModelForCausalLM.from_pretrained(
         folder, dtype=dtype, attn_implementation="eager", experts_implementation="eager"

@@ -22,7 +22,7 @@ Product = Callable[[Tensor], Tensor]
 
 # The row counts that are raced: one sequence, a small batch, a batch, and a prompt or replay.
 RACED_ROWS = (1, 2, 8, 64)
-RACE_ROUNDS = 3
+RACE_ROUNDS = 5
 # Enough weights that they come from memory, as they do in decoding, and not from the cache.
 RACED_BYTES = 96 * 2**20
 # bfloat16 weights fit float16 but for the very smallest, which move by up to 3e-8.

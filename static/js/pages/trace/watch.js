@@ -9,7 +9,7 @@ import { get, messageOf, pause, Refusal, send } from "heatmap/lib/http.js";
 import { describe, hasEnded } from "heatmap/lib/progress.js";
 import { refreshRegions } from "heatmap/lib/refresh.js";
 
-const LONGEST_PAUSE = 1500;
+const LONGEST_PAUSE = 3000;
 
 /**
  * @param {Viewer} viewer
