@@ -40,7 +40,7 @@ def ids_of(trace: dict[str, Any]) -> list[int]:
     return [token["token_id"] for token in trace["prompt_tokens"] + trace["steps"]]
 
 
-def timed_answer(site: Stack, path: str, **query: Any) -> tuple[float, Any]:
+def timed_answer(site: Stack, path: str, /, **query: Any) -> tuple[float, Any]:
     started = time.perf_counter()
     while (response := site.get(path, params=query)).status_code == 202:
         time.sleep(POLL_SECONDS)

@@ -41,7 +41,7 @@ def _finding(row: Owned) -> str:
     return _headline(row) if isinstance(row, Study) and row.status == Status.DONE else ""
 
 
-# It takes all of a study's rows to work out, and never changes once they are done.
+# A gallery lists more studies than there are summaries kept.
 @cached(LRUCache(4096), key=lambda study: study.pk, lock=Lock())
 def _headline(study: Study) -> str:
     return finding(summary_of(study)).headline

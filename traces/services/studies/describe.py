@@ -1,8 +1,10 @@
 """A study as the API and the pages are told of it. None of this needs a worker."""
 
 from datetime import datetime
+from threading import Lock
 from typing import Any
 
+from cachetools import LRUCache, cached
 from msgspec import Struct
 
 from inference.format.parts import unpack
@@ -67,6 +69,16 @@ def definition_of(study: Study) -> Definition:
 
 
 def summary_of(study: Study) -> StudySummary:
+    return _final_summary(study) if study.status == Status.DONE else _summary_so_far(study)
+
+
+# It takes all of a study's rows to work out, and never changes once they are done.
+@cached(LRUCache(64), key=lambda study: study.pk, lock=Lock())
+def _final_summary(study: Study) -> StudySummary:
+    return _summary_so_far(study)
+
+
+def _summary_so_far(study: Study) -> StudySummary:
     outcomes = study.results.values_list(*Outcome._fields)
     return summarize_outcomes(definition_of(study), map(Outcome._make, outcomes))
 
