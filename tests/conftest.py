@@ -27,7 +27,12 @@ settings.load_profile("quick")
 
 # The installs and the system tests are the longest, so none of them is left to run alone at the end. The
 # engine's tests need gigabytes, which are free before the shared site starts.
-FIRST = ("tests/system/test_install.py", "tests/system/", "tests/inference/probes/test_todays", "tests/inference/")
+FIRST = (
+    "tests/system/test_install.py",
+    "tests/system/",
+    "tests/inference/probes/test_todays",
+    "tests/inference/",
+)
 
 
 @pytest.hookimpl(wrapper=True)
