@@ -27,6 +27,8 @@ RACE_ROUNDS = 5
 RACED_BYTES = 96 * 2**20
 # bfloat16 weights fit float16 but for the very smallest, which move by up to 3e-8.
 FLOAT16_MAX_CHANGE = 1e-7
+# FBGEMM passes over its output several times, so an output layer goes in tiles that stay in the cache.
+FLOAT16_TILE = 8192
 
 
 @dataclass(frozen=True)
@@ -76,9 +78,20 @@ def packed(matrix: Matrix) -> Product:
 
 def float16(matrix: Matrix) -> Product:
     """FBGEMM, with float32 arithmetic on a float16 copy of the weights: half the bytes to read."""
-    stored = torch.ops.quantized.linear_prepack_fp16(*matrix.unpadded)
-    linear = torch.ops.quantized.linear_dynamic_fp16.default
-    return lambda x: linear(x, stored)
+    weight, bias = matrix.unpadded
+    tiles = [slice(start, start + FLOAT16_TILE) for start in range(0, matrix.out, FLOAT16_TILE)]
+    prepack, linear = torch.ops.quantized.linear_prepack_fp16, torch.ops.quantized.linear_dynamic_fp16.default
+    stored = [prepack(weight[tile], None if bias is None else bias[tile]) for tile in tiles]
+    if len(stored) == 1:
+        return lambda x: linear(x, stored[0])
+
+    def product(x: Tensor) -> Tensor:
+        y = x.new_empty(len(x), matrix.out)
+        for tile, weights in zip(tiles, stored, strict=True):
+            y[:, tile] = linear(x, weights)
+        return y
+
+    return product
 
 
 KERNELS: dict[str, Callable[[Matrix], Product]] = {

@@ -24,6 +24,7 @@ def test_every_kernel_that_can_win_gives_exact_numbers(tmp_path, monkeypatch, na
     monkeypatch.setattr(kernels, "race", lambda matrices: [name] * len(kernels.RACED_ROWS))
     # An odd count, so that the matrices need padding.
     monkeypatch.setattr(torch, "get_num_threads", lambda: 5)
+    monkeypatch.setattr(kernels, "FLOAT16_TILE", 100)
     model = pool_of(folder, device="cpu").get("mine")
     assert name in model.decoder_name
     assert_exact(model)
