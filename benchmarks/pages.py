@@ -13,6 +13,7 @@ from tests.support.stack import Stack
 
 REPEATS = 7
 CONTEXT = 1024
+END_OF_TEXT = 50256
 PROSE = "The watchdog climbed the stairs each night, lit the lamp, and wrote down what the sea had done. "
 
 # Notes the time of the frame after the one in which the first new token, or the whole viewer, was drawn.
@@ -84,14 +85,12 @@ def opening_ms(browser: Browser, site: Stack, url: str) -> tuple[float, float]:
 
 
 def long_trace(site: Stack, positions: int, steps: int) -> str:
-    """A sampled trace with every probe. A seed whose text ends early is passed over."""
+    """A sampled trace with every probe, whose text cannot end early."""
     tokens = site.post("/api/tokenize/", {"prompt": PROSE * 60}).json()["tokens"]
     prompt = "".join(token["text"] for token in tokens[: positions - steps])
-    for seed in range(20):
-        trace = site.make_trace(prompt=prompt, max_new_tokens=steps, seed=seed)
-        if len(trace["prompt_tokens"]) + len(trace["steps"]) == positions:
-            return str(trace["url"])
-    raise RuntimeError(f"No seed gave {positions} positions.")
+    trace = site.make_trace(prompt=prompt, max_new_tokens=steps, seed=0, logit_bias={END_OF_TEXT: -100})
+    assert len(trace["prompt_tokens"]) + len(trace["steps"]) == positions
+    return str(trace["url"])
 
 
 def report_redraws(browser: Browser, site: Stack, url: str) -> None:

@@ -28,5 +28,5 @@ class Pace:
         if self.steps:
             least = max(0.15, min(4 * self._per_token, 0.6), 20 * min(self._answer_times))
         else:
-            least = max(0.025, 0.1 * ((progress["queue_position"] or 1) - 1))
-        return min(max((now - self._last_news) / 3, least), LONGEST_PAUSE)
+            least = 0.025
+        return min(max((now - self._last_news) / 3, least, progress["poll_seconds"] or 0), LONGEST_PAUSE)

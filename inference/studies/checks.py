@@ -75,7 +75,7 @@ class _Sample:
         rows, faults = self.cases.rows, []
         for case in range(0, len(rows), math.ceil(len(rows) / SAMPLE_CASES)):
             try:
-                self.encoded[case] = self._encode(self.definition.fill(self.variant, rows[case]), spec)
+                self.encoded[case] = self._encode(self.definition.fill(self.variant, rows[case], case), spec)
             except InvalidInput as error:
                 faults.append(error)
         if self.encoded or "labels" in faults[0].fields:
@@ -84,7 +84,7 @@ class _Sample:
             if faults[0].code != "prompt_too_long":
                 raise faults[0]
             # Cases that are too long fail alone, unless the variant leaves no room for any.
-            shortest = self.definition.fill(self.variant, ["a"] * len(self.cases.columns))
+            shortest = self.definition.fill(self.variant, ["a"] * len(self.cases.columns), case=0)
             self._encode(Filled(shortest.params, {"a": ["a"]} if shortest.labels else {}, None), spec)
 
     def _encode(self, filled: Filled, spec: ModelSpec) -> tuple[list[int], int]:
@@ -132,7 +132,7 @@ class _Sample:
         if self.spec is None or not self.encoded:
             return
         case, (ids, _) = next(iter(self.encoded.items()))
-        filled = self.definition.fill(self.variant, self.cases.rows[case])
+        filled = self.definition.fill(self.variant, self.cases.rows[case], case)
         ending = self.spec.encoder.vocabulary.tokens(ids[-2:])[-1]
         found = self.spec.encoder.warnings(filled.params)
         found += _space_warnings("\n" if ending.special else ending.text, filled.labels)

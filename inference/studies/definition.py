@@ -57,7 +57,7 @@ class Definition(Struct, frozen=True):
     # share words; with one for all variants, a case's texts differ by their settings and not by luck.
     seed: int | None = None
 
-    def fill(self, variant: int, cells: Cells, case: int = 0) -> Filled:
+    def fill(self, variant: int, cells: Cells, case: int) -> Filled:
         params = with_texts(self.variants[variant].params, lambda text: self.substitute(text, cells))
         if params.seed is None and self.seed is not None:
             params = replace(params, seed=self.seed + case)

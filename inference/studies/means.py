@@ -133,7 +133,7 @@ def mean_of(
     read = 0
     for case, cells in enumerate(cases):
         found = (
-            _question(definition, cells, query, spec, limits)
+            _question(definition, case, cells, query, spec, limits)
             if read <= limits.max_sweep_tokens
             else PAST_LIMIT
         )
@@ -164,14 +164,14 @@ def mean_of(
 
 
 def _question(
-    definition: Definition, cells: Cells, query: MeanQuery, spec: ModelSpec, limits: Limits
+    definition: Definition, case: int, cells: Cells, query: MeanQuery, spec: ModelSpec, limits: Limits
 ) -> AttributionQuestion | PatchingQuestion | str:
     """The case's question, or else why it has none."""
     sequences, expected = [], definition.expected_of(cells)
     for variant in query.variants.values():
         revision = definition.variants[variant].revision
         try:
-            encoded = encode_row(definition.fill(variant, cells), spec, revision, limits)
+            encoded = encode_row(definition.fill(variant, cells, case), spec, revision, limits)
         except InvalidInput:
             return CANNOT_RUN
         (right,), (wrong,) = (

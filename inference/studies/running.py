@@ -56,7 +56,7 @@ def _labelled(
     by_edits: dict[tuple[Edit, ...], list[Scored]] = defaultdict(list)
     expected, failed = {}, []
     for case, cells in cases:
-        filled = definition.fill(variant, cells)
+        filled = definition.fill(variant, cells, case)
         expected[case] = filled.expected
         try:
             encoded = encode_row(filled, model.spec, None, limits)

@@ -19,6 +19,22 @@ def test_a_newcomers_first_job_goes_ahead_of_anothers_backlog(enqueue):
     assert claim().trace_ids == {newcomer.pk}
 
 
+def test_watchers_are_asked_to_pause_longer_the_more_jobs_there_are(enqueue, client):
+    def asked_pause(row):
+        return client.get(f"/api/traces/{row.pk}/steps/").json()["poll_seconds"]
+
+    first = enqueue()
+    assert asked_pause(first) == 0
+    others = [enqueue() for _ in range(5)]
+    claim()
+    assert asked_pause(first) == asked_pause(others[0]) == 0.5
+    for _ in range(34):
+        enqueue()
+    assert asked_pause(first) == 3
+    queue.cancel(others[0])
+    assert asked_pause(others[0]) is None
+
+
 def test_clients_take_turns_and_each_keeps_its_own_order(enqueue):
     @given(st.lists(st.sampled_from(["ann", "bob", "cy"]), min_size=1, max_size=8))
     def check(clients):

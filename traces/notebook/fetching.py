@@ -57,9 +57,8 @@ def _until_ended(client: Client, trace_id: str, wait: Wait) -> dict[str, Any]:
     detail = state = client.json("GET", route, wait, [trace_id], params={"end": 0})
     total = (detail["params"] or {}).get("max_new_tokens")
     while state["status"] in UNFINISHED:
-        wait.pause(
-            wait.poll_seconds, stage_of(state), done, total if state["stage"] == "generating" else None
-        )
+        seconds = max(wait.poll_seconds, state.get("poll_seconds") or 0)
+        wait.pause(seconds, stage_of(state), done, total if state["stage"] == "generating" else None)
         state = client.json("GET", f"{route}steps/", wait, [trace_id], params={"after": done - 1})
         done += len(state["steps"])
     return detail | state

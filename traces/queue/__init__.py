@@ -2,7 +2,7 @@
 
 from traces.queue.answers import Pending, Ready, abandon, ask, ask_about_study, keep_answer, kept_answers
 from traces.queue.ephemeral import Abandoned, NotReady, TimedOut, run_and_wait
-from traces.queue.jobs import cancel, queue_position, queue_traces, remove, wait_for_first_step
+from traces.queue.jobs import cancel, poll_seconds, queue_position, queue_traces, remove, wait_for_first_step
 from traces.queue.kept import (
     answers_version,
     computed_answer_bytes,
@@ -14,9 +14,8 @@ from traces.queue.studies import cancel_study, queue_study, remove_study
 from traces.queue.waiting import TooManyWaiters, waiting_place
 from traces.queue.workers import (
     ModelState,
-    is_downloading,
-    is_loading,
     is_ready,
+    loading_stage,
     model_states,
     worker_available,
 )
@@ -39,12 +38,12 @@ __all__ = [
     "computed_answers",
     "forget_answers",
     "imported_answer_bytes",
-    "is_downloading",
-    "is_loading",
     "is_ready",
     "keep_answer",
     "kept_answers",
+    "loading_stage",
     "model_states",
+    "poll_seconds",
     "queue_position",
     "queue_study",
     "queue_traces",

@@ -13,7 +13,7 @@ from traces.models import Answer, Job
 from traces.queue.answers import Work, models_of, queue_answer, read_answer
 from traces.queue.erase import erase_deleted_rows
 from traces.queue.waiting import polls, waiting_place
-from traces.queue.workers import is_loading, worker_available
+from traces.queue.workers import loading_stage, worker_available
 
 # Lets the waiting request, not the watchdog, be the one to end a job that timed out.
 EXPIRY_MARGIN = timedelta(seconds=2)
@@ -73,6 +73,6 @@ def _wait(answer: Answer, work: Work, timeout: float, is_abandoned: Callable[[],
             break
     if not worker_available(*aliases):
         raise NotReady(f"No worker is serving the model {aliases[0]}.")
-    if is_loading(aliases[0]):
+    if loading_stage(aliases[0]):
         raise NotReady(f"The model {aliases[0]} is still being downloaded or loaded. Try again shortly.")
     raise TimedOut(f"There was no answer within {math.ceil(timeout)} seconds.")

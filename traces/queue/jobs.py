@@ -22,6 +22,8 @@ from traces.queue.wake import wake_worker
 from traces.queue.workers import worker_available
 
 PICK_UP_SECONDS, FIRST_STEP_SECONDS = 0.08, 0.3
+# A poll takes a core from the model, so the watchers of all the jobs together make about this many.
+POLLS_PER_SECOND, LONGEST_POLL_SECONDS = 10, 3
 
 
 def add_job(*, model: str, client: str, priority: Priority, **fields: Any) -> Job:
@@ -74,6 +76,14 @@ def queue_position(row: TraceRow) -> int | None:
     served = Q(model__in=site_catalog().server_aliases)
     in_line = served if site_catalog().is_behind_server(job.model) else ~served
     return Job.objects.waiting().filter(is_ahead, in_line).count() + 1
+
+
+def poll_seconds(row: TraceRow) -> float | None:
+    """How long a trace's watcher should pause, given how many other jobs have one. None once it has ended."""
+    if row.is_finished:
+        return None
+    others = Job.objects.filter(priority=Priority.TRACE).exclude(pk=row.job_id).count()
+    return min(others / POLLS_PER_SECOND, LONGEST_POLL_SECONDS)
 
 
 def wait_for_first_step(row: TraceRow) -> None:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from traces.conf import site_catalog
-from traces.models import Worker
+from traces.models import Stage, Worker
 
 State = Literal["loaded", "loading", "failed", "available", "no_worker"]
 
@@ -28,12 +28,12 @@ def is_ready(alias: str) -> bool:
     return _state(alias, list(Worker.objects.alive())).ready
 
 
-def is_loading(alias: str) -> bool:
-    return any(_is_fetching(worker, alias) for worker in Worker.objects.alive())
-
-
-def is_downloading(alias: str) -> bool:
-    return any(alias in worker.downloading for worker in Worker.objects.alive())
+def loading_stage(*aliases: str) -> Stage | None:
+    """Whether a live worker is downloading one of these models, or else loading one."""
+    workers = list(Worker.objects.alive())
+    if any(alias in worker.downloading for worker in workers for alias in aliases):
+        return Stage.DOWNLOADING
+    return Stage.LOADING if any(worker.loading in aliases for worker in workers) else None
 
 
 def _is_fetching(worker: Worker, alias: str) -> bool:

@@ -1,7 +1,7 @@
 """How a trace was made, in a few words each."""
 
 import json
-from collections.abc import Iterator, Sequence, Sized
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from inference.format.ablation import spell_ablations, spell_edits
@@ -44,11 +44,11 @@ def facts(info: Info) -> list[str]:
 
 def _conversation_facts(settings: Params | ReportedSettings) -> Iterator[str]:
     if settings.messages:
-        yield _counted(settings.messages, "message")
+        yield counted(len(settings.messages), "message")
         if settings.messages[-1].role == "assistant":
             yield "prefilled reply"
     if settings.tools:
-        yield _counted(settings.tools, "tool")
+        yield counted(len(settings.tools), "tool")
     for name, value in list((settings.chat_template_kwargs or {}).items())[:NAMED_VALUES]:
         yield f"{name[:40]} {_quoted([value])}"
 
@@ -64,14 +64,14 @@ def _sampler_facts(settings: Params | ReportedSettings) -> list[str]:
         settings.repetition_penalty not in (None, 1) and f"penalty {settings.repetition_penalty:g}",
         settings.presence_penalty and f"presence penalty {settings.presence_penalty:g}",
         settings.frequency_penalty and f"frequency penalty {settings.frequency_penalty:g}",
-        settings.logit_bias and f"bias on {_counted(settings.logit_bias, 'token')}",
+        settings.logit_bias and f"bias on {counted(len(settings.logit_bias), 'token')}",
     ]
     named = [*(["greedy"] if settings.temperature == 0 else filters), *adjustments]
     return [fact for fact in named if isinstance(fact, str)]
 
 
-def _counted(items: Sized, noun: str) -> str:
-    return f"{len(items)} {noun}{'s' * (len(items) != 1)}"
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def _quoted(values: Sequence[object]) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from PIL import Image, ImageDraw
 
 from inference.format.trace import Info
-from traces.rendering.facts import Badge, badges, facts
+from traces.rendering.facts import Badge, badges, counted, facts
 from traces.rendering.heat import colour, palette
 from traces.rendering.link_preview_text import paint_text
 from traces.rendering.text import Run, printable
@@ -40,7 +40,7 @@ def link_preview_png(title: str, info: Info | None, runs: list[Run], *, is_cut: 
 
 def collection_preview_png(title: str, item_count: int, item_titles: Sequence[str]) -> bytes:
     image = start_card(title)
-    count = f"Collection · {item_count} item{'s' * (item_count != 1)}"
+    count = f"Collection · {counted(item_count, 'item')}"
     write_line(image, (LEFT, 112), count, RIGHT - LEFT, Typeface(SANS, 24))
     for place, text in enumerate(item_titles):
         write_line(image, (LEFT, PANEL[1] + 90 + 108 * place), text, RIGHT - LEFT, Typeface(SERIF, 46), "ink")

@@ -6,6 +6,7 @@ from urllib.parse import urlencode
 
 from inference.studies.statistics import Interval
 from inference.studies.summary import LOW_COVERAGE, Comparison, StudySummary, VariantSummary
+from traces.rendering.facts import counted
 from traces.rendering.text import label
 
 NAMED_VARIANTS = 3
@@ -74,10 +75,6 @@ def percent(share: float) -> str:
     if share in (0, 1):
         return f"{share:.0%}"
     return ">99.9%" if share > 0.9995 else "<0.1%" if share < 0.0005 else f"{share:.1%}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def _accuracy_finding(summary: StudySummary, scored: list[int]) -> Finding:

@@ -6,7 +6,8 @@ from msgspec import Struct
 
 from inference.studies.definition import PLACEHOLDER, Definition, texts_in
 from inference.studies.summary import LOW_COVERAGE, StudySummary
-from traces.rendering.study_finding import caveats, counted, finding
+from traces.rendering.facts import counted
+from traces.rendering.study_finding import caveats, finding
 
 
 class PageStudy(Struct, frozen=True):

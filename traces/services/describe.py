@@ -64,6 +64,7 @@ class Progress(State, frozen=True):
 
     basis: Basis
     steps: list[TokenRow]
+    poll_seconds: float | None = None
 
 
 class TraceDetail(State, frozen=True):
@@ -123,7 +124,8 @@ def progress_chunks(row: TraceRow, within: range) -> Chunks:
     blobs = storage.read_blobs(row, *["steps"] * (not has_all), *["info"] * may_differ)
     steps: Sequence[Token] = PackedList(blobs["steps"], Token) if "steps" in blobs else []
     basis: Basis = unpack(blobs["info"], Info).basis if "info" in blobs else "model"
-    return struct_chunks(Progress(**asdict(state), basis=basis, steps=[]), {"steps": _rows(steps, within)})
+    progress = Progress(**asdict(state), basis=basis, steps=[], poll_seconds=queue.poll_seconds(row))
+    return struct_chunks(progress, {"steps": _rows(steps, within)})
 
 
 def detail_chunks(viewer: Viewer, row: TraceRow, within: range = range(MAX_INDEX)) -> Chunks:

@@ -7,6 +7,7 @@
  * @property {Status} status
  * @property {"queued" | "downloading" | "loading" | "generating" | "probing" | null} stage
  * @property {number | null} queue_position
+ * @property {number | null} poll_seconds
  * @property {boolean} worker_available
  * @property {string[]} parts
  * @property {(Token & { step: number })[]} steps

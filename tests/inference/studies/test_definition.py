@@ -20,7 +20,7 @@ def test_substitution_is_plain_and_happens_once():
     cases = [{"Review Text": r"{{label}} \1 {x}", "label": " NO "}]
     prompt = '{"a": {{{ review_text }}}} {label}'
     definition, (cells,) = checked(cases=cases, variants=[{"prompt": prompt}])
-    filled = definition.fill(0, cells)
+    filled = definition.fill(0, cells, case=0)
     assert (filled.params.prompt, filled.expected) == (r'{"a": {{{label}} \1 {x}}} {label}', "no")
 
 

@@ -118,8 +118,5 @@ def detail_of(viewer: Viewer, study: Study) -> StudyDetail:
 def _stage(study: Study) -> Stage | None:
     if study.is_finished:
         return None
-    if any(map(queue.is_downloading, study.model_labels)):
-        return Stage.DOWNLOADING
-    if any(map(queue.is_loading, study.model_labels)):
-        return Stage.LOADING
-    return Stage.QUEUED if study.status == Status.QUEUED else Stage.GENERATING
+    waiting_or_running = Stage.QUEUED if study.status == Status.QUEUED else Stage.GENERATING
+    return queue.loading_stage(*study.model_labels) or waiting_or_running

@@ -65,7 +65,7 @@ def preview(viewer: Viewer, data: Data, file: bytes | None = None) -> Preview:
         return Preview(cases.columns, len(cases.rows), 0, shown, _choices(cases), [], cases.warnings)
     definition = checked_definition(viewer, data, cases)
     rows = [
-        _row(case, variant, definition.fill(variant, cells))
+        _row(case, variant, definition.fill(variant, cells, case))
         for case, cells in enumerate(first)
         for variant in range(len(definition.variants))
     ]

@@ -134,7 +134,10 @@ def _server_requests(definition: Definition, cases: Sequence[Cells]) -> list[lis
     """Those of each variant whose server has a daily cap."""
     entries = [site_catalog().entries.get(str(variant.params.model)) for variant in definition.variants]
     return [
-        [Request(params_to_send(definition.fill(variant, cells), entry)) for cells in cases]
+        [
+            Request(params_to_send(definition.fill(variant, cells, case), entry))
+            for case, cells in enumerate(cases)
+        ]
         for variant, entry in enumerate(entries)
         if entry and entry.server and entry.server.daily_tokens
     ]

@@ -34,14 +34,14 @@ export async function watch({ trace, refresh }, api) {
 
   /** Of the last two polls. One slow answer is more often a busy browser than a busy site. */
   let answerTimes = [0, 0];
-  let jobsAhead = 0;
+  let pauseAskedFor = 0;
   let msPerToken = 0;
   let lastNews = performance.now();
 
-  /** Short while the first token is due. Longer far back in the queue, or if tokens or answers are slow. */
+  /** Short while the first token is due. Longer if tokens or answers are slow. */
   function shortestPause() {
     if (document.hidden) return LONGEST_PAUSE;
-    if (trace.tokens.length === trace.prompt_length) return Math.max(25, 100 * jobsAhead);
+    if (trace.tokens.length === trace.prompt_length) return 25;
     return Math.max(150, Math.min(4 * msPerToken, 600), 20 * Math.min(...answerTimes));
   }
 
@@ -51,7 +51,7 @@ export async function watch({ trace, refresh }, api) {
     /** @type {Progress} */
     const progress = await get(`${api}steps/${known ? `?after=${known - 1}` : ""}`);
     answerTimes = [answerTimes[1], performance.now() - asked];
-    jobsAhead = (progress.queue_position ?? 1) - 1;
+    pauseAskedFor = 1000 * (progress.poll_seconds ?? 0);
     if (progress.steps.length > 0) {
       msPerToken = known ? (performance.now() - lastNews) / progress.steps.length : 0;
       lastNews = performance.now();
@@ -76,7 +76,7 @@ export async function watch({ trace, refresh }, api) {
       await pause(1000);
     }
     // The longer no token has come, the longer the pause. benchmarks/watching.py keeps the same pace.
-    const wanted = Math.max((performance.now() - lastNews) / 3, shortestPause());
+    const wanted = Math.max((performance.now() - lastNews) / 3, shortestPause(), pauseAskedFor);
     if (!hasEnded(trace)) await pause(Math.min(wanted, LONGEST_PAUSE));
   }
   notice.remove();
