@@ -11,6 +11,7 @@ from traces.views import (
     offline,
     qr_code,
     study,
+    stylesheet,
     trace,
 )
 
@@ -22,6 +23,7 @@ urlpatterns = [
     path("compare/embed/", compare.embed, name="compare-embed"),
     path("c/<str:collection_id>/", collection.collection, name="collection"),
     path("c/<str:collection_id>/card.png", collection.link_preview, name="collection-preview"),
+    path("site.css", stylesheet.stylesheet, name="stylesheet"),
     path("qr.svg", qr_code.qr_code, name="qr-code"),
     path("t/<str:trace_id>/", trace.trace_page, name="trace"),
     path("t/<str:trace_id>/embed/", trace.embed, name="embed"),

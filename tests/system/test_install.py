@@ -53,7 +53,7 @@ def test_an_installed_copy_makes_a_trace_and_serves_its_page_with_styles(source,
     with Stack(tmp_path / "site", command=[programs / "heatmap"], PYTHONPATH="") as site:
         trace = site.make_trace(prompt="The cat sat on the", temperature=0, max_new_tokens=2)
         page = site.get(f"/t/{trace['id']}/").text
-        assets = [site.get(path) for path in re.findall(r'"(/static/[^"]+)"', page)]
+        assets = [site.get(path) for path in re.findall(r'"(/(?:static/|site.css)[^"]+)"', page)]
         exported = site.get(f"/api/traces/{trace['id']}/trace.json")
         card = site.get(f"/t/{trace['id']}/card.png")
 

@@ -16,10 +16,10 @@ _DYNAMIC_IMPORT = re.compile(r'\bimport\("(heatmap/[^"]+)"\)')
 
 
 @cache
-def stylesheets() -> list[str]:
-    """Paths under static/, in cascade order."""
+def styles() -> str:
+    """The sheets of static/css/, joined in cascade order."""
     others = sorted(file.stem for file in STATIC_DIR.glob("css/*.css") if file.stem not in _FIRST_SHEETS)
-    return [f"css/{name}.css" for name in _FIRST_SHEETS + others]
+    return "".join(read_text(f"css/{name}.css") for name in _FIRST_SHEETS + others)
 
 
 @cache

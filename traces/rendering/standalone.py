@@ -8,7 +8,7 @@ from functools import cache
 from django.template import Context, Engine
 from django.utils.safestring import SafeString
 
-from traces.rendering.assets import ASSETS_DIR, STATIC_DIR, modules_of, read_text, stylesheets
+from traces.rendering.assets import ASSETS_DIR, STATIC_DIR, modules_of, styles
 
 
 def render_standalone(template: str, page: str, context: Mapping[str, object]) -> str:
@@ -20,7 +20,7 @@ def render_standalone(template: str, page: str, context: Mapping[str, object]) -
 
 @cache
 def _styles() -> SafeString:
-    css = "".join(map(read_text, stylesheets()))
+    css = styles()
     return SafeString(re.sub(r"\.\./(fonts/[\w.-]+)", lambda font: _data_url("font/woff2", font[1]), css))
 
 

@@ -6,6 +6,7 @@ from functools import cache
 import msgspec
 from django import template
 from django.templatetags.static import static
+from django.urls import reverse
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
@@ -24,15 +25,17 @@ register.simple_tag(card_text.card_html, name="card_text")
 @cache
 def asset(path: str) -> str:
     """A static file's address, which changes with its content, so that an upgrade never mixes versions."""
-    digest = hashlib.sha256(assets.read_text(path).encode()).hexdigest()
-    return f"{static(path)}?v={digest[:10]}"
+    return _versioned(static(path), assets.read_text(path))
 
 
 @register.simple_tag
-def stylesheets() -> SafeString:
-    return format_html_join(
-        "", '<link rel="stylesheet" href="{}">', ([asset(s)] for s in assets.stylesheets())
-    )
+@cache
+def stylesheet() -> str:
+    return _versioned(reverse("stylesheet"), assets.styles())
+
+
+def _versioned(address: str, content: str) -> str:
+    return f"{address}?v={hashlib.sha256(content.encode()).hexdigest()[:10]}"
 
 
 @register.simple_tag(takes_context=True)
