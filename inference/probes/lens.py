@@ -46,7 +46,9 @@ class LensReader:
         self._chunk = max(32, CHUNK_LOGITS // model.spec.shape.vocab_size // 16 * 16)
         self._waiting: list[Tensor] = []
         self._rows_done = 0
-        self._chunks: list[LensRows] = []
+        self._most_rows = model.spec.shape.num_layers * len(self._selected)
+        # Allocated once: small results that stay between the chunks' logits keep the heap from reusing those.
+        self._columns: list[Tensor] = []
 
     def read(self, state: LayerState) -> None:
         *full, rest = torch.cat([*self._waiting, state["resid_post"][:-1]]).split(self._chunk)
@@ -57,8 +59,8 @@ class LensReader:
     def result(self, layers: list[int]) -> Lens:
         self._reduce(self._waiting.pop())
         columns = {
-            name: torch.cat(column).unflatten(0, (len(layers), -1)).transpose(0, 1)
-            for name, column in zip(LensRows._fields, zip(*self._chunks, strict=True), strict=True)
+            name: column[: self._rows_done].unflatten(0, (len(layers), -1)).transpose(0, 1)
+            for name, column in zip(LensRows._fields, self._columns, strict=True)
         }
         seen = columns["top_ids"].unique().tolist()
         vocabulary = dict(zip(seen, self._model.spec.encoder.vocabulary.pieces(seen), strict=True))
@@ -69,7 +71,10 @@ class LensReader:
         self._check_cancelled()
         places = torch.arange(self._rows_done, self._rows_done + len(rows), device=rows.device)
         logits = lens_logits(self._model.architecture, rows, final_norm=self._final_norm)
-        self._chunks.append(read_logits(logits, self._selected[places % len(self._selected)]))
+        reduced = read_logits(logits, self._selected[places % len(self._selected)])
+        self._columns = self._columns or [one.new_empty(self._most_rows, *one.shape[1:]) for one in reduced]
+        for column, values in zip(self._columns, reduced, strict=True):
+            column[places] = values
         self._rows_done += len(rows)
 
 
