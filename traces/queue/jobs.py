@@ -82,7 +82,7 @@ def poll_seconds(row: TraceRow) -> float | None:
     """How long a trace's watcher should pause, given how many other jobs have one. None once it has ended."""
     if row.is_finished:
         return None
-    others = Job.objects.filter(priority=Priority.TRACE).exclude(pk=row.job_id).count()
+    others = Job.objects.filter(priority=Priority.TRACE).exclude(pk=row.job_id or 0).count()
     return min(others / POLLS_PER_SECOND, LONGEST_POLL_SECONDS)
 
 

@@ -18,7 +18,11 @@ class Channel(filesystem.Channel):
         return Path(self.transport_options["folder"], queue)
 
     def _messages(self, queue: str) -> list[Path]:
-        return sorted(self._folder(queue).glob("*.msg"))
+        # An idle worker asks this of every queue 50 times a second, which `glob` makes costly.
+        try:
+            return sorted(path for path in self._folder(queue).iterdir() if path.suffix == ".msg")
+        except FileNotFoundError:
+            return []
 
     def _put(self, queue: str, message: Any, **kwargs: Any) -> None:  # type: ignore[override]
         folder = self._folder(queue)

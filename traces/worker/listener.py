@@ -32,7 +32,10 @@ class Listener(threading.Thread):
         def wake() -> None:
             # While the model runs, further messages are left to idle workers.
             self._is_idle.wait()
+            self._is_idle.clear()
             self._woken.set()
+            # Nor is the broker polled meanwhile, which would interrupt the model's threads.
+            self._is_idle.wait()
 
         current_app.WorkController(
             pool_cls="solo",
