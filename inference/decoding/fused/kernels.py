@@ -112,7 +112,10 @@ def race(matrices: list[Matrix]) -> list[str]:
     generator = torch.Generator().manual_seed(0)
     inputs = [torch.randn(max(RACED_ROWS), matrix.weight.shape[1], generator=generator) for matrix in raced]
     entrants = {name: products for name in names if (products := _entrant(name, raced, inputs[0]))}
-    return _winners([_best_times(entrants, [x[:rows] for x in inputs]) for rows in RACED_ROWS])
+    # With many rows `split` must transpose its output, which costs the lens more than the race would show.
+    for_many = {name: products for name, products in entrants.items() if name != "split"}
+    few = [_best_times(entrants, [x[:rows] for x in inputs]) for rows in RACED_ROWS[:-1]]
+    return _winners([*few, _best_times(for_many, inputs)])
 
 
 def _winners(times: list[dict[str, float]]) -> list[str]:

@@ -110,4 +110,11 @@ class Layer:
 
 
 def normalizer(norm: Norm | None) -> Transform:
-    return norm or (lambda x: x)
+    if norm is None:
+        return lambda x: x
+    if norm.centres or not norm.gain.is_cpu or norm.gain.dtype != torch.float32:
+        return norm
+    # On a CPU, torch's RMS norm is eight operations. The same formula needs four.
+    root_width = len(norm.gain) ** 0.5
+    gain, floor = norm.gain * root_width, torch.tensor(norm.eps**0.5 * root_width)
+    return lambda x: x.mul(gain).div_(torch.linalg.vector_norm(x, 2, -1, True).hypot_(floor))

@@ -53,7 +53,7 @@ class Projection:
                     x,
                     self.for_rows(len(rows))(rows).unflatten(0, x.shape[:-1]).split(self._sizes, dim=-1),
                 ]
-            output: Tensor = last[1][place].contiguous()
+            output: Tensor = last[1][place]
             if place == len(self._linears) - 1:
                 last.clear()
             return output
