@@ -21,9 +21,9 @@ from django.views.generic import FormView
 from traces.accounts.attempts import count_sign_up
 from traces.accounts.forms import PasswordForm, SignUpForm, TokenForm
 from traces.models import ApiToken
-from traces.services import adoption
+from traces.services import adoption, leaving
 from traces.services.access.lookup import ID
-from traces.services.access.viewers import browser_of
+from traces.services.access.viewers import browser_of, viewer_of
 from traces.services.errors import Forbidden, LimitReached, headers_of
 
 # Each is a field of the form, and Django takes 1,000.
@@ -101,6 +101,7 @@ def account(request: HttpRequest) -> HttpResponse:
         "tokens": user.api_tokens.all(),
         "adopted": adopted[:ADOPTED_SHOWN],
         "adopted_count": len(adopted),
+        "owns_anything": leaving.owns_anything(viewer_of(request)),
     }
     return render(request, "accounts/account.html", context, status=201 if secret else 200)
 
