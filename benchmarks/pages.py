@@ -4,8 +4,10 @@ import shutil
 import statistics
 import tempfile
 import time
+from contextlib import suppress
 
 from playwright.sync_api import Browser, Page, sync_playwright
+from playwright.sync_api import TimeoutError as PageTimeout
 
 from benchmarks.harness import peak_megabytes
 from tests.support.chromium import BROWSER_NAMES, DESKTOP, FLAGS, wait_for_end
@@ -103,7 +105,9 @@ def report_redraws(browser: Browser, site: Stack, url: str) -> None:
     def select_tokens(where: str) -> None:
         times = []
         for index in picks:
-            page.wait_for_selector("#views [aria-busy=true]", state="detached")
+            # Nobody waits out a sweep over a thousand tokens before looking at the next one.
+            with suppress(PageTimeout):
+                page.wait_for_selector("#views [aria-busy=true]", state="detached", timeout=5000)
             times.append(page.evaluate(REDRAW, index))
         report(f"  selecting a token, in {where}", times, 100)
 

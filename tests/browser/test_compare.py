@@ -177,6 +177,8 @@ def test_a_trace_that_is_missing_or_private_is_refused_by_its_letter(site, origi
 
 def test_a_trace_with_no_steps_is_refused_with_the_cause(site, original):
     ahead = site.submit(prompt="One", temperature=0, max_new_tokens=512, probes=[])
+    # Two that wait together are run together.
+    site.wait_until(lambda: site.progress(ahead)["steps"], "the first trace to begin")
     empty = site.submit(prompt="Two")
     for trace in (empty, ahead):
         site.post(f"/api/traces/{trace['id']}/cancel/", headers={"X-Manage-Key": trace["manage_key"]})
