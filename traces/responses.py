@@ -11,7 +11,7 @@ from django.utils.http import content_disposition_header, parse_etags
 
 from traces.models import Study, TraceRow
 from traces.services import exports
-from traces.services.access.heavy import Download, is_heavy, is_long
+from traces.services.access.heavy import Download, is_heavy, is_long, reading
 from traces.services.access.lookup import is_closed
 
 # A restart may bring new code or another catalog, so it changes every ETag.
@@ -52,12 +52,15 @@ def revalidated(
     return response
 
 
-def head_only(request: HttpRequest, rows: Sequence[TraceRow], content_type: str) -> HttpResponseBase | None:
-    """The answer to a HEAD about long traces, which skips the work of a body. None for any other request."""
+def read_traces(
+    request: HttpRequest, rows: Sequence[TraceRow], content_type: str, respond: Callable[[], HttpResponseBase]
+) -> HttpResponseBase:
+    """`respond()`, in its turn if the traces are large. A HEAD about long ones skips the work of a body."""
     if request.method == "HEAD" and is_long(rows):
         # Streaming, so that it claims no Content-Length of 0.
         return StreamingHttpResponse((), content_type=content_type)
-    return None
+    with reading(rows):
+        return respond()
 
 
 def limit_stalls(request: HttpRequest) -> None:

@@ -11,6 +11,7 @@ from rest_framework.utils.urls import replace_query_param
 
 from inference.errors import HeatmapError, InvalidInput
 from inference.format.parts import unpacked_chunks, unpacked_size
+from traces.services.access.heavy import read_in_turns
 from traces.services.errors import headers_of, status_of
 
 STREAMED_BYTES = 2**20
@@ -48,7 +49,7 @@ def stored_json_response(request: HttpRequest, blob: bytes) -> HttpResponseBase:
     if "gzip" in request.headers.get("Accept-Encoding", ""):
         response = HttpResponse(blob, content_type="application/json", headers={"Content-Encoding": "gzip"})
     elif unpacked_size(blob) > STREAMED_BYTES:
-        chunks = () if request.method == "HEAD" else unpacked_chunks(blob)
+        chunks = () if request.method == "HEAD" else read_in_turns(unpacked_chunks(blob))
         response = StreamingHttpResponse(chunks, content_type="application/json")
     else:
         response = HttpResponse(gzip.decompress(blob), content_type="application/json")

@@ -16,7 +16,7 @@ from traces.models import TraceRow
 from traces.rendering.facts import Badge, badges, facts
 from traces.rendering.findings import listed, verdict
 from traces.rendering.page_trace import PageTrace
-from traces.responses import HTML, head_only
+from traces.responses import HTML, read_traces
 from traces.services.access.lookup import get_trace
 from traces.services.access.viewers import Viewer, viewer_of
 from traces.services.compare_page import compare_page
@@ -54,7 +54,7 @@ def compare(request: HttpRequest) -> HttpResponseBase:
         if unfinished := [row for row in (a, b) if not row.is_finished]:
             context = {"unfinished": unfinished, "ids": [row.pk for row in unfinished]}
             return render(request, "traces/compare_waiting.html", context)
-        return head_only(request, [a, b], HTML) or _comparison(request, a, b)
+        return read_traces(request, [a, b], HTML, lambda: _comparison(request, a, b))
     except HeatmapError as error:
         return _picker(request, viewer, chosen, error)
 
@@ -64,7 +64,7 @@ def compare(request: HttpRequest) -> HttpResponseBase:
 @csp_replace({"frame-ancestors": None})
 def embed(request: HttpRequest) -> HttpResponseBase:
     a, b = (_comparable(viewer_of(request), request.GET.get(letter, ""), letter) for letter in "ab")
-    return head_only(request, [a, b], HTML) or _comparison(request, a, b, is_embed=True)
+    return read_traces(request, [a, b], HTML, lambda: _comparison(request, a, b, is_embed=True))
 
 
 def _asked_id(request: HttpRequest, letter: str) -> str:

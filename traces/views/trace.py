@@ -17,10 +17,10 @@ from traces.forms.sharing import EditForm
 from traces.models import TraceRow
 from traces.rendering.abridging import NOTE_LENGTH, clipped, fits_a_page
 from traces.rendering.facts import badges, facts
-from traces.responses import HTML, head_only
+from traces.responses import HTML, read_traces
 from traces.services import content
 from traces.services.access import lookup
-from traces.services.access.viewers import viewer_of
+from traces.services.access.viewers import Viewer, viewer_of
 from traces.services.continuing import ways_to_continue
 from traces.services.lineage import original_of
 from traces.services.local_models import scoring_models, suggested_model
@@ -52,8 +52,10 @@ MAX_REPRODUCED_BYTES = 2**21
 def trace_page(request: HttpRequest, trace_id: str) -> HttpResponseBase:
     viewer = viewer_of(request)
     row = lookup.get_trace(viewer, trace_id)
-    if head := head_only(request, [row], HTML):
-        return head
+    return read_traces(request, [row], HTML, lambda: _page(request, viewer, row))
+
+
+def _page(request: HttpRequest, viewer: Viewer, row: TraceRow) -> HttpResponseBase:
     outline = outline_of(row)
     context, info = _viewer_context(request, row, outline), outline.info
     tree, samples = tree_of(viewer, row), samples_of(viewer, row)
@@ -90,9 +92,12 @@ def trace_page(request: HttpRequest, trace_id: str) -> HttpResponseBase:
 @csp_replace({"frame-ancestors": None})  # type: ignore[arg-type]  # Its stub allows no URL arguments.
 def embed(request: HttpRequest, trace_id: str) -> HttpResponseBase:
     row = lookup.get_trace(viewer_of(request), trace_id)
-    if head := head_only(request, [row], HTML):
-        return head
-    return render(request, "traces/embed.html", _viewer_context(request, row, outline_of(row)))
+    return read_traces(
+        request,
+        [row],
+        HTML,
+        lambda: render(request, "traces/embed.html", _viewer_context(request, row, outline_of(row))),
+    )
 
 
 def asked_token(request: HttpRequest, name: str = "token") -> int | None:

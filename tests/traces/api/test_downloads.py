@@ -171,3 +171,10 @@ def test_head_reads_nothing_of_a_long_trace(api, store, path, monkeypatch, djang
     with django_assert_num_queries(2 if "compare" in path else 1):
         head = api.client.head(path)
     assert (head.status_code, head["Content-Type"]) == (200, api.get(path)["Content-Type"])
+
+
+@pytest.mark.parametrize("path", ["/t/{}/", "/api/traces/{}/steps/", "/api/traces/{}/parts/lens/"])
+def test_a_read_whose_turn_never_comes_is_answered_all_the_same(api, large, path, monkeypatch):
+    monkeypatch.setattr(heavy, "READING_PATIENCE_SECONDS", 0.01)
+    with heavy.reading(list(TraceRow.objects.all())):
+        assert api.get(path.format(large["id"])).status_code == 200

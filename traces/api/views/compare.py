@@ -10,7 +10,7 @@ from inference.questions import PairQuery
 from traces.api.base import ApiView
 from traces.api.openapi import JSON, operation
 from traces.api.responses import stored_json_response
-from traces.responses import head_only, revalidated
+from traces.responses import read_traces, revalidated
 from traces.services.access.lookup import get_trace
 from traces.services.comparing import packed_comparison
 from traces.services.content import RangeQuery
@@ -26,11 +26,8 @@ class CompareView(ApiView):
     def get(self, request: Request) -> HttpResponseBase:
         """Align two traces, and read where and by how much they differ."""
         a, b = get_trace(self.viewer, self.query.a), get_trace(self.viewer, self.query.b)
-        return revalidated(
-            request,
-            [a, b],
-            lambda: (
-                head_only(request, [a, b], JSON)
-                or stored_json_response(request, packed_comparison(a, b, self.query.within))
-            ),
-        )
+
+        def respond() -> HttpResponseBase:
+            return stored_json_response(request, packed_comparison(a, b, self.query.within))
+
+        return revalidated(request, [a, b], lambda: read_traces(request, [a, b], JSON, respond))

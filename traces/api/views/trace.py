@@ -12,7 +12,7 @@ from traces.api.base import ApiView
 from traces.api.openapi import JSON, Body, operation
 from traces.api.responses import json_response, stored_json_response
 from traces.models import TraceRow
-from traces.responses import head_only, revalidated
+from traces.responses import read_traces, revalidated
 from traces.services import content, manage
 from traces.services.access import heavy
 from traces.services.access.lookup import get_trace
@@ -82,14 +82,11 @@ class PartView(ApiView):
     def get(self, request: Request, trace_id: str, name: str) -> HttpResponseBase:
         """Read one stored part, such as the candidates or the logit lens."""
         row, within = get_trace(self.viewer, trace_id), self.query.within
-        return revalidated(
-            request,
-            [row],
-            lambda: (
-                head_only(request, [row], JSON)
-                or stored_json_response(request, content.part_between(row, name, within))
-            ),
-        )
+
+        def respond() -> HttpResponseBase:
+            return stored_json_response(request, content.part_between(row, name, within))
+
+        return revalidated(request, [row], lambda: read_traces(request, [row], JSON, respond))
 
 
 class FamilyView(ApiView):
@@ -101,9 +98,11 @@ class FamilyView(ApiView):
 
 def _whole_text(request: Request, row: TraceRow, read: Callable[[], Chunks]) -> HttpResponseBase:
     """An answer that is made from all of the trace's tokens. A long one is kept packed while it is sent."""
-    if response := head_only(request, [row], JSON):
-        return response
-    if not row.is_finished or not heavy.is_long([row]):
-        return HttpResponse(b"".join(read()), content_type=JSON)
-    with heavy.computing(row):
-        return stored_json_response(request, pack_chunks(read()))
+
+    def respond() -> HttpResponseBase:
+        if not row.is_finished or not heavy.is_long([row]):
+            return HttpResponse(b"".join(read()), content_type=JSON)
+        with heavy.computing(row):
+            return stored_json_response(request, pack_chunks(read()))
+
+    return read_traces(request, [row], JSON, respond)

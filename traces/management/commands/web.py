@@ -1,3 +1,4 @@
+import ctypes
 import sys
 from argparse import ArgumentParser
 from typing import Any
@@ -15,6 +16,9 @@ from traces.services.model_specs import start_reading
 # After each query or read, a thread waits this long for one that is busy with a large trace. Python's
 # default of 5 ms would add up to many times what a page takes.
 SWITCH_SECONDS = 0.0005
+# glibc returns blocks of this size to the system when they are freed. Left to itself it raises that to 32 MB,
+# and each thread then keeps the memory of the largest trace that it ever read.
+M_MMAP_THRESHOLD, RETURNED_BYTES = -3, 2**20
 
 
 class Command(BaseCommand):
@@ -60,4 +64,6 @@ class Gunicorn(BaseApplication):
         get_resolver().check()
         connections.close_all()
         sys.setswitchinterval(SWITCH_SECONDS)
+        if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+            mallopt(M_MMAP_THRESHOLD, RETURNED_BYTES)
         return application

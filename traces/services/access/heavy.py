@@ -3,7 +3,8 @@
 In each process, one such piece of work computes at a time. Python runs one thread at a time anyway, so
 taking turns costs nothing, and it leaves the interpreter free for the gallery. A download computes a chunk
 at a time and sends it outside its turn, so a slow reader delays nobody; but it holds a thread and its
-trace's packed parts, so only HEATMAP_MAX_DOWNLOADS run at once. Small traces bypass both limits.
+trace's packed parts, so only HEATMAP_MAX_DOWNLOADS run at once. Short reads, such as a page, take turns of
+their own, so that they never wait behind those and are never refused. Small traces bypass all of this.
 """
 
 import threading
@@ -23,8 +24,9 @@ HEAVY_BYTES, LONG_TEXT_BYTES = 2**21, 2**18
 # Repeated text packs so well that its size would not tell.
 LONG_STEPS = 5000
 RETRY_SECONDS = 5
+READING_PATIENCE_SECONDS = 1
 
-_turn = threading.Lock()
+_turn, _reading_turn = threading.Lock(), threading.Lock()
 
 
 def is_heavy(rows: Sequence[TraceRow]) -> bool:
@@ -42,6 +44,28 @@ def is_long(rows: Sequence[TraceRow]) -> bool:
 def computing(*rows: TraceRow) -> AbstractContextManager[None]:
     """Take a turn for work that reads all of these traces' tokens, if they are many."""
     return _acquired(_turn) if is_long(rows) else nullcontext()
+
+
+def reading(rows: Sequence[TraceRow]) -> AbstractContextManager[None]:
+    """Give way to other reads of large traces. Watchers are many, so they are spared the query."""
+    return _reading() if all(row.is_finished for row in rows) and is_heavy(rows) else nullcontext()
+
+
+def read_in_turns(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    while True:
+        with _reading():
+            chunk = next(chunks, None)
+        if chunk is None:
+            return
+        yield chunk
+
+
+@contextmanager
+def _reading() -> Iterator[None]:
+    with ExitStack() as held:
+        if _reading_turn.acquire(timeout=READING_PATIENCE_SECONDS):
+            held.callback(_reading_turn.release)
+        yield
 
 
 class Download:
