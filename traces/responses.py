@@ -53,13 +53,18 @@ def revalidated(
 
 
 def read_traces(
-    request: HttpRequest, rows: Sequence[TraceRow], content_type: str, respond: Callable[[], HttpResponseBase]
+    request: HttpRequest,
+    rows: Sequence[TraceRow],
+    content_type: str,
+    respond: Callable[[], HttpResponseBase],
+    *,
+    text_only: bool = False,
 ) -> HttpResponseBase:
     """`respond()`, in its turn if the traces are large. A HEAD about long ones skips the work of a body."""
     if request.method == "HEAD" and is_long(rows):
         # Streaming, so that it claims no Content-Length of 0.
         return StreamingHttpResponse((), content_type=content_type)
-    with reading(rows):
+    with reading(rows, text_only=text_only):
         return respond()
 
 

@@ -176,5 +176,6 @@ def test_head_reads_nothing_of_a_long_trace(api, store, path, monkeypatch, djang
 @pytest.mark.parametrize("path", ["/t/{}/", "/api/traces/{}/steps/", "/api/traces/{}/parts/lens/"])
 def test_a_read_whose_turn_never_comes_is_answered_all_the_same(api, large, path, monkeypatch):
     monkeypatch.setattr(heavy, "READING_PATIENCE_SECONDS", 0.01)
+    monkeypatch.setattr(heavy, "MANY_STEPS", 1)
     with heavy.reading(list(TraceRow.objects.all())):
         assert api.get(path.format(large["id"])).status_code == 200

@@ -105,4 +105,4 @@ def _whole_text(request: Request, row: TraceRow, read: Callable[[], Chunks]) -> 
         with heavy.computing(row):
             return stored_json_response(request, pack_chunks(read()))
 
-    return read_traces(request, [row], JSON, respond)
+    return read_traces(request, [row], JSON, respond, text_only=True)

@@ -24,7 +24,7 @@ HEAVY_BYTES, LONG_TEXT_BYTES = 2**21, 2**18
 # Repeated text packs so well that its size would not tell.
 LONG_STEPS = 5000
 RETRY_SECONDS = 5
-READING_PATIENCE_SECONDS = 1
+MANY_STEPS, READING_PATIENCE_SECONDS = 400, 1
 
 _turn, _reading_turn = threading.Lock(), threading.Lock()
 
@@ -46,9 +46,12 @@ def computing(*rows: TraceRow) -> AbstractContextManager[None]:
     return _acquired(_turn) if is_long(rows) else nullcontext()
 
 
-def reading(rows: Sequence[TraceRow]) -> AbstractContextManager[None]:
-    """Give way to other reads of large traces. Watchers are many, so they are spared the query."""
-    return _reading() if all(row.is_finished for row in rows) and is_heavy(rows) else nullcontext()
+def reading(rows: Sequence[TraceRow], *, text_only: bool = False) -> AbstractContextManager[None]:
+    """Give way to other reads of large traces. The text is polled, so its size is judged with no query."""
+    if not all(row.is_finished for row in rows):
+        return nullcontext()
+    is_large = any(row.step_count >= MANY_STEPS for row in rows) if text_only else is_heavy(rows)
+    return _reading() if is_large else nullcontext()
 
 
 def read_in_turns(chunks: Iterator[bytes]) -> Iterator[bytes]:
