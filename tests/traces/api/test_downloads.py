@@ -179,3 +179,13 @@ def test_a_read_whose_turn_never_comes_is_answered_all_the_same(api, large, path
     monkeypatch.setattr(heavy, "MANY_STEPS", 1)
     with heavy.reading(list(TraceRow.objects.all())):
         assert api.get(path.format(large["id"])).status_code == 200
+
+
+def test_a_read_that_turns_into_long_work_lets_the_other_reads_go(large, monkeypatch):
+    monkeypatch.setattr(heavy, "LONG_STEPS", 1)
+    rows = list(TraceRow.objects.all())
+    with heavy.reading(rows):
+        assert heavy._reading_turn.locked()
+        with heavy.computing(*rows):
+            assert not heavy._reading_turn.locked()
+    assert not heavy._turn.locked()

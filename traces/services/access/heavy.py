@@ -10,6 +10,7 @@ their own, so that they never wait behind those and are never refused. Small tra
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from contextvars import ContextVar
 from functools import cache
 
 from django.conf import settings
@@ -27,6 +28,7 @@ RETRY_SECONDS = 5
 MANY_STEPS, READING_PATIENCE_SECONDS = 400, 1
 
 _turn, _reading_turn = threading.Lock(), threading.Lock()
+_held_reading_turn: ContextVar[ExitStack] = ContextVar("held_reading_turn")
 
 
 def is_heavy(rows: Sequence[TraceRow]) -> bool:
@@ -43,7 +45,11 @@ def is_long(rows: Sequence[TraceRow]) -> bool:
 
 def computing(*rows: TraceRow) -> AbstractContextManager[None]:
     """Take a turn for work that reads all of these traces' tokens, if they are many."""
-    return _acquired(_turn) if is_long(rows) else nullcontext()
+    if not is_long(rows):
+        return nullcontext()
+    # This read is no longer a short one, so the others need not wait for it.
+    _held_reading_turn.get(ExitStack()).close()
+    return _acquired(_turn)
 
 
 def reading(rows: Sequence[TraceRow], *, text_only: bool = False) -> AbstractContextManager[None]:
@@ -68,6 +74,7 @@ def _reading() -> Iterator[None]:
     with ExitStack() as held:
         if _reading_turn.acquire(timeout=READING_PATIENCE_SECONDS):
             held.callback(_reading_turn.release)
+            _held_reading_turn.set(held)
         yield
 
 
