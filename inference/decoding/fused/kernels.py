@@ -1,6 +1,6 @@
 """Ways to multiply by a weight matrix on a CPU, and the race that picks among them.
 
-Which is quickest depends on the processor and on the number of rows, and two use operators that torch does
+Which is quickest depends on the processor and on the number of rows, and three use operators that torch does
 not promise to keep. So each is timed at load, and one that fails or disagrees with stock is left out.
 """
 
@@ -20,8 +20,8 @@ logger = logging.getLogger(__name__)
 # [rows, in] -> [rows, out]
 Product = Callable[[Tensor], Tensor]
 
-# The row counts that are raced: one sequence, a small batch, a batch, and a prompt or replay.
-RACED_ROWS = (1, 2, 8, 64)
+# The row counts that are raced: one sequence, a small batch, a batch, and a replay, a lens or a sweep.
+RACED_ROWS = (1, 2, 8, 160)
 RACE_ROUNDS = 5
 # Enough weights that they come from memory, as they do in decoding, and not from the cache.
 RACED_BYTES = 96 * 2**20
@@ -68,20 +68,35 @@ def split(matrix: Matrix) -> Product:
     return product
 
 
+def onednn(matrix: Matrix) -> Product:
+    """oneDNN on the weights as they lie. With many rows it nears `packed`, and needs no copy."""
+    return _onednn_product(*matrix.unpadded)
+
+
 def packed(matrix: Matrix) -> Product:
     """oneDNN, on a copy of the weights in its own layout."""
     weight, bias = matrix.unpadded
-    blocked = torch.ops.mkldnn._reorder_linear_weight(weight)
+    return _onednn_product(torch.ops.mkldnn._reorder_linear_weight(weight), bias)
+
+
+def _onednn_product(weight: Tensor, bias: Tensor | None) -> Product:
     linear = torch.ops.mkldnn._linear_pointwise.default
-    return lambda x: linear(x, blocked, bias, "none", [], "")
+    return lambda x: linear(x, weight, bias, "none", [], "")
 
 
 def float16(matrix: Matrix) -> Product:
     """FBGEMM, with float32 arithmetic on a float16 copy of the weights: half the bytes to read."""
     weight, bias = matrix.unpadded
     tiles = [slice(start, start + FLOAT16_TILE) for start in range(0, matrix.out, FLOAT16_TILE)]
-    prepack, linear = torch.ops.quantized.linear_prepack_fp16, torch.ops.quantized.linear_dynamic_fp16.default
+    prepack, operator = torch.ops.quantized.linear_prepack_fp16, torch.ops.quantized.linear_dynamic_fp16.op
     stored = [prepack(weight[tile], None if bias is None else bias[tile]) for tile in tiles]
+
+    def linear(x: Tensor, weights: object) -> Tensor:
+        # Else torch asks the packed weights for an override, by an exception that costs as much as a product.
+        with torch._C.DisableTorchFunctionSubclass():
+            y: Tensor = operator(x, weights)
+        return y
+
     if len(stored) == 1:
         return lambda x: linear(x, stored[0])
 
@@ -97,6 +112,7 @@ def float16(matrix: Matrix) -> Product:
 KERNELS: dict[str, Callable[[Matrix], Product]] = {
     "stock": stock,
     "split": split,
+    "onednn": onednn,
     "packed": packed,
     "float16": float16,
 }
@@ -112,10 +128,12 @@ def race(matrices: list[Matrix]) -> list[str]:
     generator = torch.Generator().manual_seed(0)
     inputs = [torch.randn(max(RACED_ROWS), matrix.weight.shape[1], generator=generator) for matrix in raced]
     entrants = {name: products for name in names if (products := _entrant(name, raced, inputs[0]))}
-    # With many rows `split` must transpose its output, which costs the lens more than the race would show.
-    for_many = {name: products for name, products in entrants.items() if name != "split"}
     few = [_best_times(entrants, [x[:rows] for x in inputs]) for rows in RACED_ROWS[:-1]]
-    return _winners([*few, _best_times(for_many, inputs)])
+    # Many rows are bound by arithmetic, so some of the matrices tell as much as all. `split` must then
+    # transpose its output, which costs the lens more than the race would show.
+    some = math.ceil(len(raced) / 3)
+    for_many = {name: products[:some] for name, products in entrants.items() if name != "split"}
+    return _winners([*few, _best_times(for_many, inputs[:some])])
 
 
 def _winners(times: list[dict[str, float]]) -> list[str]:

@@ -10,6 +10,7 @@ from tests.support.tiny_models import change_weights, pool_of, save_tiny_model
 from tests.support.tracing import assert_exact, trace_of
 
 HAS_KERNEL = {
+    "onednn": torch.backends.mkldnn.is_available(),
     "packed": torch.backends.mkldnn.is_available(),
     "float16": "fbgemm" in torch.backends.quantized.supported_engines,
 }
@@ -58,6 +59,7 @@ def test_a_kernel_that_is_wrong_or_missing_never_wins(tiny_catalog, monkeypatch)
         raise AttributeError
 
     monkeypatch.setitem(kernels.KERNELS, "split", lambda matrix: lambda x: x.new_zeros(len(x), matrix.out))
+    monkeypatch.setitem(kernels.KERNELS, "onednn", missing)
     monkeypatch.setitem(kernels.KERNELS, "packed", missing)
     model = ModelPool(tiny_catalog, device="cpu").get("tiny-llama")
     assert model.decoder_name.count("stock") == len(kernels.RACED_ROWS)
