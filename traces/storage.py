@@ -42,7 +42,7 @@ STORED_TYPES: dict[str, Any] = {**PART_TYPES, "request": Request, "preview": Pre
 
 def part_names(row: TraceRow) -> list[str]:
     """The fields of the trace type that are stored so far."""
-    stored = set(row.parts.values_list("name", flat=True))
+    stored = set(Part.objects.filter(trace=row.pk).values_list("name", flat=True))
     return [name for name in PART_TYPES if name in stored]
 
 

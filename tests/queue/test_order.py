@@ -1,6 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.support.servers import wait_until
 from traces import queue
 from traces.models import Job, Priority, Status
 from traces.worker.attempt import Attempt
@@ -30,7 +31,8 @@ def test_watchers_are_asked_to_pause_longer_the_more_jobs_there_are(enqueue, cli
     assert asked_pause(first) == asked_pause(others[0]) == 0.5
     for _ in range(34):
         enqueue()
-    assert asked_pause(first) == 3
+    assert asked_pause(others[0]) == 3
+    wait_until(lambda: asked_pause(first) == 3, 30, "the running trace's pause to follow", 0.1)
     queue.cancel(others[0])
     assert asked_pause(others[0]) is None
 

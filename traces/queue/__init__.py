@@ -2,7 +2,7 @@
 
 from traces.queue.answers import Pending, Ready, abandon, ask, ask_about_study, keep_answer, kept_answers
 from traces.queue.ephemeral import Abandoned, NotReady, TimedOut, run_and_wait
-from traces.queue.jobs import cancel, poll_seconds, queue_position, queue_traces, remove, wait_for_first_step
+from traces.queue.jobs import cancel, queue_traces, remove, wait_for_first_step
 from traces.queue.kept import (
     answers_version,
     computed_answer_bytes,
@@ -10,6 +10,7 @@ from traces.queue.kept import (
     forget_answers,
     imported_answer_bytes,
 )
+from traces.queue.standings import Standing, queue_position, standing
 from traces.queue.studies import cancel_study, queue_study, remove_study
 from traces.queue.waiting import TooManyWaiters, waiting_place
 from traces.queue.workers import (
@@ -26,6 +27,7 @@ __all__ = [
     "NotReady",
     "Pending",
     "Ready",
+    "Standing",
     "TimedOut",
     "TooManyWaiters",
     "abandon",
@@ -43,13 +45,13 @@ __all__ = [
     "kept_answers",
     "loading_stage",
     "model_states",
-    "poll_seconds",
     "queue_position",
     "queue_study",
     "queue_traces",
     "remove",
     "remove_study",
     "run_and_wait",
+    "standing",
     "wait_for_first_step",
     "waiting_place",
     "worker_available",

@@ -1,4 +1,4 @@
-"""Putting traces in the queue, finding their place in it, and taking them out."""
+"""Putting traces in the queue, and taking them out."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -8,7 +8,7 @@ from typing import Any
 
 from django.conf import settings
 from django.db import transaction
-from django.db.models import Max, Q
+from django.db.models import Max
 from django.utils import timezone
 
 from inference.params import MAX_BATCH
@@ -22,8 +22,6 @@ from traces.queue.wake import wake_worker
 from traces.queue.workers import worker_available
 
 PICK_UP_SECONDS, FIRST_STEP_SECONDS = 0.08, 0.3
-# A poll takes a core from the model, so the watchers of all the jobs together make about this many.
-POLLS_PER_SECOND, LONGEST_POLL_SECONDS = 10, 3
 
 
 def add_job(*, model: str, client: str, priority: Priority, **fields: Any) -> Job:
@@ -61,29 +59,6 @@ def queue_traces(
             row.save(force_insert=True)
         storage.write_parts({row.pk: storage.pack_parts(request=request) for row, request in traces})
     return job
-
-
-def queue_position(row: TraceRow) -> int | None:
-    """1 for the next job to start; None for a trace that is not waiting."""
-    if row.status != Status.QUEUED:
-        return None
-    job = Job.objects.filter(traces=row).first()
-    if job is None:
-        return None
-    is_earlier = Q(turn__lt=job.turn) | Q(turn=job.turn, pk__lt=job.pk)
-    is_ahead = Q(priority__lt=job.priority) | Q(is_earlier, priority=job.priority)
-    # Models behind servers have a worker of their own, and so a line of their own.
-    served = Q(model__in=site_catalog().server_aliases)
-    in_line = served if site_catalog().is_behind_server(job.model) else ~served
-    return Job.objects.waiting().filter(is_ahead, in_line).count() + 1
-
-
-def poll_seconds(row: TraceRow) -> float | None:
-    """How long a trace's watcher should pause, given how many other jobs have one. None once it has ended."""
-    if row.is_finished:
-        return None
-    others = Job.objects.filter(priority=Priority.TRACE).exclude(pk=row.job_id or 0).count()
-    return min(others / POLLS_PER_SECOND, LONGEST_POLL_SECONDS)
 
 
 def wait_for_first_step(row: TraceRow) -> None:

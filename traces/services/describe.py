@@ -116,7 +116,8 @@ def warnings_of(info: Info) -> list[str]:
 
 def progress_chunks(row: TraceRow, within: range) -> Chunks:
     """A `Progress` as JSON. The steps are read after the state, so they are never behind what it says."""
-    state = _state(row)
+    standing = queue.standing(row)
+    state = _state(row, standing)
     # Most polls come while a trace waits, for its turn or for its probes, and need nothing unpacked.
     has_all = "steps" not in state.parts or (row.stage == Stage.PROBING and within.start >= row.step_count)
     # A local model's running trace, whose watchers are many, is known to have the model's own basis.
@@ -124,7 +125,7 @@ def progress_chunks(row: TraceRow, within: range) -> Chunks:
     blobs = storage.read_blobs(row, *["steps"] * (not has_all), *["info"] * may_differ)
     steps: Sequence[Token] = PackedList(blobs["steps"], Token) if "steps" in blobs else []
     basis: Basis = unpack(blobs["info"], Info).basis if "info" in blobs else "model"
-    progress = Progress(**asdict(state), basis=basis, steps=[], poll_seconds=queue.poll_seconds(row))
+    progress = Progress(**asdict(state), basis=basis, steps=[], poll_seconds=standing.poll_seconds)
     return struct_chunks(progress, {"steps": _rows(steps, within)})
 
 
@@ -144,7 +145,7 @@ def _detail(viewer: Viewer, row: TraceRow, info: Info, steps: Sequence[Token]) -
     settings = info.params or info.reported
     parent = visible_parent(viewer, row)
     return TraceDetail(
-        **asdict(_state(row)),
+        **asdict(_state(row, queue.standing(row))),
         id=row.pk,
         url=row.get_absolute_url(),
         title=row.title,
@@ -176,12 +177,12 @@ def _detail(viewer: Viewer, row: TraceRow, info: Info, steps: Sequence[Token]) -
     )
 
 
-def _state(row: TraceRow) -> State:
+def _state(row: TraceRow, standing: queue.Standing) -> State:
     return State(
         status=Status(row.status),
         stage=Stage(row.stage) if row.stage else None,
-        queue_position=queue.queue_position(row),
-        worker_available=queue.worker_available(row.model_label),
+        queue_position=standing.queue_position,
+        worker_available=standing.worker_available,
         parts=storage.part_names(row),
         error=Failure(row.error_code, row.error_message) if row.error_code else None,
     )
