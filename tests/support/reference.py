@@ -144,23 +144,6 @@ class Reference:
         return {name: torch.stack(values).mean(0) for name, values in per_row.items()}
 
 
-def float32_references(folder, ids, ablate=()):
-    """Stock float32, with its products summed in this processor's order and in three others.
-
-    The order alone changes the rounding error fivefold, so one pass is too small a sample of it.
-    """
-    generator = torch.Generator().manual_seed(0)
-
-    def in_another_order(linear, x):
-        order = torch.randperm(linear.in_features, generator=generator)
-        return torch.nn.functional.linear(x[..., order], linear.weight.index_select(1, order), linear.bias)
-
-    reference = functools.partial(Reference, folder, ids, ablate=ablate, dtype=torch.float32)
-    with mock.patch.object(torch.nn.Linear, "forward", in_another_order):
-        reordered = [reference() for _ in range(3)]
-    return [reference(), *reordered]
-
-
 def first(output):
     return output[0] if isinstance(output, tuple) else output
 

@@ -5,7 +5,7 @@ import torch
 from inference.engine import make_trace
 from inference.params import parse_params
 from inference.requests import Request
-from tests.support.reference import Reference, float32_references, plain_logits, plain_model
+from tests.support.reference import Reference, plain_logits, plain_model
 from tests.support.tiny_models import EXPERTS, FAMILIES
 
 REAL = ["gpt2", "smollm2-135m-instruct", "pythia-70m"]
@@ -30,20 +30,20 @@ class Judge:
     """Holds numbers against float64.
 
     Pythia's logits reach 1,000, so float32 itself misses the usual tolerances there. It is allowed
-    three times the largest error that stock float32 makes in the same quantity.
+    three times the error that stock float32 makes in the same quantity.
     """
 
     def __init__(self, model, ids, ablate=()):
         folder = model.spec.files.folder
         self.exact = Reference(folder, ids, ablate=ablate)
         is_pythia = model.spec.ref.alias == "pythia-70m"
-        self._float32 = float32_references(folder, ids, ablate) if is_pythia else []
+        self._float32 = Reference(folder, ids, ablate=ablate, dtype=torch.float32) if is_pythia else None
 
     def expect(self, quantity, tolerance):
         """The exact value of `quantity(reference)`, and how far from it a stored one may be."""
         exact = torch.as_tensor(quantity(self.exact), dtype=torch.float64)
-        for reference in self._float32:
-            own_error = (torch.as_tensor(quantity(reference), dtype=torch.float64) - exact).abs().max()
+        if self._float32 is not None:
+            own_error = (torch.as_tensor(quantity(self._float32), dtype=torch.float64) - exact).abs().max()
             tolerance = max(tolerance, 3 * float(own_error))
         return exact, tolerance
 
