@@ -15,7 +15,7 @@ from inference.decoding.stock import StockDecoder
 from inference.errors import DeviceLost, HeatmapError, ModelUnavailable
 from inference.hub.files import unavailable
 from inference.hub.spec import ModelSpec, read_spec
-from inference.network import checks, weights
+from inference.network import checks, precision, weights
 from inference.network.architecture import Architecture
 from inference.network.devices import choose_device, device_errors_explained, release_memory, total_memory
 from inference.network.model import LoadedModel
@@ -137,7 +137,11 @@ def prepare(spec: ModelSpec, network: Any, *, may_fuse: bool) -> LoadedModel:
     checks.open_attention(network, ids, expected)
     architecture = Architecture(network)
     capabilities = checks.find_capabilities(architecture, ids, expected)
+    if "attention" not in capabilities.unavailable:
+        precision.widen_large_scores(architecture, ids)
     fused = fuse(architecture, ids, expected) if may_fuse else None
+    # After fusing, which replaces the output layer's product.
+    precision.set_logit_offset_apart(architecture, expected)
     # The fingerprint is worked out now, so that the first trace does not wait for it.
     logger.info("Loaded %s with tokenizer %s.", spec.ref.alias, spec.encoder.fingerprint)
     return LoadedModel(

@@ -36,6 +36,14 @@ class AttentionState:
 listener: ContextVar[Callable[[AttentionState], None] | None] = ContextVar("listener", default=None)
 
 
+def keep_scores_in_float64(module: Any) -> None:
+    module.heatmap_score_dtype = torch.float64
+
+
+def score_dtype_of(module: Any) -> torch.dtype:
+    return getattr(module, "heatmap_score_dtype", torch.float32)
+
+
 def attend(
     query: Tensor,
     key: Tensor,
@@ -43,6 +51,7 @@ def attend(
     mask: Tensor | None,
     scaling: float,
     softcap: float | None,
+    score_dtype: torch.dtype,
     sinks: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
     """Outputs [batch, heads, queries, head_dim] and float32 weights [batch, heads, queries, keys].
@@ -53,12 +62,12 @@ def attend(
     """
     batch, heads, queries, _ = query.shape
     grouped = query.reshape(batch, key.shape[1], -1, query.shape[-1])
-    scores = (grouped.float() @ key.float().mT).view(batch, heads, queries, -1).mul_(scaling)
+    scores = (grouped.to(score_dtype) @ key.to(score_dtype).mT).view(batch, heads, queries, -1).mul_(scaling)
     if softcap:
         scores.div_(softcap).tanh_().mul_(softcap)
     if mask is not None:
         scores += mask[..., : key.shape[2]]
-    weights = torch.softmax(scores, dim=-1)
+    weights = torch.softmax(scores, dim=-1).float()
     if sinks is not None:
         weights *= torch.sigmoid(scores.logsumexp(dim=-1, keepdim=True) - sinks[:, None, None])
     output = weights.to(value.dtype).view(batch, key.shape[1], -1, key.shape[2]) @ value
@@ -77,7 +86,9 @@ def _open_attention(
     **_: Any,
 ) -> tuple[Tensor, None]:
     scaling = scaling or query.shape[-1] ** -0.5
-    output, weights = attend(query, key, value, attention_mask, scaling, softcap, s_aux)
+    output, weights = attend(
+        query, key, value, attention_mask, scaling, softcap, score_dtype_of(module), s_aux
+    )
     if (listen := listener.get()) is not None:
         listen(AttentionState(query, key, value, weights))
     return output.transpose(1, 2).contiguous(), None

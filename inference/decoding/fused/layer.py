@@ -87,8 +87,8 @@ class Layer:
         cache.narrow(2, end - tokens, tokens).copy_(new)
         key, value = cache.narrow(2, 0, end).chunk(2, 1)
         mask = shared.masks[wiring.window]
-        if wiring.softcap:
-            output, _ = attend(query, key, value, mask, wiring.scaling, wiring.softcap)
+        if wiring.softcap or wiring.score_dtype == torch.float64:
+            output, _ = attend(query, key, value, mask, wiring.scaling, wiring.softcap, wiring.score_dtype)
         elif tokens == 1:
             # A group's heads pass as several queries, so that their keys are read once.
             grouped = query.view(batch, kv_heads, -1, head_dim)

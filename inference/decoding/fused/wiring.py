@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from inference.network.architecture import Architecture
+from inference.network.attention import score_dtype_of
 from inference.network.families import FAMILIES, BlockLayout
 from inference.network.norms import Norm
 
@@ -26,6 +28,7 @@ class Wiring:
     rotary_kind: str | None
     scaling: float
     softcap: float | None
+    score_dtype: torch.dtype
     window: int | None
     attention_output: nn.Module
     after_attention_norm: Norm | None
@@ -83,6 +86,7 @@ def _wire(layout: BlockLayout, config: Any, block: Any, layer: int) -> Wiring:
         rotary_kind=config.layer_types[layer] if layout.rotary_by_layer_type else None,
         scaling=attention.scaling,
         softcap=getattr(attention, "attn_logit_softcapping", None),
+        score_dtype=score_dtype_of(attention),
         window=getattr(config if layout.window_in_config else attention, "sliding_window", None),
         attention_output=block.attention_output,
         after_attention_norm=Norm.of(block.after_mixer_norm),
