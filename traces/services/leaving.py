@@ -79,7 +79,7 @@ def _collection_members(viewer: Viewer) -> Iterator[Member]:
             "description": collection.description,
             "instructions": collection.instructions,
             "exercise": json.loads(collection.exercise),
-            "items": [show(item) for item in items_of(collection)],
+            "items": [show(item, viewer) for item in items_of(collection)],
         }
         name = f"collections/collection-{collection.pk}.json"
         yield Member(name, collection.created_at, [msgspec.json.encode(content)])

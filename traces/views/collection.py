@@ -19,7 +19,7 @@ from traces.services.collections.showing import display, items_of
 def collection(request: HttpRequest, collection_id: str) -> HttpResponse:
     viewer = viewer_of(request)
     row = get_visible(Collection, viewer, collection_id)
-    is_owner, displayed = viewer.owns(row), display(items_of(row))
+    is_owner, displayed = viewer.owns(row), display(items_of(row), viewer)
     exercise = exercise_of(row) if is_owner else {}
     invitation = Invitation.of(row) if is_owner and row.contribution_key else None
     api = reverse("api:collection", args=[row.pk])

@@ -134,10 +134,32 @@ def test_a_trace_that_is_closed_leaves_every_collection_card_preview_and_search(
     TraceRow.objects.filter(pk=trace["id"]).update(title="Renamed")
     assert picture != redrawn == Visitor().get(f"{collection['url']}card.png").content
     assert [(item["withheld"], item["caption"]) for item in items_in(collection)] == [
-        (reason, "Caption 0"),
-        (reason, "Caption 1"),
+        (reason, ""),
+        (reason, ""),
         (None, "Caption 2"),
     ]
+    for place in (collection["url"], at(collection)):
+        assert "Caption 0" in owner.get(place).text and "Caption 0" not in Visitor().get(place).text
+
+
+def test_the_owner_can_tell_which_of_their_own_traces_is_withheld(owner):
+    trace = owner.post("/api/traces/", QUICK | {"title": "Quokka plans", "visibility": "public"}).json()
+    collection = make(owner, page_of(trace, "?token=5"))
+    owner.send("PATCH", route(trace), {"visibility": "private"})
+
+    (own,), (strangers,) = items_in(collection, owner), items_in(collection)
+
+    told = ("withheld", "caption", "title", "url", "embed_url")
+    assert [own[name] for name in told] == [
+        "closed",
+        "Caption 0",
+        "Quokka plans",
+        page_of(trace, "?token=5"),
+        None,
+    ]
+    assert [strangers[name] for name in told] == ["closed", "", None, None, None]
+    assert "Quokka" in owner.get(collection["url"]).text
+    assert "Quokka" not in Visitor().get(collection["url"]).text
 
 
 def test_a_study_that_is_closed_is_withheld_too(owner):

@@ -15,6 +15,7 @@ from traces.api.views.making import Accepted
 from traces.models import Collection, Visibility
 from traces.services import gallery
 from traces.services.access.lookup import get_visible
+from traces.services.access.viewers import Viewer
 from traces.services.collections import contributions, editing
 from traces.services.collections.contributions import Invitation
 from traces.services.collections.showing import Shown, items_of, show
@@ -73,7 +74,7 @@ class CollectionsView(ApiView):
     def post(self, request: Request) -> HttpResponse:
         """Make a collection."""
         created = editing.create(self.viewer, self.body)
-        detail = asdict(_detail(created.row, is_owner=True))
+        detail = asdict(_detail(self.viewer, created.row, is_owner=True))
         return json_response(CreatedCollection(**detail, manage_key=created.manage_key), 201)
 
 
@@ -82,7 +83,7 @@ class CollectionView(ApiView):
     def get(self, request: Request, collection_id: str) -> HttpResponse:
         """Read a collection and its items, in order."""
         row = get_visible(Collection, self.viewer, collection_id)
-        return json_response(_detail(row, is_owner=self.viewer.owns(row)))
+        return json_response(_detail(self.viewer, row, is_owner=self.viewer.owns(row)))
 
     @operation(
         "change_collection",
@@ -94,7 +95,8 @@ class CollectionView(ApiView):
     )
     def patch(self, request: Request, collection_id: str) -> HttpResponse:
         """Change the title, the description or the visibility of your collection."""
-        return json_response(_detail(editing.change(self.viewer, collection_id, self.body), is_owner=True))
+        row = editing.change(self.viewer, collection_id, self.body)
+        return json_response(_detail(self.viewer, row, is_owner=True))
 
     @operation("delete_collection", TAG, {204: None}, errors=[403, 404], path=[COLLECTION])
     def delete(self, request: Request, collection_id: str) -> HttpResponse:
@@ -107,14 +109,16 @@ class ItemsView(ApiView):
     @operation("add_item", TAG, {201: Shown}, errors=[404, 409], body=ADD_BODY, path=[COLLECTION])
     def post(self, request: Request, collection_id: str) -> HttpResponse:
         """Add a view of a trace, a comparison or a study to your collection."""
-        return json_response(show(editing.add_item(self.viewer, collection_id, self.body)), 201)
+        item = editing.add_item(self.viewer, collection_id, self.body)
+        return json_response(show(item, self.viewer), 201)
 
 
 class ItemView(ApiView):
     @operation("change_item", TAG, {200: Shown}, errors=[404], body=CHANGE_ITEM_BODY, path=[COLLECTION, ITEM])
     def patch(self, request: Request, collection_id: str, item_id: str) -> HttpResponse:
         """Move an item, or change its caption."""
-        return json_response(show(editing.change_item(self.viewer, collection_id, item_id, self.body)))
+        item = editing.change_item(self.viewer, collection_id, item_id, self.body)
+        return json_response(show(item, self.viewer))
 
     @operation("remove_item", TAG, {204: None}, errors=[403, 404], path=[COLLECTION, ITEM])
     def delete(self, request: Request, collection_id: str, item_id: str) -> HttpResponse:
@@ -158,7 +162,7 @@ def _listed(row: Collection) -> ListedCollection:
     )
 
 
-def _detail(row: Collection, *, is_owner: bool) -> CollectionDetail:
+def _detail(viewer: Viewer, row: Collection, *, is_owner: bool) -> CollectionDetail:
     invitation = Invitation.of(row) if is_owner and row.contribution_key else None
-    items = [show(item) for item in items_of(row)]
+    items = [show(item, viewer) for item in items_of(row)]
     return CollectionDetail(**asdict(_listed(row)), is_owner=is_owner, items=items, invitation=invitation)

@@ -1,4 +1,4 @@
-"""What a collection shows of each item. It is the same for every viewer, and is decided at each reading."""
+"""What a collection shows of each item. It is decided at each reading."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -10,6 +10,7 @@ from django.db.models import QuerySet
 from traces import storage
 from traces.models import Collection, CollectionItem, ItemKind, Owned, TraceRow, Visibility
 from traces.services.access.lookup import is_closed
+from traces.services.access.viewers import Viewer
 from traces.services.collections.links import addresses_of
 
 Withheld = Literal["deleted", "closed", "unlisted", "anonymous"]
@@ -18,7 +19,10 @@ _NARROWEST_FIRST = [Visibility.PRIVATE, Visibility.UNLISTED, Visibility.PUBLIC]
 
 @dataclass(frozen=True)
 class Shown:
-    """An item. One that is `withheld` has nothing of its subject, not even its id."""
+    """An item. One that is `withheld` has no caption and nothing of its subject, not even its id.
+
+    The collection's owner still gets its caption, and its `title` and `url` if the subject is theirs too.
+    """
 
     id: str
     kind: ItemKind
@@ -48,18 +52,23 @@ def with_subjects(items: QuerySet[CollectionItem]) -> QuerySet[CollectionItem]:
     return items.select_related(*related).defer("study__definition", *(f"{r}__search_text" for r in related))
 
 
-def show(item: CollectionItem) -> Shown:
-    known = (item.pk, ItemKind(item.kind), item.caption, item.is_contribution)
-    if withheld := _withheld(item):
-        return Shown(*known, withheld)
+def show(item: CollectionItem, viewer: Viewer | None = None) -> Shown:
+    """With no `viewer`, as a stranger sees it."""
+    withheld = _withheld(item)
+    owner = viewer if viewer is not None and viewer.owns(item.collection) else None
+    # A caption often quotes its subject, so it is withheld with it.
+    caption = item.caption if owner or not withheld else ""
+    known = (item.pk, ItemKind(item.kind), caption, item.is_contribution, withheld)
+    if withheld and not (owner and _is_known_to(owner, item)):
+        return Shown(*known)
     titles = dict.fromkeys(subject.title for subject in item.subjects if subject)
-    addresses = addresses_of(item, with_other=_reason(item, item.other_trace) is None)
-    return Shown(*known, None, " vs. ".join(titles), *addresses)
+    url, embed_url = addresses_of(item, with_other=_reason(item, item.other_trace) is None)
+    return Shown(*known, " vs. ".join(titles), url, None if withheld else embed_url)
 
 
-def display(items: Iterable[CollectionItem]) -> list[Displayed]:
+def display(items: Iterable[CollectionItem], viewer: Viewer) -> list[Displayed]:
     """With the start of each trace's text, in one more query."""
-    pairs = [(show(item), item) for item in items]
+    pairs = [(show(item, viewer), item) for item in items]
     subjects = {
         shown.id: [] if shown.withheld else list(filter(None, item.subjects)) for shown, item in pairs
     }
@@ -81,6 +90,14 @@ def given_away(item: CollectionItem, visibility: str) -> list[Owned]:
 
 def is_wider(visibility: str, than: str) -> bool:
     return _NARROWEST_FIRST.index(Visibility(visibility)) > _NARROWEST_FIRST.index(Visibility(than))
+
+
+def _is_known_to(owner: Viewer, item: CollectionItem) -> bool:
+    """True if all that the item withholds is the owner's own, or a contribution that was made to them."""
+    return all(
+        subject is not None and (owner.owns(subject) or _reason(item, subject) in (None, "anonymous"))
+        for subject in item.subjects
+    )
 
 
 def _withheld(item: CollectionItem) -> Withheld | None:
