@@ -23,7 +23,8 @@ Angle = Annotated[float, Meta(ge=0, le=180)]
 Hex = Annotated[str, Meta(pattern=r"^([0-9a-f]{2})+\Z")]
 
 Basis = Literal["model", "raw", "reported"]
-FinishReason = Literal["eos", "length", "stop"]
+# Only a server ends an answer in one of the last four ways.
+FinishReason = Literal["eos", "length", "stop", "tool_calls", "content_filter", "abort", "error"]
 Filter = Literal["top_k", "top_p", "min_p"]
 SUBMODULES = ("resid_pre", "resid_post", "mlp_out", "o_proj")
 
@@ -205,6 +206,14 @@ class Turn(Struct, frozen=True):
     message: Index | None
 
 
+class ToolCall(Struct, frozen=True):
+    """A call that a server took out of its answer's text. `arguments` is JSON, as far as it was written."""
+
+    name: str
+    arguments: str
+    id: str | None = None
+
+
 class Info(Struct, frozen=True):
     """Everything about a trace that is not per token."""
 
@@ -241,6 +250,8 @@ class Info(Struct, frozen=True):
     edits: tuple[Edit, ...] = ()
     # The kind of server that reported it, for a model behind one.
     server: str | None = None
+    # The calls that a server's answer, or an imported one, ended in.
+    tool_calls: tuple[ToolCall, ...] = ()
 
 
 class Trace(Struct, frozen=True):

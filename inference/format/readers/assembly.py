@@ -21,6 +21,12 @@ from inference.format.trace import Choice, Distribution, Info, ModelRef, Piece, 
 
 _ID_LABEL = re.compile(r"token_id:([0-9]{1,15})")
 _NOTHING = Choice()
+ENDINGS: dict[str | None, str] = {
+    "tool_calls": "The answer ended in a tool call. The server may have left the call's own tokens out.",
+    "content_filter": "The server's content filter cut the answer short.",
+    "abort": "The request was aborted before the answer was complete.",
+    "error": "The server ended the answer with an error, so it is not complete.",
+}
 
 
 def assemble(draft: Draft) -> Trace | None:
@@ -57,6 +63,7 @@ def assemble(draft: Draft) -> Trace | None:
         prompt=asked.prompt or (plain_text(prompt_tokens) if is_prompt_spelled else "") or None,
         text=stated_text if has_only_ids else plain_text(steps),
         finish_reason=draft.finish_reason,
+        tool_calls=draft.tool_calls,
         generated_at=draft.created,
         warnings=list(dict.fromkeys([*draft.warnings, *warnings])),
     )
@@ -179,6 +186,8 @@ def _warnings(
     yield from draft.asked.warnings
     if not draft.is_last:
         yield "Nothing marks the end of the response, so its last tokens may be missing."
+    if draft.finish_reason in ENDINGS:
+        yield ENDINGS[draft.finish_reason]
     if has_only_ids:
         yield "The response gives token ids without their text, so the tokens are shown as ids."
     elif not is_whole or (fit.covered and not any(draft.reasoning) and lists_extra_tokens(draft, fit)):

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable
 import msgspec
 
 from inference.format.archive import Saved
-from inference.format.readers.assembly import assemble
+from inference.format.readers.assembly import ENDINGS, assemble
 from inference.format.readers.draft import Draft
 from inference.format.readers.limits import (
     MAX_BYTES,
@@ -91,7 +91,7 @@ def _finish(part: Piece) -> Saved | Skip | None:
         return Saved(trace, draft.title)
     if not draft.is_last and not any(draft.text):
         return None
-    advice = " ".join([*draft.warnings[:1], part.reader.how_to_ask])
+    advice = " ".join([*draft.warnings[:1], ENDINGS.get(draft.finish_reason) or part.reader.how_to_ask])
     return Skip(f"{part.place}: this {draft.source} response has no logprobs. {advice}")
 
 

@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Annotated, Any, TypeVar
 
+import msgspec
 from msgspec import Meta, Struct
 
 from inference.format.readers.limits import MAX_TOKENS, check_count
 from inference.format.readers.records import Record
 from inference.format.readers.request import NOTHING_ASKED, Asked
-from inference.format.trace import FinishReason, Index, Rank
+from inference.format.trace import FinishReason, Index, Rank, ToolCall
 
 T = TypeVar("T")
 # Go and protobuf write bytes in base64.
@@ -22,6 +23,12 @@ _FINISH_REASONS: dict[str, FinishReason] = {
     **dict.fromkeys(("stop", "eos", "eos_token", "complete", "completed"), "eos"),
     **dict.fromkeys(("stop_sequence", "word"), "stop"),
     **dict.fromkeys(("length", "limit", "max_tokens", "max_output_tokens"), "length"),
+    **dict.fromkeys(("tool_calls", "tool_call", "tool_use", "function_call"), "tool_calls"),
+    **dict.fromkeys(("content_filter", "error_toxic", "safety", "recitation"), "content_filter"),
+    **dict.fromkeys(("blocklist", "prohibited_content", "spii"), "content_filter"),
+    **dict.fromkeys(("abort", "aborted", "cancelled", "user_cancel"), "abort"),
+    **dict.fromkeys(("error", "failed", "timeout", "malformed_function_call"), "error"),
+    "insufficient_system_resource": "error",
 }
 
 
@@ -42,6 +49,21 @@ class Entry(Struct, gc=False):
     topLogprobs: "list[Entry] | None" = None
 
 
+class Function(Struct):
+    name: str | None = None
+    # JSON text, or a piece of it in a stream. Ollama gives the object itself, and so does Gemini, as `args`.
+    arguments: Any = None
+    args: Any = None
+
+
+class CallPiece(Struct):
+    """A tool call in OpenAI's shape. In a stream, the pieces with one `index` make one call."""
+
+    function: Function = msgspec.field(default_factory=Function)
+    id: str | None = None
+    index: Index | None = None
+
+
 @dataclass(slots=True)
 class Draft:
     """One choice of a response, or one piece of it if the response was streamed."""
@@ -52,6 +74,7 @@ class Draft:
     reasoning: list[str] = field(default_factory=list)
     entries: list[Entry] = field(default_factory=list)
     prompt_entries: list[Entry] = field(default_factory=list)
+    calls: list[CallPiece] = field(default_factory=list)
     # Pieces with the same key and choice belong together, up to the one that is the last.
     key: Hashable = None
     # None for a piece that only counts the tokens of all the choices.
@@ -107,6 +130,7 @@ class Draft:
             self.text += piece.text
         elif len(piece.entries) > len(self.entries) or not self.entries:
             self.entries, self.text = piece.entries, piece.text or self.text
+        self.calls[0 if piece.repeats else len(self.calls) :] = piece.calls
         self.reasoning += piece.reasoning
         self.warnings += piece.warnings
         self.asked = piece.asked.filled_from(self.asked)
@@ -119,7 +143,29 @@ class Draft:
 
     @property
     def finish_reason(self) -> FinishReason | None:
-        return _FINISH_REASONS.get((self.finish or "").lower())
+        """Ollama and Gemini report a plain stop after a tool call."""
+        reason = _FINISH_REASONS.get((self.finish or "").lower())
+        return "tool_calls" if self.calls and reason == "eos" else reason
+
+    @property
+    def tool_calls(self) -> tuple[ToolCall, ...]:
+        calls: list[list[CallPiece]] = []
+        latest: dict[int | None, list[CallPiece]] = {}
+        for piece in self.calls:
+            # Only a call's first piece has its name.
+            if piece.function.name or piece.index not in latest:
+                latest[piece.index] = []
+                calls.append(latest[piece.index])
+            latest[piece.index].append(piece)
+        return tuple(
+            ToolCall(pieces[0].function.name or "", "".join(map(_arguments, pieces)), pieces[0].id)
+            for pieces in calls
+        )
+
+
+def _arguments(piece: CallPiece) -> str:
+    given = piece.function.args if piece.function.arguments is None else piece.function.arguments
+    return (given or "") if isinstance(given, str | None) else msgspec.json.encode(given).decode()
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct, field
 
 from inference.format.readers.conversation import text_of
-from inference.format.readers.draft import Draft, Entry, Reader
+from inference.format.readers.draft import CallPiece, Draft, Entry, Reader
 from inference.format.readers.records import Record
 from inference.format.trace import Index
 
@@ -25,6 +25,8 @@ class Chunk(Struct, gc=False):
 
 class Message(Struct):
     content: Any = None
+    # An event of a stream has one piece, not in a list.
+    tool_calls: list[CallPiece] | CallPiece | None = None
 
 
 class Response(Struct):
@@ -41,6 +43,8 @@ class Event(Struct):
 
 def read(response: Response) -> Iterator[Draft]:
     draft = Draft("Cohere", [text_of(response.message.content)], finish=response.finish_reason)
+    calls = response.message.tool_calls or []
+    draft.calls = calls if isinstance(calls, list) else [calls]
     for chunk in response.logprobs or ():
         ids = chunk.token_ids or [None] * len(chunk.logprobs or [None])
         scores = draft.beside(ids, chunk.logprobs, "logprobs")

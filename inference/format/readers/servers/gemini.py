@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from inference.format.readers.draft import Draft, Entry, Reader, moment
+from inference.format.readers.draft import CallPiece, Draft, Entry, Function, Reader, moment
 from inference.format.trace import Index
 
 
@@ -30,6 +30,8 @@ class Logprobs(Struct):
 class Part(Struct):
     text: str | None = None
     thought: bool | None = None
+    functionCall: Function | None = None
+    function_call: Function | None = None
 
 
 class Content(Struct):
@@ -63,6 +65,7 @@ def read(response: Response) -> Iterator[Draft]:
         draft = Draft(
             source="Gemini",
             text=[part.text or "" for part in parts if not part.thought],
+            calls=[CallPiece(call) for part in parts if (call := part.functionCall or part.function_call)],
             key=response.responseId or response.response_id,
             choice=place if answer.index is None else answer.index,
             is_last=bool(finish),

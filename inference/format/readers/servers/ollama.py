@@ -4,12 +4,13 @@ from collections.abc import Iterator
 
 from msgspec import Struct, field
 
-from inference.format.readers.draft import Draft, Entry, Reader, moment
+from inference.format.readers.draft import CallPiece, Draft, Entry, Reader, moment
 
 
 class Message(Struct):
     content: str | None = None
     thinking: str | None = None
+    tool_calls: list[CallPiece] | None = None
 
 
 class Response(Struct):
@@ -28,6 +29,7 @@ def read(response: Response) -> Iterator[Draft]:
         source="Ollama",
         text=[response.message.content or response.response or ""],
         reasoning=[response.message.thinking or response.thinking or ""],
+        calls=response.message.tool_calls or [],
         is_last=response.done is not False,
         model=response.model,
         finish=response.done_reason,

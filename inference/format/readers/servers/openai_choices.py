@@ -10,7 +10,7 @@ from typing import Any
 from msgspec import Struct, field
 
 from inference.format.readers.conversation import text_of
-from inference.format.readers.draft import Draft, Entry, Reader, moment
+from inference.format.readers.draft import CallPiece, Draft, Entry, Function, Reader, moment
 from inference.format.readers.records import Record
 from inference.format.readers.servers.vllm import Position, read_positions
 from inference.format.trace import Index
@@ -37,6 +37,12 @@ class Message(Struct):
     reasoning_content: str | None = None
     reasoning: Any = None
     token_id: Index | None = None
+    tool_calls: list[CallPiece] | None = None
+    function_call: Function | None = None
+
+    @property
+    def calls(self) -> list[CallPiece]:
+        return self.tool_calls or ([CallPiece(self.function_call)] if self.function_call else [])
 
 
 class Answer(Struct):
@@ -91,6 +97,7 @@ def read(response: Response) -> Iterator[Draft]:
             source=CHAT,
             text=[text_of(answer.text or message.content) + text_of(message.refusal)],
             reasoning=[text_of(message.reasoning_content or message.reasoning)],
+            calls=message.calls,
             key=response.id,
             choice=(place if answer.index is None else answer.index) if response.choices else None,
             is_last=is_whole or (None if answer.delta is None and response.id is None else False),

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from inference.format.readers.draft import Draft, Entry, Reader, moment
+from inference.format.readers.draft import CallPiece, Draft, Entry, Function, Reader, moment
 from inference.format.readers.request import Request, read_request
 
 SOURCE = "OpenAI Responses"
@@ -16,7 +16,8 @@ class Content(Struct):
     logprobs: list[Entry] | None = None
 
 
-class Item(Struct):
+class Item(Function):
+    call_id: str | None = None
     type: str = "message"
     content: list[Content] | None = None
 
@@ -46,6 +47,7 @@ def read(response: Response) -> Iterator[Draft]:
     yield Draft(
         source=SOURCE,
         text=[part.text or "" for part in parts],
+        calls=[CallPiece(one, one.call_id) for one in response.output or () if one.type == "function_call"],
         asked=read_request(response),
         created=moment(response.created_at),
         finish=response.incomplete_details.reason if response.incomplete_details else response.status,
