@@ -15,8 +15,7 @@ from django.http import HttpRequest
 from traces.models import KnownBrowser
 from traces.services.access import meters
 from traces.services.access.addresses import address_of
-from traces.services.access.limits import CLIENTS_PER_ADDRESS
-from traces.services.access.viewers import browser_of, pseudonym
+from traces.services.access.viewers import CLIENTS_PER_ADDRESS, browser_of, pseudonym
 
 ADDRESS_PREFIX = "sign-in address:"
 

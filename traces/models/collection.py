@@ -10,6 +10,8 @@ from traces.models.trace import TraceRow
 
 CAPTION_LENGTH = 2000
 MAX_ITEMS = 500
+# An item's ids, numbers and entries in indexes, roughly.
+ITEM_BYTES = 300
 
 
 class CollectionQuerySet(OwnedQuerySet["Collection"]):
@@ -50,6 +52,9 @@ class CollectionItem(models.Model):
     is_contribution = models.BooleanField(default=False)
     position = models.PositiveIntegerField()
     caption = models.TextField(blank=True)
+    # `set_caption` keeps these two in step with it.
+    caption_html = models.TextField(blank=True, editable=False, db_default="", default="")
+    stored_bytes = models.PositiveIntegerField(editable=False, db_default=ITEM_BYTES, default=ITEM_BYTES)
 
     kind = models.CharField(max_length=10, choices=ItemKind)
     trace = models.ForeignKey(TraceRow, models.SET_NULL, null=True, related_name="+")
@@ -66,6 +71,10 @@ class CollectionItem(models.Model):
 
     def __str__(self) -> str:
         return f"item {self.position} of {self.collection_id}"
+
+    def set_caption(self, caption: str, html: str) -> None:
+        self.caption, self.caption_html = caption, html
+        self.stored_bytes = ITEM_BYTES + len(f"{caption}{html}{self.view}".encode())
 
     @property
     def subjects(self) -> list[Owned | None]:

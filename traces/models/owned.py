@@ -55,6 +55,8 @@ class Owned(models.Model):
     manage_key_hash = models.CharField(max_length=64, blank=True)
     # Whom the limits count it against.
     client = models.CharField(max_length=100, blank=True)
+    # A keyed hash of the network address that made it, for that address's quota.
+    address_hash = models.CharField(max_length=32, blank=True, db_default="", default="", db_index=True)
 
     # Of the title and the description.
     search_title = models.TextField(blank=True, editable=False)

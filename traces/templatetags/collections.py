@@ -4,11 +4,9 @@ from django import template
 
 from traces.forms.sharing import SharingForm
 from traces.models.collection import CAPTION_LENGTH
-from traces.rendering.captions import caption_html
 from traces.services.access.viewers import viewer_of
 
 register = template.Library()
-register.filter("caption", caption_html)
 
 
 @register.simple_tag

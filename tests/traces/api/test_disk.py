@@ -1,6 +1,7 @@
 """The quota, the bound on kept answers, and a full disk."""
 
 import errno
+import shutil
 import sqlite3
 
 import psycopg
@@ -65,17 +66,82 @@ def test_a_client_at_its_quota_is_refused_until_it_deletes_and_others_are_not(
     assert visitor.post("/api/traces/", QUICK).status_code == 202
 
 
+def collect(visitor, *captions, url="/"):
+    items = [{"url": url, "caption": caption} for caption in captions]
+    return visitor.post("/api/collections/", {"title": "Views", "items": items})
+
+
+def test_new_cookies_do_not_escape_the_quota_of_the_address(db, settings, store, django_user_model):
+    url = f"/t/{store(visibility='public')['id']}/"
+    # Each collection takes a little over one client's quota, and the address has ten of those.
+    settings.HEATMAP_QUOTA_MB = 4200 / 2**20
+    browsers = [Visitor.browser() for _ in range(10)]
+    made = [collect(browser, "a" * 2000, url=url).json() for browser in browsers]
+    error = refusal(collect(Visitor.browser()), 403)
+    assert error["code"] == "quota_exceeded" and "network address" in error["message"]
+    assert collect(Visitor.browser("192.0.2.2")).status_code == 201
+    signed_in = Visitor.browser()
+    signed_in.client.force_login(django_user_model.objects.create_user("ann"))
+    assert collect(signed_in).status_code == 201
+
+    browsers[0].send("DELETE", f"/api/collections/{made[0]['id']}/")
+    assert collect(Visitor.browser()).status_code == 201
+
+
+def test_collections_fill_the_quota_and_a_full_one_still_lets_a_caption_shrink(db, settings, store):
+    url, owner = f"/t/{store(visibility='public')['id']}/", Visitor.browser()
+    settings.HEATMAP_QUOTA_MB = 3000 / 2**20
+    collection = collect(owner, "a" * 1500, url=url).json()
+    items = f"/api/collections/{collection['id']}/items/"
+    item = f"{items}{collection['items'][0]['id']}/"
+    for response in (
+        collect(owner),
+        owner.post("/api/traces/", QUICK),
+        owner.post(items, {"url": url}),
+        owner.send("PATCH", item, {"caption": "a" * 2000}),
+    ):
+        assert refusal(response, 403)["code"] == "quota_exceeded"
+    assert owner.send("PATCH", item, {"caption": "Short."}).status_code == 200
+    assert owner.post(items, {"url": url}).status_code == 201
+
+
+def test_a_nearly_full_disk_stops_visitors_first_and_accounts_later(db, settings, store, django_user_model):
+    trace, visitor, account = store(), Visitor.browser(), Visitor.browser()
+    account.client.force_login(django_user_model.objects.create_user("ann"))
+    free_mb = shutil.disk_usage(settings.HEATMAP_DATA_DIR).free / 2**20
+    settings.HEATMAP_DISK_RESERVE_MB = 2 * free_mb
+    for response in (
+        visitor.post("/api/traces/", QUICK),
+        collect(visitor),
+        visitor.get(route(trace, "attention/"), layer=0, head=0),
+    ):
+        error = refusal(response, 503)
+        assert error["code"] == "disk_full" and "not signed in" in error["message"]
+    assert collect(account).status_code == 201
+    settings.HEATMAP_DISK_RESERVE_MB = 8 * free_mb
+    assert refusal(collect(account), 503)["code"] == "disk_full"
+    assert visitor.get(route(trace, "trace.json")).getvalue()
+    assert Visitor.holding(trace).send("DELETE", route(trace)).status_code == 204
+
+
+def test_the_reserve_is_also_kept_under_a_stated_size_of_the_database(api, settings):
+    settings.HEATMAP_DATABASE_MB = settings.HEATMAP_DISK_RESERVE_MB
+    assert refusal(collect(api), 503)["code"] == "disk_full"
+    settings.HEATMAP_DATABASE_MB += 500
+    assert collect(api).status_code == 201
+
+
 def test_mine_shows_what_the_own_traces_take_and_says_when_the_quota_is_reached(db, settings, archive, store):
     visitor = Visitor.browser()
     upload(visitor, archive)
     size = filesizeformat(sum(len(part.blob) for part in Part.objects.all()))
     store(visibility="public")
-    assert f"Your traces take {size} of your 2.0\xa0GB." in visitor.get("/", mine="true").text
-    assert "Your traces take" not in visitor.get("/").text
+    assert f"What you made takes {size} of your 2.0\xa0GB." in visitor.get("/", mine="true").text
+    assert "What you made takes" not in visitor.get("/").text
     settings.HEATMAP_QUOTA_MB = 0.01
-    assert "Delete some to make new ones." in visitor.get("/", mine="true").text
+    assert "Delete some of it to make room." in visitor.get("/", mine="true").text
     settings.HEATMAP_QUOTA_MB = 0
-    assert "Your traces take" not in visitor.get("/", mine="true").text
+    assert "What you made takes" not in visitor.get("/", mine="true").text
 
 
 def test_past_the_bound_the_oldest_answers_go_and_come_back_the_same(api, store, ask, settings):

@@ -8,11 +8,9 @@ from django.db.models import Count, Q, QuerySet
 
 from traces.models import Job, Study, TraceRow
 from traces.services.access import meters, quota
-from traces.services.access.viewers import Viewer, pseudonym
+from traces.services.access.viewers import CLIENTS_PER_ADDRESS, Viewer
 from traces.services.errors import Forbidden, LimitReached
 
-# A class shares one address, but new cookies must not buy an unlimited rate.
-CLIENTS_PER_ADDRESS = 10
 QUEUE_RETRY_SECONDS = 5
 # About 8,000 tokens of English, which take some 10 ms to tokenize.
 LONG_TEXT_BYTES = 2**15
@@ -20,13 +18,12 @@ LONG_TEXT_BYTES = 2**15
 
 @contextmanager
 def admit(viewer: Viewer, cost: int = 1, *, queues: type[TraceRow | Study] | None = None) -> Iterator[None]:
-    """Count `cost` new traces or studies, which are saved inside. It holds a lock, so do slow work first.
+    """Count `cost` new things, which are saved inside. It holds a lock, so do slow work first.
 
     `queues` is their kind, if they wait for a worker. An exception inside takes the count back.
     """
     require_may_run(viewer)
-    if queues:
-        quota.require_room(viewer)
+    quota.require_room(viewer)
     with meters.counting():
         if queues is Study:
             _check_room(viewer, Study.objects.unfinished(), cost, "studies")
@@ -36,8 +33,17 @@ def admit(viewer: Viewer, cost: int = 1, *, queues: type[TraceRow | Study] | Non
         yield
 
 
+def admit_addition(viewer: Viewer, *, grows: bool = True) -> None:
+    """Count a write to something that exists. Call it inside the transaction that makes the write."""
+    if grows:
+        quota.require_room(viewer)
+    with meters.counting():
+        meters.charge(_rate_meters(viewer))
+
+
 def admit_question(viewer: Viewer) -> None:
     """Count a job that makes no trace. Call it inside the transaction that creates the job."""
+    quota.require_disk_space(viewer)
     with meters.counting():
         _check_room(viewer, Job.objects.exclude(answer=None), 1, "calls")
         meters.charge(_rate_meters(viewer))
@@ -86,7 +92,7 @@ def _meters(
     if rate is None or viewer.is_operator:
         return []
     limit, seconds = rate
-    address = f"{prefix}address:{pseudonym(viewer.address)}"
+    address = f"{prefix}address:{viewer.address_hash}"
     return [
         meters.Meter(f"{prefix}client:{viewer.client}", limit, seconds, counts, "client"),
         meters.Meter(address, limit * CLIENTS_PER_ADDRESS, seconds, counts, "address"),

@@ -13,6 +13,7 @@ class OwnerColumns(TypedDict):
     owner_id: int | None
     browser_hash: str
     manage_key_hash: str
+    address_hash: str
 
 
 @dataclass(frozen=True)
@@ -27,9 +28,13 @@ def claim(viewer: Viewer) -> Claim:
     key = new_secret()
     # An account's trace is not also the browser's, or it would stay open there after signing out.
     browser = viewer.browser if viewer.user_id is None else ""
-    return Claim(
-        key, OwnerColumns(owner_id=viewer.user_id, browser_hash=browser, manage_key_hash=digest(key))
+    columns = OwnerColumns(
+        owner_id=viewer.user_id,
+        browser_hash=browser,
+        manage_key_hash=digest(key),
+        address_hash=viewer.address_hash,
     )
+    return Claim(key, columns)
 
 
 def owned_by(viewer: Viewer) -> Q:

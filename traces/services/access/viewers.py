@@ -16,6 +16,8 @@ from traces.services.errors import BadCredentials
 BROWSER_COOKIE = "heatmap_browser"
 SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 MAX_MANAGE_KEYS = 32
+# A class shares one address, but new cookies must not buy an unlimited rate or quota.
+CLIENTS_PER_ADDRESS = 10
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,11 @@ class Viewer:
         if self.user_id is not None:
             return pseudonym(f"account {self.user_id}")
         return pseudonym(f"browser {self.browser}" if self.browser else f"address {self.address}")
+
+    @property
+    def address_hash(self) -> str:
+        """The address's id, for its limits. The operator has none."""
+        return "" if self.is_operator else pseudonym(self.address)
 
     @property
     def is_anonymous(self) -> bool:

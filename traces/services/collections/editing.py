@@ -27,6 +27,7 @@ from inference.fields import (
 from traces.models import Collection, CollectionItem
 from traces.models.collection import CAPTION_LENGTH, MAX_ITEMS
 from traces.models.text import storable
+from traces.rendering.captions import MAX_SECONDS, CaptionRenderer, caption_html
 from traces.services import manage
 from traces.services.access import limits
 from traces.services.access.lookup import ID, lock_own
@@ -43,6 +44,8 @@ AGREEMENT = Field(
     "share_unlisted", Boolean("Agree that those who see the collection get its unlisted items' links."), False
 )
 POSITION = Field("position", Integer("Its new place, from 0.", minimum=0, maximum=MAX_ITEMS - 1), None)
+# A new collection counts as one request against the rate limit, and as one more for each so many items.
+ITEMS_PER_REQUEST = 20
 AUDIENCES = {"unlisted": "Anyone with the collection’s link", "public": "Everyone, in the gallery,"}
 
 
@@ -75,15 +78,16 @@ class Created:
 
 def create(viewer: Viewer, data: Data) -> Created:
     """With all of its items, or not at all."""
-    limits.require_may_run(viewer)
+    limits.check(viewer)
     refuse_unknown(data, CREATE_INPUT)
     sharing, owner = parse_sharing(viewer, data), claim(viewer)
     if sharing.title is None:
         raise InvalidInput.of("title", "title is required.")
     row = Collection(title=sharing.title, client=viewer.client, **sharing.columns, **owner.columns)
-    items = [_listed_item(viewer, one, place) for place, one in enumerate(CREATE_INPUT["items"].read(data))]
+    listed, renderer = CREATE_INPUT["items"].read(data), CaptionRenderer(MAX_SECONDS)
+    items = [_listed_item(viewer, one, place, renderer) for place, one in enumerate(listed)]
     _agree(items, row.visibility, data)
-    with limits.admit(viewer):
+    with limits.admit(viewer, 1 + len(items) // ITEMS_PER_REQUEST):
         row.save(force_insert=True)
         append(row, items)
     return Created(row, owner.manage_key)
@@ -108,8 +112,9 @@ def delete(viewer: Viewer, collection_id: str) -> None:
 def add_item(viewer: Viewer, collection_id: str, data: Data) -> CollectionItem:
     with editing(viewer, collection_id) as row:
         refuse_unknown(data, ADD_INPUT)
-        item = _new_item(viewer, data)
+        item = _new_item(viewer, data, CaptionRenderer())
         _agree([item], row.visibility, data)
+        limits.admit_addition(viewer)
         append(row, [item])
     return item
 
@@ -119,10 +124,12 @@ def change_item(viewer: Viewer, collection_id: str, item_id: str, data: Data) ->
         item = _get_item(row, item_id)
         refuse_unknown(data, CHANGE_ITEM_INPUT)
         if "caption" in data:
-            item.caption = storable(CAPTION.read(data))
+            before, caption = item.stored_bytes, storable(CAPTION.read(data))
+            item.set_caption(caption, caption_html(caption))
+            limits.admit_addition(viewer, grows=item.stored_bytes > before)
         if AGREEMENT.read(data):
             _agree([item], row.visibility, data)
-        item.save(update_fields=["caption", "agreed_visibility"])
+        item.save(update_fields=["caption", "caption_html", "stored_bytes", "agreed_visibility"])
         if (position := POSITION.read(data)) is not None:
             _move(item, position)
     return item
@@ -141,26 +148,31 @@ def editing(viewer: Viewer, collection_id: str) -> Iterator[Collection]:
 
 
 def append(collection: Collection, items: Sequence[CollectionItem]) -> None:
-    """Save new items after the last. The collection is new, or locked."""
+    """Save new items after the last. The collection is new, or locked.
+
+    A caption that has no HTML yet, as a restored one, is rendered here and is never refused.
+    """
     held = collection.items.aggregate(count=Count("pk"), last=Max("position", default=-1))
     if held["count"] + len(items) > MAX_ITEMS:
         raise Conflict(f"This collection is full: the limit is {MAX_ITEMS} items.", code="collection_full")
+    renderer = CaptionRenderer(2 * MAX_SECONDS)
     for position, item in enumerate(items, held["last"] + 1):
+        item.set_caption(item.caption, item.caption_html or renderer.html_or_plain(item.caption))
         item.collection, item.position = collection, position
     CollectionItem.objects.bulk_create(items)
 
 
-def _new_item(viewer: Viewer, data: Data) -> CollectionItem:
-    url, caption = URL.read(data), CAPTION.read(data)
+def _new_item(viewer: Viewer, data: Data, renderer: CaptionRenderer) -> CollectionItem:
+    url, caption = URL.read(data), storable(CAPTION.read(data))
     item = item_for(viewer, url)
-    item.caption = storable(caption)
+    item.set_caption(caption, renderer.html(caption))
     return item
 
 
-def _listed_item(viewer: Viewer, data: Data, place: int) -> CollectionItem:
+def _listed_item(viewer: Viewer, data: Data, place: int, renderer: CaptionRenderer) -> CollectionItem:
     try:
         refuse_unknown(data, [URL.name, CAPTION.name])
-        return _new_item(viewer, data)
+        return _new_item(viewer, data, renderer)
     except InvalidInput as error:
         raise InvalidInput.of("items", f"Item {place + 1}: {error.message}") from error
 

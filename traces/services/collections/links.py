@@ -27,6 +27,9 @@ def item_for(viewer: Viewer, url: str) -> CollectionItem:
     except NotFound as error:
         raise InvalidInput.of("url", error.message) from error
     item.view = urlencode(query)
+    if len(item.view) > URL_LENGTH:
+        message = f"url must be at most {URL_LENGTH:,} characters once it is percent-encoded."
+        raise InvalidInput.of("url", message)
     for subject in filter(None, item.subjects):
         if lookup.is_closed(subject):
             state = "hidden by the operator" if subject.is_hidden else "private"

@@ -6,6 +6,7 @@ from typing import Literal
 
 from django.conf import settings
 from django.db.models import QuerySet
+from django.utils.safestring import SafeString
 
 from traces import storage
 from traces.models import Collection, CollectionItem, ItemKind, Owned, TraceRow, Visibility
@@ -40,6 +41,7 @@ class Displayed:
 
     shown: Shown
     subjects: list[tuple[Owned, storage.Preview | None]]
+    caption_html: SafeString
 
 
 def items_of(collection: Collection) -> QuerySet[CollectionItem]:
@@ -76,7 +78,12 @@ def display(items: Iterable[CollectionItem], viewer: Viewer) -> list[Displayed]:
         row for rows in subjects.values() for row in rows if isinstance(row, TraceRow)
     )
     return [
-        Displayed(shown, [(row, previews.get(row.pk)) for row in subjects[shown.id]]) for shown, _ in pairs
+        Displayed(
+            shown,
+            [(row, previews.get(row.pk)) for row in subjects[shown.id]],
+            SafeString("" if shown.withheld else item.caption_html),
+        )
+        for shown, item in pairs
     ]
 
 
