@@ -33,7 +33,7 @@ ABLATED_QUESTIONS = (
 TABLES = ("traces.TraceRow", "traces.Part", "traces.Answer")
 FINDING_TABLES = (
     *TABLES,
-    *(f"traces.{name}" for name in ("Study", "StudyCase", "StudyResult", "StudyTrace")),
+    *(f"traces.{name}" for name in ("CaseTable", "Study", "StudyCase", "StudyResult", "StudyTrace")),
     *(f"traces.{name}" for name in ("Collection", "CollectionItem")),
 )
 LIGHT = {"temperature": 0, "max_new_tokens": 2, "probes": [], "min_k": 2, "max_k": 2}

@@ -33,6 +33,7 @@ one_collection = [
 one_study = [
     path("", studies.StudyView.as_view(), name="study"),
     path("cancel/", studies.CancelView.as_view(), name="cancel-study"),
+    path("resume/", studies.ResumeView.as_view(), name="resume-study"),
     path("rows/", studies.RowsView.as_view(), name="study-rows"),
     path("rows.csv", studies.RowsCsvView.as_view(), name="study-csv"),
     path("rows/<int:case>/<int:variant>/trace/", studies.RowTraceView.as_view(), name="study-trace"),

@@ -7,7 +7,7 @@ from typing import Any, Self, TypeVar
 
 from django.apps import apps
 from django.conf import settings
-from django.db import models
+from django.db import models, transaction
 from django.db.models import Q
 from django.utils import timezone
 
@@ -79,6 +79,11 @@ class Owned(models.Model):
     def get_absolute_url(self) -> str:
         raise NotImplementedError
 
+    def delete(self, *args: Any, **kwargs: Any) -> tuple[int, dict[str, int]]:
+        with transaction.atomic():
+            _lock(type(self)._default_manager.filter(pk=self.pk))
+            return super().delete(*args, **kwargs)
+
 
 AnyOwned = TypeVar("AnyOwned", bound=Owned)
 
@@ -88,6 +93,20 @@ class OwnedQuerySet(models.QuerySet[AnyOwned]):
         """Those whose title, description or text holds each word of the query, in any letter case."""
         words = search_words(query)
         return self.filter(*(Q(search_title__contains=w) | Q(search_text__contains=w) for w in words))
+
+    def delete(self) -> tuple[int, dict[str, int]]:
+        with transaction.atomic():
+            _lock(self.model._default_manager.filter(pk__in=self.values("pk")))
+            return super().delete()
+
+    # As Django's own, it is not copied to the manager, where it would delete every row.
+    delete.queryset_only = True  # type: ignore[attr-defined]
+    delete.alters_data = True  # type: ignore[attr-defined]
+
+
+def _lock(rows: models.QuerySet[Any]) -> None:
+    """Before a deletion. Otherwise a row that is added meanwhile could refer to one of these, and undo it."""
+    list(rows.select_for_update().order_by("pk").values_list("pk"))
 
 
 def owned_kinds() -> list[type[Owned]]:

@@ -1,11 +1,23 @@
 """A study in the database: its definition, its cases, and a light result for each case and variant."""
 
-from typing import Self
+from typing import Any, Self
 
 from django.db import models
+from django.db.models.signals import post_delete
+from django.dispatch import receiver
 
 from traces.models.owned import Owned, OwnedQuerySet
 from traces.models.trace import IN_GALLERY, UNFINISHED, Status, TraceRow
+
+
+class CaseTable(models.Model):
+    """The cases of one or more studies. Equal cases are stored once, and go with their last study."""
+
+    # The SHA-256 of its cases' `cells`, in order.
+    digest = models.CharField(primary_key=True, max_length=64)
+
+    def __str__(self) -> str:
+        return self.digest
 
 
 class StudyQuerySet(OwnedQuerySet["Study"]):
@@ -25,11 +37,15 @@ class Study(Owned):
     version = models.PositiveSmallIntegerField()
     # The variants' catalog aliases, each once.
     model_labels = models.JSONField("models", default=list)
+    case_table = models.ForeignKey(CaseTable, models.PROTECT, related_name="studies")
     case_count = models.PositiveIntegerField()
     variant_count = models.PositiveSmallIntegerField()
     rows_done = models.PositiveIntegerField(default=0)
-    # Of its definition, cases and results, for the quota.
+    # Of its definition, cases and results, for the quota. Cases count even if another study shares them.
     stored_bytes = models.PositiveBigIntegerField(default=0)
+    # Since when a server has given no row, and what it last said. The next row clears both.
+    retrying_since = models.DateTimeField(null=True, blank=True)
+    retry_reason = models.TextField(blank=True, db_default="", default="")
 
     objects = StudyQuerySet.as_manager()
 
@@ -52,19 +68,30 @@ class Study(Owned):
     def row_count(self) -> int:
         return self.case_count * self.variant_count
 
+    @property
+    def cases(self) -> models.QuerySet["StudyCase"]:
+        return StudyCase.objects.filter(table=self.case_table_id)
+
+
+@receiver(post_delete, sender=Study)
+def _delete_unused_cases(instance: Study, **_: Any) -> None:
+    """A study that is being saved with these cases locks their table too, so it keeps them or writes anew."""
+    table = CaseTable.objects.select_for_update().filter(pk=instance.case_table_id).first()
+    if table is not None and not table.studies.exists():
+        table.delete()
+
 
 class StudyCase(models.Model):
-    study = models.ForeignKey(Study, models.CASCADE, related_name="cases", db_index=False)
+    table = models.ForeignKey(CaseTable, models.CASCADE, related_name="cases", db_index=False)
     index = models.PositiveIntegerField()
     # A JSON list of texts. It is bytes because a cell may hold NUL.
     cells = models.BinaryField()
-    search_text = models.TextField()
 
     class Meta:
-        constraints = [models.UniqueConstraint(fields=["study", "index"], name="one_case_at_each_index")]
+        constraints = [models.UniqueConstraint(fields=["table", "index"], name="one_case_at_each_index")]
 
     def __str__(self) -> str:
-        return f"case {self.index} of {self.study_id}"
+        return f"case {self.index} of {self.table_id}"
 
 
 class StudyResult(models.Model):

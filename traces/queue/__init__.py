@@ -11,7 +11,7 @@ from traces.queue.kept import (
     imported_answer_bytes,
 )
 from traces.queue.standings import Standing, queue_position, standing
-from traces.queue.studies import cancel_study, queue_study, remove_study
+from traces.queue.studies import cancel_study, queue_study, remove_study, resume_study, rows_done
 from traces.queue.waiting import TooManyWaiters, waiting_place
 from traces.queue.workers import (
     ModelState,
@@ -50,6 +50,8 @@ __all__ = [
     "queue_traces",
     "remove",
     "remove_study",
+    "resume_study",
+    "rows_done",
     "run_and_wait",
     "standing",
     "wait_for_first_step",

@@ -1,25 +1,29 @@
 """Putting a study in the queue as many small jobs, and taking it out."""
 
-from collections.abc import Sequence
+import hashlib
+from collections.abc import Collection, Iterable, Sequence
 from datetime import timedelta
 from functools import partial
 
 import msgspec
 from django.conf import settings
 from django.db import transaction
+from django.db.models import Q
 from django.utils import timezone
 
 from inference.format.parts import FORMAT_VERSION, pack
 from inference.studies.definition import Cells, Definition
+from inference.studies.rows import Row
+from inference.studies.summary import Outcome
 from traces.conf import site_catalog
-from traces.models import Job, Priority, Status, Study, StudyCase
-from traces.models.text import searchable
+from traces.models import CaseTable, Job, Priority, Status, Study, StudyCase, StudyResult
+from traces.models.text import storable
 from traces.queue.wake import wake_worker
 
 # Cases in one job: enough to share an opening or a batch, and few enough that every worker gets some.
 LABELLED_CASES, GENERATED_CASES, SERVED_CASES = 64, 16, 8
-SEARCHED_CHARACTERS = 4000
 WRITE_BATCH = 500
+NOT_RETRYING = {"retrying_since": None, "retry_reason": ""}
 
 
 class CaseRange(msgspec.Struct, frozen=True):
@@ -29,44 +33,65 @@ class CaseRange(msgspec.Struct, frozen=True):
     start: int
     end: int
 
+    @property
+    def cases(self) -> Sequence[int]:
+        return range(self.start, self.end)
+
 
 def queue_study(study: Study, definition: Definition, cases: Sequence[Cells], *, client: str) -> None:
     """Save a new study with its cases and jobs."""
-    aliases = [str(variant.params.model) for variant in definition.variants]
-    study.definition, study.version, study.client = pack(definition, Definition), FORMAT_VERSION, client
+    study.client = client
+    with transaction.atomic():
+        store_study(study, definition, cases)
+        _queue_jobs(study, definition)
+
+
+def store_study(study: Study, definition: Definition, cases: Sequence[Cells]) -> None:
+    """Save a new study with its cases, and queue nothing."""
+    aliases = _aliases(definition)
+    study.definition, study.version = pack(definition, Definition), FORMAT_VERSION
     study.model_labels = list(dict.fromkeys(aliases))
     study.case_count, study.variant_count = len(cases), len(aliases)
     encoded = [msgspec.json.encode(cells) for cells in cases]
     study.stored_bytes = len(study.definition) + sum(map(len, encoded))
+    digest = hashlib.sha256(b"".join(encoded)).hexdigest()
     with transaction.atomic():
+        table, is_new = CaseTable.objects.select_for_update().get_or_create(pk=digest)
+        if is_new:
+            numbered = (StudyCase(table=table, index=at, cells=cells) for at, cells in enumerate(encoded))
+            StudyCase.objects.bulk_create(numbered, WRITE_BATCH)
+        study.case_table = table
         study.save(force_insert=True)
-        for start in range(0, len(cases), WRITE_BATCH):
-            StudyCase.objects.bulk_create(
-                StudyCase(study=study, index=index, cells=encoded[index], search_text=_words(cells))
-                for index, cells in enumerate(cases[start : start + WRITE_BATCH], start)
-            )
-        # Each further job's turn is a time limit later, as in `add_job`. So studies take turns.
-        now, step = timezone.now(), timedelta(seconds=settings.HEATMAP_JOB_SECONDS)
-        jobs = (
-            Job(
-                study=study,
-                model=aliases[part.variant],
-                client=client,
-                priority=Priority.STUDY,
-                turn=now + place * step,
-                payload=msgspec.json.encode(part),
-            )
-            for place, part in enumerate(_ranges(aliases, len(cases), bool(definition.labels)))
-        )
-        Job.objects.bulk_create(jobs, WRITE_BATCH)
-        for alias in study.model_labels:
-            transaction.on_commit(partial(wake_worker, alias))
+
+
+def store_rows(study: Study, rows: Iterable[Row]) -> None:
+    """Add rows that the study does not have yet, and count them. Call it with the study's row locked."""
+    results = StudyResult.objects.bulk_create((_result(study, row) for row in rows), WRITE_BATCH)
+    study.rows_done += len(results)
+    study.stored_bytes += sum(len(result.row) for result in results)
+    study.save(update_fields=["rows_done", "stored_bytes"])
+
+
+def resume_study(study: Study, definition: Definition) -> bool:
+    """Queue the rows that a failed or cancelled study lacks. False if it is no longer either."""
+    with transaction.atomic():
+        stopped = Study.objects.filter(pk=study.pk, status__in=[Status.FAILED, Status.CANCELLED])
+        if not stopped.update(status=Status.QUEUED, error_code="", error_message=""):
+            return False
+        if not _queue_jobs(study, definition, done=rows_done(study)):
+            Study.objects.filter(pk=study.pk).update(status=Status.DONE)
+        return True
+
+
+def rows_done(study: Study) -> set[tuple[int, int]]:
+    """The case and the variant of each row so far."""
+    return set(study.results.values_list("case", "variant"))
 
 
 def end_study(study_id: str, status: Status, **error: str) -> None:
     """End a study that has not ended, and drop its jobs. Its rows so far stay."""
     with transaction.atomic():
-        Study.objects.unfinished().filter(pk=study_id).update(status=status, **error)
+        Study.objects.unfinished().filter(pk=study_id).update(status=status, **NOT_RETRYING, **error)
         # A worker locks its job and then the study, so waiting for it could deadlock. It drops its own.
         free = (
             Job.objects.filter(study=study_id)
@@ -82,9 +107,40 @@ def cancel_study(study: Study) -> None:
 
 
 def remove_study(study: Study) -> None:
-    """It is ended first, so that no worker adds a row while the rest are deleted."""
-    end_study(study.pk, Status.CANCELLED)
-    Study.objects.filter(pk=study.pk).delete()
+    """A worker that is running it stops, and adds no more rows."""
+    with transaction.atomic():
+        # The jobs are locked before the study, as a worker does, so that the two cannot deadlock.
+        jobs = Job.objects.filter(Q(study=study.pk) | Q(answer__in=study.answers.values("pk")))
+        list(jobs.select_for_update().order_by("pk").values_list("pk"))
+        Study.objects.filter(pk=study.pk).delete()
+
+
+def _queue_jobs(study: Study, definition: Definition, done: Collection[tuple[int, int]] = ()) -> int:
+    """Returns how many it took. A range whose rows are all `done` needs none."""
+    aliases = _aliases(definition)
+    ranges = _ranges(aliases, study.case_count, bool(definition.labels))
+    left = [part for part in ranges if any((case, part.variant) not in done for case in part.cases)]
+    # Each further job's turn is a time limit later, as in `add_job`. So studies take turns.
+    now, step = timezone.now(), timedelta(seconds=settings.HEATMAP_JOB_SECONDS)
+    jobs = (
+        Job(
+            study=study,
+            model=aliases[part.variant],
+            client=study.client,
+            priority=Priority.STUDY,
+            turn=now + place * step,
+            payload=msgspec.json.encode(part),
+        )
+        for place, part in enumerate(left)
+    )
+    Job.objects.bulk_create(jobs, WRITE_BATCH)
+    for alias in study.model_labels:
+        transaction.on_commit(partial(wake_worker, alias))
+    return len(left)
+
+
+def _aliases(definition: Definition) -> list[str]:
+    return [str(variant.params.model) for variant in definition.variants]
 
 
 def _ranges(aliases: list[str], case_count: int, has_labels: bool) -> list[CaseRange]:
@@ -102,5 +158,6 @@ def _ranges(aliases: list[str], case_count: int, has_labels: bool) -> list[CaseR
     return ranges
 
 
-def _words(cells: Cells) -> str:
-    return searchable(" ".join(cell[:SEARCHED_CHARACTERS] for cell in cells))
+def _result(study: Study, row: Row) -> StudyResult:
+    outcome = Outcome.of(row)._replace(top_token=row.top_token and storable(row.top_token))
+    return StudyResult(study=study, row=msgspec.json.encode(row), **outcome._asdict())

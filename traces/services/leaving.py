@@ -69,7 +69,7 @@ def _study_members(viewer: Viewer) -> Iterator[Member]:
     for study in _rows(Study, _own_ids(Study, viewer)):
         name = f"studies/study-{study.pk}"
         yield Member(f"{name}.json", study.created_at, [msgspec.json.encode(detail_of(viewer, study))])
-        yield Member(f"{name}.csv", study.created_at, rows_csv(study))
+        yield Member(f"{name}.csv", study.created_at, rows_csv(viewer, study))
 
 
 def _collection_members(viewer: Viewer) -> Iterator[Member]:

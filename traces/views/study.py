@@ -14,7 +14,7 @@ from traces.rendering.study_link_preview import study_preview_png
 from traces.rendering.study_page import study_context, study_facts
 from traces.responses import revalidated
 from traces.services.access.viewers import Viewer, viewer_of
-from traces.services.studies.describe import definition_of, detail_of, get_study, summary_of
+from traces.services.studies.describe import detail_of, get_study, shown_to, summary_of
 from traces.services.studies.offline import offline_page
 
 
@@ -51,7 +51,7 @@ def link_preview(request: HttpRequest, study_id: str) -> HttpResponseBase:
         png = study_preview_png(study.title, facts, summary, is_running=not study.is_finished)
         return HttpResponse(png, content_type="image/png")
 
-    return revalidated(request, [study], picture)
+    return revalidated(request, [study], picture, study.rows_done)
 
 
 @require_safe
@@ -63,14 +63,14 @@ def offline(request: HttpRequest, study_id: str) -> HttpResponseBase:
         disposition = f'attachment; filename="study-{study.pk}.html"'
         return HttpResponse(offline_page(viewer, study), headers={"Content-Disposition": disposition})
 
-    return revalidated(request, [study], file)
+    return revalidated(request, [study], file, (study.rows_done, viewer.owns(study)))
 
 
 def _viewer_context(viewer: Viewer, study: Study) -> dict[str, Any]:
     detail = detail_of(viewer, study)
     context = study_context(
         study.title,
-        definition_of(study),
+        shown_to(viewer, study).definition,
         detail,
         study.case_count,
         study_id=study.pk,

@@ -1,17 +1,21 @@
 """Running one job of a study. Each batch of rows is stored as it ends, and other jobs may then go first."""
 
+import time
 from collections.abc import Callable, Collection, Iterator
+from datetime import timedelta
 from functools import partial
 
 import msgspec
+from django.db.models import Max
+from django.utils import timezone
 
+from inference.errors import HeatmapError
 from inference.format.parts import unpack
 from inference.studies.definition import Cells, Definition
 from inference.studies.rows import Row
-from inference.studies.summary import Outcome
-from traces.models import Job, Priority, Status, Study, StudyResult
+from traces.models import Job, Priority, Status, Study
 from traces.models.text import storable
-from traces.queue.studies import CaseRange
+from traces.queue.studies import NOT_RETRYING, CaseRange, store_rows
 from traces.queue.wake import wake_worker
 from traces.worker import endings
 from traces.worker.attempt import Attempt, LostJob
@@ -19,6 +23,19 @@ from traces.worker.slices import SliceOver
 
 # Takes the definition, a variant and numbered cases, and gives their rows in batches.
 Measure = Callable[[Definition, int, list[tuple[int, Cells]]], Iterator[list[Row]]]
+
+# The failures of a server that may pass by themselves.
+TRANSIENT = (
+    "server_error",
+    "server_rate_limited",
+    "server_unreachable",
+    "server_timeout",
+    "server_cut_short",
+)
+# A study fails once its server has given no row for this long.
+PATIENCE = timedelta(minutes=10)
+SHORTEST_PAUSE, LONGEST_PAUSE = 1.0, 60.0
+WAKE_SECONDS = 0.25
 
 
 class StudySlice:
@@ -45,12 +62,26 @@ class StudySlice:
             raise LostJob
         if study.jobs.waiting().filter(model=self._job.model).exists():
             wake_worker(self._job.model)
-        cases = self._cases_left(study)
+        if not (cases := self._cases_left(study)):
+            # A job from before the study was resumed has done them.
+            self._attempt.write_one(self._job, _drop)
+            return
+        if study.retrying_since is not None:
+            # Another case goes first each time, in case the server fails on just one.
+            first = self._job.attempt % len(cases)
+            cases = cases[first:] + cases[:first]
+        try:
+            self._measure(measure, unpack(bytes(study.definition), Definition, study.version), cases)
+        except HeatmapError as error:
+            if error.code not in TRANSIENT:
+                raise
+            self._back_off(error)
+            raise SliceOver from error
+
+    def _measure(self, measure: Measure, definition: Definition, cases: list[tuple[int, Cells]]) -> None:
         left = len(cases)
         self._attempt.start_clock(self._job)
-        for rows in measure(
-            unpack(bytes(study.definition), Definition, study.version), self._range.variant, cases
-        ):
+        for rows in measure(definition, self._range.variant, cases):
             left -= len(rows)
             is_paused = left > 0 and (self._should_stop() or self._do_others_wait())
             self._attempt.write_one(self._job, partial(_store, rows, is_last=not left, is_paused=is_paused))
@@ -59,10 +90,27 @@ class StudySlice:
             # The time limit is for each batch.
             self._attempt.start_clock(self._job)
 
+    def _back_off(self, error: HeatmapError) -> None:
+        """Wait, and put the job behind the study's others. Raises `error` once the patience is spent."""
+        self._attempt.write_one(self._job, partial(_note_failure, error))
+        since = Study.objects.filter(pk=self._job.study_id).values_list("retrying_since", flat=True).first()
+        waited = timezone.now() - since if since else timedelta()
+        if waited >= PATIENCE:
+            minutes = f"{PATIENCE.total_seconds() / 60:g} minutes"
+            raise HeatmapError(f"{error.message} It was tried for {minutes}.", code=error.code)
+        # To wait as long again as it has been failing doubles the pause each time.
+        pause = max(SHORTEST_PAUSE, waited.total_seconds(), getattr(error, "retry_after", 0))
+        until = time.monotonic() + min(pause, LONGEST_PAUSE)
+        while time.monotonic() < until and not (self._should_stop() or self._do_others_wait()):
+            self._attempt.start_clock(self._job)
+            self._attempt.check(self._job)
+            time.sleep(min(WAKE_SECONDS, pause))
+        self._attempt.write_one(self._job, _put_last)
+
     def _cases_left(self, study: Study) -> list[tuple[int, Cells]]:
-        within = (self._range.start, self._range.end - 1)
-        done = study.results.filter(variant=self._range.variant, case__range=within).values("case")
-        cases = study.cases.filter(index__range=within).exclude(index__in=done).order_by("index")
+        own = list(self._range.cases)
+        done = study.results.filter(variant=self._range.variant, case__in=own).values("case")
+        cases = study.cases.filter(index__in=own).exclude(index__in=done).order_by("index")
         return [(index, msgspec.json.decode(cells)) for index, cells in cases.values_list("index", "cells")]
 
     def _do_others_wait(self) -> bool:
@@ -74,11 +122,11 @@ def _store(rows: list[Row], job: Job, *, is_last: bool, is_paused: bool) -> None
     if study is None:
         _drop(job)
         return
-    results = StudyResult.objects.bulk_create(_result(study, row) for row in rows)
-    study.rows_done += len(rows)
-    study.stored_bytes += sum(len(result.row) for result in results)
-    study.status = Status.DONE if study.rows_done == study.row_count else Status.RUNNING
-    study.save(update_fields=["rows_done", "stored_bytes", "status"])
+    # A job that outlived the study's cancelling may have the same cases as one from its resuming.
+    stored = set(study.results.filter(case__in=[row.case for row in rows]).values_list("case", "variant"))
+    store_rows(study, (row for row in rows if (row.case, row.variant) not in stored))
+    status = Status.DONE if study.rows_done == study.row_count else Status.RUNNING
+    Study.objects.filter(pk=study.pk).update(status=status, **NOT_RETRYING)
     if is_last:
         _drop(job)
         return
@@ -88,9 +136,16 @@ def _store(rows: list[Row], job: Job, *, is_last: bool, is_paused: bool) -> None
         endings.requeue(job)
 
 
-def _result(study: Study, row: Row) -> StudyResult:
-    outcome = Outcome.of(row)._replace(top_token=row.top_token and storable(row.top_token))
-    return StudyResult(study=study, row=msgspec.json.encode(row), **outcome._asdict())
+def _note_failure(error: HeatmapError, job: Job) -> None:
+    study = Study.objects.unfinished().filter(pk=job.study_id)
+    study.update(retry_reason=storable(error.message))
+    study.filter(retrying_since=None).update(retrying_since=timezone.now())
+
+
+def _put_last(job: Job) -> None:
+    last = Job.objects.filter(study=job.study_id).aggregate(turn=Max("turn"))["turn"]
+    Job.objects.filter(pk=job.pk).update(turn=last + timedelta(microseconds=1))
+    endings.requeue(job)
 
 
 def _drop(job: Job) -> None:

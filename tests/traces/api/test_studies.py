@@ -16,7 +16,7 @@ from tests.support.needs import ROOT
 from tests.support.studies import COMPLAINTS, make_study, route, rows_of
 from tests.support.visitor import Visitor, refusal
 from tests.support.visitor import route as trace_route
-from traces.models import Adoption, Job, Study, StudyCase, StudyResult
+from traces.models import Adoption, Job, Study, StudyResult
 from traces.services import adoption, leaving
 from traces.worker.cleanup import expire_anonymous
 
@@ -61,6 +61,7 @@ def test_the_csv_keeps_each_cell_and_runs_none_as_a_formula(api, run_jobs):
     cells = {"text": '=1+1\r"é"\0', "label": "no", "margin": "007"}
     study = make_study(api, **ONE_ROW | {"cases": [cells]})
     run_jobs()
+    api = Visitor.holding(study)
     text = b"".join(api.get(route(study, "rows.csv")).streaming_content).decode("utf-8-sig")
     (line,), (row,) = csv.DictReader(io.StringIO(text, newline="")), rows_of(api, study)
     assert (line["text"], line["margin"], row["cells"]) == ("'" + cells["text"], "007", cells)
@@ -76,7 +77,7 @@ def test_cases_come_from_a_file_pasted_text_or_another_study(api):
     refusal(api.post("/api/studies/", fields | {"cases_from": secret["id"]}), 404)
     again = Visitor.holding(secret).queue("/api/studies/", fields | {"cases_from": secret["id"]})
     for study in (filed, secret, again):
-        stored = StudyCase.objects.filter(study=study["id"]).order_by("index")
+        stored = Study.objects.get(pk=study["id"]).cases.order_by("index")
         assert [json.loads(bytes(case.cells)) for case in stored] == [
             ["The lid came cracked.", "yes"],
             ["007", "no"],

@@ -25,7 +25,6 @@ from traces.api.views.questions import Waiting, waiting_response
 from traces.models import Status, Study, Visibility
 from traces.responses import limit_stalls
 from traces.services.gallery import ListQuery, list_studies
-from traces.services.manage import CHANGE_INPUT
 from traces.services.questions import Pending
 from traces.services.studies import manage, means, opening, results
 from traces.services.studies.describe import StudyDetail, detail_of, get_study
@@ -51,7 +50,7 @@ PREVIEW_BODY = Body(
     EXAMPLE,
     alternative=UPLOAD,
 )
-CHANGE_BODY = Body(CHANGE_INPUT, {"title": "Is it a complaint?"}, has_defaults=False)
+CHANGE_BODY = Body(manage.STUDY_CHANGE_INPUT, {"title": "Is it a complaint?"}, has_defaults=False)
 ROW_PATH = (Field("case", Index("The case's index.")), Field("variant", Index("The variant's index.")))
 
 
@@ -186,12 +185,19 @@ class CancelView(ApiView):
         return json_response(detail_of(self.viewer, manage.cancel(self.viewer, study_id)))
 
 
+class ResumeView(ApiView):
+    @operation("resume_study", "Studies", {200: StudyDetail}, errors=[403, 409, 429])
+    def post(self, request: Request, study_id: str) -> HttpResponse:
+        """Run the rows that your failed or cancelled study still lacks."""
+        return json_response(detail_of(self.viewer, manage.resume(self.viewer, study_id)))
+
+
 class RowsView(UncachedView):
     @operation("read_rows", "Studies", {200: RowPage}, query=results.RowsQuery)
     def get(self, request: Request, study_id: str) -> HttpResponse:
         """Read a study's rows, also while it runs."""
-        listing = results.list_rows(get_study(self.viewer, study_id), self.query)
-        end = self.query.offset + self.query.limit
+        listing = results.list_rows(self.viewer, get_study(self.viewer, study_id), self.query)
+        end = self.query.offset + len(listing.rows)
         following = (
             replace_query_param(request.build_absolute_uri(), "offset", end) if end < listing.count else None
         )
@@ -201,10 +207,10 @@ class RowsView(UncachedView):
 class RowsCsvView(UncachedView):
     @operation("export_rows", "Studies", {200: File(CSV)})
     def get(self, request: Request, study_id: str) -> HttpResponseBase:
-        """Download the rows so far, with their cases' columns."""
+        """Download the rows so far, with their cases' columns. Only the owner gets the unused ones."""
         study = get_study(self.viewer, study_id)
         limit_stalls(request)
-        chunks = () if request.method == "HEAD" else results.rows_csv(study)
+        chunks = () if request.method == "HEAD" else results.rows_csv(self.viewer, study)
         headers = {"Content-Disposition": content_disposition_header(True, f"study-{study.pk}.csv")}
         return StreamingHttpResponse(chunks, content_type=f"{CSV}; charset=utf-8", headers=headers)
 

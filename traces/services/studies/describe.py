@@ -17,7 +17,10 @@ from traces.models import Stage, Status, Study, Visibility
 from traces.services.access.lookup import get_visible
 from traces.services.access.viewers import Viewer
 from traces.services.describe import Failure
+from traces.services.studies.columns import Shown
+from traces.services.studies.copies import Copy, listed_copies
 
+SUMMARY_CACHE_CELLS = 500_000
 NEEDS_LOCAL_MODEL = (
     "Mean attribution and patching need a local model: a server does not show a model's insides."
 )
@@ -35,6 +38,9 @@ class StudyDetail(StudySummary, frozen=True):
     """The numbers are those of the rows so far. `progress` is the share of the rows that are done.
 
     `cannot_average` says why mean attribution and mean patching cannot be asked for, or is null.
+    `retrying` is a server's last failure while the study waits to try it again. Only the owner is given
+    the `columns` that the study does not use, and `open_copies`: their other studies of the same cases
+    that are not private.
     """
 
     id: str
@@ -57,6 +63,8 @@ class StudyDetail(StudySummary, frozen=True):
     definition: Recipe
     warnings: list[str]
     cannot_average: str | None
+    retrying: str | None
+    open_copies: list[Copy]
 
 
 def get_study(viewer: Viewer, study_id: str) -> Study:
@@ -68,24 +76,25 @@ def definition_of(study: Study) -> Definition:
     return definition
 
 
+def shown_to(viewer: Viewer, study: Study) -> Shown:
+    return Shown.to(viewer, study, definition_of(study))
+
+
+def _weight(summary: StudySummary) -> int:
+    """In cells of its confusion tables, which are nearly all of a large one."""
+    return sum(100 + len(variant.confusion) ** 2 for variant in summary.variants)
+
+
+# It takes all of a study's rows to work out, and changes only when one is added.
+@cached(LRUCache(SUMMARY_CACHE_CELLS, _weight), key=lambda study: (study.pk, study.rows_done), lock=Lock())
 def summary_of(study: Study) -> StudySummary:
-    return _final_summary(study) if study.status == Status.DONE else _summary_so_far(study)
-
-
-# It takes all of a study's rows to work out, and never changes once they are done.
-@cached(LRUCache(64), key=lambda study: study.pk, lock=Lock())
-def _final_summary(study: Study) -> StudySummary:
-    return _summary_so_far(study)
-
-
-def _summary_so_far(study: Study) -> StudySummary:
     outcomes = study.results.values_list(*Outcome._fields)
     return summarize_outcomes(definition_of(study), map(Outcome._make, outcomes))
 
 
 def detail_of(viewer: Viewer, study: Study) -> StudyDetail:
     """The rows are read after the study was, so they are never behind its status."""
-    definition, summary = definition_of(study), summary_of(study)
+    definition, summary = shown_to(viewer, study).definition, summary_of(study)
     rows_done = sum(variant.rows for variant in summary.variants)
     is_all_served = all(map(site_catalog().is_behind_server, study.model_labels))
     return StudyDetail(
@@ -112,6 +121,8 @@ def detail_of(viewer: Viewer, study: Study) -> StudyDetail:
         definition=Recipe(**definition.as_request()),
         warnings=definition.warnings,
         cannot_average=cannot_average(definition) or (NEEDS_LOCAL_MODEL if is_all_served else None),
+        retrying=study.retry_reason or None,
+        open_copies=listed_copies(viewer, study),
     )
 
 

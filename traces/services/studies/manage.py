@@ -1,23 +1,41 @@
-"""Changing, deleting and cancelling a study, which only its owner may do."""
+"""Changing, deleting, cancelling and resuming a study, which only its owner may do."""
 
 from django.db import transaction
 from django.db.models import QuerySet
+from django.utils import timezone
 
-from inference.fields import Data
+from inference.errors import InvalidInput
+from inference.fields import Boolean, Data, Field, by_name, without
 from traces import queue
+from traces.conf import site_catalog
 from traces.models import Status, Study, TraceRow, Visibility
+from traces.services.access import limits, servers
 from traces.services.access.lookup import get_own
 from traces.services.access.viewers import Viewer
 from traces.services.errors import Conflict, NotFound
-from traces.services.manage import change_sharing
+from traces.services.manage import CHANGE_INPUT, change_sharing
+from traces.services.studies.copies import open_copies
+from traces.services.studies.describe import definition_of
+from traces.services.studies.results import cases_of
+from traces.services.studies.submit import server_requests
+
+STUDY_CHANGE_INPUT = CHANGE_INPUT | by_name(
+    Field("close_copies", Boolean("For a private study: make its open_copies private too."), False)
+)
 
 
 @transaction.atomic
 def change(viewer: Viewer, study_id: str, data: Data) -> Study:
     """A study that is made private takes along the traces that its owner opened its rows as."""
-    study = change_sharing(Study, viewer, study_id, data)
-    if data.get("visibility") == Visibility.PRIVATE:
-        own = TraceRow.objects.filter(study_row__study=study, manage_key_hash=study.manage_key_hash)
+    study = change_sharing(Study, viewer, study_id, without(data, ["close_copies"]))
+    closed = [study] if data.get("visibility") == Visibility.PRIVATE else []
+    if STUDY_CHANGE_INPUT["close_copies"].read(data):
+        if study.visibility != Visibility.PRIVATE:
+            raise InvalidInput.of("close_copies", "close_copies needs the visibility to be private.")
+        closed += open_copies(viewer, study).only("manage_key_hash")
+    for one in closed:
+        Study.objects.filter(pk=one.pk).update(visibility=Visibility.PRIVATE)
+        own = TraceRow.objects.filter(study_row__study=one, manage_key_hash=one.manage_key_hash)
         own.update(visibility=Visibility.PRIVATE)
     return study
 
@@ -49,3 +67,28 @@ def cancel(viewer: Viewer, study_id: str) -> Study:
     except Study.DoesNotExist as error:
         raise NotFound("This study has just been deleted.") from error
     return study
+
+
+def resume(viewer: Viewer, study_id: str) -> Study:
+    """Run the rows that a failed or cancelled study lacks. Resuming twice is no error."""
+    study = get_own(Study, viewer, study_id)
+    if study.status == Status.DONE:
+        raise Conflict("This study is done, so it has no rows left to run.", code="already_ended")
+    if not study.is_finished:
+        return study
+    definition, done = definition_of(study), queue.rows_done(study)
+    for index, variant in enumerate(definition.variants):
+        if all((case, index) in done for case in range(study.case_count)):
+            continue
+        if variant.params.model not in site_catalog().entries:
+            message = f"This site no longer has the model {variant.params.model}, so the study cannot go on."
+            raise Conflict(message, code="unknown_model")
+        servers.require_access(viewer, site_catalog().get(variant.params.model))
+    # All its rows were counted against the daily caps when it was made, and that count lasts a day.
+    is_counted = (timezone.now() - study.created_at).total_seconds() < servers.DAY_SECONDS
+    to_servers = [] if is_counted else server_requests(definition, list(cases_of(study)), done)
+    with limits.admit(viewer, queues=Study):
+        if queue.resume_study(study, definition):
+            for requests in to_servers:
+                servers.admit(viewer, requests)
+    return get_own(Study, viewer, study_id)

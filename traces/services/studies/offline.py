@@ -5,7 +5,7 @@ from traces.rendering.study_offline import study_offline_html
 from traces.services.access import limits
 from traces.services.access.viewers import Viewer
 from traces.services.errors import Conflict
-from traces.services.studies.describe import definition_of
+from traces.services.studies.describe import shown_to
 from traces.services.studies.results import all_rows, cases_of
 
 
@@ -16,4 +16,5 @@ def offline_page(viewer: Viewer, study: Study) -> str:
         )
     limits.admit_bytes(viewer, study.stored_bytes)
     rows = [row for _, row in all_rows(study)]
-    return study_offline_html(study.title, definition_of(study), list(cases_of(study)), rows)
+    shown = shown_to(viewer, study)
+    return study_offline_html(study.title, shown.definition, [*map(shown.cells, cases_of(study))], rows)

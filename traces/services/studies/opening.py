@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from django.db import IntegrityError, transaction
+from django.db import transaction
 
 from inference.errors import InvalidInput
 from inference.fields import Choice, Data, Field, Text, by_name, refuse_unknown
@@ -20,7 +20,7 @@ from traces.services.access.ownership import owned_by
 from traces.services.access.viewers import Viewer
 from traces.services.errors import NotFound
 from traces.services.sharing import parse_sharing
-from traces.services.studies.describe import definition_of
+from traces.services.studies.describe import definition_of, get_study
 from traces.services.studies.results import cells_at, row_at
 from traces.services.studies.submit import local_spec
 from traces.services.submit import check_request, enqueue
@@ -62,20 +62,20 @@ def open_row(viewer: Viewer, study: Study, case: int, variant: int, data: Data) 
     check_request(request, local_spec(str(request.params.model)))
     opening = study.title[:TITLE_CHARACTERS].rstrip(": ")
     title = f"{opening}: case {case + 1}, {definition.variants[variant].name}"[:200]
-    sharing = parse_sharing(
-        viewer, {"title": title}, Visibility.PRIVATE if is_closed(study) else Visibility.UNLISTED
-    )
-    try:
-        with transaction.atomic():
-            (created,) = enqueue(viewer, [request], sharing)
-            StudyTrace.objects.create(trace=created.row, **place)
-            if not viewer.owns(study):
-                return Opened(created.row, created.manage_key)
-            owner = {name: getattr(study, name) for name in ("owner_id", "browser_hash", "manage_key_hash")}
-            TraceRow.objects.filter(pk=created.row.pk).update(**owner)
-            return Opened(created.row)
-    except IntegrityError as error:
-        raise NotFound("This study has just been deleted.") from error
+    sharing = parse_sharing(viewer, {"title": title})
+    with transaction.atomic():
+        (created,) = enqueue(viewer, [request], sharing)
+        # Locked and read again, so that it is neither deleted nor closed unnoticed before the trace is saved.
+        Study.objects.select_for_update().filter(pk=study.pk).exists()
+        study = get_study(viewer, study.pk)
+        StudyTrace.objects.create(trace=created.row, **place)
+        if not viewer.owns(study):
+            return Opened(created.row, created.manage_key)
+        TraceRow.objects.filter(pk=created.row.pk).update(
+            **{name: getattr(study, name) for name in ("owner_id", "browser_hash", "manage_key_hash")},
+            visibility=Visibility.PRIVATE if is_closed(study) else Visibility.UNLISTED,
+        )
+        return Opened(created.row)
 
 
 def _label(filled: Filled, row: Row, data: Data) -> str:

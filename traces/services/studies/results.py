@@ -1,29 +1,40 @@
 """Reading a study's cases and rows. None of this needs a worker."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import msgspec
-from django.db.models import Count, F, Q, QuerySet
+from django.db.models import Count, F, QuerySet
 from django.db.models.expressions import OrderBy
+from django.db.models.functions import Length
+from msgspec.structs import asdict, replace
 
+from inference.errors import InvalidInput
 from inference.fields import MAX_INDEX, Boolean, Choice, Integer, Text, declare
 from inference.studies.rows import Row
 from inference.studies.table import csv_chunks
 from traces.models import Study, StudyResult
 from traces.models.owned import search_words
 from traces.models.text import storable
-from traces.services.studies.describe import definition_of
+from traces.services.access.viewers import Viewer
+from traces.services.studies.columns import Shown
+from traces.services.studies.describe import shown_to
 
-READ_CASES = 100
+MB = 2**20
+# The most that one query reads, unless a single case or row is larger.
+READ_COUNT, READ_BYTES = 500, 2 * MB
+PAGE_ROWS, PAGE_BYTES = 100, 16 * MB
+# What an abridged row keeps of its cells together, of its spellings together, and of its tokens.
+ABRIDGED_CHARACTERS, ABRIDGED_TOKENS = 10_000, 1000
 SORTED_BY = ("case", "margin", "coverage", "perplexity")
 WORST_FIRST = ("correct", "margin", "coverage", "-perplexity")
 
 
 class ListedRow(Row, frozen=True, kw_only=True):
-    """A row, with its case's text by column."""
+    """A row, with its case's text by column. `is_abridged` says that `abridge` cut something short."""
 
     cells: dict[str, str]
+    is_abridged: bool = False
 
 
 @dataclass(frozen=True)
@@ -46,7 +57,15 @@ class RowsQuery:
         "case",
     )
     offset: int = declare(Integer("Skip this many rows.", minimum=0, maximum=MAX_INDEX), 0)
-    limit: int = declare(Integer("The most rows to give.", minimum=1, maximum=500), 100)
+    limit: int | None = declare(
+        Integer(
+            f"The most rows to give. Left out, {PAGE_ROWS}, or as many as fit in {PAGE_BYTES // MB} MB.",
+            minimum=1,
+            maximum=500,
+        ),
+        None,
+    )
+    abridge: bool = declare(Boolean("Cut very long cells and texts short, as the page does."), False)
 
 
 @dataclass(frozen=True)
@@ -57,17 +76,28 @@ class Listing:
     count: int
 
 
-def list_rows(study: Study, query: RowsQuery) -> Listing:
-    found = _filtered(study, query)
+def list_rows(viewer: Viewer, study: Study, query: RowsQuery) -> Listing:
+    """A `limit` whose rows do not fit is refused, since a caller that counts on it would skip the rest."""
+    shown = shown_to(viewer, study)
+    found = _filtered(study, shown, query)
     order = map(_ordering, (*(WORST_FIRST if query.order == "worst" else [query.order]), "case", "variant"))
-    page = found.order_by(*order).values_list("row", flat=True)[query.offset : query.offset + query.limit]
-    rows = [msgspec.json.decode(row, type=Row) for row in page]
-    columns, cases = definition_of(study).columns, _cells(study, Q(index__in={row.case for row in rows}))
-    listed = [
-        ListedRow(**msgspec.structs.asdict(row), cells=dict(zip(columns, cases[row.case], strict=True)))
-        for row in rows
-        if row.case in cases
-    ]
+    page = found.order_by(*order)[query.offset : query.offset + (query.limit or PAGE_ROWS)]
+    listed: list[ListedRow] = []
+    size = 0
+    for cells, row in _with_cases(study, page):
+        one = ListedRow(
+            **asdict(row), cells=dict(zip(shown.definition.columns, shown.cells(cells), strict=True))
+        )
+        one = _abridged(one) if query.abridge else one
+        if (size := size + len(msgspec.json.encode(one))) > PAGE_BYTES and listed:
+            if query.limit is None:
+                break
+            message = (
+                f"These rows are more than {PAGE_BYTES // MB} MB, the limit for one answer. Ask for at most "
+                f"{len(listed)}, or leave limit out and follow next."
+            )
+            raise InvalidInput.of("limit", message, code="answer_too_large")
+        listed.append(one)
     return Listing(listed, found.count())
 
 
@@ -77,38 +107,74 @@ def row_at(study: Study, case: int, variant: int) -> Row | None:
 
 
 def cells_at(study: Study, case: int) -> list[str] | None:
-    return _cells(study, Q(index=case)).get(case)
+    return _cells(study, [case]).get(case)
 
 
 def cases_of(study: Study) -> Iterator[list[str]]:
-    """In order, and read a few at a time."""
-    for start in range(0, study.case_count, READ_CASES):
-        yield from _cells(study, Q(index__range=(start, start + READ_CASES - 1))).values()
+    """In order, with every column, and read a few at a time."""
+    for batch in _batches(study.cases.order_by("index").values_list("index", Length("cells"))):
+        yield from _cells(study, batch).values()
 
 
 def all_rows(study: Study) -> Iterator[tuple[list[str], Row]]:
-    """The rows so far with their cases' cells, by case and then by variant, read a few at a time."""
-    for start in range(0, study.case_count, READ_CASES):
-        within = (start, start + READ_CASES - 1)
-        stored = list(
-            study.results.filter(case__range=within).order_by("case", "variant").values_list("case", "row")
-        )
-        cases = _cells(study, Q(index__range=within))
-        yield from (
-            (cases[case], msgspec.json.decode(row, type=Row)) for case, row in stored if case in cases
-        )
+    """The rows so far with all their cases' cells, by case and then by variant, read a few at a time."""
+    return _with_cases(study, study.results.order_by("case", "variant"))
 
 
-def rows_csv(study: Study) -> Iterator[bytes]:
-    return csv_chunks(definition_of(study), all_rows(study))
+def rows_csv(viewer: Viewer, study: Study) -> Iterator[bytes]:
+    shown = shown_to(viewer, study)
+    return csv_chunks(shown.definition, ((shown.cells(cells), row) for cells, row in all_rows(study)))
 
 
-def _cells(study: Study, wanted: Q) -> dict[int, list[str]]:
-    stored = study.cases.filter(wanted).order_by("index").values_list("index", "cells")
+def _with_cases(study: Study, results: QuerySet[StudyResult]) -> Iterator[tuple[list[str], Row]]:
+    """Those that are deleted meanwhile are left out."""
+    places = list(results.values_list("pk", "case", Length("row")))
+    sizes = dict(study.cases.values_list("index", Length("cells")))
+    for batch in _batches((pk, size + sizes.get(case, 0)) for pk, case, size in places):
+        stored = dict(StudyResult.objects.filter(pk__in=batch).values_list("pk", "row"))
+        rows = [msgspec.json.decode(stored[pk], type=Row) for pk in batch if pk in stored]
+        cells = _cells(study, [row.case for row in rows])
+        yield from ((cells[row.case], row) for row in rows if row.case in cells)
+
+
+def _batches(sizes: Iterable[tuple[int, int]]) -> Iterator[list[int]]:
+    """From keys with their sizes in bytes, the keys that are read together."""
+    batch: list[int] = []
+    total = 0
+    for key, size in sizes:
+        if batch and (total + size > READ_BYTES or len(batch) == READ_COUNT):
+            yield batch
+            batch, total = [], 0
+        batch.append(key)
+        total += size
+    if batch:
+        yield batch
+
+
+def _cells(study: Study, indices: Sequence[int]) -> dict[int, list[str]]:
+    stored = study.cases.filter(index__in=set(indices)).order_by("index").values_list("index", "cells")
     return {index: msgspec.json.decode(cells) for index, cells in stored}
 
 
-def _filtered(study: Study, query: RowsQuery) -> QuerySet[StudyResult]:
+def _abridged(row: ListedRow) -> ListedRow:
+    short = replace(row, cells=_cut(row.cells), spellings=row.spellings and _cut(row.spellings))
+    if row.tokens and len(row.tokens) > ABRIDGED_TOKENS:
+        tokens = row.tokens[:ABRIDGED_TOKENS]
+        short = replace(short, tokens=tokens, text="".join(one.text for one in tokens if not one.special))
+    return replace(short, is_abridged=short != row)
+
+
+def _cut(texts: dict[str, str]) -> dict[str, str]:
+    """The short ones stay whole, and the long ones share the room that is left."""
+    room, lengths = ABRIDGED_CHARACTERS, sorted(map(len, texts.values()))
+    for place, length in enumerate(lengths):
+        if length > (most := room // (len(lengths) - place)):
+            return {name: text if len(text) <= most else f"{text[:most]}…" for name, text in texts.items()}
+        room -= length
+    return texts
+
+
+def _filtered(study: Study, shown: Shown, query: RowsQuery) -> QuerySet[StudyResult]:
     wanted = {
         "variant": query.variant,
         "case": query.case,
@@ -122,8 +188,11 @@ def _filtered(study: Study, query: RowsQuery) -> QuerySet[StudyResult]:
         by_case = study.results.values("case").annotate(labels=Count("predicted", distinct=True))
         rows = rows.filter(case__in=by_case.filter(labels__gt=1).values("case"))
     if words := search_words(query.q or ""):
-        cases = study.cases.filter(*(Q(search_text__contains=word) for word in words))
-        rows = rows.filter(case__in=cases.values("index"))
+        # The cells themselves are searched. An index would have to differ by who is asking.
+        texts = (storable(" ".join(shown.cells(cells))).casefold() for cells in cases_of(study))
+        rows = rows.filter(
+            case__in=[case for case, text in enumerate(texts) if all(w in text for w in words)]
+        )
     return rows
 
 

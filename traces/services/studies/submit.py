@@ -1,6 +1,6 @@
 """Asking for a new study."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,10 +24,12 @@ from traces.services.access import limits, servers
 from traces.services.access.lookup import is_closed
 from traces.services.access.ownership import claim
 from traces.services.access.viewers import Viewer
+from traces.services.errors import NotFound
 from traces.services.model_specs import spec_if_available
 from traces.services.sharing import SHARING_FIELDS, parse_sharing
-from traces.services.studies.describe import definition_of, get_study
+from traces.services.studies.describe import get_study, shown_to
 from traces.services.studies.results import cases_of
+from traces.services.studies.sizes import check_cases, check_size
 
 SEARCHED_CHARACTERS = 20_000
 
@@ -79,7 +81,7 @@ def submit(viewer: Viewer, data: Data, file: bytes | None = None) -> Created:
         search_text=_search_text(definition),
         **owner.columns,
     )
-    to_servers = _server_requests(definition, cases.rows)
+    to_servers = server_requests(definition, cases.rows)
     with limits.admit(viewer, queues=Study):
         for requests in to_servers:
             servers.admit(viewer, requests)
@@ -97,9 +99,7 @@ def given_cases(viewer: Viewer, data: Data, file: bytes | None) -> Cases:
         )
     most = settings.HEATMAP_MAX_STUDY_ROWS
     if source is not None:
-        study = get_study(viewer, source)
-        rows = list(cases_of(study))
-        return Cases(definition_of(study).columns, rows, [f"Case {n}" for n in range(1, len(rows) + 1)])
+        return _cases_from(viewer, get_study(viewer, source))
     if isinstance(given, list):
         return cases_from_records(given, max_cases=most)
     try:
@@ -109,15 +109,31 @@ def given_cases(viewer: Viewer, data: Data, file: bytes | None) -> Cases:
         raise InvalidInput.of("cases" if file is None else "file", error.message, code=error.code) from error
 
 
+def _cases_from(viewer: Viewer, study: Study) -> Cases:
+    """With the columns that the viewer can read. If there are none, the cases are numbered."""
+    limits.admit_bytes(viewer, study.stored_bytes)
+    shown, numbers = shown_to(viewer, study), range(1, study.case_count + 1)
+    places = [f"Case {number}" for number in numbers]
+    if not shown.definition.columns:
+        return Cases(["number"], [[str(number)] for number in numbers], places)
+    rows = [shown.cells(cells) for cells in cases_of(study)]
+    if len(rows) < study.case_count:
+        raise NotFound("This study has just been deleted.")
+    return Cases(shown.definition.columns, rows, places)
+
+
 def max_cases_bytes() -> int:
     return min(MAX_BYTES, settings.HEATMAP_MAX_IMPORT_BYTES)
 
 
 def checked_definition(viewer: Viewer, data: Data, cases: Cases) -> Definition:
+    check_cases(cases)
     definition = parse_definition(data, cases, site_catalog())
     for variant in definition.variants:
         servers.require_access(viewer, site_catalog().get(variant.params.model))
-    return check_study(definition, cases, local_spec, site_limits())
+    checked = check_study(definition, cases, local_spec, site_limits())
+    check_size(checked, cases)
+    return checked
 
 
 def local_spec(alias: str) -> ModelSpec | None:
@@ -126,21 +142,25 @@ def local_spec(alias: str) -> ModelSpec | None:
 
 def admit_operator(definition: Definition, cases: Sequence[Cells]) -> None:
     """Count a study that runs in a terminal against its servers' daily caps."""
-    for requests in _server_requests(definition, cases):
+    for requests in server_requests(definition, cases):
         servers.admit(Viewer.operator(), requests)
 
 
-def _server_requests(definition: Definition, cases: Sequence[Cells]) -> list[list[Request]]:
-    """Those of each variant whose server has a daily cap."""
+def server_requests(
+    definition: Definition, cases: Sequence[Cells], done: Collection[tuple[int, int]] = ()
+) -> list[list[Request]]:
+    """Those of each variant whose server has a daily cap, without the rows that are `done`."""
     entries = [site_catalog().entries.get(str(variant.params.model)) for variant in definition.variants]
-    return [
+    by_variant = (
         [
             Request(params_to_send(definition.fill(variant, cells, case), entry))
             for case, cells in enumerate(cases)
+            if (case, variant) not in done
         ]
         for variant, entry in enumerate(entries)
         if entry and entry.server and entry.server.daily_tokens
-    ]
+    )
+    return [requests for requests in by_variant if requests]
 
 
 def _search_text(definition: Definition) -> str:

@@ -1,0 +1,32 @@
+"""Which of a study's columns a viewer gets. Its owner gets all, and others only those that it uses."""
+
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from inference.studies.definition import Cells, Definition
+from traces.models import Study
+from traces.services.access.viewers import Viewer
+
+
+@dataclass(frozen=True)
+class Shown:
+    """A study as if its cases had only the columns that one viewer gets. `places` are theirs in a case."""
+
+    definition: Definition
+    places: list[int] | None = None
+
+    @classmethod
+    def to(cls, viewer: Viewer, study: Study, definition: Definition) -> "Shown":
+        places = sorted(set(definition.placeholders.values()))
+        if viewer.owns(study) or len(places) == len(definition.columns):
+            return cls(definition)
+        narrowed = replace(
+            definition,
+            columns=[definition.columns[place] for place in places],
+            placeholders={name: places.index(place) for name, place in definition.placeholders.items()},
+        )
+        return cls(narrowed, places)
+
+    def cells(self, cells: Cells) -> list[str]:
+        return list(cells) if self.places is None else [cells[place] for place in self.places]
