@@ -24,6 +24,7 @@ PREFILL_END = "\U0010fffd "
 # A private-use character, around a label that is looked for in the rendered text.
 TAG = "\U0010fffc"
 MESSAGES_NAMED = 4
+_TEMPLATE_ERRORS = (jinja2.TemplateError, TypeError, ValueError, LookupError, ArithmeticError, RecursionError)
 
 
 class _Refused(Exception):
@@ -39,13 +40,15 @@ class ChatTemplate:
     def render(self, params: Params, messages: Sequence[Message] | None = None) -> str:
         """The text that the model reads. `messages` stand in for the request's own."""
         messages = params.conversation if messages is None else messages
+        # OpenAI sends a call's arguments as a JSON string. Templates expect an object, which vLLM gives them.
+        parsed = [_with_function_fields(message, _parsed_arguments) for message in messages]
         try:
-            return self._render(params, messages)
+            return self._render(params, parsed)
         except _Refused as refusal:
-            # OpenAI sends a call's arguments as a JSON string, and some templates need an object.
-            with contextlib.suppress(_Refused, ValueError, RecursionError):
-                return self._render(params, [_with_parsed_arguments(message) for message in messages])
-            raise self._explained(params, messages, str(refusal)) from refusal
+            # A few, such as DeepSeek's, join the arguments to other text, and fail on an object.
+            with contextlib.suppress(_Refused):
+                return self._render(params, messages)
+            raise self._explained(params, parsed, str(refusal)) from refusal
 
     def omission_warnings(self, params: Params) -> list[str]:
         """What the request holds and the template does not pass on to the model."""
@@ -67,13 +70,15 @@ class ChatTemplate:
         if missing := list(_missing(params, shown)):
             named = ", ".join(missing[:MESSAGES_NAMED]) + (" and more" if missing[MESSAGES_NAMED:] else "")
             warnings.append(f"This model's chat template leaves out {named}, so the model does not see that.")
-        arguments = (
-            function_of(call).get("arguments") for message in messages for call in message.tool_calls
+        unparsed = (
+            params.name_of_message(index)
+            for index, message in enumerate(messages)
+            if not all(_parsed_arguments(function_of(call)) for call in message.tool_calls)
         )
-        if any(isinstance(one, str) and _to_json(one) in text for one in arguments if one):
+        if name := next(unparsed, None):
             warnings.append(
-                "This model's chat template puts a tool call's arguments in quotes. "
-                "It expects them as an object, not as a JSON string."
+                f"The arguments of the tool call in {name} are not a JSON object, so the chat template gets "
+                "them as they are, and may quote them or leave them out."
             )
         return warnings
 
@@ -99,7 +104,7 @@ class ChatTemplate:
         }
         try:
             return _compile(self._source_for_tools if params.tools else self.source).render(variables)
-        except (jinja2.TemplateError, TypeError, ValueError, LookupError, ArithmeticError) as error:
+        except _TEMPLATE_ERRORS as error:
             raise _Refused(str(error)[:300]) from error
 
     def _explained(self, params: Params, messages: Sequence[Message], reason: str) -> InvalidInput:
@@ -145,12 +150,13 @@ def _with_function_fields(message: Message, change: Callable[[JsonObject], JsonO
     return replace(message, tool_calls=tuple(calls))
 
 
-def _with_parsed_arguments(message: Message) -> Message:
-    def parse(function: JsonObject) -> JsonObject:
-        arguments = function.get("arguments")
-        return {"arguments": json.loads(arguments or "{}")} if isinstance(arguments, str) else {}
-
-    return _with_function_fields(message, parse)
+def _parsed_arguments(function: JsonObject) -> JsonObject:
+    """The field `arguments` as an object, or no field if they cannot be read as one."""
+    arguments = function.get("arguments") or {}
+    if isinstance(arguments, str):
+        with contextlib.suppress(msgspec.DecodeError, RecursionError):
+            arguments = msgspec.json.decode(arguments.strip() or "{}", type=dict | None) or {}
+    return {"arguments": arguments} if isinstance(arguments, dict) else {}
 
 
 def _tagged(message: Message, index: int) -> Message:

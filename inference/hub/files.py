@@ -2,27 +2,38 @@
 
 import hashlib
 import json
-import logging
 from dataclasses import dataclass
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 
 import huggingface_hub as hub
+from huggingface_hub.errors import CachedRepoTreeNotFoundError
 
 from inference.catalog import CatalogEntry
 from inference.errors import ModelUnavailable
 from inference.hub.download import Download, download
 
-logger = logging.getLogger(__name__)
-
 WEIGHTS = "model.safetensors"
 WEIGHTS_INDEX = "model.safetensors.index.json"
-# How long a model that could load from the cache waits to hear whether the hub has an optional file.
-OPTIONAL_FILE_SECONDS = 3
+ADAPTER_CONFIG = "adapter_config.json"
+HAS_ADAPTER = (
+    f"it holds an adapter ({ADAPTER_CONFIG}), and adapters are not loaded. Merge it into the weights with "
+    "PEFT's merge_and_unload(), and save the result in a new folder"
+)
+# How long a model whose weights are cached waits to hear whether the hub has an optional file.
+OPTIONAL_FILE_SECONDS = 10
 
-# The snapshots that the hub gave no answer about, so that this process waits only once for each.
-_unanswered: set[Path] = set()
+# Of the files that are ever asked for, those that these commits of the built-in models have.
+_BASIC = frozenset({"config.json", "tokenizer.json", "tokenizer_config.json", WEIGHTS})
+_GENERATION, _SPECIAL = "generation_config.json", "special_tokens_map.json"
+_FILES_OF_COMMIT = {
+    "607a30d783dfa663caf39e06633721c8d4cfcd7e": _BASIC | {_GENERATION},
+    "2290a62682d06624634c1f46a6ad5be0f47f38aa": _BASIC | {_GENERATION},
+    "12fd25f77366fa6b3b4b768ec3050bf629380bac": _BASIC | {_GENERATION, _SPECIAL},
+    "bd8a1497065c0d6ba1ef19af6b0d2b14bacf71c2": _BASIC | {_GENERATION, _SPECIAL, "chat_template.jinja"},
+    "a39f36b100fe8a5377810d56c3f4789b9c53ac42": _BASIC | {_SPECIAL},
+}
 
 
 @dataclass(frozen=True)
@@ -38,7 +49,8 @@ class ModelFiles:
         entry.require_local()
         if entry.path is not None:
             if not (entry.path / "config.json").is_file():
-                raise unavailable(entry, "its folder has no config.json")
+                is_adapter = (entry.path / ADAPTER_CONFIG).is_file()
+                raise unavailable(entry, HAS_ADAPTER if is_adapter else "its folder has no config.json")
             return cls(entry, entry.path, _folder_revision(entry.path))
         config = _fetch(entry, "config.json", entry.revision, use_network=download)
         if config is None:
@@ -47,11 +59,18 @@ class ModelFiles:
         return cls(entry, config.parent, config.parent.name)
 
     def find(self, name: str) -> Path | None:
+        """The file, or None if the model is known to have none. Where that cannot be known, it fails."""
         if (self.folder / name).is_file():
             return self.folder / name
         if self.entry.path:
             return None
-        return self._find_optional(name) if self.is_cached else _fetch(self.entry, name, self.revision)
+        if (listed := self._listed_files()) is None:
+            return self._ask_hub(name) if self.is_cached else _fetch(self.entry, name, self.revision)
+        if name not in listed:
+            return None
+        if (path := _fetch(self.entry, name, self.revision)) is None:
+            raise unavailable(self.entry, f"its {name} is not on this machine, and could not be downloaded")
+        return path
 
     def require(self, name: str) -> Path:
         if (path := self.find(name)) is None:
@@ -89,16 +108,27 @@ class ModelFiles:
     def _shards(self) -> list[str]:
         return sorted(set(self.read_json(WEIGHTS_INDEX).get("weight_map", {}).values()))
 
-    def _find_optional(self, name: str) -> Path | None:
-        """`hf download` leaves no note of the files that a repository lacks, and may have skipped some."""
+    def _listed_files(self) -> frozenset[str] | None:
+        """What the commit holds, if that is known without the hub. `hf download` leaves such a list."""
+        try:
+            return _FILES_OF_COMMIT.get(self.revision) or frozenset(
+                file.path for file in hub.get_cached_repo_tree(self.entry.repository, revision=self.revision)
+            )
+        except CachedRepoTreeNotFoundError:
+            return None
+
+    def _ask_hub(self, name: str) -> Path | None:
+        """A cache may hold only part of a repository. In offline mode, the operator vouches for it."""
         is_known_absent = hub.try_to_load_from_cache(self.entry.repository, name, revision=self.revision)
-        if is_known_absent or self.folder in _unanswered or hub.is_offline_mode():
+        if is_known_absent or hub.is_offline_mode():
             return None
         result = download(self.entry.repository, name, self.revision, answer_within=OPTIONAL_FILE_SECONDS)
         if result.path is None and result.status != HTTPStatus.NOT_FOUND:
-            _unanswered.add(self.folder)
-            details = {"model": self.entry.alias, "reason": _why_not(result)}
-            logger.warning("hub gave no answer; using the cached files only", extra=details)
+            raise unavailable(
+                self.entry,
+                f"the cache does not say whether it has a {name}, and {_why_not(result)}. "
+                "Try again, or set HF_HUB_OFFLINE=1 if all of the model's files are in the cache",
+            )
         return Path(result.path) if result.path else None
 
 

@@ -8,6 +8,7 @@ import threading
 from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from pathlib import Path
+from typing import Any
 
 from tokenizers import Tokenizer, decoders
 
@@ -73,10 +74,7 @@ class PromptEncoder:
         named = {
             name: token["content"] if isinstance(token, dict) else token for name, token in stated.items()
         }
-        template_file = files.find("chat_template.jinja")
-        source = template_file.read_text(encoding="utf-8") if template_file else config.get("chat_template")
-        listed = source if isinstance(source, list) else [{"name": "default", "template": source}]
-        sources = {one["name"]: one["template"] for one in listed}
+        sources = _template_sources(files, config.get("chat_template"))
         default = sources.get("default")
         template = None if default is None else ChatTemplate(default, sources.get("tool_use"), named)
         file = files.require("tokenizer.json")
@@ -245,6 +243,16 @@ class PromptEncoder:
         if not params.conversation:
             raise InvalidInput.of(field, f"{field} needs a prompt to wrap.")
         return self._template.render(params, messages)
+
+
+def _template_sources(files: ModelFiles, configured: Any) -> dict[str, str | None]:
+    """The chat templates by name. As in `transformers`, files replace all those of tokenizer_config.json."""
+    if default := files.find("chat_template.jinja"):
+        found = {"default": default, "tool_use": files.find("additional_chat_templates/tool_use.jinja")}
+        return {name: file.read_text(encoding="utf-8") for name, file in found.items() if file}
+    if isinstance(configured, list):
+        return {one["name"]: one["template"] for one in configured}
+    return configured if isinstance(configured, dict) else {"default": configured}
 
 
 def _ids(tokenizer: Tokenizer, text: str) -> list[int]:

@@ -11,7 +11,7 @@ from inference.catalog import CatalogEntry
 from inference.errors import ModelUnavailable
 from inference.format.trace import ModelRef, ModelShape
 from inference.hub.config import read_text_config, shape_from
-from inference.hub.files import ModelFiles
+from inference.hub.files import ADAPTER_CONFIG, HAS_ADAPTER, ModelFiles, unavailable
 from inference.hub.prompt import PromptEncoder
 
 FAILURE_MEMORY_SECONDS = 30
@@ -64,6 +64,8 @@ def _weight(spec: ModelSpec) -> int:
 @cached(LRUCache(VOCABULARY_ENTRIES_KEPT, getsizeof=_weight), lock=threading.Lock())
 def _read_spec(entry: CatalogEntry) -> ModelSpec:
     files = ModelFiles.locate(entry)
+    if files.find(ADAPTER_CONFIG):
+        raise unavailable(entry, HAS_ADAPTER)
     config = read_text_config(files)
     end_ids: list[int] = []
     for source in (config, files.read_json("generation_config.json")):

@@ -46,10 +46,15 @@ def tokenizer_of(spec_folder):
     return transformers.PreTrainedTokenizerFast.from_pretrained(spec_folder)
 
 
+def with_objects_for_arguments(messages):
+    """As `transformers` documents them, and as vLLM passes them on."""
+    return [calling({"city": "Zürich"}) if message == TOOL_RESULT[1] else message for message in messages]
+
+
 def assert_same_ids(spec, request):
     is_prefilled = request["messages"][-1]["role"] == "assistant"
     expected = tokenizer_of(spec.files.folder).apply_chat_template(
-        request["messages"],
+        with_objects_for_arguments(request["messages"]),
         tools=request.get("tools"),
         continue_final_message=is_prefilled,
         add_generation_prompt=not is_prefilled,
@@ -85,12 +90,18 @@ def test_template_variables_thoughts_and_a_trimmed_prefill_agree_with_transforme
         assert_same_ids(spec, {"messages": messages, "chat_template_kwargs": {"enable_thinking": thinks}})
 
 
-def test_a_template_for_tools_is_used_only_with_tools(tmp_path):
+@pytest.mark.parametrize("is_in_files", [False, True], ids=["in the config", "in files"])
+def test_a_template_for_tools_is_used_only_with_tools(tmp_path, is_in_files):
     named = {
         "default": looping("{{ m.content }}"),
         "tool_use": looping("{{ m.content }}{{ tools | length }}"),
     }
-    spec = tiny_spec(tmp_path, chat_template=[{"name": name, "template": one} for name, one in named.items()])
+    listed = [{"name": name, "template": one} for name, one in named.items()]
+    if is_in_files:
+        (tmp_path / "additional_chat_templates").mkdir()
+        (tmp_path / "additional_chat_templates/tool_use.jinja").write_text(named["tool_use"])
+        (tmp_path / "chat_template.jinja").write_text(named["default"])
+    spec = tiny_spec(tmp_path, chat_template="An older template" if is_in_files else listed)
     for tools in ({}, {"tools": [WEATHER]}):
         assert_same_ids(spec, {"messages": FOUR_TURNS, **tools})
 
@@ -126,7 +137,7 @@ def test_tools_and_a_call_are_built_in_text_of_their_roles():
     assert any("Today's weather" in text for role, index, text in turns if (role, index) == ("system", None))
     assert [(role, index, text.strip()) for role, index, text in turns if role != "system"] == [
         ("user", 0, "Is it warm in Zürich?"),
-        ("assistant", None, '{"name": "weather", "arguments": {"city":"Zürich"}}'),
+        ("assistant", None, '{"name": "weather", "arguments": {"city": "Zürich"}}'),
         ("tool", 2, '{"celsius": 21}'),
     ]
 
@@ -175,17 +186,49 @@ def test_what_the_model_will_not_read_as_meant_gives_a_warning(alias, request_, 
     assert all(words in warning for words, warning in zip(expected, warnings, strict=True))
 
 
-def test_arguments_in_a_json_string_reach_templates_that_expect_an_object(tmp_path):
-    calls = "{% for c in m.tool_calls or [] %}{{ c.function.name }}ARGUMENTS{% endfor %}{{ m.content }}"
-    params = parse_params({"messages": TOOL_RESULT})
-    listing = "{% for k, v in c.function.arguments | items %} {{ k }}={{ v }}{% endfor %}"
-    encoder = tiny_spec(tmp_path, chat_template=looping(calls.replace("ARGUMENTS", listing))).encoder
-    tokens = encoder.vocabulary.tokens(encoder.encode_prompt(params))
-    assert "weather city=Zürich" in "".join(token.text for token in tokens)
-    (tmp_path / "other").mkdir()
-    quoting = looping(calls.replace("ARGUMENTS", "{{ c.function.arguments | tojson }}"))
-    (warning,) = tiny_spec(tmp_path / "other", chat_template=quoting).encoder.warnings(params)
-    assert "arguments in quotes" in warning
+def writing_arguments(folder, arguments):
+    calls = "{% for c in m.tool_calls or [] %}{% set a = c.function.arguments %}{{ c.function.name }} "
+    return tiny_spec(folder, chat_template=looping(calls + arguments + "{% endfor %}{{ m.content }}"))
+
+
+def prompt_text(spec, arguments):
+    params = parse_params({"messages": [TOOL_RESULT[0], calling(arguments), TOOL_RESULT[2]]})
+    tokens = spec.encoder.vocabulary.tokens(spec.encoder.encode_prompt(params))
+    return "".join(token.text for token in tokens), spec.encoder.warnings(params)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "{% if a is mapping %}{% for k in a %}{{ k }}={{ a[k] }}{% endfor %}{% endif %}",
+        "{% for k, v in a | items %}{{ k }}={{ v }}{% endfor %}",
+        "{{ a | tojson }}",
+    ],
+    ids=["tests is mapping", "lists them", "writes JSON"],
+)
+def test_arguments_in_a_json_string_reach_the_template_as_an_object(tmp_path, arguments):
+    spec = writing_arguments(tmp_path, arguments)
+
+    assert_same_ids(spec, {"messages": TOOL_RESULT})
+    assert spec.encoder.warnings(parse_params({"messages": TOOL_RESULT})) == []
+
+
+@pytest.mark.parametrize("nothing", ["", " ", "null", "{}"])
+def test_a_call_without_arguments_has_an_empty_object(tmp_path, nothing):
+    text, warnings = prompt_text(writing_arguments(tmp_path, "{{ a | tojson }}"), nothing)
+    assert "weather {}" in text and warnings == []
+
+
+def test_a_template_that_fails_on_an_object_gets_the_string(tmp_path):
+    text, warnings = prompt_text(writing_arguments(tmp_path, "{{ '(' + a + ')' }}"), '{"a":1}')
+    assert 'weather ({"a":1})' in text and warnings == []
+
+
+@pytest.mark.parametrize("broken", ['{"city": "Zü', "[1]", '{"a": "\\ud800"}'])
+def test_arguments_that_are_no_json_object_stay_text_with_a_warning(tmp_path, broken):
+    text, (warning,) = prompt_text(writing_arguments(tmp_path, "{{ a }}"), broken)
+    assert f"weather {broken}" in text
+    assert "tool call in messages[1] (assistant) are not a JSON object" in warning
 
 
 def test_roles_that_a_template_rejects_are_refused_with_the_message_and_its_reason(tmp_path):
