@@ -5,23 +5,14 @@ import io
 import re
 import zlib
 
-import charset_normalizer
+import chardet
 
 from inference.format.archive import ARCHIVE_START
 from inference.format.readers.limits import ARCHIVE_EXPANSION, BadFile, check_size
 
-_ENCODINGS = {
-    "utf_8": "UTF-8",
-    "utf_16": "UTF-16",
-    "utf_16_le": "UTF-16 LE",
-    "utf_16_be": "UTF-16 BE",
-    "utf_32": "UTF-32",
-    "cp1252": "Windows-1252",
-}
-# Tokens can look like noise in any encoding, but every format here starts in ASCII, so that is judged.
-_SAMPLE_BYTES = 16
-# Half of what UTF-16 scores when it is read one byte at a time.
-_MOST_NOISE = 2.0
+# The file's bytes or its byte-order mark prove these. The others are a guess, which gets a warning.
+_CERTAIN = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-32")
+_GUESSED = {"utf-16-le": "UTF-16 LE", "utf-16-be": "UTF-16 BE", "cp1252": "Windows-1252"}
 _FENCE = re.compile(rb"\s*+```\w*")
 _OTHER_KINDS = {
     b"PK\x03\x04": "a ZIP file or a workbook. Unpack it, or save the sheet as CSV UTF-8",
@@ -60,24 +51,17 @@ def to_utf8(data: bytes) -> tuple[bytes, list[str]]:
     for start, kind in _OTHER_KINDS.items():
         if data.startswith(start):
             raise BadFile(f"The file is {kind}.")
-    matches = charset_normalizer.from_bytes(
-        data,
-        cp_isolation=list(_ENCODINGS),
-        steps=1,
-        chunk_size=_SAMPLE_BYTES,
-        threshold=_MOST_NOISE,
-        preemptive_behaviour=False,
+    found = chardet.detect(
+        data, include_encodings=[*_CERTAIN, *_GUESSED], max_bytes=len(data) + 1, compat_names=False
     )
-    # Nearly any bytes decode as UTF-16, so it is the choice only where nothing else fits.
-    match = min(
-        matches, key=lambda m: (m.encoding != "utf_8", not m.bom, m.encoding != "cp1252"), default=None
-    )
-    if match is None:
+    # It names none for a text with many control characters, which tokens may be.
+    encoding = found["encoding"] or "utf-8"
+    try:
+        text = data.decode(encoding).encode()
+    except UnicodeError as error:
         raise BadFile(
             "The file is damaged, or is not in UTF-8, UTF-16, UTF-32 or Windows-1252. Save it as UTF-8."
-        )
-    warning = (
-        f"The file is not UTF-8, or is damaged, so it was read as {_ENCODINGS[match.encoding]}. "
-        "If letters look wrong, save it as UTF-8 and import it again."
-    )
-    return str(match).encode(), [] if match.encoding == "utf_8" or match.bom else [warning]
+        ) from error
+    if encoding in _CERTAIN:
+        return text, []
+    return text, [f"The file was read as {_GUESSED[encoding]}. If letters look wrong, save it as UTF-8."]

@@ -1,87 +1,129 @@
-"""Rows and numbers from a CSV file, also one that went through a spreadsheet."""
+"""A table's header, rows and numbers, also in a file that went through a spreadsheet."""
 
 import csv
 import io
 import math
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, pairwise
+from typing import Any
 
 from inference.format.readers.limits import BadFile, quote
 
-_DELIMITERS = ",;\t|"
-_LINE = re.compile(rb"([^\r\n]*)(\r{0,2}\n|\r|\Z)")
-_LINES_ABOVE_HEADER = 50
-# A token may be an unquoted carriage return. `csv` is shown this instead, which no decoded text can hold.
-_HIDDEN_CR = "\ud800"
+DELIMITERS = {"\t": "tabs", ",": "commas", ";": "semicolons", "|": "bars"}
+MAX_COLUMNS = 256
+# The header is looked for in this many rows that are not blank, and this many bytes.
+SAMPLE_ROWS, _SAMPLE_BYTES = 100, 2**20
 _GROUPED = re.compile(r"[0-9]{1,3}([,.' \xa0\u202f’])[0-9]{3}(?:\1[0-9]{3})*")
 _UNKNOWN = ("", "na", "n/a", "nan", "null", "none", "-inf", "-infinity")
+
+# A row's number in the file, and its cells.
+Row = tuple[int, list[str]]
+# How many of a row's cells are names that the reader is looking for.
+CountNames = Callable[[list[str]], int]
+
+
+@dataclass(frozen=True)
+class Header:
+    """`matches` counts its known names, and `fitting` the rows of several cells that fit under it."""
+
+    number: int
+    cells: list[str]
+    matches: int
+    fitting: int
+    is_first: bool
 
 
 @dataclass(frozen=True)
 class Sheet:
-    """`columns` are in lower case with underscores. The rows begin at byte `start`, after line `line`.
-
-    `is_padded` says that spaces after a delimiter are not data, and `has_quotes` that quotes are not.
-    """
+    """`is_padded` says that the header has a space after each delimiter, as a typed one may."""
 
     text: bytes
-    columns: list[str]
     delimiter: str
-    line_end: bytes
-    start: int
-    line: int
-    is_padded: bool = False
-    has_quotes: bool = True
+    header: Header
+    is_padded: bool
 
-    @classmethod
-    def whole(cls, text: bytes, delimiter: str) -> "Sheet":
-        """Every line, for a reader that does not know the columns' names."""
-        return cls(text, [""], delimiter, next(_LINE.finditer(text))[2], 0, 0)
+    def rows(self, **dialect: Any) -> Iterator[Row]:
+        """Each row that is not blank, from the header on. `dialect` is for `csv.reader`."""
+        return _rows(self.text, self.delimiter, self.header.number, strict=True, **dialect)
 
-    @classmethod
-    def find(cls, text: bytes, names: set[str]) -> "Sheet | None":
-        """The table under the first line that has three of these column names, if there is one."""
-        for line, found in enumerate(islice(_LINE.finditer(text), _LINES_ABOVE_HEADER), start=1):
-            for delimiter in _DELIMITERS:
-                columns = [
-                    column_name(cell) for cell in found[1][:10_000].decode(errors="ignore").split(delimiter)
-                ]
-                if len(names.intersection(columns)) >= 3:
-                    return cls(text, columns, delimiter, found[2], found.end(), line)
+
+def find_sheets(text: bytes, count_names: CountNames) -> list[Sheet]:
+    """The text split at the delimiter that gives the best header. Several, if they are equally good."""
+    sheets = []
+    for delimiter in DELIMITERS:
+        sample: list[Row] = []
+        with suppress(BadFile):
+            rows = islice(_rows(text[:_SAMPLE_BYTES], delimiter, skipinitialspace=True), SAMPLE_ROWS)
+            sample += (row for row in rows if any(cell.strip(" \t,;") for cell in row[1]))
+        if header := find_header(sample, count_names):
+            _, cells = next(_rows(text, delimiter, header.number))
+            is_padded = delimiter != "\t" and {cell[0] for cell in cells[1:] if cell} == {" "}
+            sheets.append(Sheet(text, delimiter, header, is_padded))
+
+    def rank(sheet: Sheet) -> tuple[int, int]:
+        header = sheet.header
+        # A line with a space after each comma is a sentence, unless it is the first or has a known name.
+        is_table = len(header.cells) > 1 and (not sheet.is_padded or header.is_first or header.matches)
+        # In a single column, only a tab can end a cell.
+        return header.matches, 2 + header.fitting if is_table else sheet.delimiter == "\t"
+
+    return [sheet for sheet in sheets if rank(sheet) == max(map(rank, sheets))]
+
+
+def find_header(sample: Sequence[Row], count_names: CountNames) -> Header | None:
+    """The first row with the most known names or, if none has one, the first as wide as the table."""
+    if not sample:
         return None
+    matches = [count_names(cells[: MAX_COLUMNS + 1]) for _, cells in sample]
+    if max(matches):
+        # A title may be one of the names, so among equals a row of several cells comes first.
+        index = max(range(len(sample)), key=lambda at: (matches[at], filled(sample[at][1]) > 1, -at))
+    else:
+        extents = Counter(extent(cells) for _, cells in sample)
+        usual = max(extents, key=lambda width: (extents[width], width))
+        if len(sample) > 1 and sample[1][0] == sample[0][0] + 1 and filled(sample[0][1]) > 1:
+            # Rows wider than the names right above them hold stray delimiters, and are no header.
+            usual = min(usual, extent(sample[0][1]))
+        pairs = pairwise([*(cells for _, cells in sample), []])
+        index = next((at for at, pair in enumerate(pairs) if _may_be_header(*pair, usual)), 0)
+    number, cells = sample[index]
+    fitting = sum(len(row) > 1 and extent(row) <= len(cells) for _, row in sample[index + 1 :])
+    return Header(number, cells, matches[index], fitting, index == 0)
 
-    def rows(self, text_columns: tuple[str, ...]) -> Iterator[tuple[int, list[str]]]:
-        """Each row that is not blank, with its line. In `text_columns`, a carriage return may be data."""
-        file = io.BytesIO(self.text)
-        file.seek(self.start)
-        lines: Iterator[str] = io.TextIOWrapper(
-            file, "utf-8", newline="\r" if self.line_end == b"\r" else "\n"
-        )
-        if self.line_end != b"\r":
-            ends_in_text = self.columns[-1] in text_columns
-            line_end = re.escape(self.line_end.decode()) if ends_in_text else r"\r{0,2}\n"
-            inner_cr = re.compile(rf"(?!{line_end})\r")
-            lines = (inner_cr.sub(_HIDDEN_CR, line) if "\r" in line else line for line in lines)
-        reader = csv.reader(
-            lines,
-            delimiter=self.delimiter,
-            skipinitialspace=self.is_padded,
-            quoting=csv.QUOTE_MINIMAL if self.has_quotes else csv.QUOTE_NONE,
-            strict=True,
-        )
-        line = self.line + 1
-        try:
-            for cells in reader:
-                if cells and (joined := "".join(cells).strip(" \t\x1a")):
-                    yield (
-                        line,
-                        [c.replace(_HIDDEN_CR, "\r") for c in cells] if _HIDDEN_CR in joined else cells,
-                    )
-                line = self.line + reader.line_num + 1
-        except csv.Error as error:
-            raise BadFile(f"Line {line}: the CSV is broken ({error}). Look for a stray quote.") from error
+
+def filled(cells: list[str]) -> int:
+    return sum(bool(cell.strip()) for cell in cells)
+
+
+def extent(cells: list[str]) -> int:
+    """How many cells there are, up to the last that is not blank."""
+    return next((at for at in range(len(cells), 0, -1) if cells[at - 1].strip()), 0)
+
+
+def _may_be_header(cells: list[str], below: list[str], usual: int) -> bool:
+    """Not a title, a comment such as `# From May`, a fact such as `Exported: | 2 May`, or groups' names."""
+    first = next((cell.strip() for cell in cells if cell.strip()), "")
+    is_remark = first.endswith(":") or first.startswith(("# ", "sep="))
+    # pandas leaves its index unnamed, so one gap is no sign.
+    has_gaps = filled(below[: extent(cells)]) > filled(cells) + 1
+    return extent(cells) >= usual and not has_gaps and not is_remark
+
+
+def _rows(text: bytes, delimiter: str, first_line: int = 1, **dialect: Any) -> Iterator[Row]:
+    # A sample may end inside a character.
+    lines = io.TextIOWrapper(io.BytesIO(text), "utf-8", errors="ignore", newline="")
+    reader, line = csv.reader(islice(lines, first_line - 1, None), delimiter=delimiter, **dialect), first_line
+    try:
+        for cells in reader:
+            if "".join(cells).strip(" \t\x1a"):
+                yield line, cells
+            line = first_line + reader.line_num
+    except csv.Error as error:
+        raise BadFile(f"Line {line}: the CSV is broken ({error}). Look for a stray quote.") from error
 
 
 def column_name(cell: str) -> str:

@@ -11,7 +11,7 @@ from inference.format.readers.alignment import running_texts
 from inference.format.readers.consistency import check_trace
 from inference.format.readers.floor import best_logprob, best_prob
 from inference.format.readers.limits import MAX_TOKENS, BadFile, check_count, quote
-from inference.format.readers.sheet import Sheet, column_name, read_number, read_whole_number
+from inference.format.readers.sheet import Sheet, column_name, find_sheets, read_number, read_whole_number
 from inference.format.readers.spelling import piece_of
 from inference.format.table import COLUMNS, SOURCES, lacks_guard, read_token
 from inference.format.trace import Choice, Distribution, Info, ModelRef, Token, Trace
@@ -50,13 +50,15 @@ class Group:
 
 
 def find_sheet(text: bytes) -> Sheet | None:
-    return Sheet.find(text, set(COLUMNS))
+    """The table under a line that has three of the columns' names, if there is one."""
+    sheets = find_sheets(text, lambda cells: len(set(map(column_name, cells)).intersection(COLUMNS)))
+    return next((sheet for sheet in sheets if sheet.header.matches >= 3), None)
 
 
 def read(sheet: Sheet) -> Saved:
     by_step = _group_rows(sheet)
     if not by_step:
-        raise BadFile(f"There are no rows under the header on line {sheet.line}.")
+        raise BadFile(f"There are no rows under the header on line {sheet.header.number}.")
     if (gap := next((step for step in range(len(by_step)) if step not in by_step), None)) is not None:
         raise BadFile(f"The rows of step {gap} are missing. Was the sheet filtered when it was saved?")
     steps = [by_step[step] for step in range(len(by_step))]
@@ -113,18 +115,19 @@ def _group_rows(sheet: Sheet) -> dict[int, dict[str, Group]]:
 
 def _rows(sheet: Sheet) -> Iterator[tuple[int, list[str]]]:
     """Each row's cells in the order of `COLUMNS`; empty for a column that the file lacks."""
-    columns = sheet.columns
+    columns, place = list(map(column_name, sheet.header.cells)), f"Line {sheet.header.number}"
     if lacking := [name for name in _REQUIRED if name not in columns]:
-        raise BadFile(f"Line {sheet.line}: the header lacks these columns: {', '.join(lacking)}.")
+        raise BadFile(f"{place}: the header lacks these columns: {', '.join(lacking)}.")
     if repeated := [name for name in COLUMNS if columns.count(name) > 1]:
-        raise BadFile(f"Line {sheet.line}: the header has more than one column named {repeated[0]}.")
+        raise BadFile(f"{place}: the header has more than one column named {repeated[0]}.")
     places = [columns.index(name) if name in columns else -1 for name in COLUMNS]
     pick, needed, step = itemgetter(*places), max(places) + 1, places[0]
-    for line, cells in sheet.rows(text_columns=("token", "selected_token")):
+    for line, cells in sheet.rows():
         if len(cells) < needed or any(cells[len(columns) :]):
             raise BadFile(
                 f"Line {line} has {len(cells)} cells, and the header has {len(columns)}. "
-                f"The row is cut short, is not part of the table, or has an unquoted {sheet.delimiter!r}."
+                "The row is cut short or is not part of the table, or a token that holds "
+                f"{sheet.delimiter!r} or a carriage return needs quotes around it."
             )
         if cells[step].isdigit() or column_name(cells[step]) != "step":
             yield line, list(pick([*cells, ""]))
@@ -213,7 +216,7 @@ def _distribution(group: Group, spelled: dict[str, bytes]) -> Distribution:
 
 
 def _warnings(sheet: Sheet, groups: list[Group], cells: set[str], was_converted: bool) -> Iterator[str]:
-    if extra := [name[:40] for name in sheet.columns if name and name not in COLUMNS]:
+    if extra := [name[:40] for name in map(column_name, sheet.header.cells) if name and name not in COLUMNS]:
         yield f"These columns were left out: {', '.join(extra[:20])}."
     if short := next((g for g in groups if g.selected.k_used not in (None, len(g.candidates))), None):
         yield (

@@ -20,13 +20,17 @@ def read_cases(
     data: bytes | str,
     *,
     wanted: Collection[str] = (),
+    has_header: bool = True,
     max_cases: int = MAX_CASES,
     max_bytes: int = MAX_BYTES,
 ) -> Cases:
-    """`wanted` are the columns that the study uses. They settle which row is the header, and which sheet."""
+    """`wanted` are the columns that the study uses. They settle which row is the header, and which sheet.
+
+    Without a header, every row is a case, and the columns are `column1`, `column2` and so on.
+    """
     content = data.encode(errors="replace") if isinstance(data, str) else data
     check_size(len(content), max_bytes)
-    expected = Expectations(frozenset(map(column_key, wanted)), max_cases, max_bytes)
+    expected = Expectations(frozenset(map(column_key, wanted)), max_cases, max_bytes, has_header)
     if workbook.recognises(content):
         return workbook.read(content, expected)
     text, warnings = to_utf8(unzip(content, max_bytes))
@@ -37,9 +41,11 @@ def read_cases(
     return replace(cases, warnings=warnings + cases.warnings)
 
 
-def cases_from_records(records: Sequence[Mapping[str, Any]], *, max_cases: int = MAX_CASES) -> Cases:
+def cases_from_records(
+    records: Sequence[Mapping[str, Any]], *, has_header: bool = True, max_cases: int = MAX_CASES
+) -> Cases:
     """Cases that came as a list of objects in a request."""
     try:
-        return objects.from_records(records, Expectations(max_cases=max_cases))
+        return objects.from_records(records, Expectations(max_cases=max_cases, has_header=has_header))
     except BadFile as error:
         raise InvalidInput.of("cases", error.message) from error

@@ -9,7 +9,14 @@ from msgspec import Raw
 
 from inference.format.readers.limits import BadFile, check_size, quote
 from inference.format.readers.records import WHOLE_FILE, Skip, Value, decode, split_values, starts
-from inference.studies.cases.table import Cases, Expectations, check_columns, column_key, list_names
+from inference.studies.cases.table import (
+    Cases,
+    Expectations,
+    check_columns,
+    column_key,
+    list_names,
+    numbered_columns,
+)
 
 _COMMENTS = re.compile(rb"\s*+(?:(?://|#)[^\r\n]*+\s*+)*+")
 # A title such as `[Draft] Cases` is not the start of JSON.
@@ -39,7 +46,7 @@ def read(text: bytes, expected: Expectations) -> Cases:
         expected.check_cases(len(values))
     if len(values) == 1:
         return _table(_document(values[0].json, expected), expected)
-    return _table(_items([(value.place, value.json) for value in values]), expected)
+    return _table(_items([(value.place, value.json) for value in values], expected.has_header), expected)
 
 
 def from_records(records: Sequence[Mapping[str, Any]], expected: Expectations) -> Cases:
@@ -70,15 +77,16 @@ def _document(json: Raw, expected: Expectations) -> Iterator[Found]:
 
 
 def _listed(json: Raw, expected: Expectations) -> Iterator[Found]:
-    return _items(_numbered(_elements(json, expected)))
+    return _items(_numbered(_elements(json, expected)), expected.has_header)
 
 
-def _items(items: Sequence[tuple[str, Raw]]) -> Iterator[Found]:
-    """Objects, or texts, or lists of cells of which the first names the columns."""
+def _items(items: Sequence[tuple[str, Raw]], has_header: bool = True) -> Iterator[Found]:
+    """Objects, or texts, or lists of cells of which the first may name the columns."""
     if items and starts(items[0][1], b"["):
         names = [_text(name) for name in decode(items[0][1], list[Raw], items[0][0])]
+        names = names if has_header else numbered_columns(len(names))
         check_columns(names, "The first list")
-        for place, json in items[1:]:
+        for place, json in items[has_header:]:
             cells = decode(json, list[Raw], place)
             if len(cells) != len(names):
                 raise BadFile(

@@ -2,26 +2,22 @@
 
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
 
 from inference.format.readers.limits import MAX_NAME_LENGTH, BadFile, check_size, quote
+from inference.format.readers.sheet import MAX_COLUMNS, Header, Row, filled
 
 MAX_CASES = 20_000
 MAX_BYTES = 20 * 2**20
-MAX_COLUMNS = 256
-# How many rows that are not blank are looked at to find the header.
-SAMPLE_ROWS = 100
+NO_HEADER = 'If the table has no header, say so: in the form, with "header": false, or with --no-header.'
 
 _IGNORED_IN_NAMES = re.compile(r"[\s_\-\ufeff\u200b]+")
 _RULE = re.compile(r"[\s:]*[-=]{3,}[\s:]*")
-_TOTALS = re.compile(r"(?i)(?:(?:grand )?totale?s?|sum|summe|gesamt|合計|合计):?(?:\n[-\d.,% ]+)*")
+TOTALS = re.compile(r"(?i)(?:(?:grand )?totale?s?|sum|summe|gesamt|合計|合计):?(?:\n[-\d.,% ]+)*")
 _UNITS = re.compile(r"(?:(?:-|%|\([^)\n]{1,12}\)|\[[^]\n]{1,12}\])(?:\n|\Z))+")
-
-# A row's number in the file, and its cells.
-Row = tuple[int, list[str]]
+# Six words, a sentence's full stop, or a number. A single digit is no sign, since pandas names columns so.
+_UNLIKE_A_NAME = re.compile(r"(?:\S+\s+){5}.*|.+\s.*\w{4}[.!]|.+。|-?\d*[.,]\d+|-?\d{2,}", re.DOTALL)
 
 
 def column_key(name: str) -> str:
@@ -48,78 +44,49 @@ class Cases:
 
 @dataclass(frozen=True)
 class Expectations:
-    """What the caller knows before reading: the keys of the columns that it needs, and its limits."""
+    """What the caller knows before reading. `wanted` has the keys of the columns that it needs."""
 
     wanted: frozenset[str] = frozenset()
     max_cases: int = MAX_CASES
     max_bytes: int = MAX_BYTES
+    has_header: bool = True
 
     def matches(self, names: Iterable[str]) -> int:
         return len(self.wanted.intersection(column_key(name[: 2 * MAX_NAME_LENGTH]) for name in names))
+
+    def count_names(self, cells: list[str]) -> int:
+        return self.matches(cells) if self.has_header else 0
 
     def check_cases(self, count: int) -> None:
         if count > self.max_cases:
             raise BadFile(f"There are more than {self.max_cases:,} cases, which is the limit.")
 
 
-@dataclass(frozen=True)
-class Header:
-    """`matches` counts its wanted columns. `fit` is the share of the rows below that have its shape."""
-
-    number: int
-    cells: list[str]
-    matches: int
-    fit: float
-    is_first: bool
-
-    @property
-    def width(self) -> int:
-        return sum(bool(cell.strip()) for cell in self.cells)
-
-
-def find_header(sample: Sequence[Row], expected: Expectations) -> Header | None:
-    """The first row with the most wanted columns or, if none has one, the first as wide as the table."""
-    if not sample:
-        return None
-    matches = [expected.matches(cells[: MAX_COLUMNS + 1]) for _, cells in sample]
-    if max(matches):
-        # A title may be one of the names, so among equals a row of several cells comes first.
-        index = max(range(len(sample)), key=lambda at: (matches[at], _filled(sample[at][1]) > 1, -at))
-    else:
-        extents = Counter(_extent(cells) for _, cells in sample)
-        usual = max(extents, key=lambda extent: (extents[extent], extent))
-        if len(sample) > 1 and sample[1][0] == sample[0][0] + 1 and _filled(sample[0][1]) > 1:
-            # Rows wider than the names right above them hold stray delimiters, and are no header.
-            usual = min(usual, _extent(sample[0][1]))
-        pairs = pairwise([*(cells for _, cells in sample), []])
-        index = next((at for at, pair in enumerate(pairs) if _may_be_header(*pair, usual)), 0)
-    number, cells = sample[index]
-    below = [_extent(cells) <= len(row) and _extent(row) <= len(cells) for _, row in sample[index + 1 :]]
-    return Header(number, cells, matches[index], sum(below) / len(below) if below else 0, index == 0)
-
-
 def build(header: Header, rows: Iterable[Row], unit: str, expected: Expectations) -> Cases:
     """The cases under the header. `unit` is what the file's rows are called: `Line` or `Row`."""
+    if not expected.has_header:
+        header = Header(0, numbered_columns(len(header.cells)), 0, 0, is_first=True)
     named = {at: cell.strip() for at, cell in enumerate(header.cells) if cell.strip()}
     columns = list(named.values())
-    check_columns(columns, f"{unit} {header.number}")
+    check_columns(columns, f"{unit} {header.number or 1}", NO_HEADER)
     cases, size, unnamed = Cases(columns, [], []), 0, None
     for number, cells in _body(header, rows):
         row = [cells[at] if at < len(cells) else "" for at in named]
-        if unnamed is None and _filled(cells) > _filled(row):
+        if unnamed is None and filled(cells) > filled(row):
             unnamed = number
-        if _filled(row):
+        if filled(row):
             cases.rows.append(row)
             cases.places.append(f"{unit} {number}")
             expected.check_cases(len(cases.rows))
             # A workbook stores a text once, however many cells hold it.
             check_size(size := size + sum(map(len, row)), expected.max_bytes, "The cases' text")
     if not cases.rows:
-        raise BadFile(
-            f"There are no cases under the header, {list_names(columns)}. "
-            "The first row must name the columns, with a case on each row below."
+        raise BadFile(f"There are no cases under the header, {list_names(columns)}. {NO_HEADER}")
+    if expected.has_header and _header_is_like_a_case(cases, header):
+        cases.warnings.append(
+            f"{unit} {header.number} was taken for the columns' names, but looks like a case. {NO_HEADER}"
         )
-    if header.width > 1 and len(cases.rows) > 2:
+    if len(columns) > 1 and len(cases.rows) > 2:
         _leave_out_margins(cases)
     if not header.is_first and not header.matches:
         cases.warnings.append(f"{unit} {header.number} was taken for the header, and what is above left out.")
@@ -128,7 +95,12 @@ def build(header: Header, rows: Iterable[Row], unit: str, expected: Expectations
     return cases
 
 
-def check_columns(names: Sequence[str], place: str) -> None:
+def numbered_columns(count: int) -> list[str]:
+    """The names of the columns of a table that has no header."""
+    return [f"column{number}" for number in range(1, count + 1)]
+
+
+def check_columns(names: Sequence[str], place: str, advice: str = "") -> None:
     if len(names) > MAX_COLUMNS:
         raise BadFile(f"{place} has more than {MAX_COLUMNS} columns, which is the limit.")
     seen: dict[str, str] = {}
@@ -136,17 +108,28 @@ def check_columns(names: Sequence[str], place: str) -> None:
         if len(name) > MAX_NAME_LENGTH:
             raise BadFile(
                 f"{place}: {quote(name)} is too long for a column's name; the limit is {MAX_NAME_LENGTH} "
-                "characters. The first row must name the columns."
+                f"characters. {advice}".rstrip()
             )
         if (key := column_key(name)) in seen:
             raise BadFile(
-                f"{place} names a column twice, as {quote(seen[key])} and {quote(name)}. Rename one."
+                f"{place} names a column twice, as {quote(seen[key])} and {quote(name)}. "
+                f"Rename one. {advice}".rstrip()
             )
         seen[key] = name
 
 
 def list_names(names: Sequence[str]) -> str:
     return ", ".join(quote(name, 30) for name in names[:8]) + (" and more" if len(names) > 8 else "")
+
+
+def _header_is_like_a_case(cases: Cases, header: Header) -> bool:
+    """A column's name comes again among its cells, as a label does, or reads like a sentence or a number."""
+    is_repeated = any(
+        cell.strip() == name for row in cases.rows for cell, name in zip(row, cases.columns, strict=True)
+    )
+    signs = [is_repeated, any(map(_UNLIKE_A_NAME.fullmatch, cases.columns))]
+    # Names that the study uses get the benefit of the doubt.
+    return all(signs) if header.matches else any(signs)
 
 
 def _body(header: Header, rows: Iterable[Row]) -> Iterator[Row]:
@@ -157,34 +140,16 @@ def _body(header: Header, rows: Iterable[Row]) -> Iterator[Row]:
             cell.strip(" \ufeff") == name for cell, name in zip(cells, names, strict=True)
         )
         is_rule = all(_RULE.fullmatch(cell) for cell in cells if cell)
-        if number > header.number and not (header.width > 1 and (is_repeat or is_rule)):
+        if number > header.number and not (filled(names) > 1 and (is_repeat or is_rule)):
             yield number, cells
 
 
 def _leave_out_margins(cases: Cases) -> None:
     """A last row of totals, and a first row of units. Each has a gap where every other row has a cell."""
-    for at, pattern, kind in ((-1, _TOTALS, "totals"), (0, _UNITS, "units")):
+    for at, pattern, kind in ((-1, TOTALS, "totals"), (0, _UNITS, "units")):
         row, others = cases.rows[at], cases.rows[1:-1]
         gaps = [column for column, cell in enumerate(row) if not cell.strip()]
         text = "\n".join(cell.strip() for cell in row if cell.strip())
         if pattern.fullmatch(text) and any(all(other[gap].strip() for other in others) for gap in gaps):
             del cases.rows[at]
             cases.warnings.append(f"{cases.places.pop(at)} looks like a row of {kind}, and was left out.")
-
-
-def _may_be_header(cells: list[str], below: list[str], usual: int) -> bool:
-    """Not a title, a comment such as `# From May`, a fact such as `Exported: | 2 May`, or groups' names."""
-    first = next((cell.strip() for cell in cells if cell.strip()), "")
-    is_remark = first.endswith(":") or first.startswith(("# ", "sep="))
-    # pandas leaves its index unnamed, so one gap is no sign.
-    has_gaps = _filled(below[: _extent(cells)]) > _filled(cells) + 1
-    return _extent(cells) >= usual and not has_gaps and not is_remark
-
-
-def _filled(cells: list[str]) -> int:
-    return sum(bool(cell.strip()) for cell in cells)
-
-
-def _extent(cells: list[str]) -> int:
-    """How many cells there are, up to the last that is not blank."""
-    return next((at for at in range(len(cells), 0, -1) if cells[at - 1].strip()), 0)

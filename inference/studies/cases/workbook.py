@@ -4,31 +4,30 @@ import datetime
 import io
 import re
 import warnings
-from collections.abc import Iterator
-from decimal import ROUND_HALF_UP, Context, Decimal
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain, islice
 from typing import Any
 from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile
 
+from xlfmt import format_value
+
 from inference.format.readers.limits import BadFile, check_count, check_size, quote
-from inference.studies.cases.table import (
-    SAMPLE_ROWS,
-    Cases,
-    Expectations,
-    Row,
-    build,
-    find_header,
-    list_names,
-)
+from inference.format.readers.sheet import MAX_COLUMNS, SAMPLE_ROWS, Row, extent, filled, find_header
+from inference.studies.cases.table import TOTALS, Cases, Expectations, build, list_names, numbered_columns
 
 # Unpacked, a workbook may be this many times the limit on a file.
 _EXPANSION = 3
 _MAX_PARTS = 5_000
 _MAX_TAGS = 4_000_000
 _MAX_CELLS = 4_000_000
-# Formats such as 000, 0.00, #,##0.0 and 0%.
-_PLAIN_FORMAT = re.compile(r"(#,##)?(0{1,30})(?:\.(0{1,30}))?(%?)")
+# Applying a number format takes time by its length. This counts the characters over all cells.
+_MAX_FORMATTING = 10_000_000
+_MAX_FORMAT_LENGTH = 255
+_LISTED_ROWS = 10
 # How a workbook spells a control character. Its text `_x0041_` is no such thing.
 _CONTROL = re.compile(r"_x(00[01][0-9A-Fa-f])_")
 
@@ -72,9 +71,36 @@ def _unpack(data: bytes, limit: int) -> bytes:
     return unpacked.getvalue()
 
 
+@dataclass(frozen=True)
+class _Layout:
+    """`merges` has, by its first row, each merged range's columns and its last row."""
+
+    merges: defaultdict[int, list[tuple[range, int]]] = field(default_factory=lambda: defaultdict(list))
+    hidden_rows: set[int] = field(default_factory=set)
+
+    def fill(self, rows: Iterable[Row], across: Collection[int] = ()) -> Iterator[Row]:
+        """Each merged text is repeated downwards, and sideways into the columns `across`."""
+        merged: dict[int, tuple[int, str]] = {}
+        for number, cells in rows:
+            cells = cells.copy()
+            for columns, last_row in self.merges.get(number, ()):
+                text = cells[columns[0]] if columns[0] < len(cells) else ""
+                # A title, a note or the name of a total is no column's value.
+                is_value = across and filled(cells[:MAX_COLUMNS]) > 1 and not TOTALS.fullmatch(text.strip())
+                reached = [columns[0], *(at for at in across if is_value and at in columns)]
+                merged |= dict.fromkeys(reached, (last_row, text))
+            merged = {at: found for at, found in merged.items() if found[0] >= number}
+            for at, (_, text) in merged.items():
+                cells += [""] * (at + 1 - len(cells))
+                cells[at] = cells[at] or text
+            yield number, cells
+
+
 class _Workbook:
     def __init__(self, data: bytes) -> None:
-        self._data, self._cells = data, 0
+        self._data, self._cells, self._formatting = data, 0, 0
+        # By sheet and column, a cell whose number format could not be applied.
+        self.unformatted: defaultdict[str, dict[int, str]] = defaultdict(dict)
         self._formulas = self._open(results=False)
 
     @property
@@ -94,9 +120,57 @@ class _Workbook:
                             f"Cell {cell.coordinate} of {quote(title)} is a formula that was never "
                             "calculated. Open the workbook in a spreadsheet and save it again."
                         )
-            texts = ["" if cell.value is None else _shown(cell) for cell in cells]
+            texts = ["" if cell.value is None else self._shown(cell) for cell in cells]
             if any(text.strip() for text in texts):
                 yield number, texts
+
+    def layout(self, title: str) -> _Layout:
+        """openpyxl gives merged and hidden cells only of a sheet that it holds whole in memory."""
+        from openpyxl.utils import range_boundaries
+        from openpyxl.xml.functions import iterparse
+
+        layout, number = _Layout(), 0
+        with self._formulas[title]._get_source() as source:
+            for _, element in iterparse(source):
+                if element.tag.endswith("}row"):
+                    number = int(float(element.get("r", number + 1)))
+                    if element.get("hidden") in ("1", "true"):
+                        layout.hidden_rows.add(number)
+                elif element.tag.endswith("}mergeCell"):
+                    left, top, right, bottom = range_boundaries(element.get("ref"))
+                    if left and top and right and bottom and left <= min(right, MAX_COLUMNS):
+                        layout.merges[top].append((range(left - 1, right), bottom))
+                        self._count_cells(min(right, MAX_COLUMNS) - left + 1)
+                element.clear()
+        return layout
+
+    def _shown(self, cell: Any) -> str:
+        match value := cell.value:
+            case str():
+                return _CONTROL.sub(lambda found: chr(int(found[1], 16)), value).replace("\r\n", "\n")
+            case bool():
+                return str(value).upper()
+            case datetime.datetime() if value.time() == datetime.time.min:
+                return value.date().isoformat()
+            case datetime.date():
+                return str(value)
+        if (number_format := cell.number_format).lower() not in ("general", "@"):
+            self._formatting += len(number_format)
+            check_count(self._formatting, _MAX_FORMATTING, "characters of number formats")
+            with suppress(ArithmeticError, LookupError, TypeError, ValueError):
+                if len(number_format) <= _MAX_FORMAT_LENGTH:
+                    number = (
+                        value / datetime.timedelta(days=1) if isinstance(value, datetime.timedelta) else value
+                    )
+                    # The spaces around it only line the column up.
+                    return str(format_value(number, number_format)).strip()
+            self.unformatted[cell.parent.title].setdefault(cell.column - 1, cell.coordinate)
+        # With no format, what is shown depends on the column's width. A spreadsheet keeps 15 digits.
+        return f"{value:.15g}" if isinstance(value, float) else str(value)
+
+    def _count_cells(self, count: int) -> None:
+        self._cells += count
+        check_count(self._cells, _MAX_CELLS, "cells")
 
     @cached_property
     def _results(self) -> Any:
@@ -113,8 +187,7 @@ class _Workbook:
         # Some programs write a wrong size, which would cut the table short.
         sheet.reset_dimensions()
         for number, cells in enumerate(sheet.iter_rows(), start=1):
-            self._cells += len(cells) + 1
-            check_count(self._cells, _MAX_CELLS, "cells")
+            self._count_cells(len(cells) + 1)
             if cells:
                 yield number, cells
 
@@ -125,9 +198,9 @@ def _read_best_sheet(book: _Workbook, expected: Expectations) -> Cases:
     for title in book.visible_sheets:
         rows = book.rows(title)
         sample = list(islice(rows, SAMPLE_ROWS))
-        if header := find_header(sample, expected):
-            tables[title] = header, chain(sample, rows)
-            ranks[title] = header.matches, sample[-1][0] > header.number, header.width > 1
+        if header := find_header(sample, expected.count_names):
+            tables[title] = sample, rows
+            ranks[title] = header.matches, sample[-1][0] > header.number, filled(header.cells) > 1
     if not tables:
         raise BadFile("The workbook is empty.")
     best = [title for title, rank in ranks.items() if rank == max(ranks.values())]
@@ -136,34 +209,38 @@ def _read_best_sheet(book: _Workbook, expected: Expectations) -> Cases:
             f"The cases could be on any of the sheets {list_names(best)}. "
             "Hide the other sheets, or copy the cells and paste them."
         )
-    header, body = tables[best[0]]
-    cases = build(header, body, "Row", expected)
+    cases = _read_sheet(book, best[0], *tables[best[0]], expected)
     if len(tables) > 1:
         cases.warnings.append(f"Only the sheet {quote(best[0])} was read.")
     return cases
 
 
-def _shown(cell: Any) -> str:
-    match value := cell.value:
-        case str():
-            return _CONTROL.sub(lambda found: chr(int(found[1], 16)), value).replace("\r\n", "\n")
-        case bool():
-            return str(value).upper()
-        case int() | float():
-            return _number(value, cell.number_format)
-        case datetime.datetime() if value.time() == datetime.time.min:
-            return value.date().isoformat()
-        case _:
-            return str(value)
+def _read_sheet(
+    book: _Workbook, title: str, sample: list[Row], rest: Iterator[Row], expected: Expectations
+) -> Cases:
+    layout, hidden = book.layout(title), []
+    header = find_header(list(layout.fill(sample)), expected.count_names)
+    assert header is not None
+    if not expected.has_header:
+        header = replace(header, number=0, cells=numbered_columns(max(extent(cells) for _, cells in sample)))
+    named = {at: name.strip() for at, name in enumerate(header.cells) if name.strip()}
 
+    def shown_rows() -> Iterator[Row]:
+        for number, cells in layout.fill(chain(sample, rest), across=named):
+            if number > header.number and number in layout.hidden_rows:
+                hidden.append(number)
+            else:
+                yield number, cells
 
-def _number(value: float, number_format: str) -> str:
-    """A spreadsheet keeps 15 digits, and rounds halves away from zero."""
-    general = str(value) if isinstance(value, int) else f"{value:.15g}"
-    if not (found := _PLAIN_FORMAT.fullmatch(number_format)):
-        return general
-    grouped, whole, decimals, percent = found[1], len(found[2]), len(found[3] or ""), found[4]
-    number = Decimal(general) * (100 if percent else 1)
-    number = number.quantize(Decimal(1).scaleb(-decimals), ROUND_HALF_UP, Context(prec=400))
-    width = whole + (decimals + 1 if decimals else 0) + number.is_signed()
-    return f"{number:0{width}{',' if grouped else ''}f}{percent}"
+    cases = build(header, shown_rows(), "Row", expected)
+    if hidden:
+        more = f" and {len(hidden) - _LISTED_ROWS:,} more" if hidden[_LISTED_ROWS:] else ""
+        listed = ", ".join(map(str, hidden[:_LISTED_ROWS]))
+        cases.warnings.append(f"Rows that are hidden or filtered out were left out: {listed}{more}.")
+    cases.warnings.extend(
+        f"In the column {quote(named[at])}, the number format of {cell} could not be applied, "
+        "so the plain number was read."
+        for at, cell in book.unformatted[title].items()
+        if at in named
+    )
+    return cases

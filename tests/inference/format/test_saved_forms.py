@@ -10,6 +10,7 @@ import pytest
 
 from inference.format.export import to_document
 from inference.format.readers import read_file
+from inference.format.readers.limits import BadFile
 from inference.format.table import csv_chunks
 from tests.support.made_up import as_lines, chat, entry, plain_trace, read_all, read_one
 
@@ -84,6 +85,7 @@ def each_number(change):
 SHEETS = {
     "semicolons and decimal commas": resaved(each_number(lambda cell: cell.replace(".", ",")), delimiter=";"),
     "decimal commas in quotes": resaved(each_number(lambda cell: cell.replace(".", ","))),
+    "line ends doubled by Windows": resaved(lineterminator="\r\r\n"),
     "tabs": resaved(delimiter="\t"),
     "old Mac line ends": resaved(lineterminator="\r", quoting=csv.QUOTE_ALL),
     "thousands separators": resaved(each_number(lambda cell: f"{int(cell):,}" if cell.isdigit() else cell)),
@@ -103,11 +105,19 @@ def test_a_csv_survives_a_spreadsheet(name):
     assert content(SHEETS[name]) == content(CLEAN["csv"].encode())
 
 
-def test_another_tools_csv_keeps_a_bare_carriage_return_and_its_apostrophes():
-    tokens = ["\r", "\0", "null", "'-", "-"]
-    rows = [f"{step},raw,{token},0.5,{token},-0.69\n" for step, token in enumerate(tokens)]
-    trace = read_one("".join(["step,source,token,prob,selected_token,selected_logprob\n", *rows]).encode())
-    assert [token.token for token in trace.steps] == tokens
+def another_tools_csv(cells):
+    rows = [f"{step},raw,{cell},0.5,{cell},-0.69\n" for step, cell in enumerate(cells)]
+    return "".join(["step,source,token,prob,selected_token,selected_logprob\n", *rows]).encode()
+
+
+def test_a_carriage_return_without_quotes_is_refused_with_its_line():
+    with pytest.raises(BadFile, match=r"Line 3 .* a carriage return needs quotes"):
+        read_file(another_tools_csv(["a", "\r"]))
+
+
+def test_another_tools_csv_keeps_control_characters_and_its_apostrophes():
+    trace = read_one(another_tools_csv(['"\r"', "\0", "null", "'-", "-"]))
+    assert [token.token for token in trace.steps] == ["\r", "\0", "null", "'-", "-"]
     assert {(token.token_id, token.entropy) for token in trace.steps} == {(None, None)}
 
 

@@ -9,7 +9,7 @@ import zipfile
 
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from openpyxl import Workbook
 
@@ -33,7 +33,7 @@ def delimited(rows, delimiter=",", line_end="\n"):
     return file.getvalue()
 
 
-def xlsx(formats=None, hidden=(), **sheets):
+def xlsx(formats=None, hidden=(), merged=(), hidden_rows=(), **sheets):
     book, file = Workbook(), io.BytesIO()
     book.remove(book.active)
     for title, rows in sheets.items():
@@ -43,6 +43,10 @@ def xlsx(formats=None, hidden=(), **sheets):
             sheet.append(row)
         for cell, number_format in (formats or {}).items():
             sheet[cell].number_format = number_format
+        for cells in merged:
+            sheet.merge_cells(cells)
+        for number in hidden_rows:
+            sheet.row_dimensions[number].hidden = True
     book.save(file)
     return file.getvalue()
 
@@ -152,6 +156,151 @@ def test_a_workbooks_cells_are_the_text_that_it_shows():
     assert cases.rows == [["007", "0.3", "2.68", "25%", "1,234,567.50", "TRUE", "2024-02-01", "a\nb"]]
 
 
+@pytest.mark.parametrize(
+    ("value", "number_format", "shown"),
+    [
+        (1234.5, '"$"#,##0.00', "$1,234.50"),
+        (0.256, "0.00%;[Red]-0.00%", "25.60%"),
+        (1 / 3, "0.00_ ", "0.33"),
+        (501234567, "000-000-0000", "050-123-4567"),
+        (-1234, "#,##0_);(#,##0)", "(1,234)"),
+        (1234.5, "#,##0.00\\ [$€-407]", "1,234.50 €"),
+        (1.5, "# ?/?", "1 1/2"),
+        (12345, "0.00E+00", "1.23E+04"),
+        (3, '0 "kg"', "3 kg"),
+        (datetime.time(14, 10), "h:mm", "14:10"),
+        (datetime.timedelta(hours=26), "[h]:mm", "26:00"),
+        (12345678901234, "General", "12345678901234"),
+    ],
+)
+def test_a_number_is_read_in_its_format(value, number_format, shown):
+    cases = read_cases(xlsx({"A2": number_format}, Cases=[["n"], [value]]))
+
+    assert (cases.rows, cases.warnings) == ([[shown]], [])
+
+
+def test_a_format_that_cannot_be_applied_is_named_with_its_column():
+    cases = read_cases(xlsx({"B2": "0" * 300}, Cases=[["text", "price"], ["a", 1.5]]))
+
+    assert cases.rows == [["a", "1.5"]]
+    assert "In the column 'price', the number format of B2 could not be applied" in cases.warnings[0]
+
+
+def test_merged_cells_are_filled_and_hidden_rows_are_left_out_by_name():
+    rows = [["context", "text", "label"], ["A", "one", "yes"], [None, "two", "no"], [None, "three", "no"]]
+    rows += [["B", "same"], ["C", "five", "no"]]
+
+    cases = read_cases(xlsx(merged=["A2:A4", "B5:C5"], hidden_rows=[2, 6], Cases=rows))
+
+    assert cases.rows == [["A", "two", "no"], ["A", "three", "no"], ["B", "same", "same"]]
+    assert cases.warnings == ["Rows that are hidden or filtered out were left out: 2, 6."]
+
+
+def test_merged_titles_names_totals_and_tall_rows_add_no_cases():
+    rows = [["May"], ["id", "Message"], [None, "text", "n"], [1, "a", 5], [], [2, "b", 6], [3, "c", 7]]
+    merged = ["A1:C1", "A2:A3", "B2:C2", "A4:A5", "B4:B5", "C4:C5", "A8:B8"]
+
+    cases = read_cases(xlsx(merged=merged, Cases=[*rows, ["Total", None, 18]]), wanted=["text"])
+
+    assert cases.columns == ["id", "text", "n"]
+    assert cases.rows == [["1", "a", "5"], ["2", "b", "6"], ["3", "c", "7"]]
+
+
+QUOTED = [["Fine", "good"], ['"Not again, I said', "bad"], ["Nice", "good"], ['and left"', "bad"]]
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+@pytest.mark.parametrize("rows", [QUOTED, [["Fine", "good"], ['"No', 'way"']]], ids=["rows", "cells"])
+def test_bare_quotes_between_tabs_stay_in_their_cases(rows, line_end):
+    cases = read_cases(line_end.join("\t".join(row) for row in [["text", "label"], *rows]))
+
+    assert cases.rows == rows
+    assert cases.warnings == [
+        "Line 3 opens a quote that would join whole rows or cells, so quotes were read as text."
+    ]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'text,label\nFine,good\n"No way,bad\nand left",bad',
+        'text\nFine\n"No way\nand left"',
+        'text\tlabel\nFine\n"No way\tbad\nand left"\tbad',
+    ],
+    ids=["commas", "one column", "uneven rows"],
+)
+def test_a_quote_that_may_have_joined_cases_is_named(text):
+    cases = read_cases(text)
+
+    assert len(cases.rows) == 2
+    assert cases.warnings[0].startswith("Line 3 opens a quote, and all up to its end was read as one cell.")
+
+
+@pytest.mark.parametrize("delimiter", ",;\t")
+def test_a_cell_of_several_lines_gets_no_warning(delimiter):
+    rows = [["Dear Sir,\nthank you", "good"], ["Well, no\nand so", "bad"]]
+
+    cases = read_cases(delimited([["text", "label"], *rows], delimiter))
+
+    assert (cases.rows, cases.warnings) == (rows, [])
+
+
+NEWS = [["The bridge will be closed until the end of May.", "Local"], ["A late goal, again", "Sport"]]
+
+
+@pytest.mark.parametrize(
+    "data",
+    [delimited(NEWS, "\t"), delimited(NEWS), delimited(NEWS, ";"), xlsx(Cases=NEWS), json.dumps(NEWS)],
+    ids=["tabs", "commas", "semicolons", "xlsx", "JSON lists"],
+)
+def test_without_a_header_every_row_is_a_case(data):
+    cases = read_cases(data, wanted=["column1"], has_header=False)
+
+    assert (cases.columns, cases.rows, cases.warnings) == (["column1", "column2"], NEWS, [])
+
+
+def test_sentences_without_a_header_are_not_split_at_their_commas():
+    assert read_cases("Well, no\nOh, yes", has_header=False).rows == [["Well, no"], ["Oh, yes"]]
+    assert read_cases("a, no\nb, yes", wanted=["column2"], has_header=False).rows == [
+        ["a", "no"],
+        ["b", "yes"],
+    ]
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        delimited(NEWS, "\t"),
+        xlsx(Cases=NEWS),
+        "fine,no\nbad,yes\ngood,no",
+        "cat,0.5\ndog,0.7",
+        "It broke.\nFine.",
+    ],
+    ids=["a sentence", "xlsx", "a label that comes again", "a number", "one column"],
+)
+def test_a_header_that_looks_like_a_case_gets_a_warning(data):
+    (warning,) = read_cases(data).warnings
+
+    assert "1 was taken for the columns' names, but looks like a case" in warning
+    assert '"header": false' in warning
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "cp1252"])
+@pytest.mark.parametrize("text", ["café", "It’s “fine” – €3…", "ÅÄÖ åäö ÆØ"])
+def test_excels_csv_is_not_called_damaged(text, encoding):
+    cases = read_cases(f"text,label\r\n{text},yes\r\n".encode(encoding))
+
+    assert cases.records() == [{"text": text, "label": "yes"}]
+    named = ["The file was read as Windows-1252. If letters look wrong, save it as UTF-8."]
+    assert cases.warnings == (named if encoding == "cp1252" else [])
+
+
+@settings(max_examples=150, derandomize=True, deadline=None)
+@given(st.text(st.characters(codec="utf-8", exclude_characters="\0\r")))
+def test_utf8_is_never_taken_for_another_encoding(text):
+    assert read_cases(json.dumps([{"a": f"x{text}"}], ensure_ascii=False)).rows == [[f"x{text}"]]
+
+
 def test_a_formula_gives_its_result_or_is_refused():
     uncalculated = xlsx(Cases=[["text", "sum"], ["one", 1], ["two", "=1+1"]])
     calculated = with_sheet_xml(uncalculated, lambda xml: xml.replace(b"</f><v />", b"</f><v>2</v>"))
@@ -173,7 +322,10 @@ def test_the_wanted_columns_choose_the_sheet():
     [
         (" \n", "The file is empty"),
         ("text,label\n", "There are no cases under the header, 'text', 'label'"),
-        ("text,label\nWell, no,yes\n", "Line 2 has 3 cells, but the header has 2, so 'yes' has no column"),
+        (
+            "text,label\nWell, no,yes\n",
+            "Line 2 has 3 cells, but the table has 2 columns, so 'yes' has no column",
+        ),
         ('text,label\nfine,no\n"open,yes\n', "Line 3: the CSV is broken"),
         ("a,b;c\n1,2;3\n", "Line 1 could be split at its commas or at its semicolons"),
         ("text,Text\na,b\n", "Line 1 names a column twice, as 'text' and 'Text'"),
@@ -234,5 +386,7 @@ CELLS = st.text('ab ,;|\t"\né盖', max_size=8)
 @given(st.lists(st.tuples(CELLS.map(lambda cell: cell + "x"), CELLS), min_size=1), st.sampled_from(",;\t"))
 def test_any_text_comes_through_a_csv_file(rows, delimiter):
     cases = read_cases(delimited([("text", "label"), *rows], delimiter), wanted=["text"])
+    # A cell with tabs may look like whole rows.
+    assume(not any("quotes were read as text" in warning for warning in cases.warnings))
 
     assert cases.rows == [list(row) for row in rows]
