@@ -8,12 +8,19 @@ from dataclasses import replace
 from typing import Any
 
 from inference.errors import InvalidInput
+from inference.fields import Boolean, Field
 from inference.format.readers.encoding import to_utf8, unfence, unzip
 from inference.format.readers.limits import BadFile, check_size
 from inference.studies.cases import delimited, objects, workbook
 from inference.studies.cases.table import MAX_BYTES, MAX_CASES, Cases, Expectations, column_key
 
-__all__ = ["MAX_BYTES", "MAX_CASES", "Cases", "cases_from_records", "column_key", "read_cases"]
+__all__ = ["HEADER", "MAX_BYTES", "MAX_CASES", "Cases", "cases_from_records", "column_key", "read_cases"]
+
+HEADER = Field(
+    "header",
+    Boolean("False if the table's first row is a case. Its columns are then column1, column2 and so on."),
+    True,
+)
 
 
 def read_cases(
