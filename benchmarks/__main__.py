@@ -13,6 +13,7 @@ BENCHMARKS = (
     "compat",
     "what_if",
     "sweeps",
+    "words",
     "studies",
     "imports",
     "gallery",

@@ -67,6 +67,8 @@ class BaseQuestion(Struct, frozen=True, tag_field="ask"):
     query_type: ClassVar[Any]
     # A sweep is many passes. It reports its progress, lets other jobs in, and ends if nobody waits for it.
     is_sweep: ClassVar[bool] = False
+    # Whether its answer has fields that an earlier release did not keep. `completed` fills them in.
+    has_new_fields: ClassVar[bool] = False
     sequence: Sequence
 
     @classmethod
@@ -99,6 +101,10 @@ class BaseQuestion(Struct, frozen=True, tag_field="ask"):
 
     def to_query(self) -> Any:
         """The query as the page sends it, which keys the answer in an offline file. Needed if exported."""
+        raise NotImplementedError
+
+    def completed(self, answer: Any, trace: Trace) -> Any:
+        """A kept answer with the new fields that the trace alone gives. Needed if it `has_new_fields`."""
         raise NotImplementedError
 
     def dimensions(self, answer: Any, shape: ModelShape) -> Iterator[Dimensions]:

@@ -1,13 +1,17 @@
 """Which words caused a token: the effect of deleting each word, sentence or message before it."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self, cast
 
+import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from inference import fields
 from inference.errors import InvalidInput, check_index
+from inference.format.rounding import rounded_number
 from inference.format.trace import Index, ModelShape, Trace
 from inference.questions.base import BaseQuestion, Dimensions, Sequence, check_sweep, explained_position
 from inference.questions.spans import UNITS, Span, Unit, spans_before
@@ -15,12 +19,26 @@ from inference.requests import Limits
 
 
 class SpanEffect(Struct, frozen=True):
-    """`effect` is positive where the span supports the token, and null if nothing is left without it."""
+    """`effect` is positive where the span supports the token, and null if nothing is left without it.
+
+    `support` is the effect, discounted by how likely the model was to write the span there anyway. It is
+    null with a rival token, and where that probability is unknown.
+    """
 
     start: Index
     end: Index
     text: str
     effect: float | None
+    support: float | None = None
+
+    def supported(self, logprob: float | None) -> "SpanEffect":
+        """With its `support`, given the model's log-probability for the span in its place."""
+        if self.effect is None or logprob is None:
+            return self
+        # The span stays with probability p, and is deleted otherwise: −log(p + (1 − p) × exp(−effect)).
+        rest = -math.expm1(logprob)
+        support = -float(np.logaddexp(logprob, math.log(rest) - self.effect)) if rest > 0 else 0.0
+        return replace(self, support=rounded_number(support))
 
 
 class Influence(Struct, frozen=True):
@@ -64,6 +82,7 @@ class InfluenceQuestion(BaseQuestion, frozen=True, tag="influence"):
     computed_by = "inference.probes.influence:influence"
     query_type = InfluenceQuery
     is_sweep = True
+    has_new_fields = True
     token: int
     end: int
     spans: list[Span]
@@ -101,6 +120,19 @@ class InfluenceQuestion(BaseQuestion, frozen=True, tag="influence"):
     def to_query(self) -> InfluenceQuery:
         end = None if self.end == self.token + 1 else self.end
         return InfluenceQuery(None, self.token, self.by, end, self.versus_token_id, self.within)
+
+    def completed(self, answer: Influence, trace: Trace) -> Influence:
+        """Release 1.1.0 kept no `support`. The trace has the probability of every token but the first."""
+        if self.versus_token_id is not None:
+            return answer
+        logprobs = [token.logprob for token in trace.tokens]
+
+        def logprob_of(span: SpanEffect) -> float | None:
+            own = logprobs[span.start : span.end]
+            return None if None in own else sum(filter(None, own), 0.0)
+
+        spans = [one.supported(logprob_of(one)) if one.support is None else one for one in answer.spans]
+        return replace(answer, spans=spans)
 
     def dimensions(self, answer: Influence, shape: ModelShape) -> Iterator[Dimensions]:
         if [(span.start, span.end) for span in answer.spans] != self.spans:

@@ -38,9 +38,7 @@ def test_madrid_is_the_prompts_strongest_word_and_the_answer_changes_without_it(
     page.locator(".token-text .token:not(.is-prompt)", has_text="Madrid").click()
     page.get_by_role("tab", name="Why this token").click()
     words = section(page, "Which words")
-    expect(words.locator(".cause-finding")).to_contain_text(
-        "“Madrid” is the prompt’s strongest support", timeout=120_000
-    )
+    expect(words.locator(".cause-finding b").first).to_have_text("“Madrid”", timeout=120_000)
     step = next(step for step in anna["steps"] if step["token"] == " Madrid")
     expect(words.locator(".cause-finding")).to_contain_text(f"falls from {math.exp(step['logprob']):.1%}")
     expect(page.locator(".token-text .is-prompt", has_text="Madrid")).to_have_class(re.compile(r"\bdiff-8\b"))
@@ -49,6 +47,18 @@ def test_madrid_is_the_prompts_strongest_word_and_the_answer_changes_without_it(
     words.get_by_role("button", name="Run without this: Madrid").dblclick()
     without = compared_with(page, site)
     assert without["prompt"] == ANNA.replace(" Madrid", "") and "Madrid" not in without["text"]
+
+
+def test_the_headline_names_the_subject_and_a_rival_ranks_by_effect(page, site):
+    trace = site.make_trace(prompt="The capital of France is", continuation=" Paris", probes=[])
+    words = section(page, "Which words")
+    for query, measure in (({}, "support"), ({"versus_token_id": JOHN}, "effect")):
+        spans = read(site, trace, "influence", token=5, by="word", **query)["spans"]
+        names = [f"“{span['text'].strip()}”" for span in sorted(spans, key=lambda span: -span[measure])]
+        page.goto(f"{trace['url']}?view=why{f'&versus={JOHN}' if query else ''}")
+        expect(words.locator(".cause-finding b").first).to_have_text(names[0])
+        expect(words.locator(".cause-finding")).to_contain_text("“France”")
+        expect(words.locator("tbody bdi")).to_have_text(names)
 
 
 def test_a_click_splits_a_sentence_into_words_and_the_link_keeps_that(page, site):
@@ -62,9 +72,9 @@ def test_a_click_splits_a_sentence_into_words_and_the_link_keeps_that(page, site
     words.get_by_label("Explain").select_option(label="“dog, and”")
     page.reload()
     found = read(site, trace, "influence", token=13, end=16, by="word", within="0,5")
-    effect = next(span["effect"] for span in found["spans"] if span["text"] == " dog")
-    expect(words.locator("tr", has=page.get_by_text("“dog”", exact=True))).to_contain_text(f"{effect:+.2f}")
-    expect(words.locator(".cause-finding")).to_contain_text("for “dog, and”")
+    support = next(span["support"] for span in found["spans"] if span["text"] == " dog")
+    expect(words.locator("tr", has=page.get_by_text("“dog”", exact=True))).to_contain_text(f"{support:+.2f}")
+    expect(words.locator(".cause-finding")).to_contain_text("“dog, and” most")
 
 
 def test_editing_one_name_gives_the_patching_map_and_a_cell_opens(new_page, site, mary):

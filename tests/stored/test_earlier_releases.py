@@ -2,6 +2,7 @@
 
 import io
 import json
+import math
 from pathlib import Path
 
 import numpy as np
@@ -164,6 +165,28 @@ def test_an_archive_brings_its_conversation_or_edits_and_its_causes(folder, name
     kept = json.loads((folder / "answers.json").read_text()).values()
     assert len(Visitor().detail(trace)["params"][field]) == 4
     assert any(answer == as_far_as(answer, influence) for answer in kept)
+    assert influence["spans"][-1]["support"] is not None
+
+
+def test_an_influence_that_was_kept_with_no_support_gains_it_with_no_worker(transactional_db):
+    upgrade_from(FINDINGS[0] / "findings.jsonl")
+    paths = [path for path in json.loads((FINDINGS[0] / "answers.json").read_text()) if "influence" in path]
+    starts = set()
+    for path in paths:
+        api, trace = Visitor(), {"id": path.split("/")[3]}
+        logprobs = [token["logprob"] for token in api.read(route(trace, "parts/prompt_tokens/"))]
+        spans = api.read(path)["spans"]
+        for span in spans:
+            starts.add(span["start"])
+            if span["start"] == 0:
+                assert span["support"] is None
+            else:
+                p = math.exp(sum(logprobs[span["start"] : span["end"]]))
+                exact = -math.log(p + (1 - p) * math.exp(-span["effect"]))
+                assert span["support"] == pytest.approx(exact, abs=1e-5)
+        last = f'"support":{spans[-1]["support"]}'.encode()
+        assert last in api.get(f"/t/{trace['id']}/offline.html").getvalue()
+    assert {0, 1} <= starts
 
 
 def broken_calls(released, now):

@@ -14,8 +14,9 @@ from inference.questions import Question
 from traces import queue, storage
 from traces.models import Status, TraceRow
 from traces.rendering.offline import BULKY_PARTS, offline_chunks
-from traces.services.access.lookup import open_ended, require_ended
+from traces.services.access.lookup import load_ended, open_ended, require_ended
 from traces.services.errors import Conflict
+from traces.services.questions import completed
 from traces.services.replaying import cannot_rerun
 
 # A long text's matrices take megabytes each, and the file must stay one that a browser can open.
@@ -84,4 +85,7 @@ def _stored_json(row: TraceRow, *names: str) -> dict[str, Chunks]:
 
 def _kept_answers(row: TraceRow, max_bytes: int) -> list[tuple[Question, Chunks]]:
     kept = queue.kept_answers(row, max_bytes, MAX_ANSWERS)
+    if any(question.has_new_fields for question, _ in kept):
+        trace = load_ended(row)
+        kept = [(question, completed(question, ready, trace)) for question, ready in kept]
     return [(question, unpacked_chunks(ready.blob)) for question, ready in kept]

@@ -1,11 +1,13 @@
 """On-demand probes of stored traces. A worker computes each when it is first asked for; then it is kept."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from django.db import transaction
 
 from inference.errors import Unsupported
+from inference.format.parts import FORMAT_VERSION, pack
 from inference.format.trace import Trace
 from inference.questions import BaseQuestion, shape_of
 from traces import queue
@@ -40,9 +42,17 @@ def ask(viewer: Viewer, kind: type[BaseQuestion], query: Any, *rows: TraceRow) -
         transaction.on_commit(evict_answers)
 
     second = rows[1] if len(rows) > 1 else None
-    return queue.ask(
+    outcome = queue.ask(
         rows[0], question, client=viewer.client, second=second, admit=admit, wait=BRIEF_WAIT_SECONDS
     )
+    return outcome if isinstance(outcome, Pending) else completed(question, outcome, traces[0])
+
+
+def completed(question: BaseQuestion, kept: queue.Ready, trace: Trace) -> queue.Ready:
+    """A kept answer with today's fields, whichever release computed it. What is stored stays as it is."""
+    if not question.has_new_fields:
+        return kept
+    return replace(kept, blob=pack(question.completed(kept.value, trace), kept.kind), version=FORMAT_VERSION)
 
 
 def abandon(viewer: Viewer, kind: type[BaseQuestion], query: Any, *rows: TraceRow) -> None:

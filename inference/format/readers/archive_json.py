@@ -43,7 +43,16 @@ def read(record: Record) -> Saved:
             _check_answer(answer, trace)
     except (HeatmapError, msgspec.DecodeError) as error:
         raise BadFile(f"{record.place}: the archive is not consistent. {error}") from error
-    return replace(saved, trace=replace(trace, info=replace(info, source=info.source or "archive")))
+    answers = [_completed(answer, trace) for answer in saved.answers]
+    trace = replace(trace, info=replace(info, source=info.source or "archive"))
+    return replace(saved, trace=trace, answers=answers)
+
+
+def _completed(answer: KeptAnswer, trace: Trace) -> KeptAnswer:
+    if not answer.question.has_new_fields:
+        return answer
+    value = answer.question.completed(answer.value, trace)
+    return replace(answer, json=msgspec.Raw(msgspec.json.encode(value)))
 
 
 def _check_params(saved: Saved) -> None:

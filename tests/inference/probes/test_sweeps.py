@@ -1,16 +1,18 @@
 """Influence and patching, against one whole forward pass with plain hooks for each span and each cell."""
 
+import math
 from itertools import product
 
 import pytest
 import torch
+from msgspec.structs import replace
 
 from inference.answers import answer
 from inference.errors import InvalidInput
 from inference.probes import sweep
-from inference.questions import InfluenceQuestion, PatchingQuestion
+from inference.questions import InfluenceQuestion, PatchingQuestion, SpanEffect
 from inference.requests import Limits, SweepProgress
-from tests.support.plain_edits import PlainEdit, measured, site_values
+from tests.support.plain_edits import PlainEdit, edited_logits, measured, site_values
 from tests.support.tracing import TINY, TINY_EXPERTS, assert_near, ids_of, trace_of
 
 NATS = 2e-3
@@ -30,6 +32,23 @@ def exact_effects(model, ids, question, edits_without=lambda start, end: ()):
         total - measured(folder, before[:start] + before[end:], targets, versus, edits_without(start, end))
         for start, end in question.spans
     ]
+
+
+def supports(influence):
+    return [span.support for span in influence.spans]
+
+
+def exact_supports(model, ids, question, edits_without=lambda start, end: ()):
+    folder, found = model.spec.files.folder, []
+    logprobs = edited_logits(folder, ids[: question.token], edits_without(0, 0)).log_softmax(-1)
+    effects = exact_effects(model, ids, question, edits_without)[1]
+    for (start, end), effect in zip(question.spans, effects, strict=True):
+        if start:
+            p = math.exp(logprobs[range(start - 1, end - 1), ids[start:end]].sum())
+        else:
+            p = math.exp(measured(folder, [model.spec.encoder.bos_id], ids[:end]))
+        found.append(-math.log(p + (1 - p) * math.exp(-effect)))
+    return found
 
 
 def exact_cell(model, a, b, question, layer, column, edits=()):
@@ -66,6 +85,41 @@ def test_each_spans_effect_is_that_of_deleting_its_ids(load, pool_for, alias, tu
         total, exact = exact_effects(model, ids_of(trace), question)
         assert len(exact) >= 10
         assert_near([found.total, *effects(found)], [total, *exact], NATS)
+
+
+@pytest.mark.parametrize("alias", ["tiny-gpt2", "tiny-llama", "tiny-mamba"])
+def test_support_is_the_effect_discounted_by_the_spans_own_probability(load, pool_for, alias):
+    model, ids = load(alias), list(range(200, 280))
+    sequence = InfluenceQuestion.about(scored(model, ids[:9], 8), step=0).sequence
+    question = InfluenceQuestion(replace(sequence, ids=ids), 78, 80, [(0, 2), (2, 3), (60, 70), (77, 78)])
+    assert_near(supports(answer(question, pool_for(alias))), exact_supports(model, ids, question), NATS)
+    assert supports(answer(replace(question, end=79, versus_token_id=11), pool_for(alias))) == [None] * 4
+
+
+def test_support_names_the_subject_where_the_effect_names_a_function_word(load, pool):
+    model = load("gpt2")
+    trace = trace_of(model, prompt="Michael Jordan plays the sport of", continuation=" basketball")
+    question = InfluenceQuestion.about(trace, step=0)
+    found = answer(question, pool)
+    assert_near(supports(found), exact_supports(model, ids_of(trace), question), NATS)
+    assert max(found.spans, key=lambda span: span.effect).text == " of"
+    assert " Jordan" in [span.text for span in sorted(found.spans, key=lambda span: -span.support)[:3]]
+
+
+@pytest.mark.parametrize(
+    ("effect", "logprob", "support"),
+    [
+        (math.log(9), math.log(0.25), math.log(3)),
+        (-math.log(9), math.log(0.25), -math.log(7)),
+        (5.0, 0.0, 0.0),
+        (900.0, -2000.0, 900.0),
+        (-900.0, -2000.0, -900.0),
+        (5.0, None, None),
+        (None, -1.0, None),
+    ],
+)
+def test_support_worked_by_hand(effect, logprob, support):
+    assert SpanEffect(0, 1, "a", effect).supported(logprob).support == pytest.approx(support)
 
 
 def test_madrid_is_what_makes_smollm2_say_madrid(load, pool):
@@ -108,6 +162,7 @@ def test_an_edit_follows_its_tokens_when_a_span_is_deleted(load, pool_for):
     )
     found = answer(question, pool_for("tiny-llama"))
     assert_near(effects(found), exact_effects(model, ids, question, following)[1], NATS)
+    assert_near(supports(found), exact_supports(model, ids, question, following), NATS)
 
 
 @pytest.mark.parametrize("alias", TINY + TINY_EXPERTS)

@@ -1,9 +1,15 @@
 /**
- * The spans of an influence sweep: which unit to ask for, and how to group them for a reader.
+ * The spans of an influence sweep: which unit to ask for, and how to rank them for a reader.
  *
  * @import { Info, Trace } from "heatmap/lib/types.js"
  * @typedef {"token" | "word" | "sentence" | "message"} Unit
- * @typedef {{ start: number, end: number, text: string, effect: number, by: Unit }} Span
+ * @typedef {object} Span
+ * @property {number} start
+ * @property {number} end
+ * @property {string} text
+ * @property {number} effect
+ * @property {number | null} [support]
+ * @property {Unit} by
  */
 
 /** @type {Unit[]} */
@@ -15,7 +21,10 @@ const TOKENS_PER_SPAN = [
   ["word", 1.3],
   ["sentence", 18],
 ];
-const NEAREST_WORDS = 2;
+// In nats. Less changes a probability by under a twentieth.
+export const NOTABLE = 0.05;
+const MOST_LEADING = 3;
+const MOST_OPPOSING = 2;
 
 /**
  * The finest unit that answers in a few seconds. Each span costs a pass over the tokens after it.
@@ -36,24 +45,30 @@ export function isSplittable({ by, start, end }) {
 }
 
 /**
- * The prompt's spans, most supportive first; those of the model's own text; and the words just before the token.
- * @param {Span[]} spans In the text's order.
- * @param {Trace} trace
- * @param {number} token
+ * What a span is ranked and coloured by. Against a rival, or where its support is unknown, that is its effect.
+ * @param {Span} span
  */
-export function groupSpans(spans, { prompt_length }, token) {
-  /** @type {Span[]} */
-  const nearest = [];
-  for (const span of spans.toReversed().slice(0, NEAREST_WORDS)) {
-    const isWord = span.by === "token" || span.by === "word";
-    if (isWord && span.end === (nearest[0]?.start ?? token)) nearest.unshift(span);
-  }
-  const rest = spans.filter((span) => !nearest.includes(span));
-  // A prompt of a word or two is all that there is to tell of.
-  if (!rest.length) return { prompt: spans.toSorted(bySupport), output: [], nearest: [] };
-  const prompt = rest.filter(({ start }) => start < prompt_length).sort(bySupport);
-  return { prompt, output: rest.filter(({ start }) => start >= prompt_length), nearest };
+export function weight({ support, effect }) {
+  return support ?? effect;
 }
 
-/** @type {(a: Span, b: Span) => number} */
-const bySupport = (a, b) => b.effect - a.effect;
+/**
+ * The `count` spans that support the token most, and then those that work against it most.
+ * @param {Span[]} spans
+ * @param {number} count
+ */
+export function ranked(spans, count) {
+  const sorted = spans.toSorted((a, b) => weight(b) - weight(a));
+  const opposing = sorted.slice(count).filter((span) => weight(span) <= -NOTABLE);
+  return [...sorted.slice(0, count), ...opposing.slice(-MOST_OPPOSING)];
+}
+
+/**
+ * The spans that a headline names, strongest first. A word that occurs twice is named once.
+ * @param {Span[]} spans
+ */
+export function leading(spans) {
+  const notable = ranked(spans, spans.length).filter((span) => weight(span) >= NOTABLE);
+  const texts = notable.map(({ text }) => text.trim());
+  return notable.filter((_, place) => texts.indexOf(texts[place]) === place).slice(0, MOST_LEADING);
+}

@@ -14,12 +14,18 @@ import { chance, range, signed } from "heatmap/lib/numbers.js";
 import { roundDivergingScale } from "heatmap/lib/scales.js";
 import { fit, printable, quoted } from "heatmap/lib/tokens.js";
 import { createRunner } from "heatmap/pages/trace/why/runner.js";
-import { finestUnit, groupSpans, isSplittable, UNITS } from "heatmap/pages/trace/why/spans.js";
+import {
+  finestUnit,
+  isSplittable,
+  leading,
+  NOTABLE,
+  ranked,
+  UNITS,
+  weight,
+} from "heatmap/pages/trace/why/spans.js";
 
 const LISTED = { prompt: 5, other: 3 };
 const LONGEST_PHRASE = 12;
-// In nats. A smaller effect changes a probability by less than a twentieth.
-const NOTABLE = 0.05;
 
 /** @param {string} text */
 const excerpt = (text) => `“${fit(printable(text.trim() || text).replace(/\n/g, "↵"), 44)}”`;
@@ -44,6 +50,9 @@ export function createWords(context, alternative) {
   let [asked, phrasesFor] = ["", ""];
   /** @type {{ total: number, spans: Span[] } | null} */
   let found = null;
+
+  const hasRival = () => alternative.id() !== null;
+  const measureName = () => (hasRival() ? "Effect" : "Support");
 
   /** Where the explained phrase ends. It is kept with its start, so that it lapses with the selection. */
   function end() {
@@ -79,27 +88,27 @@ export function createWords(context, alternative) {
     return alternative.id() === null ? chance(measure) : signed(measure, 2);
   }
 
-  /** @param {Span[]} spans Those of the prompt, strongest first. */
+  /** @param {Span[]} spans */
   function finding(spans) {
-    const [first, ...others] = spans.filter(({ effect }) => effect >= NOTABLE);
+    const named = leading(spans);
     const own = end() > token() + 1 ? subject() : chip(trace.tokens[token()]);
-    const rival = alternative.piece();
-    if (!first) return ["No ", spans[0]?.by ?? "part", " of the prompt supports ", own, " by itself."];
-    const change = rival
-      ? [
-          `its lead over `,
-          chip(rival),
-          ` goes from ${signed(found?.total ?? 0, 2)} to ${without(first)} logits.`,
-        ]
-      : [`its probability falls from ${chance(found?.total ?? 0)} to ${without(first)}.`];
-    const next = others.slice(0, 2).map((span) => excerpt(span.text));
+    const [first, rival, total] = [named[0], alternative.piece(), found?.total ?? 0];
+    if (!first) return ["No ", spans[0]?.by ?? "part", " before ", own, " supports it by itself."];
+    const names = named.map((span) => html("b", {}, html("bdi", {}, excerpt(span.text))));
+    const listed = names.flatMap((name, place) => [
+      place > 0 && (place < names.length - 1 ? ", " : " and "),
+      name,
+    ]);
     return [
-      html("b", {}, html("bdi", {}, excerpt(first.text))),
-      " is the prompt’s strongest support for ",
+      ...listed,
+      names.length > 1 ? " support " : " supports ",
       own,
-      ": without it, ",
-      ...change,
-      next.length > 0 && ` Next ${next.length > 1 ? "come" : "comes"} ${next.join(" and ")}.`,
+      ...(rival ? [" over ", chip(rival)] : []),
+      " most. Without ",
+      html("bdi", {}, excerpt(first.text)),
+      hasRival()
+        ? `, its lead goes from ${signed(total, 2)} to ${without(first)} logits.`
+        : `, its probability falls from ${chance(total)} to ${without(first)}.`,
     ];
   }
 
@@ -119,7 +128,7 @@ export function createWords(context, alternative) {
       );
     const rows = spans.map((span) => [
       html("bdi", {}, excerpt(span.text)),
-      [signed(span.effect, 2), bar(Math.max(-1, Math.min(1, span.effect / largest)), { isSigned: true })],
+      [signed(hasRival() ? span.effect : span.support, 2), bar(weight(span) / largest, { isSigned: true })],
       without(span),
       ...(hasActions
         ? [
@@ -135,29 +144,31 @@ export function createWords(context, alternative) {
           ]
         : []),
     ]);
-    const heads = [title, "Effect", "Without it", ...(hasActions ? ["Test"] : [])];
+    const heads = [
+      title,
+      measureName(),
+      hasRival() ? "Lead without it" : "Without it",
+      ...(hasActions ? ["Test"] : []),
+    ];
     return spans.length > 0 && table(heads, rows);
   }
 
   /** @param {boolean} hasActions A figure has none. */
   function describe(hasActions) {
-    const { prompt, nearest, output } = groupSpans(found?.spans ?? [], trace, token());
-    // The words just before a token matter for grammar alone, so they do not set the scale.
-    const largest = Math.max(NOTABLE, ...[...prompt, ...output].map(({ effect }) => Math.abs(effect)));
-    /** @param {Span[]} spans @param {number} count */
-    const strongest = (spans, count) =>
-      spans.toSorted((a, b) => Math.abs(b.effect) - Math.abs(a.effect)).slice(0, count);
-    const scale = roundDivergingScale("Effect of deleting a span, in nats", largest);
+    const spans = found?.spans ?? [];
+    const prompt = spans.filter(({ start }) => start < trace.prompt_length);
+    const output = spans.filter(({ start }) => start >= trace.prompt_length);
+    const largest = Math.max(NOTABLE, ...spans.map((span) => Math.abs(weight(span))));
+    const scale = roundDivergingScale(`${measureName()} of a span, in nats`, largest);
     return {
       scale,
       key: legend(scale, { from: "Works against it", to: "Supports it, in nats" }),
-      finding: html("p", { class: "cause-finding" }, finding(prompt)),
+      finding: html("p", { class: "cause-finding" }, finding(spans)),
       tables: html(
         "div",
         { class: "stack span-tables" },
-        listing("In the prompt", strongest(prompt, LISTED.prompt), largest, hasActions),
-        listing("In the model’s own text", strongest(output, LISTED.other), largest, hasActions),
-        listing("Just before it", nearest, largest, hasActions),
+        listing("In the prompt", ranked(prompt, LISTED.prompt), largest, hasActions),
+        listing("In the model’s own text", ranked(output, LISTED.other), largest, hasActions),
       ),
     };
   }
@@ -166,8 +177,12 @@ export function createWords(context, alternative) {
     if (!found) return null;
     const { spans } = found;
     const { scale, key, finding, tables } = describe(!!source.derive || spans.some(isSplittable));
-    const painted = spans.map(({ start, end, effect }) => ({ start, end, swatch: scale.swatch(effect) }));
-    text.paint({ name: "Effect", legend: key, spans: painted });
+    const painted = spans.map((span) => ({
+      start: span.start,
+      end: span.end,
+      swatch: scale.swatch(weight(span)),
+    }));
+    text.paint({ name: measureName(), legend: key, spans: painted });
     /** @param {number} index */
     function onClick(index) {
       const span = spans.find(({ start, end }) => start <= index && index < end);
@@ -178,9 +193,17 @@ export function createWords(context, alternative) {
     const hint = `Click a ${spans.find(isSplittable)?.by} of the prompt to split it.`;
     text.takeClicks(spans.some(isSplittable) ? { hint, onClick } : null);
     if (!spans.length) return html("p", { class: "cause-finding" }, "Nothing before it can be deleted.");
-    const caution =
-      "Each span is deleted by itself, so two that say the same thing can each show no effect. The words " +
-      `just before a token nearly always matter, for grammar alone. An effect of 1 is a factor of 2.7.`;
+    const caution = [
+      hasRival()
+        ? "An effect is what the lead loses when the span is deleted. "
+        : "Support is what the token loses when the span is deleted, discounted by how likely the model " +
+          "was to write that span anyway. So a word that grammar alone demands counts for little. ",
+      "A value of 1 is a factor of 2.7. Each span is deleted by itself, so two that say the same thing " +
+        "can each show nothing.",
+      !hasRival() &&
+        spans.some(({ support }) => support == null) &&
+        " Where support is unknown, the span is ranked by all that the token loses without it.",
+    ];
     return html(
       "div",
       { class: "stack" },
@@ -255,7 +278,9 @@ export function createWords(context, alternative) {
       const { key, finding, tables } = describe(false);
       return {
         name: "Which words",
-        title: `The effect on ${subject()} of deleting each span before it`,
+        title: hasRival()
+          ? `The effect on ${subject()} of deleting each span before it`
+          : `How much each span before ${subject()} supports it`,
         pictures: [finding, key, text.snapshot(), tables],
       };
     },
