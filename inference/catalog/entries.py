@@ -11,7 +11,7 @@ from inference.errors import InvalidInput, ModelUnavailable
 ALIAS = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
 URL_RULE = "an http or https address with no password or query, such as http://127.0.0.1:8080/v1"
 
-ServerKind = Literal["llama.cpp", "ollama", "vllm", "openai"]
+ServerKind = Literal["llama.cpp", "ollama", "vllm", "sglang", "openai"]
 Access = Literal["staff", "accounts", "anyone"]
 
 
@@ -31,6 +31,9 @@ class Server:
     api_key_env: str | None = None
     access: Access = "anyone"
     daily_tokens: int | None = None
+    # For a server that takes less than others of its kind.
+    max_candidates: int | None = None
+    send_seed: bool = True
 
     @property
     def public_name(self) -> str:

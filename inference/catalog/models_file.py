@@ -17,6 +17,7 @@ def _one_of(choices: Any) -> Check:
     return f"one of {', '.join(get_args(choices))}", lambda value: value in get_args(choices)
 
 
+_COUNT: Check = ("a whole number above 0", lambda value: type(value) is int and value > 0)
 # What each key of a server's table must be.
 SERVER_KEYS: dict[str, Check] = {
     "url": (URL_RULE, is_server_url),
@@ -27,8 +28,11 @@ SERVER_KEYS: dict[str, Check] = {
         re.compile(r"[A-Z_][A-Z0-9_]*").fullmatch,
     ),
     "access": _one_of(Access),
-    "daily_tokens": ("a whole number above 0", lambda value: type(value) is int and value > 0),
+    "daily_tokens": _COUNT,
+    "max_candidates": _COUNT,
+    "send_seed": ("true or false", lambda value: type(value) is bool),
 }
+NOT_STRINGS = ("daily_tokens", "max_candidates", "send_seed")
 
 
 class _Mistake(Exception):
@@ -64,9 +68,9 @@ def _read_entry(folder: Path, alias: str, table: object) -> CatalogEntry:
     if not isinstance(table, dict):
         raise _Mistake("a model must be a table.")
     for key, value in table.items():
-        if not isinstance(value, str) and key != "daily_tokens":
+        if not isinstance(value, str) and key not in NOT_STRINGS:
             advice = ' Quote an alias with a dot: [models."a.b"].' * isinstance(value, dict)
-            raise _Mistake(f"every value must be a string, daily_tokens aside.{advice}", key)
+            raise _Mistake(f"{key} must be a string.{advice}", key)
     keys, description = set(table) - {"description"}, table.get("description", "")
     if "url" in keys:
         server = _read_server(alias, {key: table[key] for key in table if key in keys})
@@ -97,6 +101,8 @@ def _read_server(alias: str, table: dict[str, Any]) -> Server:
         # Each request with a key may cost money.
         access=table.get("access", "staff" if "api_key_env" in table else "anyone"),
         daily_tokens=table.get("daily_tokens"),
+        max_candidates=table.get("max_candidates"),
+        send_seed=table.get("send_seed", True),
     )
 
 

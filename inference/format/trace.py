@@ -252,6 +252,8 @@ class Info(Struct, frozen=True):
     server: str | None = None
     # The calls that a server's answer, or an imported one, ended in.
     tool_calls: tuple[ToolCall, ...] = ()
+    # The prompt as a server rendered it, where it gives that text and not its tokens.
+    rendered_prompt: str | None = None
 
 
 class Trace(Struct, frozen=True):

@@ -142,7 +142,9 @@ class Connection:
 
     def _decode(self, json: str | bytes, shape: Any) -> Any:
         try:
-            if error := decoder(_Envelope).decode(json).error:
+            # Gemini's copy of OpenAI's route wraps an error in a list.
+            found = decoder(_Envelope | list[_Envelope]).decode(json)
+            if error := next((one.error for one in (found if isinstance(found, list) else [found])), None):
                 raise self.failure(f"failed while it answered: {self._scrubbed(error)}")
             return decoder(shape).decode(json)
         except (msgspec.DecodeError, UnicodeError, RecursionError):

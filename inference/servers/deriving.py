@@ -12,7 +12,7 @@ from inference.derive import BRANCH_FIELDS, LAST_BRANCH_STEPS, override, params_
 from inference.derive.scoring import SCORE_FIELDS, was_templated
 from inference.errors import InvalidInput, Unsupported, check_index
 from inference.format.readers.alignment import LOST, running_texts
-from inference.format.trace import Choice, Token, Trace
+from inference.format.trace import Choice, Info, Token, Trace
 from inference.params import FIELDS, MAX_NEW_TOKENS, Params
 from inference.requests import Reported, Request
 from inference.servers.fitting import ADAPTING, fit, protocol_of, subject_of
@@ -21,9 +21,9 @@ from inference.servers.protocol import is_special
 PROMPTING = ("messages", "system_prompt", "tools", "chat_template_kwargs")
 
 
-def cannot_continue(entry: CatalogEntry) -> str | None:
+def cannot_continue(entry: CatalogEntry, info: Info) -> str | None:
     if protocol_of(entry).continues:
-        return None
+        return info.unavailable.get("branch")
     return (
         f"{subject_of(entry)} cannot continue a given text: it would start a new reply. "
         "To branch, look inside with a local model first."
@@ -71,7 +71,7 @@ def _from_steps(
     overrides: Mapping[str, object],
 ) -> Request:
     """The server's own earlier numbers stay with the steps that are kept."""
-    if reason := cannot_continue(entry):
+    if reason := cannot_continue(entry, trace.info):
         raise Unsupported(reason)
     params = replace(params, max_new_tokens=min(params.max_new_tokens, len(steps) + MAX_NEW_TOKENS))
     params = fit(override(params, overrides, BRANCH_FIELDS), entry, {*overrides, *ADAPTING})
@@ -80,12 +80,17 @@ def _from_steps(
             f"max_new_tokens counts the {len(steps)} steps that are kept; found {params.max_new_tokens}."
         )
         raise InvalidInput.of("max_new_tokens", message)
-    is_whole = steps[-1].bytes is None and LOST not in steps[-1].token and (len(steps) < 2 or steps[-2].text)
-    if not is_whole and any(step.token_id is None for step in steps[-2:]):
+    if ends_inside_character(steps):
         message = f"{subject_of(entry)} takes this as text, so it cannot go on from inside a character."
         raise InvalidInput.of("step", message)
     choices = _choices(trace)[: len(steps) - len(last_choices)] + last_choices
     return Request(params, reported=Reported(trace.prompt_tokens, steps, choices))
+
+
+def ends_inside_character(steps: list[Token]) -> bool:
+    """Whether these steps stop part of the way through a character, and have no ids to send in its place."""
+    is_whole = steps[-1].bytes is None and LOST not in steps[-1].token and (len(steps) < 2 or steps[-2].text)
+    return not is_whole and any(step.token_id is None for step in steps[-2:])
 
 
 def _choices(trace: Trace) -> list[Choice]:

@@ -10,6 +10,7 @@ from inference.errors import InvalidInput
 from inference.params import FIELDS, Params
 from inference.plan import NO_SAMPLER
 from inference.servers import PROTOCOLS
+from inference.servers.connection import Connection
 from inference.servers.protocol import Protocol, is_prefilled
 
 # This site applies `stop` and the three limits on candidates itself.
@@ -32,10 +33,20 @@ def subject_of(entry: CatalogEntry) -> str:
     return f"The {protocol_of(entry).label} server behind {entry.alias}"
 
 
+def connect(entry: CatalogEntry, silence_seconds: float) -> Protocol:
+    """Its connection is not open yet."""
+    assert entry.server is not None
+    return protocol_of(entry)(Connection(entry.server, subject_of(entry), silence_seconds))
+
+
+def most_candidates(entry: CatalogEntry) -> int:
+    most = protocol_of(entry).most_alternatives
+    return min(most, (entry.server and entry.server.max_candidates) or most)
+
+
 def fit(params: Params, entry: CatalogEntry, stated: Collection[str] = ()) -> Params:
     """The parameters as they will run. A field counts as stated if it is named or is not at its default."""
-    protocol = protocol_of(entry)
-    most = min(protocol.most_alternatives, FIELDS["max_k"].default)
+    most = min(most_candidates(entry), FIELDS["max_k"].default)
     adapted = {"probes": (), "max_k": most, "min_k": min(params.min_k, most), "mass_threshold": 1.0}
     unstated = [n for n in ADAPTING if n not in stated and getattr(params, n) == FIELDS[n].default]
     params = replace(
@@ -44,7 +55,7 @@ def fit(params: Params, entry: CatalogEntry, stated: Collection[str] = ()) -> Pa
         use_chat_template=params.use_chat_template is not False,
         **{name: adapted[name] for name in unstated},  # type: ignore[arg-type]
     )
-    if faults := {name: f"{subject_of(entry)} {why}." for name, why in _faults(params, protocol)}:
+    if faults := {name: f"{subject_of(entry)} {why}." for name, why in _faults(params, entry)}:
         raise InvalidInput(" ".join(faults.values()), fields={name: [text] for name, text in faults.items()})
     return replace(params, **NO_SAMPLER) if params.is_scoring else params
 
@@ -54,7 +65,9 @@ def prompt_bytes(params: Params) -> int:
     return len(msgspec.json.encode([params.conversation, params.tools, params.continuation]))
 
 
-def _faults(params: Params, protocol: type[Protocol]) -> Iterator[tuple[str, str]]:
+def _faults(params: Params, entry: CatalogEntry) -> Iterator[tuple[str, str]]:
+    protocol, most = protocol_of(entry), most_candidates(entry)
+    yield from protocol.faults(params)
     honoured = {*ALL_HONOUR, *protocol.sampling, *protocol.also_honours}
     for name, field in FIELDS.items():
         if name in honoured or getattr(params, name) == (() if name == "probes" else field.default):
@@ -65,7 +78,7 @@ def _faults(params: Params, protocol: type[Protocol]) -> Iterator[tuple[str, str
             yield name, f"cannot score a given text, so {name} needs a local model"
         else:
             yield name, f"cannot honour {name}; leave it out"
-    bounds = {"min_k": protocol.most_alternatives, "max_k": protocol.most_alternatives, **protocol.maximum}
+    bounds = {"min_k": most, "max_k": most, **protocol.maximum}
     for name, bound in bounds.items():
         if (value := getattr(params, name) or 0) > bound:
             yield name, f"takes a {name} of at most {bound}; found {value}"

@@ -1,10 +1,7 @@
 """Make one trace on a server, as the same events that the engine gives."""
 
-import asyncio
-import queue
-import threading
-from collections.abc import Callable, Generator, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Generator, Iterator
+from contextlib import closing, suppress
 
 from msgspec.structs import replace
 
@@ -13,17 +10,12 @@ from inference.errors import HeatmapError
 from inference.format.readers.draft import Draft
 from inference.format.trace import Choice, Token
 from inference.requests import Decoded, Event, Finished, Request, Started, Stepped
-from inference.servers.connection import Connection
-from inference.servers.fitting import protocol_of, subject_of
+from inference.servers.exchange import exchange
+from inference.servers.fitting import connect
 from inference.servers.protocol import Protocol, Start
 from inference.servers.transcript import Transcript
 
 DEFAULT_SILENCE_SECONDS = 120
-POLL_SECONDS = 0.05
-CLOSING_SECONDS = 2
-
-# What the connection's thread hands over: the start, then pieces, then an error or None.
-Delivery = Start | Draft | Exception | None
 
 
 def run(
@@ -34,15 +26,13 @@ def run(
     is_stopped: Callable[[], bool] = lambda: False,
 ) -> Generator[Event, None, None]:
     """`request` has been through `fit`. Before a failure is raised, `Decoded` gives the steps so far."""
-    assert entry.server is not None
-    connection = Connection(entry.server, subject_of(entry), silence_seconds)
-    transcript = Transcript(entry, request, connection)
+    protocol = connect(entry, silence_seconds)
+    transcript = Transcript(entry, request, protocol.connection)
     try:
-        with _deliveries(protocol_of(entry)(connection), request) as deliveries:
-            yield from _follow(deliveries, transcript, is_stopped)
+        yield from _follow(protocol, request, transcript, is_stopped)
         trace = transcript.trace()
     except HeatmapError:
-        if transcript.step_count:
+        if not transcript.is_empty:
             with suppress(HeatmapError):
                 yield Decoded(0, transcript.trace(), stopped=False)
         raise
@@ -52,55 +42,26 @@ def run(
 
 
 def _follow(
-    deliveries: "queue.SimpleQueue[Delivery]", transcript: Transcript, is_stopped: Callable[[], bool]
+    protocol: Protocol, request: Request, transcript: Transcript, is_stopped: Callable[[], bool]
 ) -> Iterator[Event]:
-    while not transcript.is_complete and not is_stopped():
-        try:
-            delivery = deliveries.get(timeout=POLL_SECONDS)
-        except queue.Empty:
-            continue
-        if isinstance(delivery, Start):
-            steps = transcript.begin(delivery)
-            yield Started(0, replace(transcript.trace(), steps=[]))
-        elif isinstance(delivery, Draft):
-            steps = transcript.add(delivery)
-        else:
-            raise delivery or transcript.connection.cut_short()
-        yield from (Stepped(0, step) for step in steps)
+    pieces = exchange(protocol.connection, _answer(protocol, request), is_stopped)
+    with closing(pieces):
+        for piece in pieces:
+            if isinstance(piece, Start):
+                steps = transcript.begin(piece)
+                yield Started(0, replace(transcript.trace(), steps=[]))
+            else:
+                steps = transcript.add(piece)
+            yield from (Stepped(0, step) for step in steps)
+            if transcript.is_complete:
+                transcript.check_ending()
+                return
+    if not is_stopped():
+        raise protocol.connection.cut_short()
 
 
-@contextmanager
-def _deliveries(protocol: Protocol, request: Request) -> "Iterator[queue.SimpleQueue[Delivery]]":
-    """The exchange runs in an event loop of its own, so that leaving closes even a silent connection."""
-    deliveries: queue.SimpleQueue[Delivery] = queue.SimpleQueue()
-
-    async def exchange() -> None:
-        try:
-            async with protocol.connection:
-                await _exchange(protocol, request, deliveries.put)
-            deliveries.put(None)
-        except Exception as error:
-            deliveries.put(error)
-
-    loop = asyncio.new_event_loop()
-    task = loop.create_task(exchange())
-
-    def serve() -> None:
-        with asyncio.Runner(loop_factory=lambda: loop) as runner:
-            runner.run(asyncio.wait([task]))
-
-    thread = threading.Thread(target=serve, name="server", daemon=True)
-    thread.start()
-    try:
-        yield deliveries
-    finally:
-        # The loop is closed already if the exchange has ended.
-        with suppress(RuntimeError):
-            loop.call_soon_threadsafe(task.cancel)
-        thread.join(CLOSING_SECONDS)
-
-
-async def _exchange(protocol: Protocol, request: Request, deliver: Callable[[Delivery], None]) -> None:
+async def _answer(protocol: Protocol, request: Request) -> AsyncIterator[Start | Draft]:
+    """The start, and then the pieces of the answer."""
     start, params = Start(request.params), request.params
     if request.reported is not None:
         kept = request.reported
@@ -108,16 +69,16 @@ async def _exchange(protocol: Protocol, request: Request, deliver: Callable[[Del
     elif params.continuation is not None:
         start.given = [Token(None, params.continuation, params.continuation, forced=True)]
         start.candidates = [Choice()]
-    if protocol.takes_ids and not start.prompt:
+    if not start.prompt:
         await protocol.read_prompt(start)
     if protocol.takes_ids:
         await _give_ids(protocol, start)
-    deliver(start)
+    yield start
     if params.is_scoring:
-        deliver(await protocol.score(start))
+        yield await protocol.score(start)
     elif start.tokens_left > 0:
         async for piece in protocol.stream(start):
-            deliver(piece)
+            yield piece
 
 
 async def _give_ids(protocol: Protocol, start: Start) -> None:
@@ -131,13 +92,7 @@ async def _give_ids(protocol: Protocol, start: Start) -> None:
 
 async def _split(protocol: Protocol, step: Token) -> list[Token]:
     """A step that is known by its text alone, as the server's tokens. Its numbers hold only if it is one."""
-    tokens = await protocol.tokenize(step.text)
-    if "".join(token.text for token in tokens) != step.text:
-        # SentencePiece puts a space before a text, so it is read after a line break instead.
-        lead = await protocol.tokenize("\n")
-        tokens = (await protocol.tokenize(f"\n{step.text}"))[len(lead) :]
-    if not tokens or "".join(token.text for token in tokens) != step.text:
-        raise protocol.connection.failure("has no tokens that spell the given text exactly", "server_refused")
+    tokens = await protocol.spell(step.text)
     if len(tokens) == 1:
         return [replace(step, token_id=tokens[0].token_id)]
     return [replace(token, forced=step.forced, special=False) for token in tokens]

@@ -9,10 +9,11 @@ from msgspec import Struct
 from inference.catalog import CatalogEntry, Server
 from inference.catalog.entries import ServerKind
 from inference.servers.connection import Connection, ServerFailed
+from inference.servers.ollama import Version
 
 SILENCE_SECONDS = 10
 # What each calls itself in `owned_by`. Ollama puts the model's publisher there.
-OWNERS: dict[str | None, ServerKind] = {"llamacpp": "llama.cpp", "vllm": "vllm"}
+OWNERS: dict[str | None, ServerKind] = {"llamacpp": "llama.cpp", "vllm": "vllm", "sglang": "sglang"}
 
 
 class Listed(Struct):
@@ -22,10 +23,6 @@ class Listed(Struct):
 
 class Models(Struct):
     data: list[Listed] | None
-
-
-class Version(Struct):
-    version: str
 
 
 def list_models(url: str, subject: str) -> dict[str, ServerKind]:

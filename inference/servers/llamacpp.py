@@ -4,21 +4,21 @@ Its chat route would do for a first answer, but its parsers hold back reasoning 
 """
 
 from collections.abc import AsyncIterator
-from typing import Annotated
+from typing import Annotated, Any
+from urllib.parse import urlencode
 
 from msgspec import Meta, Struct
 
 from inference.format.readers.draft import Draft, Entry
 from inference.format.readers.servers.llamacpp import READER
 from inference.format.trace import Index, Token
-from inference.servers.protocol import Protocol, Start, chat_of, omissions, tokens_of
+from inference.servers.connection import Connection
+from inference.servers.protocol import Protocol, Start, chat_of, measured, omissions, tokens_of
 
-# This site's order. Left out, temperature comes last, and further samplers may be on.
-SAMPLERS = ["penalties", "temperature", "top_k", "top_p", "min_p"]
-MERGED = (
-    "llama.cpp merges the tokens that are parts of one character. "
-    "Such a step has the numbers of its last part only, so the text is less likely than it looks."
-)
+# How far down the candidates to look for a token that is only a part of a character.
+DEEP_LIST = 4096
+# It makes any token the likeliest. The probabilities that come back are from before the bias.
+FORCING_BIAS = 1000
 
 
 class Rendered(Struct):
@@ -36,6 +36,14 @@ class Tokenized(Struct):
 
 class Detokenized(Struct):
     content: str
+
+
+class GenerationSettings(Struct):
+    params: dict[str, Any] = {}
+
+
+class Properties(Struct):
+    default_generation_settings: GenerationSettings
 
 
 class LlamaCpp(Protocol):
@@ -57,6 +65,17 @@ class LlamaCpp(Protocol):
     maximum = {"seed": 2**32 - 2}
     takes_ids = True
 
+    def __init__(self, connection: Connection) -> None:
+        super().__init__(connection)
+        self._special_names: dict[int, str] = {}
+
+    async def defaults(self) -> dict[str, Any]:
+        url = f"{self.connection.root}/props?{urlencode({'model': self.name})}"
+        stated = (await self.connection.call(url, None, Properties)).default_generation_settings.params
+        # It holds them in single precision, so 0.8 comes back as 0.800000011920929.
+        numbers = {name: round(value, 6) for name, value in stated.items() if isinstance(value, int | float)}
+        return {name: value for name, value in self.in_our_names(numbers).items() if name != "seed"}
+
     async def read_prompt(self, start: Start) -> None:
         text = start.params.prompt or ""
         if start.params.use_chat_template:
@@ -71,30 +90,59 @@ class LlamaCpp(Protocol):
         return tokens_of([one.id for one in listed], pieces)
 
     async def stream(self, start: Start) -> AsyncIterator[Draft]:
+        """The order of the samplers, and how far back the penalties look, are left to the server."""
         body = self.settings(start.params) | {
             "model": self.name,
             "prompt": start.ids,
             "n_predict": start.tokens_left,
             "n_probs": start.params.max_k,
-            "samplers": SAMPLERS,
-            "repeat_last_n": len(start.ids) + start.tokens_left,
             "stream": True,
         }
-        names: dict[int, str] = {}
-        count = 0
+        count = steps = 0
         async for chunk in self.connection.stream(f"{self.connection.root}/completion", body, READER.shape):
             for piece in READER.read(chunk):
                 for entry in piece.entries:
-                    await self._name_special_tokens(entry, names)
+                    await self._name_special_tokens(entry)
                 if len(piece.entries) == 1 and (piece.token_count or 0) > count + 1:
                     # The id is only the last part's, so a branch must tokenize this text again.
                     piece.entries[0].id = None
-                    piece.warnings.append(MERGED)
+                    start.merged.add(steps)
+                steps += len(piece.entries)
                 count, piece.token_count = piece.token_count or count, None
                 yield piece
 
-    async def _name_special_tokens(self, chosen: Entry, names: dict[int, str]) -> None:
+    async def candidates(self, start: Start) -> list[Entry]:
+        listed = await self._listed_after(start.ids, start.params.max_k)
+        for entry in listed[:1]:
+            await self._name_special_tokens(entry)
+        return listed
+
+    async def logprobs_of(self, start: Start) -> list[float | None]:
+        """It cannot score a text, so it is made to draw each token in turn. It caches what came before."""
+        logprobs = []
+        for place, token in enumerate(start.given, len(start.prompt)):
+            ids = start.ids[:place]
+            if token.bytes is None:
+                found = await self._draw(ids, token.token_id, 1)
+            else:
+                found = await self._listed_after(ids, DEEP_LIST)
+            logprobs.append(next((measured(entry) for entry in found if entry.id == token.token_id), None))
+        return logprobs
+
+    async def _listed_after(self, ids: list[int | None], count: int) -> list[Entry]:
+        """It sends no candidates with a part of a character, so it is made to draw a letter."""
+        drawn = await self._draw(ids, (await self.tokenize("a"))[-1].token_id, count)
+        return [other for entry in drawn for other in entry.top_logprobs or () if measured(other) is not None]
+
+    async def _draw(self, ids: list[int | None], token_id: int | None, count: int) -> list[Entry]:
+        forcing = {"samplers": ["temperature"], "temperature": 0, "logit_bias": [[token_id, FORCING_BIAS]]}
+        body = forcing | {"prompt": ids, "n_predict": 1, "n_probs": count}
+        answer: Any = await self.call("completion", body, READER.shape)
+        return [entry for piece in READER.read(answer) for entry in piece.entries]
+
+    async def _name_special_tokens(self, chosen: Entry) -> None:
         """They come with their ids and no text."""
+        names = self._special_names
         for entry in (chosen, *(chosen.top_logprobs or ())):
             if entry.id is not None and not entry.token and not entry.bytes:
                 if entry.id not in names:

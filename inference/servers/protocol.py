@@ -1,13 +1,14 @@
 """What a kind of server can do, and the calls that it must provide."""
 
-from collections.abc import AsyncIterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import AsyncIterator, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, TypeVar
 
 import msgspec
 
 from inference.format.readers.alignment import running_texts
-from inference.format.readers.draft import Draft
+from inference.format.readers.doubts import NOT_MEASURED
+from inference.format.readers.draft import Draft, Entry
 from inference.format.readers.spelling import is_marker, piece_of
 from inference.format.trace import Choice, Token
 from inference.params import Params
@@ -27,6 +28,12 @@ class Start:
     given: list[Token] = field(default_factory=list)
     candidates: list[Choice] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    # The prompt's text, from a server that renders it and does not give its tokens.
+    rendered: str | None = None
+    # Found during the answer: which of its steps may be several tokens with the numbers of only the last,
+    # and how many tokens the server drew and left out of it.
+    merged: set[int] = field(default_factory=set)
+    lost_tokens: int = 0
 
     @property
     def ids(self) -> list[int | None]:
@@ -54,11 +61,35 @@ class Protocol:
     def __init__(self, connection: Connection) -> None:
         self.connection, self.name = connection, connection.server.name
 
+    @classmethod
+    def faults(cls, params: Params) -> Iterator[tuple[str, str]]:
+        """Each field that it honours but not with this value, and the reason."""
+        return iter(())
+
+    async def defaults(self) -> dict[str, Any]:
+        """The sampling settings that it says it uses where a request states none."""
+        return {}
+
     async def read_prompt(self, start: Start) -> None:
-        """Fill in `start.prompt`. Needed with `takes_ids`."""
+        """Called first. With `takes_ids` it fills in `start.prompt`, and is skipped if that is known."""
 
     async def tokenize(self, text: str) -> list[Token]:
         """With no start token. Needed with `takes_ids`."""
+        raise NotImplementedError
+
+    async def spell(self, text: str) -> list[Token]:
+        """The tokens that spell exactly `text` after other text."""
+        tokens = await self.tokenize(text)
+        if "".join(token.text for token in tokens) != text:
+            # SentencePiece puts a space before a text, so it is read after a line break instead.
+            lead = await self.tokenize("\n")
+            tokens = (await self.tokenize(f"\n{text}"))[len(lead) :]
+        if not tokens or "".join(token.text for token in tokens) != text:
+            raise self.connection.failure("has no tokens that spell the given text exactly", "server_refused")
+        return tokens
+
+    async def count_tokens(self, start: Start) -> int:
+        """How many it reads for the prompt and the given steps. Needed if it continues only by text."""
         raise NotImplementedError
 
     def stream(self, start: Start) -> AsyncIterator[Draft]:
@@ -69,6 +100,23 @@ class Protocol:
         """The numbers of the given steps. Needed if it honours `continuation`."""
         raise NotImplementedError
 
+    async def candidates(self, start: Start) -> list[Entry]:
+        """The likeliest tokens to follow the given steps. Empty if it lists none."""
+        params = replace(start.params, max_new_tokens=len(start.given) + 1)
+        pieces = [piece async for piece in self.stream(replace(start, params=params))]
+        if not any(piece.is_last for piece in pieces):
+            raise self.connection.cut_short()
+        drawn = [entry for piece in pieces for entry in piece.entries]
+        listed = (drawn[0].top_logprobs or drawn[:1]) if drawn else []
+        return [entry for entry in listed if measured(entry) is not None]
+
+    async def logprobs_of(self, start: Start) -> list[float | None]:
+        """One for each given step, listed or not. Needed with `takes_ids`."""
+        entries = (await self.score(start)).entries
+        if len(entries) != len(start.given):
+            raise self.connection.failure("scored other tokens than it was sent", "server_bad_answer")
+        return list(map(measured, entries))
+
     async def call(self, route: str, body: Mapping[str, object], shape: type[T]) -> T:
         """One of the server's own routes, beside its /v1."""
         url = f"{self.connection.root}/{route}"
@@ -78,7 +126,17 @@ class Protocol:
     def settings(self, params: Params) -> dict[str, Any]:
         """Those that are off are sent too, or the server's own defaults would apply unseen."""
         values = {theirs: getattr(params, ours) for ours, theirs in self.sampling.items()}
+        if not self.connection.server.send_seed:
+            del values["seed"]
         return {name: value for name, value in values.items() if value is not None}
+
+    def in_our_names(self, settings: Mapping[str, Any]) -> dict[str, Any]:
+        return {ours: settings[theirs] for ours, theirs in self.sampling.items() if theirs in settings}
+
+
+def measured(entry: Entry) -> float | None:
+    """Its log-probability, unless that is a server's stand-in for one that it did not measure."""
+    return entry.logprob if entry.logprob is not None and entry.logprob > NOT_MEASURED else None
 
 
 def chat_of(params: Params) -> dict[str, Any]:

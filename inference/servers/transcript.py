@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from inference.catalog import CatalogEntry
 from inference.format.readers.assembly import assemble, plain_text
 from inference.format.readers.draft import Draft
-from inference.format.readers.limits import BadFile
+from inference.format.readers.limits import BadFile, quote
 from inference.format.trace import Choice, FinishReason, Info, ModelRef, Token, Trace
 from inference.hub.turns import searched_turns
 from inference.params import PROBES, Params
@@ -27,6 +27,19 @@ NEEDS_LOCAL_MODEL = (
 INSIDES = (*PROBES, "attribution", "ablation", "trajectories", "probabilities")
 BY_TEXT = "This server takes text, not tokens, so it may have split the kept steps otherwise than shown."
 UNKNOWN_FORCED = "The server gives no probability for a text that was put in, so some steps have none."
+FAILED_ENDINGS: dict[FinishReason | None, tuple[str, str]] = {
+    "content_filter": ("cut its answer short with its content filter", "server_filtered"),
+    "abort": ("aborted the request before its answer was complete", "server_cut_short"),
+    "error": ("ended its answer with an error", "server_error"),
+}
+MERGED = (
+    "{server} merges the tokens that are parts of one character, and gives the numbers of only the last. "
+    "So those of {count} of the steps are unknown."
+)
+LOST_TOKENS = (
+    "{server} left {count} of the tokens that it drew out of its answer, as it does with control tokens."
+)
+WOULD_LOSE_TOKENS = "Going on from this text would lose them, and so give other numbers."
 
 
 class Transcript:
@@ -41,6 +54,10 @@ class Transcript:
     @property
     def step_count(self) -> int:
         return len(self._kept) + len(self._draft.entries)
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.step_count and not self._draft.calls
 
     @property
     def _kept(self) -> list[Token]:
@@ -65,7 +82,8 @@ class Transcript:
             earlier = len(self._text)
             text = self._decoder.decode(bytes.fromhex(step.bytes) if step.bytes else step.text.encode())
             self._text += "" if step.special else text
-            steps.append(replace(step, text=text))
+            is_merged = len(self._draft.entries) + len(steps) in self._start.merged
+            steps.append(replace(_unmeasured(step) if is_merged else step, text=text))
             if any(stop in self._text[max(0, earlier - len(stop) + 1) :] for stop in stops):
                 self._end("stop")
                 break
@@ -74,31 +92,49 @@ class Transcript:
             piece.entries, piece.text = piece.entries[: len(steps)], [plain_text(steps)]
         self._draft.extend(piece)
         if piece.is_last and not self.is_complete:
-            self._require_logprobs()
-            self._end(None if params.is_scoring else piece.finish_reason)
+            self._end(None if params.is_scoring else self._draft.finish_reason)
         return steps
+
+    def check_ending(self) -> None:
+        """Raises if the answer ended, but is not a whole one with its numbers."""
+        if self._finish_reason in FAILED_ENDINGS:
+            raise self.connection.failure(*FAILED_ENDINGS[self._finish_reason])
+        if self._start.params.is_scoring or self._start.tokens_left > 0:
+            self._require_logprobs()
 
     def trace(self) -> Trace:
         start, answer = self._start, self._assemble(self._draft)
         drawn = answer.steps if answer else []
         choices = (answer and answer.candidates) or [Choice()] * len(drawn)
-        params, kept = start.params, self._kept
+        merged = {index for index in start.merged.copy() if index < len(drawn)}
+        for index in merged:
+            drawn[index], choices[index] = _unmeasured(drawn[index]), Choice()
+        params, kept, server = start.params, self._kept, self.protocol.label
+        if not self.connection.server.send_seed:
+            params = dataclasses.replace(params, seed=None)
         if params.is_scoring:
             params = dataclasses.replace(params, max_new_tokens=max(1, len(start.given)))
             drawn = [replace(step, forced=True) for step in drawn]
         warnings = start.warnings + (answer.info.warnings if answer else [])
         warnings += [BY_TEXT] * bool(kept and not self.protocol.takes_ids)
-        warnings += [UNKNOWN_FORCED] * any(step.logprob is None for step in kept)
+        warnings += [UNKNOWN_FORCED] * any(step.logprob is None and step.forced for step in kept)
+        warnings += [MERGED.format(server=server, count=len(merged))] * bool(merged)
+        unavailable = dict.fromkeys(INSIDES, NEEDS_LOCAL_MODEL)
+        if start.lost_tokens:
+            warnings.append(LOST_TOKENS.format(server=server, count=start.lost_tokens))
+            unavailable["branch"] = f"{warnings[-1]} {WOULD_LOSE_TOKENS}"
         info = Info(
             model=ModelRef(self.entry.alias, self.entry.repository),
             basis="reported",
             params=params,
-            server=self.protocol.label,
+            server=server,
             prompt=params.last_prompt,
             text=plain_text(kept + drawn),
             finish_reason=self._finish_reason,
+            tool_calls=self._draft.tool_calls,
+            rendered_prompt=start.rendered,
             generated_at=datetime.now(UTC),
-            unavailable=dict.fromkeys(INSIDES, NEEDS_LOCAL_MODEL),
+            unavailable=unavailable,
             warnings=warnings,
             turns=searched_turns(params.conversation if params.use_chat_template else (), start.prompt),
         )
@@ -114,8 +150,9 @@ class Transcript:
         has_ended_at_once = self._kept and not draft.entries and not any(draft.text)
         if draft.is_scored or has_ended_at_once:
             return
-        if draft.finish == "tool_calls":
-            what = "answered with a tool call, for which it gives no logprobs"
+        if draft.finish_reason == "tool_calls":
+            names = quote(", ".join(call.name for call in draft.tool_calls) or "a tool", 200)
+            what = f"answered with a call of {names}, and gives no logprobs for a tool call"
         elif any(draft.text) or any(draft.reasoning):
             what = "answered with no logprobs. It may not give them for this model"
         else:
@@ -132,6 +169,10 @@ class Transcript:
         except BadFile as error:
             what = f"sent an answer that cannot be true. {error.message.rstrip('.')}"
             raise self.connection.failure(what, "server_bad_answer") from None
+
+
+def _unmeasured(step: Token) -> Token:
+    return replace(step, logprob=None, rank=None, top_logprob=None)
 
 
 def _shortened(choice: Choice, params: Params) -> Choice:

@@ -1,23 +1,34 @@
-"""A variant's rows on a model behind a server, which lists only its likeliest first tokens. No torch."""
+"""A variant's rows on a model behind a server, which lists only its likeliest tokens. No torch."""
 
+import itertools
 import math
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
+import msgspec
+import numpy as np
+
 from inference.catalog import CatalogEntry
 from inference.errors import HeatmapError, InvalidInput
-from inference.format.trace import Trace
+from inference.fields import describe_value
+from inference.format.rounding import rounded_number
 from inference.params import Params
 from inference.plan import NO_SAMPLER
 from inference.requests import Finished, Request
 from inference.servers import generation
-from inference.servers.fitting import fit, protocol_of
-from inference.studies.definition import Cells, Definition, Filled
+from inference.servers.exchange import exchange
+from inference.servers.fitting import connect, fit, most_candidates
+from inference.servers.spellings import Estimate, Measured, measure
+from inference.studies.definition import Cells, Definition, Filled, Labels
 from inference.studies.rows import Row, failed_row, generated_row, labelled_row
 
 # What a server may say of one case. Its other failures would meet every row, so they end the study.
-CASE_FAULTS = ("server_refused", "server_no_logprobs", "server_bad_answer")
+CASE_FAULTS = (
+    *("server_refused", "server_no_logprobs", "server_bad_answer"),
+    *("server_repeat_limit", "server_filtered"),
+)
+# A label's log-probability is given only if the spellings that were not measured can add at most this.
+MOST_UNMEASURED = 0.1
 
 
 def served_rows(
@@ -29,52 +40,87 @@ def served_rows(
     silence_seconds: float = generation.DEFAULT_SILENCE_SECONDS,
     checkpoint: Callable[[], None] = lambda: None,
 ) -> Iterator[list[Row]]:
-    """As `running.run_rows`, with one request and one row at a time."""
+    """As `running.run_rows`, with one row at a time."""
 
     def is_stopped() -> bool:
         checkpoint()
         return False
 
+    def row_of(case: int, filled: Filled) -> Row:
+        params = fit(params_to_send(filled, entry), entry, ["probes"])
+        if not filled.labels:
+            request = Request(params)
+            events = generation.run(entry, request, silence_seconds=silence_seconds, is_stopped=is_stopped)
+            (trace,) = (event.trace for event in events if isinstance(event, Finished))
+            return generated_row(case, variant, trace)
+        labels = {name: list(dict.fromkeys(filter(None, own))) for name, own in filled.labels.items()}
+        protocol, texts = connect(entry, silence_seconds), dict.fromkeys(itertools.chain(*labels.values()))
+        (measured,) = exchange(protocol.connection, measure(protocol, params, texts), is_stopped)
+        return _labelled(case, variant, labels, filled.expected, measured)
+
     for case, cells in cases:
         filled = definition.fill(variant, cells, case)
         try:
-            request = Request(fit(params_to_send(filled, entry), entry, ["probes"]))
-            events = generation.run(entry, request, silence_seconds=silence_seconds, is_stopped=is_stopped)
-            (trace,) = (event.trace for event in events if isinstance(event, Finished))
+            row = row_of(case, filled)
         except HeatmapError as error:
             if not isinstance(error, InvalidInput) and error.code not in CASE_FAULTS:
                 raise
-            yield [failed_row(case, variant, error, filled.expected)]
-        else:
-            yield [
-                _labelled(case, variant, filled, trace)
-                if filled.labels
-                else generated_row(case, variant, trace)
-            ]
+            row = failed_row(case, variant, error, filled.expected)
+        yield [row]
 
 
 def params_to_send(filled: Filled, entry: CatalogEntry) -> Params:
     """With labels: one token, and as many alternatives to it as the server gives."""
     if not filled.labels:
         return filled.params
-    most = protocol_of(entry).most_alternatives
+    most = most_candidates(entry)
     unsampled = replace(filled.params, **NO_SAMPLER)
     return replace(unsampled, temperature=0, max_new_tokens=1, stop=(), min_k=most, max_k=most)
 
 
-def _labelled(case: int, variant: int, filled: Filled, trace: Trace) -> Row:
-    choice = trace.candidates[-1].reported if trace.candidates and trace.steps else None
-    listed: dict[str, float] = defaultdict(float)
-    for token, prob in zip(choice.tokens, choice.probs, strict=True) if choice else ():
-        listed[token] += prob
-    known = {name: sum(listed.get(text, 0) for text in set(texts)) for name, texts in filled.labels.items()}
-    logprobs = {name: math.log(prob) if prob else None for name, prob in known.items()}
-    # A listed token that begins an unlisted label may be the start of the best answer.
-    unlisted = [text for name, texts in filled.labels.items() if not known[name] for text in texts]
-    could_be = [
-        prob for token, prob in listed.items() if token and any(t.startswith(token) for t in unlisted)
-    ]
-    is_decided = max(could_be, default=0) < max(known.values())
-    top_token = max(listed, key=listed.__getitem__, default=None)
-    spellings = {name: max(texts, key=lambda t: listed.get(t, 0)) for name, texts in filled.labels.items()}
-    return labelled_row(case, variant, logprobs, filled.expected, top_token, spellings, is_decided=is_decided)
+def _labelled(case: int, variant: int, labels: Labels, expected: str | None, measured: Measured) -> Row:
+    """A label is predicted only if it wins whatever the spellings that were not measured hold."""
+    found = measured.spellings
+    _refuse_overlap(labels, found)
+    least = {name: _total(found[text] for text in own if found[text].tokens) for name, own in labels.items()}
+    most = {name: _total(found[text] for text in own) for name, own in labels.items()}
+    best = max(least, key=least.__getitem__)
+    is_decided = least[best] > -math.inf and all(most[name] <= least[best] for name in labels if name != best)
+    logprobs = {name: least[name] if most[name] - least[name] <= MOST_UNMEASURED else None for name in labels}
+    spellings = {
+        name: max(own, key=lambda text: (bool(found[text].tokens), found[text].logprob))
+        for name, own in labels.items()
+        if own
+    }
+    row = labelled_row(
+        case, variant, logprobs, expected, measured.top_token, spellings, is_decided=is_decided
+    )
+    # A margin needs the likeliest of the other labels, which may be one that has no number.
+    rival = max((name for name in labels if name != expected), key=most.__getitem__, default=None)
+    return msgspec.structs.replace(
+        row,
+        predicted=best if is_decided else None,
+        correct=best == expected if is_decided and expected is not None else None,
+        margin=row.margin if rival is not None and logprobs[rival] is not None else None,
+        coverage=rounded_number(min(1, sum(map(math.exp, least.values())))) or None,
+    )
+
+
+def _total(estimates: Iterable[Estimate]) -> float:
+    return float(np.logaddexp.reduce([estimate.logprob for estimate in estimates]))
+
+
+def _refuse_overlap(labels: Labels, found: dict[str, Estimate]) -> None:
+    """As for a local model: a spelling's probability holds that of any other that its tokens begin."""
+    spelled = sorted(
+        (tokens, text) for own in labels.values() for text in own if (tokens := found[text].tokens)
+    )
+    for (tokens, text), (longer, other) in itertools.pairwise(spelled):
+        if longer[: len(tokens)] == tokens:
+            message = (
+                f"Two labels are both spelled {describe_value(text)}, so it would be counted twice."
+                if text == other
+                else f"The tokens of {describe_value(text)} begin those of {describe_value(other)}, which "
+                "would then be counted twice. End each spelling with a full stop or a line break."
+            )
+            raise InvalidInput.of("labels", message, code="overlapping_labels")

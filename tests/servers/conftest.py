@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.stand_in import KEY, StandIn
+from tests.support.studies import make_study, route, rows_of
 from tests.support.visitor import Visitor
 from traces.conf import site_catalog
 from traces.models import Job
@@ -54,10 +55,26 @@ def finish(visitor):
     """Call it with a queued trace, to run the servers' jobs. It gives the trace's detail and steps."""
 
     def run(trace):
-        runner = ServerRunner(Presence(site_catalog().server_aliases))
-        while Job.objects.waiting().for_models(runner.presence.serves).exists():
-            runner.run_waiting_jobs()
-            runner.join()
+        run_server_jobs()
         return visitor.detail(trace) | {"steps": visitor.steps(trace)}
 
     return run
+
+
+@pytest.fixture
+def run_study(visitor):
+    """Call it with a study's fields. It gives the study's detail and its rows, in the order of the cases."""
+
+    def run(**fields):
+        study = make_study(visitor, **fields)
+        run_server_jobs()
+        return visitor.read(route(study)), sorted(rows_of(visitor, study), key=lambda row: row["case"])
+
+    return run
+
+
+def run_server_jobs():
+    runner = ServerRunner(Presence(site_catalog().server_aliases))
+    while Job.objects.waiting().for_models(runner.presence.serves).exists():
+        runner.run_waiting_jobs()
+        runner.join()

@@ -24,10 +24,12 @@ def test_a_key_makes_a_model_the_staffs_unless_the_file_says_otherwise(tmp_path)
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        ('server = "tgi"', "server must be one of llama.cpp, ollama, vllm, openai"),
+        ('server = "tgi"', "server must be one of llama.cpp, ollama, vllm, sglang, openai"),
         ('access = "all"', "access must be one of staff, accounts, anyone"),
         ("daily_tokens = 0", "daily_tokens must be a whole number above 0"),
         ('daily_tokens = "many"', "daily_tokens must be a whole number above 0"),
+        ("max_candidates = 0", "max_candidates must be a whole number above 0"),
+        ('send_seed = "no"', "send_seed must be true or false"),
         ('api_key_env = "sk-secret"', "not the key itself"),
         ('api_key = "sk-secret"', "found api_key"),
         ('revision = "main"', "found revision"),

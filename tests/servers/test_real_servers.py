@@ -1,13 +1,21 @@
 """The real llama.cpp and Ollama, against plain `transformers` on the same weights."""
 
+import math
+
 import pytest
+import requests
 import torch
 from transformers import AutoTokenizer
 
+from inference.hub.spec import read_spec
+from inference.plan import encode_request
 from inference.servers.listing import list_models
-from tests.support.model_servers import NAME, twin_folder
+from tests.support.model_servers import LOCAL_TWIN, NAME, THINKER, twin_folder
 from tests.support.reference import plain_logits, plain_model
 from tests.support.visitor import route
+from traces import storage
+from traces.conf import site_catalog
+from traces.models import TraceRow
 
 TOLERANCE = 0.03
 CHAT = [
@@ -26,12 +34,14 @@ def kind(request, use_models):
 
 
 @pytest.fixture(scope="module")
-def expected():
+def twin():
+    return AutoTokenizer.from_pretrained(twin_folder()), plain_model(twin_folder(), torch.float32)
+
+
+@pytest.fixture(scope="module")
+def expected(twin):
     """Gives the local model's logprobs for these steps after a conversation."""
-    tokenizer, network = (
-        AutoTokenizer.from_pretrained(twin_folder()),
-        plain_model(twin_folder(), torch.float32),
-    )
+    tokenizer, network = twin
 
     def logprobs(messages, steps):
         is_prefilled = messages[-1]["role"] == "assistant"
@@ -90,12 +100,112 @@ def test_a_conversation_past_the_context_is_refused_not_cut(kind, visitor, finis
 
 def test_each_server_is_recognised_by_its_address(llama_cpp, ollama):
     assert list_models(llama_cpp, "It") == {NAME: "llama.cpp"}
-    assert list_models(ollama.removesuffix("/v1"), "It") == {f"{NAME}:latest": "ollama"}
+    assert list_models(ollama.removesuffix("/v1"), "It") == {
+        f"{name}:latest": "ollama" for name in (NAME, THINKER)
+    }
 
 
 @pytest.mark.parametrize("kind", ["llama.cpp"], indirect=True)
 def test_llama_cpp_branches_after_a_character_of_several_tokens(kind, visitor, finish):
     trace = finish(ask(visitor, prompt="🦒" * 6, use_chat_template=False, max_new_tokens=6))
-    assert (trace["text"], len(trace["warnings"])) == ("🦒🦒", 1)
+    assert (trace["text"], logprobs_of(trace)) == ("🦒🦒", [None, None])
+    assert "parts of one character" in trace["warnings"][-1]
     branch = finish(visitor.queue(route(trace, "branch/"), {"step": 1, "text": "!"}))
     assert [step["text"] for step in branch["steps"][:4]] == ["", "", "🦒", "!"]
+
+
+def label_logprob(twin, prompt, spellings):
+    tokenizer, network = twin
+    opening, total = tokenizer.encode(prompt), 0
+    for ids in map(tokenizer.encode, spellings):
+        table = plain_logits(network, opening + ids).log_softmax(-1)[len(opening) - 1 :]
+        total += math.exp(sum(table[at, one].item() for at, one in enumerate(ids)))
+    return math.log(total)
+
+
+def test_spellings_of_several_tokens_give_the_local_models_predictions(kind, run_study, twin):
+    opening = "Lunch at noon? Label: Ham\nWIN a FREE prize!!! Label: Spam\nSee you at home. Label: Ham\n"
+    texts = ["Claim your FREE cash prize now!!!", "WIN money, click here!!!", "See you at lunch."]
+    labels = {"spam": [" spam", " Spam"], "ham": [" ham", " Ham"]}
+    variant = {"model": "real", "prompt": opening + "{{text}} Label:", "use_chat_template": False}
+    _, rows = run_study(
+        cases=[{"text": t} for t in texts], variants=[variant], labels=labels, expected="spam"
+    )
+    assert len(twin[0].encode(" Spam")) == 2
+    for text, row in zip(texts, rows, strict=True):
+        true = {name: label_logprob(twin, f"{opening}{text} Label:", own) for name, own in labels.items()}
+        assert row["predicted"] == max(true, key=true.get)
+        # Ollama cannot be asked for an unlisted token, and a label is given if those add at most 0.1.
+        assert row["logprobs"] == pytest.approx(true, abs=TOLERANCE + 0.1 * (kind == "ollama"))
+    assert {row["predicted"] for row in rows} == {"spam", "ham"}
+
+
+@pytest.mark.parametrize("kind", ["llama.cpp"], indirect=True)
+def test_llama_cpp_scores_spellings_that_it_does_not_list(kind, run_study, twin):
+    labels = {"rare": [" a pair of sharp scissors"], "animal": [" 🦒"]}
+    variant = {"model": "real", "prompt": "{{text}}", "use_chat_template": False}
+    _, (row,) = run_study(cases=[{"text": "Emoji: 🦒 🦒"}], variants=[variant], labels=labels, expected=None)
+    true = {name: label_logprob(twin, "Emoji: 🦒 🦒", own) for name, own in labels.items()}
+    assert row["logprobs"] == pytest.approx(true, abs=2 * TOLERANCE)
+
+
+@pytest.mark.parametrize("kind", ["llama.cpp"], indirect=True)
+def test_llama_cpp_gives_the_text_that_an_application_got(kind, llama_cpp, visitor, finish):
+    messages = [{"role": "user", "content": "Invent a story."}]
+    settings = {"temperature": 1.6, "top_p": 0.8, "min_p": 0.05, "seed": 7}
+    body = {"messages": messages, "top_k": 40, "repeat_penalty": 1.2, "max_tokens": 16, **settings}
+    got = requests.post(f"{llama_cpp}/chat/completions", json=body, timeout=120).json()
+    ours = {"sample_top_k": 40, "repetition_penalty": 1.2, "max_new_tokens": 16, **settings}
+    assert finish(ask(visitor, messages=messages, **ours))["text"] == got["choices"][0]["message"]["content"]
+
+
+@pytest.fixture
+def thinker(ollama, use_models):
+    use_models(f'[models.real]\nurl = "{ollama}"\nserver = "ollama"\nname = "{THINKER}"')
+
+
+@pytest.mark.parametrize(
+    ("prefill", "variables", "ending"),
+    [
+        ("It is ", None, "assistant\nIt is "),
+        (None, None, "assistant\n<think>"),
+        (None, {"enable_thinking": True}, "assistant\n<think>"),
+        (None, {"enable_thinking": False}, "assistant\n<think></think>"),
+    ],
+)
+def test_ollama_thinks_only_where_it_is_asked_to(thinker, visitor, finish, prefill, variables, ending):
+    messages = [CHAT[1], *([{"role": "assistant", "content": prefill}] if prefill else [])]
+    trace = finish(ask(visitor, messages=messages, chat_template_kwargs=variables, max_new_tokens=1))
+    rendered = storage.load_part(TraceRow(pk=trace["id"]), "info").rendered_prompt
+    assert rendered == f"<|im_start|>user\nName a fruit.<|im_end|>\n<|im_start|>{ending}"
+
+
+@pytest.mark.parametrize("kind", ["ollama"], indirect=True)
+def test_ollama_giving_up_on_equal_tokens_fails_one_row(kind, run_study):
+    variant = {"model": "real", "prompt": "{{text}}", "use_chat_template": False, "temperature": 0}
+    cases = [{"text": "0" * 60}, {"text": "Hi! Who are you? I am"}]
+    detail, rows = run_study(
+        cases=cases, variants=[variant | {"max_new_tokens": 36}], labels=None, expected=None
+    )
+    assert (detail["status"], rows[0]["error"]["code"], rows[1]["error"]) == (
+        "done",
+        "server_repeat_limit",
+        None,
+    )
+    assert "same token over and over" in rows[0]["error"]["message"]
+
+
+def test_look_inside_reads_the_prompt_that_the_server_read(kind, visitor, finish, twin):
+    """Ollama's template has no default system message, and the published one has."""
+    trace = finish(ask(visitor, prompt="Name a fruit.", max_new_tokens=3))
+    scored = visitor.queue(route(trace, "score/"), {"model": LOCAL_TWIN})
+    (request,) = storage.load_requests([scored["id"]]).values()
+    ids, given = encode_request(request.params, read_spec(site_catalog().get(LOCAL_TWIN)))
+    table = plain_logits(twin[1], ids + given).log_softmax(-1)[len(ids) - 1 :]
+    local = [table[at, one].item() for at, one in enumerate(given)]
+    assert local == pytest.approx(logprobs_of(trace), abs=TOLERANCE)
+    assert ("system" in twin[0].decode(ids)) == (kind == "llama.cpp")
+    assert visitor.detail(scored)["title"] == "Name a fruit."
+    # A prompt of the user's own is wrapped by the local template.
+    changed = visitor.queue(route(trace, "score/"), {"model": LOCAL_TWIN, "prompt": "Name a nut."})
+    assert visitor.detail(changed)["params"]["prompt"] == "Name a nut."

@@ -3,27 +3,15 @@
 import pytest
 
 from tests.support.stand_in import LOGPROB, OTHER_LOGPROB
-from tests.support.studies import COMPLAINTS, make_study, route, rows_of
+from tests.support.studies import COMPLAINTS
 from tests.support.visitor import refusal
-from traces.conf import site_catalog
-from traces.models import Job
-from traces.worker.presence import Presence
-from traces.worker.server_runner import ServerRunner
 
 VARIANT = {"model": "lab", "prompt": "{{text}}"}
 
 
 @pytest.fixture
-def run(lab, visitor):
-    def run_study(**fields):
-        study = make_study(visitor, **{"variants": [VARIANT]} | fields)
-        runner = ServerRunner(Presence(site_catalog().server_aliases))
-        while Job.objects.waiting().exists():
-            runner.run_waiting_jobs()
-            runner.join()
-        return visitor.read(route(study)), rows_of(visitor, study)
-
-    return run_study
+def run(lab, run_study):
+    return lambda **fields: run_study(**{"variants": [VARIANT]} | fields)
 
 
 def test_an_unlisted_label_is_unknown_and_never_zero(run):
@@ -35,6 +23,24 @@ def test_an_unlisted_label_is_unknown_and_never_zero(run):
     # The last one's likeliest token begins a label that the server cannot score whole.
     assert [row["correct"] for row in rows] == [True, True, None, False, None]
     assert (detail["variants"][0]["unknown"], detail["variants"][0]["accuracy"]) == (2, 2 / 3)
+
+
+def test_a_row_is_unknown_if_an_unlisted_spelling_could_change_the_winner(run, lab):
+    lab.extra_candidates = {1000: ("no", -2.5), 1001: ("x", -9.0)}
+    cases = [{"text": "a", "other": other} for other in ("Hello", "Zebra")]
+    _, rows = run(cases=cases, labels={"yes": ["~"], "no": ["no", "{{other}}"]}, expected="yes")
+    # "H" is listed at 61%, and this server cannot be asked what follows it.
+    assert (rows[0]["predicted"], rows[0]["margin"], rows[0]["logprobs"]["no"]) == (None, None, None)
+    assert (rows[1]["predicted"], rows[1]["margin"]) == ("yes", pytest.approx(0.5))
+
+
+def test_vllm_scores_each_spelling_whole(run):
+    cases = [{"text": "a", "no": no} for no in ("ab", "H", "Hi", "")]
+    labels = {"yes": ["H"], "no": ["{{no}}"]}
+    _, rows = run(variants=[VARIANT | {"model": "vllm"}], cases=cases, labels=labels, expected="yes")
+    assert rows[0]["logprobs"] == pytest.approx({"yes": LOGPROB, "no": -(ord("a") + ord("b")) / 100})
+    assert [row["error"] and row["error"]["code"] for row in rows[1:3]] == ["overlapping_labels"] * 2
+    assert (rows[3]["predicted"], rows[3]["logprobs"]["no"]) == ("yes", None)
 
 
 def test_a_refused_case_fails_alone_and_a_refused_key_ends_the_study(run, lab):

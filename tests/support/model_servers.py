@@ -16,6 +16,17 @@ from tests.support.servers import free_port, wait_until
 LOCAL_TWIN = "smollm2-135m-instruct"
 NAME = "smol"
 CONTEXT = 512
+# Ollama also serves the same weights with a template of a thinking model's kind: it opens a new reply with
+# `<think>`, and leaves a last assistant message open.
+THINKER = "thinker"
+THINKING_TEMPLATE = (
+    "{{- range $i, $_ := .Messages }}{{- $last := eq (len (slice $.Messages $i)) 1 }}"
+    "<|im_start|>{{ .Role }}\n"
+    "{{ if .Thinking }}<think>{{ .Thinking }}</think>{{ end }}{{ .Content }}"
+    '{{ if not (and $last (eq .Role "assistant")) }}<|im_end|>\n'
+    "{{ if $last }}<|im_start|>assistant\n<think>{{ if not $.Think }}</think>{{ end }}"
+    "{{ end }}{{ end }}{{ end }}"
+)
 
 
 def twin_folder():
@@ -52,6 +63,9 @@ def ollama(gguf, folder):
     with _running([program("ollama"), "serve"], folder, f"{root}/api/version", **settings):
         model = {"model": NAME, "files": {gguf.name: f"sha256:{digest}"}, "parameters": {"num_thread": 1}}
         requests.post(f"{root}/api/create", json={**model, "stream": False}, timeout=120).raise_for_status()
+        thinker = {"model": THINKER, "from": NAME, "template": THINKING_TEMPLATE, "stream": False}
+        thinker["parameters"] = {"temperature": 0.6, "top_k": 20}
+        requests.post(f"{root}/api/create", json=thinker, timeout=120).raise_for_status()
         yield f"{root}/v1"
 
 

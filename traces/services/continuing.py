@@ -27,7 +27,7 @@ def ways_to_continue(row: TraceRow, info: Info, token_count: int) -> Continuing 
     if info.params is None or not row.is_finished or not row.step_count or cannot_rerun(info):
         return None
     if info.server is not None:
-        room = 0 if cannot_continue(site_catalog().get(row.model_label)) else MAX_NEW_TOKENS
+        room = 0 if cannot_continue(site_catalog().get(row.model_label), info) else MAX_NEW_TOKENS
     else:
         room = token_limit(info.shape, site_limits()) - token_count if info.shape else 0
     most_tokens = 0 if info.finish_reason == "eos" else max(0, min(room, MAX_NEW_TOKENS))

@@ -39,9 +39,11 @@ from inference.questions import PatchingQuestion, Sequence
 from inference.questions.patching import PatchingQuery
 from inference.requests import Request
 from inference.servers import deriving
+from inference.servers.looking_inside import with_served_prompt
 from traces.conf import site_catalog, site_limits
 from traces.models import TraceRow, Visibility
 from traces.models.owned import TITLE_LENGTH
+from traces.rendering.titles import default_title
 from traces.services.access import heavy, limits, servers
 from traces.services.access.lookup import get_trace, is_closed, load_ended
 from traces.services.access.viewers import Viewer
@@ -196,6 +198,10 @@ def score(viewer: Viewer, row: TraceRow, data: Data) -> Created:
     spec, may_truncate = spec_of(alias), TRUNCATE.read(data)
     whole = score_request(trace, only(data, SCORE_FIELDS), spec).params
     limits.admit_text(viewer, *texts_of(whole).values())
+    request = with_served_prompt(whole, trace, only(data, SCORE_FIELDS), spec)
+    if request.params.prompt_token_ids != whole.prompt_token_ids and trace.info.params is not None:
+        data = {**data, "title": data.get("title") or default_title(trace.info.params)}
+    whole = request.params
     fitted = part_that_fits(whole, spec, token_limit(spec.shape, site_limits()))
     if fitted is not whole:
         if not may_truncate:
@@ -203,7 +209,7 @@ def score(viewer: Viewer, row: TraceRow, data: Data) -> Created:
                 trace, spec, len(fitted.continuation_token_ids or ()), fitted.prompt != whole.prompt
             )
         data = _titled(data, f"Part of: {row.title}")
-    return _queue_child(viewer, row, Request(fitted), data, relation="score")
+    return _queue_child(viewer, row, Request(fitted, turns=request.turns), data, relation="score")
 
 
 def _too_long(trace: Trace, spec: ModelSpec, fitting: int, cuts_prompt: bool) -> InvalidInput:

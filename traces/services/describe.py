@@ -20,6 +20,7 @@ from inference.format.trace import (
     ReportedSettings,
     Timing,
     Token,
+    ToolCall,
 )
 from inference.params import Ablation, Params, params_as_request
 from inference.requests import Request
@@ -89,6 +90,7 @@ class TraceDetail(State, frozen=True):
     prompt_tokens: list[TokenRow]
     text: str
     finish_reason: FinishReason | None
+    tool_calls: tuple[ToolCall, ...]
     summary: Summary
     timing: Timing | None
     parent: Parent | None
@@ -165,6 +167,7 @@ def _detail(viewer: Viewer, row: TraceRow, info: Info, steps: Sequence[Token]) -
         prompt_tokens=[],
         text=info.text or "".join(token.text for token in steps if not token.special),
         finish_reason=info.finish_reason,
+        tool_calls=info.tool_calls,
         summary=summarize(steps),
         timing=info.timing,
         parent=Parent(parent.pk, row.parent_step) if parent else None,

@@ -37,7 +37,7 @@ def cannot_branch(info: Info) -> str | None:
     """Why a trace that can be run again still cannot be continued from one of its steps."""
     if info.server is None or cannot_rerun(info):
         return None
-    return cannot_continue(site_catalog().get(info.model.alias))
+    return cannot_continue(site_catalog().get(info.model.alias), info)
 
 
 def require_replayable(info: Info) -> None:

@@ -12,13 +12,13 @@ from django.conf import settings
 
 from inference.catalog import CatalogEntry
 from inference.errors import HeatmapError
-from inference.servers import generation
+from inference.servers import generation, resuming
 from inference.servers.connection import ServerFailed
 from inference.servers.fitting import subject_of
 from inference.studies.served import served_rows
 from traces import storage
 from traces.conf import site_catalog
-from traces.models import Job, Status
+from traces.models import Job, Status, TraceRow
 from traces.queue.wake import wake_worker
 from traces.worker import endings
 from traces.worker.attempt import Attempt, LostJob, drop_connection
@@ -128,9 +128,12 @@ class ServerRunner:
             return recorder.is_stopped(0)
 
         seconds = settings.HEATMAP_SERVER_SECONDS
+        run = partial(generation.run, entry, silence_seconds=seconds, is_stopped=is_stopped)
         try:
-            for request in first.values():
-                events = generation.run(entry, request, silence_seconds=seconds, is_stopped=is_stopped)
+            for pk, request in first.items():
+                may_resume = attempt.is_retry and not request.params.is_scoring
+                shown = storage.load_part(TraceRow(pk=pk), "steps") if may_resume else None
+                events = resuming.resume(entry, request, shown, run) if shown else run(request)
                 with closing(events):
                     for event in events:
                         recorder.record(event)

@@ -58,7 +58,10 @@ def _parsed(record: Record, name: str) -> Any:
 
 def message_of(error: Any) -> str:
     """Only a message is taken: an error's other fields may hold the request's headers."""
-    while isinstance(error, dict):
+    while isinstance(error, dict | list):
+        if isinstance(error, list):
+            error = next(iter(error), None)
+            continue
         error = next(
             (error[key] for key in ("message", "error", "detail", "code", "type") if error.get(key)), None
         )

@@ -1,0 +1,67 @@
+"""Give a local model the very prompt that a server's model read, where its tokenizer can read that."""
+
+import re
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import replace
+
+import msgspec
+
+from inference.errors import InvalidInput
+from inference.format.trace import Token, Trace
+from inference.hub.prompt import PromptEncoder
+from inference.hub.spec import ModelSpec
+from inference.hub.turns import searched_turns
+from inference.params import Params
+from inference.requests import Request
+
+# A change to one of these asks for another prompt than the server's.
+PROMPT_FIELDS = (
+    *("prompt", "messages", "system_prompt", "tools", "chat_template_kwargs"),
+    *("use_chat_template", "add_bos", "prompt_token_ids"),
+)
+_MARKER = re.compile(r"<[^<>\s]+>|\[/?[A-Z_]+\]")
+
+
+def with_served_prompt(params: Params, trace: Trace, changed: Collection[str], spec: ModelSpec) -> Request:
+    """`params` score the trace's text after its conversation, which the local template may wrap otherwise."""
+    info, encoder = trace.info, spec.encoder
+    is_served_chat = info.server is not None and info.params is not None and info.params.use_chat_template
+    if not is_served_chat or any(name in changed for name in PROMPT_FIELDS):
+        return Request(params)
+    assert info.params is not None
+    if ids := _same_ids(trace.prompt_tokens, spec):
+        if step_ids := _same_ids(trace.steps, spec):
+            params = replace(params, continuation=None, continuation_token_ids=tuple(step_ids))
+    else:
+        text = info.rendered_prompt or "".join(token.text for token in trace.prompt_tokens)
+        if not text or not _can_read(text, info.params, encoder):
+            return Request(params)
+        # As Ollama does, the tokenizer adds its start token if the text has none.
+        add_bos = None if info.rendered_prompt else False
+        ids = encoder.encode_prompt(Params(text, use_chat_template=False, add_bos=add_bos))
+    with suppress(InvalidInput):
+        if encoder.encode_prompt(params) == ids:
+            return Request(params)
+    turns = searched_turns(info.params.conversation, encoder.vocabulary.tokens(ids))
+    return Request(replace(params.with_prompt_ids(ids), use_chat_template=None, add_bos=None), turns=turns)
+
+
+def _same_ids(tokens: list[Token], spec: ModelSpec) -> list[int]:
+    """The server's ids, if each is the same token to the local model. Otherwise none."""
+    ids = [
+        one.token_id for one in tokens if one.token_id is not None and one.token_id < spec.shape.vocab_size
+    ]
+    spelled = [piece.token for piece in spec.encoder.vocabulary.pieces(ids)]
+    return ids if spelled == [token.token for token in tokens] else []
+
+
+def _can_read(text: str, params: Params, encoder: PromptEncoder) -> bool:
+    """Whether it has the template's special tokens: the first marker, and all that are shaped like `<|x|>`.
+
+    Templates also hold markers that are plain text, such as `<tools>`.
+    """
+    given = msgspec.json.encode([params.conversation, params.tools]).decode()
+    markers = [marker for marker in dict.fromkeys(_MARKER.findall(text)) if marker not in given]
+    special = markers[:1] + [marker for marker in markers if marker[1] in "|｜"]
+    return all(len(encoder.encode(marker)) == 1 for marker in special)
