@@ -1,9 +1,12 @@
 from django.contrib import admin
 from django.urls import include, path
+from django.views.generic import RedirectView
 
 from traces.api.views.site import HealthView
 
 urlpatterns = [
+    # The site's own form also offers to revoke API tokens.
+    path("admin/password_change/", RedirectView.as_view(pattern_name="accounts:password")),
     path("admin/", admin.site.urls),
     path("health", HealthView.as_view(), name="health"),
     path("account/", include("traces.accounts.urls")),

@@ -40,7 +40,7 @@ def test_signing_in_keeps_the_typed_prompt_its_settings_and_the_form_in_another_
     expect(other_tab.get_by_role("heading", level=1)).to_have_text("In another tab")
 
 
-def test_signing_in_returns_to_the_selection_and_names_the_traces_that_can_be_given_back(new_page):
+def test_signing_in_returns_to_the_selection_and_asks_which_traces_to_move(new_page):
     page = new_page(**PHONE)
     made = []
     for prompt in ("Left by a stranger", "My own"):
@@ -54,13 +54,12 @@ def test_signing_in_returns_to_the_selection_and_names_the_traces_that_can_be_gi
 
     fill_sign_up(page, "sharer").click()
 
-    expect(page.get_by_text("now in your account")).to_contain_text("“My own”, “Left by a stranger”")
+    expect(page.get_by_text("Are they yours?")).to_contain_text("“My own”, “Left by a stranger”")
     assert page.url == address and "view=" in address
-    page.get_by_role("link", name="Give them back").click()
-    page.get_by_role("checkbox", name="My own").uncheck()
+    page.get_by_role("link", name="Choose what to move").click()
+    page.get_by_role("checkbox", name="My own").check()
     assert_accessible(page)
-    page.get_by_role("button", name="Give back the ticked ones").click()
-    page.get_by_role("button", name="Keep them all").click()
+    page.get_by_role("button", name="Move the ticked ones").click()
     page.get_by_role("link", name="Delete my account").click()
     expect(page.get_by_role("main")).to_contain_text("its 1 trace.")
     assert_accessible(page)

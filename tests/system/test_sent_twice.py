@@ -2,6 +2,7 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
+from uuid import uuid4
 
 from tests.support.browsing import PASSWORD, FormClient, shown_token
 from tests.support.made_up import chat, entry
@@ -53,6 +54,6 @@ def test_calls_with_one_idempotency_key_get_one_trace_and_its_key(running_cluste
         return running_cluster.post("/api/traces/", body, headers={"Idempotency-Key": key}).json()
 
     with ThreadPoolExecutor(4) as pool:
-        *same, other = pool.map(call, ["first", "first", "first", "second"])
+        *same, other = pool.map(call, [str(uuid4())] * 3 + [str(uuid4())])
 
     assert same == [same[0]] * 3 and same[0]["manage_key"] and other["id"] != same[0]["id"]

@@ -13,6 +13,7 @@ from django.http import HttpRequest
 from django.template.defaultfilters import pluralize
 
 from traces.accounts.attempts import lift_waits
+from traces.accounts.forms import PasswordResetForm
 from traces.models import ApiToken, Collection, Owned, Study, TraceRow
 from traces.models.text import storable
 from traces.services import content, manage
@@ -159,6 +160,8 @@ admin.site.unregister(User)
 @admin.register(User)
 class UserAdmin(auth_admin.UserAdmin):
     actions = ["lift_sign_in_wait"]
+    change_password_form = PasswordResetForm
+    change_user_password_template = "accounts/admin_password.html"
 
     @admin.action(description="Lift the sign-in wait", permissions=["change"])
     def lift_sign_in_wait(self, request: HttpRequest, users: QuerySet[User]) -> None:

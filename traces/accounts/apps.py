@@ -8,6 +8,6 @@ class AccountsConfig(AppConfig):
     def ready(self) -> None:
         from traces.accounts import signing_in
 
-        user_logged_in.connect(signing_in.adopt_browser_traces)
+        user_logged_in.connect(signing_in.offer_adoption)
         user_logged_in.connect(signing_in.remember_browser)
         user_logged_in.connect(signing_in.keep_open_forms_valid)

@@ -5,6 +5,7 @@ from django.contrib.auth import authenticate
 from django.contrib.auth import forms as auth_forms
 from django.contrib.auth.models import User
 from django.http import HttpRequest
+from django.template.defaultfilters import pluralize
 
 from traces.models import ApiToken
 from traces.services.errors import LimitReached
@@ -21,7 +22,31 @@ class SignUpForm(auth_forms.UserCreationForm):
         self.fields["password2"].label, self.fields["password2"].help_text = "Password again", ""
 
 
-class PasswordForm(auth_forms.PasswordChangeForm):
+class RevokesTokens(forms.Form):
+    """For a form that sets a password: whoever knew the old one could have made an API token."""
+
+    def __init__(self, user: User, *args: Any, **kwargs: Any) -> None:
+        super().__init__(user, *args, **kwargs)  # type: ignore[arg-type]  # The next class takes the user.
+        self.tokens = user.api_tokens.all()
+        if count := self.tokens.count():
+            self.fields["revoke_tokens"] = forms.BooleanField(
+                label=f"Also revoke the account’s {count} API token{pluralize(count)}",
+                help_text="A token works without the password. Scripts that use one will need a new one.",
+                initial=True,
+                required=False,
+            )
+
+    def save(self, commit: bool = True) -> Any:
+        if commit and self.cleaned_data.get("revoke_tokens"):
+            self.tokens.delete()
+        return super().save(commit)  # type: ignore[misc]
+
+
+class PasswordResetForm(RevokesTokens, auth_forms.AdminPasswordChangeForm):
+    """The operator's, for another user's password."""
+
+
+class PasswordForm(RevokesTokens, auth_forms.PasswordChangeForm):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.fields["old_password"].label = "Current password"

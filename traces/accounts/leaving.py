@@ -52,6 +52,6 @@ def delete_account(request: HttpRequest) -> HttpResponse:
         "trace_count": user.traces.count(),
         "study_count": user.study_set.count(),
         "collection_count": user.collection_set.count(),
-        "adopted_count": len(adoption.adopted(user.pk, browser_of(request))),
+        "adopted_count": len(adoption.taken_unasked(user.pk, browser_of(request))),
     }
     return render(request, "accounts/delete.html", context)

@@ -11,15 +11,13 @@ from django.template.loader import render_to_string
 
 from traces.models import KnownBrowser
 from traces.services.access.viewers import browser_of
-from traces.services.adoption import adopt, name_of
+from traces.services.adoption import adoptable, name_of
 
 
-def adopt_browser_traces(request: HttpRequest, user: AbstractBaseUser, **_: Any) -> None:
-    if things := adopt(user.pk, browser_of(request)):
-        what = name_of(things) if things[1:] else things[0]._meta.verbose_name
-        context = {"titles": [thing.title for thing in things], "what": what}
-        notice = render_to_string("accounts/adoption_notice.html", context)
-        messages.success(request, notice, fail_silently=True)
+def offer_adoption(request: HttpRequest, **_: Any) -> None:
+    if things := adoptable(browser_of(request)):
+        context = {"titles": [thing.title for thing in things], "what": name_of(things)}
+        messages.info(request, render_to_string("accounts/adoption_notice.html", context), fail_silently=True)
 
 
 def remember_browser(request: HttpRequest, user: AbstractBaseUser, **_: Any) -> None:

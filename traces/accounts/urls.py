@@ -11,6 +11,7 @@ urlpatterns = [
     path("sign-up/", views.SignUpView.as_view(), name="sign-up"),
     path("sign-out/", LogoutView.as_view(next_page="/"), name="sign-out"),
     path("password/", views.PasswordView.as_view(), name="password"),
+    path("adopt/", views.adopt, name="adopt"),
     path("adopted/", views.settle_adoption, name="settle-adoption"),
     path("traces.zip", leaving.download_traces, name="download"),
     path("delete/", leaving.delete_account, name="delete"),

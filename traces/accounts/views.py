@@ -26,9 +26,6 @@ from traces.services.access.lookup import ID
 from traces.services.access.viewers import browser_of, viewer_of
 from traces.services.errors import Forbidden, LimitReached, headers_of
 
-# Each is a field of the form, and Django takes 1,000.
-ADOPTED_SHOWN = 200
-
 
 class LimitedFormView(FormView):
     """A refusal is shown on the form, with 429 and Retry-After."""
@@ -82,7 +79,10 @@ class PasswordView(SuccessMessageMixin, auth_views.PasswordChangeView):
     template_name = "accounts/password.html"
     form_class = PasswordForm
     success_url = reverse_lazy("accounts:account")
-    success_message = "Your password is changed. Other browsers have been signed out."
+
+    def get_success_message(self, cleaned_data: dict[str, str]) -> str:
+        revoked = " Your API tokens are revoked." if cleaned_data.get("revoke_tokens") else ""
+        return f"Your password is changed. Other browsers have been signed out.{revoked}"
 
 
 @login_required
@@ -94,13 +94,12 @@ def account(request: HttpRequest) -> HttpResponse:
     if form.is_valid():
         # Shown in this very response: a redirect would have to keep the secret somewhere.
         secret, form = ApiToken.objects.issue(user.pk, form.cleaned_data["name"]), TokenForm(user)
-    adopted = adoption.adopted(user.pk, browser_of(request))
     context = {
         "form": form,
         "secret": secret,
         "tokens": user.api_tokens.all(),
-        "adopted": adopted[:ADOPTED_SHOWN],
-        "adopted_count": len(adopted),
+        "adoptable": adoption.adoptable(browser_of(request)),
+        "adopted": adoption.taken_unasked(user.pk, browser_of(request)),
         "owns_anything": leaving.owns_anything(viewer_of(request)),
     }
     return render(request, "accounts/account.html", context, status=201 if secret else 200)
@@ -108,14 +107,25 @@ def account(request: HttpRequest) -> HttpResponse:
 
 @login_required
 @require_POST
+def adopt(request: HttpRequest) -> HttpResponse:
+    """Move the ticked ones of this browser's traces, studies and collections into the account, or all."""
+    chosen = None if "all" in request.POST else _ticked(request)
+    if moved := adoption.adopt(cast(User, request.user).pk, browser_of(request), chosen):
+        messages.success(request, f"Moved {adoption.name_of(moved)} into your account.")
+    else:
+        messages.warning(request, "Tick what you want to move.")
+    return redirect("accounts:account")
+
+
+@login_required
+@require_POST
 def settle_adoption(request: HttpRequest) -> HttpResponse:
     """Keep the traces that signing in took from this browser, or give the ticked ones back."""
     user, browser = cast(User, request.user), browser_of(request)
-    ticked = [trace_id for trace_id in request.POST.getlist("trace") if ID.fullmatch(trace_id)]
     if "keep" in request.POST:
         adoption.keep(user.pk, browser)
         messages.success(request, "They stay in your account.")
-    elif given := adoption.give_back(user.pk, browser, ticked):
+    elif given := adoption.give_back(user.pk, browser, _ticked(request)):
         messages.success(request, f"Gave {adoption.name_of(given)} back to this browser.")
     else:
         messages.warning(request, "Tick the traces to give back.")
@@ -129,3 +139,7 @@ def revoke_token(request: HttpRequest, token_id: int) -> HttpResponse:
     token.delete()
     messages.success(request, f"The token “{token.name}” is revoked.")
     return redirect("accounts:account")
+
+
+def _ticked(request: HttpRequest) -> list[str]:
+    return [pk for pk in request.POST.getlist("trace") if ID.fullmatch(pk)]

@@ -17,7 +17,7 @@ from traces.api.authentication import CookieAuthentication, ManageKeyAuthenticat
 from traces.api.exceptions import exception_handler
 from traces.api.openapi import Operation
 from traces.api.parsers import JsonParser
-from traces.api.permissions import SameSiteOrReadOnly
+from traces.api.permissions import SameOriginOrReadOnly
 from traces.api.responses import error_response
 from traces.services.access.viewers import Viewer, viewer_as
 
@@ -31,7 +31,7 @@ class IgnoreAccept(DefaultContentNegotiation):
 
 class ApiView(APIView):
     authentication_classes = [TokenAuthentication, CookieAuthentication, ManageKeyAuthentication]
-    permission_classes: Any = [SameSiteOrReadOnly]
+    permission_classes: Any = [SameOriginOrReadOnly]
     parser_classes: Any = [JsonParser]
     renderer_classes = [JSONRenderer]
     content_negotiation_class = IgnoreAccept

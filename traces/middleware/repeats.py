@@ -19,6 +19,7 @@ from django.middleware.csrf import CSRF_TOKEN_LENGTH
 from django.utils.crypto import salted_hmac
 from django.utils.deprecation import MiddlewareMixin
 
+from inference.errors import InvalidInput
 from traces.middleware.errors import refusal
 from traces.middleware.history import PAGE_VIEW_COOKIE
 from traces.models.secret import digest
@@ -29,6 +30,8 @@ from traces.services.errors import TryLater
 
 # The answers of a request that changed something. A form that is shown again has 200 or an error.
 TOOK_EFFECT = (HTTPStatus.CREATED, HTTPStatus.ACCEPTED, HTTPStatus.FOUND)
+# A UUID has 36 characters, and each of this site's own secrets more than this too.
+UNGUESSABLE_LENGTH = 20
 
 
 class Answer(msgspec.Struct):
@@ -65,6 +68,12 @@ class RepeatMiddleware(MiddlewareMixin):
         key = _key(request, view)
         if not key:
             return None
+        if _is_guessable(request, key):
+            message = (
+                f"Without credentials, Idempotency-Key must have at least {UNGUESSABLE_LENGTH} characters, "
+                f"since whoever guesses it gets your answer; found {len(key)}. Use a random UUID."
+            )
+            return refusal(request, InvalidInput(message), view)
         submission = submissions.Request(
             _fingerprint(request, key), digest(request.COOKIES.get(PAGE_VIEW_COOKIE, ""))
         )
@@ -103,6 +112,16 @@ def _key(request: HttpRequest, view: Callable[..., Any]) -> str:
     token = "" if getattr(view, "csrf_exempt", False) else request.POST.get("csrfmiddlewaretoken", "")
     # A script may send the cookie's own, shorter value, which is the same in all its requests.
     return token if len(token) == CSRF_TOKEN_LENGTH else ""
+
+
+def _is_guessable(request: HttpRequest, key: str) -> bool:
+    """True if nothing secret tells this sender from another at the same address.
+
+    Another scheme than Bearer is a proxy's password, which a whole class may share.
+    """
+    scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+    secrets = [key, browser_of(request), _session(request), request.headers.get("X-Manage-Key", "")]
+    return max(map(len, [*secrets, token if scheme.lower() == "bearer" else ""])) < UNGUESSABLE_LENGTH
 
 
 def _fingerprint(request: HttpRequest, key: str) -> bytes:

@@ -22,7 +22,7 @@ class KnownBrowser(models.Model):
 
 
 class Adoption(models.Model):
-    """Something `Owned` that moved from this browser to an account, until it is kept or given back."""
+    """Something `Owned` that a sign-in up to release 1.1.0 took from this browser, until it is settled."""
 
     owned_id = models.CharField(primary_key=True, max_length=ID_LENGTH)
     browser_hash = models.CharField(max_length=64, db_index=True)

@@ -1,7 +1,9 @@
-"""Signing in moves what a browser owns to the account. On a shared computer it may be someone else's."""
+"""Moving what a browser owns into an account. The user chooses: on a shared computer it may not be theirs.
 
-from collections.abc import Sequence
-from typing import Any
+Up to release 1.1.0, signing in moved everything unasked. What it took can still be kept or given back.
+"""
+
+from collections.abc import Iterable, Sequence
 
 from django.db import transaction
 from django.db.models import QuerySet
@@ -10,25 +12,25 @@ from traces.models import Adoption
 from traces.models.owned import Owned, owned_kinds
 
 
+def adoptable(browser: str) -> list[Owned]:
+    """The traces, studies and collections that this browser owns, the newest first."""
+    return _listed(_of_browser(browser))
+
+
 @transaction.atomic
-def adopt(user_id: int, browser: str) -> list[Owned]:
-    """Move the browser's traces, studies and so on to the account. Returns them, the newest first."""
-    if not browser:
-        return []
+def adopt(user_id: int, browser: str, ids: Sequence[str] | None = None) -> list[Owned]:
+    """Move these, or all that the browser owns, to the account. Returns those that moved."""
     moved: list[Owned] = []
-    for kind in owned_kinds():
-        rows = kind._default_manager.filter(browser_hash=browser, owner=None)
-        found = list(rows.select_for_update().only("title", "created_at"))
-        Adoption.objects.bulk_create(Adoption(row.pk, browser) for row in found)
-        rows.filter(pk__in=_ids_from(browser)).update(owner=user_id, browser_hash="")
-        moved += found
-    return _newest_first(moved)
+    for rows in _of_browser(browser):
+        chosen = rows if ids is None else rows.filter(pk__in=ids)
+        moved += chosen.select_for_update().only("title")
+        chosen.update(owner=user_id, browser_hash="")
+    return moved
 
 
-def adopted(user_id: int, browser: str) -> list[Owned]:
+def taken_unasked(user_id: int, browser: str) -> list[Owned]:
     """What the account took from this browser, and has neither kept nor given back."""
-    listed = (rows.only("title", "visibility", "created_at") for rows in _unsettled(user_id, browser))
-    return _newest_first([row for rows in listed for row in rows])
+    return _listed(_unsettled(user_id, browser))
 
 
 @transaction.atomic
@@ -56,13 +58,16 @@ def name_of(things: Sequence[Owned]) -> str:
     return f"{', '.join(rest)} and {last}" if rest else last
 
 
+def _of_browser(browser: str) -> list[QuerySet[Owned]]:
+    kinds = owned_kinds() if browser else []
+    return [kind._default_manager.filter(browser_hash=browser, owner=None) for kind in kinds]
+
+
 def _unsettled(user_id: int, browser: str) -> list[QuerySet[Owned]]:
-    return [kind._default_manager.filter(owner=user_id, pk__in=_ids_from(browser)) for kind in owned_kinds()]
+    taken = Adoption.objects.filter(browser_hash=browser).values("pk")
+    return [kind._default_manager.filter(owner=user_id, pk__in=taken) for kind in owned_kinds()]
 
 
-def _ids_from(browser: str) -> QuerySet[Adoption, Any]:
-    return Adoption.objects.filter(browser_hash=browser).values("pk")
-
-
-def _newest_first(things: list[Owned]) -> list[Owned]:
+def _listed(kinds: Iterable[QuerySet[Owned]]) -> list[Owned]:
+    things = [row for rows in kinds for row in rows.only("title", "visibility", "created_at")]
     return sorted(things, key=lambda thing: thing.created_at, reverse=True)

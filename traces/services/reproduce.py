@@ -2,11 +2,15 @@
 
 import shlex
 from dataclasses import dataclass, replace
+from datetime import timedelta
+from urllib.parse import urlencode
 
 from django.conf import settings
+from django.core import signing
 from django.urls import reverse
 
 from inference.catalog import BUILT_IN
+from inference.fields import Text, declare
 from inference.format.trace import ModelRef
 from inference.requests import Request
 from traces import storage
@@ -14,7 +18,20 @@ from traces.conf import site_catalog
 from traces.local.flags import changed_fields, printable_json, write_flags
 from traces.models import TraceRow, Visibility
 from traces.services.access.lookup import is_closed
+from traces.services.access.viewers import Viewer
+from traces.services.errors import Forbidden
 from traces.services.replaying import cannot_rerun
+
+GRANT_LIFETIME = timedelta(days=7)
+_SIGNER = signing.TimestampSigner(salt="heatmap.reproduce", sep=".")
+
+
+@dataclass(frozen=True)
+class GrantQuery:
+    grant: str | None = declare(
+        Text("From Reproduce on a private trace: the new trace belongs to the browser that owns that one."),
+        None,
+    )
 
 
 @dataclass(frozen=True)
@@ -36,19 +53,27 @@ def reproduce(row: TraceRow, base_url: str) -> Reproduction | None:
     else:
         path, body = reverse("api:rerun", args=[row.pk]), {}
         notes.append("This trace starts from tokens that were chosen by id, so the call reruns it from here.")
-    curl = ["curl", base_url.rstrip("/") + path, "-H", "Content-Type: application/json"]
-    # curl has none of the browser's cookies, so only a token makes a private copy the owner's.
-    stays_private = is_closed(row) and (row.owner_id is not None or is_branch)
-    if stays_private:
-        body |= {"visibility": Visibility.PRIVATE.value}
-    if stays_private or not settings.HEATMAP_ANONYMOUS_RUN:
-        curl += ["-H", "Authorization: Bearer YOUR_TOKEN"]
+    headers = ["Content-Type: application/json"]
+    # curl has none of the browser's cookies, so the call must say in another way whose its copy is.
+    needs_token = not settings.HEATMAP_ANONYMOUS_RUN or (is_closed(row) and row.owner_id is not None)
+    if needs_token:
+        headers.append("Authorization: Bearer YOUR_TOKEN")
         notes.append(
             "Replace YOUR_TOKEN with an API token from your account page, so that the copy is yours."
-            + (" Signing in moves this trace to your account." if stays_private and not row.owner_id else "")
         )
-    if is_closed(row) and not stays_private:
-        notes.append("The call's copy is not private: anyone with its new link can open it.")
+    if is_closed(row):
+        body |= {"visibility": Visibility.PRIVATE.value}
+        if row.browser_hash:
+            path += f"?{urlencode({'grant': _SIGNER.sign(row.pk)})}"
+            notes.append(
+                "The copy is private, and opens where this trace does. The call acts for you for "
+                f"{GRANT_LIFETIME.days} days, so keep it to yourself."
+            )
+        elif row.owner_id is None:
+            headers += ["X-Manage-Key: YOUR_KEY"] * is_branch
+            notes += ["Replace YOUR_KEY with this trace's manage key."] * is_branch
+            notes.append("The copy is private. Open it with the manage_key in the call's answer.")
+    curl = ["curl", base_url.rstrip("/") + path, *(word for header in headers for word in ("-H", header))]
     if info is not None and info.server is not None:
         notes.append("The command needs this model in its own models file. A server may not repeat a seed.")
     elif info is not None and cannot_rerun(info):
@@ -62,6 +87,21 @@ def reproduce(row: TraceRow, base_url: str) -> Reproduction | None:
         "" if request.reported else shlex.join(command),
         " ".join(notes) or None,
     )
+
+
+def with_grant(viewer: Viewer, grant: str | None, *, rerun_of: str | None = None) -> Viewer:
+    """The viewer as the browser that owns the grant's trace: only to make a trace, or to rerun that one."""
+    if grant is None:
+        return viewer
+    try:
+        trace_id = _SIGNER.unsign(grant, GRANT_LIFETIME)
+    except signing.BadSignature:
+        trace_id = None
+    row = TraceRow.objects.filter(pk=trace_id).exclude(browser_hash="").first()
+    if row is None or rerun_of not in (None, row.pk):
+        message = "This call is no longer valid. Copy it again from Reproduce, on the trace's page."
+        raise Forbidden(message, code="not_owner")
+    return replace(viewer, browser=row.browser_hash)
 
 
 def _model_name(model: ModelRef) -> str | None:

@@ -19,7 +19,8 @@ def test_a_collection_moves_to_the_account_and_is_deleted_with_it(browser, membe
 
     page = browser.client.post("/account/sign-in/", member.credentials, follow=True)
 
-    assert "The collection made in this browser is now in your account." in page.text
+    assert "This browser holds 1 collection" in page.text and Collection.objects.get().owner is None
+    browser.client.post("/account/adopt/", {"trace": collection["id"]})
     assert Collection.objects.get().owner == member and browser.get(collection["url"]).status_code == 200
     assert "1 collection" in browser.get("/account/delete/").text
     browser.client.post("/account/delete/", {"password": member.credentials["password"]})

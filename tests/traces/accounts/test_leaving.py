@@ -5,10 +5,10 @@ from zipfile import ZipFile
 
 from inference.format.readers import read_file
 from tests.support.studies import make_study
-from tests.support.visitor import Visitor, refusal, route
+from tests.support.visitor import Visitor
 from traces.models import ApiToken, Job, Part, TraceRow
 
-DELETE, SIGN_IN, ADOPTED = "/account/delete/", "/account/sign-in/", "/account/adopted/"
+DELETE = "/account/delete/"
 
 
 def test_deleting_an_account_takes_all_that_is_its_own_and_no_more(browser, member, store, django_user_model):
@@ -32,36 +32,6 @@ def test_a_wrong_password_deletes_nothing_and_guesses_are_limited(browser, membe
     assert "not your password" in browser.client.post(DELETE, {"password": "a guess"}).text
     assert "Try again in a minute" in browser.client.post(DELETE, {"password": "another"}).text
     assert browser.get("/account/").status_code == 200
-
-
-def test_a_trace_that_is_given_back_is_the_browsers_again(browser, member):
-    given, kept = (browser.submit(visibility="private", title=f"<b>{n}</b>") for n in range(2))
-    page = browser.client.post(SIGN_IN, member.credentials, follow=True)
-    assert page.text.count("&lt;b&gt;0&lt;/b&gt;") >= 2 and "<b>0" not in page.text
-
-    browser.client.post(ADOPTED, {"trace": [given["id"], "\0"]})
-    browser.client.post("/account/sign-out/")
-
-    assert browser.detail(given)["is_owner"]
-    refusal(browser.get(route(kept)), 404)
-    assert list(member.traces.values_list("pk", flat=True)) == [kept["id"]]
-
-
-def test_only_what_was_taken_from_this_browser_can_be_given_to_it(browser, member, django_user_model):
-    taken = browser.submit()
-    browser.client.post(SIGN_IN, member.credentials)
-    own = browser.submit()
-    elsewhere = Visitor.browser()
-    elsewhere.client.handler.enforce_csrf_checks = False
-    elsewhere.client.force_login(member)
-
-    elsewhere.client.post(ADOPTED, {"trace": taken["id"]})
-    browser.client.post(ADOPTED, {"trace": own["id"]})
-    browser.client.post("/account/sign-out/")
-    browser.client.force_login(django_user_model.objects.create_user("next in line"))
-    browser.client.post(ADOPTED, {"trace": taken["id"]})
-
-    assert TraceRow.objects.filter(owner=member).count() == 2
 
 
 def download(visitor):

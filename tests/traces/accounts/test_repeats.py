@@ -8,6 +8,8 @@ from django.db.models import F
 from tests.support.visitor import QUICK, Visitor, refusal
 from traces.models import ApiToken, Submission, TraceRow
 
+KEY = "0b0e7d5c-5a0e-4c3f-9d57-6f1f3c1b2a90"
+
 
 def form_of(browser, path, **fields):
     return {"csrfmiddlewaretoken": str(browser.get(path).context["csrf_token"]), **fields}
@@ -46,7 +48,7 @@ def test_after_signing_out_a_reload_does_not_show_the_token(browser, member):
 
 
 def test_a_refusal_is_not_kept(db, settings):
-    script = Visitor(Idempotency_Key="one")
+    script = Visitor(Idempotency_Key=KEY)
     settings.HEATMAP_ANONYMOUS_RUN = False
     refusal(script.post("/api/traces/", QUICK), 403)
     settings.HEATMAP_ANONYMOUS_RUN = True
@@ -54,13 +56,13 @@ def test_a_refusal_is_not_kept(db, settings):
 
 
 def test_someone_else_with_the_same_key_gets_a_trace_of_their_own(db):
-    first, second = (Visitor(f"192.0.2.{n}", Idempotency_Key="one").submit() for n in (1, 2))
+    first, second = (Visitor(f"192.0.2.{n}", Idempotency_Key=KEY).submit() for n in (1, 2))
     assert first["id"] != second["id"]
 
 
 @pytest.mark.parametrize(("answer", "age"), [({"answer": ""}, {"minutes": 3}), ({}, {"hours": 25})])
 def test_a_key_is_free_again_once_its_request_died_or_its_answer_expired(db, answer, age):
-    script = Visitor(Idempotency_Key="one")
+    script = Visitor(Idempotency_Key=KEY)
     first = script.submit()
     Submission.objects.update(**answer)
     let_pass(**age)
@@ -68,7 +70,20 @@ def test_a_key_is_free_again_once_its_request_died_or_its_answer_expired(db, ans
 
 
 def test_a_repeat_does_not_wait_for_the_first_for_ever(db, settings):
-    script, settings.HEATMAP_WAIT_SECONDS = Visitor(Idempotency_Key="one"), 0.05
+    script, settings.HEATMAP_WAIT_SECONDS = Visitor(Idempotency_Key=KEY), 0.05
     script.submit()
     Submission.objects.update(answer="")
     assert "sent twice" in refusal(script.post("/api/traces/", QUICK), 503)["message"]
+
+
+@pytest.mark.parametrize(
+    "headers", [{}, {"Authorization": "Basic Y2xhc3M6c2hhcmVkIHBhc3N3b3Jk"}, {"X_Manage_Key": "-"}]
+)
+def test_a_key_that_could_be_guessed_is_refused_without_credentials(db, headers):
+    error = refusal(Visitor(Idempotency_Key="retry-1", **headers).post("/api/traces/", QUICK), 400)
+    assert "at least 20 characters" in error["message"] and not TraceRow.objects.exists()
+
+
+def test_with_a_token_any_key_will_do(member):
+    script = Visitor(Idempotency_Key="1", Authorization=f"Bearer {ApiToken.objects.issue(member.pk, 'CI')}")
+    assert script.submit() == script.submit()

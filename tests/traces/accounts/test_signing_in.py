@@ -1,3 +1,4 @@
+import re
 from datetime import timedelta
 
 import pytest
@@ -5,7 +6,7 @@ from django.db.models import F
 from django.test import Client
 
 from tests.support.visitor import Visitor, refusal, route
-from traces.models import Charge
+from traces.models import ApiToken, Charge
 
 SIGN_IN, SIGN_UP = "/account/sign-in/", "/account/sign-up/"
 NEWCOMER = {"username": "newcomer", "password1": "fig and thistle", "password2": "fig and thistle"}
@@ -19,10 +20,10 @@ def guess(address="192.0.2.1", username="member", path=SIGN_IN):
     return Client(REMOTE_ADDR=address).post(path, {"username": username, "password": "a guess"})
 
 
-def test_signing_up_signs_in_and_adopts_this_browsers_traces(browser):
+def test_signing_up_signs_in_and_asks_about_this_browsers_traces(browser):
     trace = browser.submit(visibility="private")
     page = browser.client.post(SIGN_UP, NEWCOMER, follow=True)
-    assert "The trace made in this browser is now in your account." in page.text
+    assert "This browser holds 1 trace made without an account" in page.text
     assert is_signed_in(browser.client) and browser.detail(trace)["is_owner"]
 
 
@@ -52,6 +53,7 @@ def test_an_accounts_traces_follow_it_to_other_browsers_and_leave_with_it(browse
     before = browser.submit(visibility="private")
     strangers = Visitor.browser().submit(visibility="private")
     browser.client.post(SIGN_IN, member.credentials)
+    browser.client.post("/account/adopt/", {"all": "true"})
     after = browser.submit(visibility="private")
     browser.client.post("/account/sign-out/")
 
@@ -80,6 +82,22 @@ def test_changing_the_password_signs_other_browsers_out(browser, member):
     browser.client.post("/account/password/", new | {"old_password": member.credentials["password"]})
     assert (is_signed_in(browser.client), is_signed_in(other)) == (True, False)
     assert other.post(SIGN_IN, {"username": "member", "password": "a brand new one"}).status_code == 302
+
+
+@pytest.mark.parametrize("is_ticked", [True, False])
+@pytest.mark.parametrize("by_operator", [False, True])
+def test_a_new_password_offers_to_revoke_the_tokens(browser, member, admin_client, by_operator, is_ticked):
+    script = Visitor(Authorization=f"Bearer {ApiToken.objects.issue(member.pk, 'laptop')}")
+    browser.client.force_login(member)
+    client = admin_client if by_operator else browser.client
+    path = f"/admin/auth/user/{member.pk}/password/" if by_operator else "/account/password/"
+    assert re.search(r'<input type="checkbox" name="revoke_tokens"[^>]* checked', client.get(path).text)
+
+    form = dict.fromkeys(("new_password1", "new_password2", "password1", "password2"), "a brand new one")
+    form |= {"old_password": member.credentials["password"]} | ({"revoke_tokens": "on"} if is_ticked else {})
+
+    assert client.post(path, form).status_code == 302
+    assert script.get("/api/traces/", mine="true").status_code == (401 if is_ticked else 200)
 
 
 @pytest.mark.parametrize("path", [SIGN_IN, "/admin/login/"])

@@ -1,3 +1,5 @@
+import pytest
+
 from tests.support.visitor import QUICK, Visitor, refusal, route
 from traces.models import TraceRow
 from traces.services.access.viewers import BROWSER_COOKIE
@@ -25,6 +27,36 @@ def test_a_cookie_alone_changes_nothing_since_another_site_could_have_sent_it(db
         == "cross_site"
     )
     assert owner.detail(trace)["status"] == "queued"
+
+
+@pytest.mark.parametrize(
+    ("headers", "status"),
+    [
+        ({"Sec-Fetch-Site": "same-site", "Origin": "http://localhost:5173"}, 403),
+        # Over plain HTTP on a network, a browser sends only Origin.
+        ({"Origin": "http://localhost:5173"}, 403),
+        ({"Origin": "https://localhost:8000"}, 403),
+        ({"Origin": "null"}, 403),
+        ({"Origin": "http://localhost:8000"}, 202),
+        # Behind a proxy that does not pass the address on.
+        ({"Sec-Fetch-Site": "same-origin", "Origin": "https://heatmap.example.org"}, 202),
+        ({}, 202),
+    ],
+)
+def test_only_the_sites_own_origin_may_write(api, headers, status):
+    assert (
+        api.post("/api/traces/", QUICK, headers={"Host": "localhost:8000", **headers}).status_code == status
+    )
+    assert TraceRow.objects.count() == (status == 202)
+
+
+def test_the_own_origin_behind_the_documented_proxy_is_the_https_one(api, settings):
+    settings.SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+    proxied = {"Host": "localhost", "X-Forwarded-Proto": "https"}
+    assert [
+        api.post("/api/traces/", QUICK, headers={**proxied, "Origin": f"{scheme}://localhost"}).status_code
+        for scheme in ("https", "http")
+    ] == [202, 403]
 
 
 def test_a_browser_keeps_its_cookie_and_an_api_client_is_given_none(api):

@@ -16,14 +16,14 @@ from traces.api.base import ApiView
 from traces.api.compat.errors import explorer_error, trail_error
 from traces.api.compat.trail_request import TRAIL_FIELDS
 from traces.api.parsers import AnyTypeJsonParser
-from traces.api.permissions import AllowedOrigin, SameSiteOrReadOnly
+from traces.api.permissions import AllowedOrigin, SameOriginOrReadOnly
 from traces.conf import site_catalog
 from traces.services import direct
 from traces.services.model_specs import wait_for_spec
 
 
 class CompatView(ApiView):
-    permission_classes = [AllowedOrigin | SameSiteOrReadOnly]
+    permission_classes = [AllowedOrigin | SameOriginOrReadOnly]
     parser_classes = [AnyTypeJsonParser]
     default_model: str
 

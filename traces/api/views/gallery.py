@@ -12,6 +12,7 @@ from traces.api.responses import json_response, page_links
 from traces.api.views.making import Accepted
 from traces.models import Status, TraceRow, Visibility
 from traces.services import gallery, submit
+from traces.services.reproduce import GrantQuery, with_grant
 
 TRACE_BODY = Body(submit.TRACE_INPUT, {"prompt": "The cat sat on the", "max_new_tokens": 8})
 
@@ -66,10 +67,11 @@ class TracesView(ApiView):
         links = page_links(request, page.number, page.has_next)
         return json_response(TracePage([ListedTrace.of(row) for row in page.rows], *links))
 
-    @operation("make_trace", "Make", {202: Accepted}, errors=[429], body=TRACE_BODY)
+    @operation("make_trace", "Make", {202: Accepted}, errors=[429], body=TRACE_BODY, query=GrantQuery)
     def post(self, request: Request) -> HttpResponse:
         """Make a trace: sample from a prompt, or score a given continuation.
 
         It is queued at once. Poll its `steps/` to watch it grow.
         """
-        return json_response(Accepted.of(submit.submit(self.viewer, self.body)), 202)
+        viewer = with_grant(self.viewer, request.query_params.get("grant"))
+        return json_response(Accepted.of(submit.submit(viewer, self.body)), 202)

@@ -12,6 +12,7 @@ from traces.models import Status, TraceRow
 from traces.services import derive, submit
 from traces.services.access.lookup import get_trace
 from traces.services.comparing import compare_url
+from traces.services.reproduce import GrantQuery, with_grant
 
 BATCH_BODY = Body(submit.BATCH_INPUT, {"prompt": "The cat sat on the", "samples": 2, "max_new_tokens": 8})
 BRANCH_BODY = Body(derive.BRANCH_INPUT, {"step": 0, "text": " sofa"}, has_defaults=False)
@@ -69,11 +70,12 @@ class BranchView(ApiView):
 
 
 class RerunView(ApiView):
-    @operation("rerun", "What if", {202: AcceptedChild}, errors=[409, 429], body=RERUN_BODY)
+    @operation("rerun", "What if", {202: AcceptedChild}, errors=[409, 429], body=RERUN_BODY, query=GrantQuery)
     def post(self, request: Request, trace_id: str) -> HttpResponse:
         """Run a trace again with the same seed, and with changes such as an ablation."""
-        row = get_trace(self.viewer, trace_id)
-        return _child_response(row, derive.rerun(self.viewer, row, self.body))
+        viewer = with_grant(self.viewer, request.query_params.get("grant"), rerun_of=trace_id)
+        row = get_trace(viewer, trace_id)
+        return _child_response(row, derive.rerun(viewer, row, self.body))
 
 
 class WithoutView(ApiView):
