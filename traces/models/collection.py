@@ -50,6 +50,8 @@ class CollectionItem(models.Model):
     id = models.CharField(primary_key=True, max_length=ID_LENGTH, default=new_id, editable=False)
     collection = models.ForeignKey(Collection, models.CASCADE, related_name="items")
     is_contribution = models.BooleanField(default=False)
+    # The exercise link that a contribution came through. Run again uses it for as long as it is open.
+    contribution_key = models.CharField(max_length=ID_LENGTH, blank=True, db_default="", default="")
     position = models.PositiveIntegerField()
     caption = models.TextField(blank=True)
     # `set_caption` keeps these two in step with it.

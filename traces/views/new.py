@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from django.contrib import messages
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect
+from django.urls import reverse
 from django.views.decorators.http import require_http_methods
 
 from inference.derive import BRANCH_FIELDS
@@ -24,7 +25,8 @@ from traces.services import content, derive, submit
 from traces.services.access import lookup
 from traces.services.access.viewers import Viewer, viewer_of
 from traces.services.collections import contributions
-from traces.services.errors import Conflict
+from traces.services.collections.contributions import Invitation
+from traces.services.errors import Conflict, DeadLink, status_of
 from traces.services.faults import further_faults
 from traces.services.replaying import cannot_rerun
 from traces.services.sharing import SHARING_FIELDS
@@ -57,20 +59,22 @@ class Source:
 def new(request: HttpRequest) -> HttpResponse:
     viewer = viewer_of(request)
     source = _source(viewer, request.GET["from"]) if "from" in request.GET else None
-    invitation = contributions.invitation_for(request.GET["exercise"]) if "exercise" in request.GET else None
+    invitation, dead_link = _invitation(request, source)
     refusal = pasted = None
     if request.method == "POST":
-        form = TraceForm(viewer, request.POST)
+        form = TraceForm(viewer, _with_visibility(request.POST, source))
         if form.is_valid() and (pasted := form.report):
             form = TraceForm(viewer, initial=form.filled_from(pasted))
         # The gallery's "More settings" posts here only to bring its prompt along.
-        elif form.is_valid() and "settings" not in request.POST:
+        elif form.is_valid() and "settings" not in request.POST and not dead_link:
             try:
                 row = (
-                    _contribute(request, form, invitation)
+                    _contribute(request, form.values(), invitation, source)
                     if invitation
                     else _run(viewer, form.values(), source)
                 )
+            except DeadLink as error:
+                invitation, dead_link = None, error
             except HeatmapError as error:
                 refusal = error
             else:
@@ -83,7 +87,7 @@ def new(request: HttpRequest) -> HttpResponse:
                 form.add_refusal(InvalidInput("", fields=further))
     else:
         initial = source.initial if source else {}
-        if invitation:
+        if invitation and not source:
             initial = contributions.form_values(invitation.exercise)
         form = TraceForm(viewer, initial=initial | linked_values(request.GET))
     if invitation:
@@ -94,13 +98,40 @@ def new(request: HttpRequest) -> HttpResponse:
     context = {
         "source": source,
         "invitation": invitation,
+        "dead_link": dead_link,
+        "address_alone": reverse("new", query={"from": source.row.pk, "exercise": ""} if source else None),
         "must_sign_in": invitation and not contributions.may_contribute(viewer, invitation.visibility),
         "viewer": viewer,
         "models": catalog.entries.values(),
         "chat_models": json.dumps({alias: catalog.chat_model_for(alias) for alias in catalog.entries}),
         "pasted": pasted,
     }
-    return form_page(request, "traces/new.html", form, context, refusal)
+    response = form_page(request, "traces/new.html", form, context, refusal)
+    if dead_link and request.method == "POST":
+        response.status_code = status_of(dead_link)
+    return response
+
+
+def _invitation(request: HttpRequest, source: Source | None) -> tuple[Invitation | None, DeadLink | None]:
+    """The exercise that the trace will join, or else why it cannot. With `from`, an empty one opts out."""
+    key = request.GET.get("exercise")
+    if source is not None and not key:
+        key = None if key == "" else contributions.key_used_for(viewer_of(request), source.row)
+    try:
+        return None if key is None else contributions.invitation_for(key), None
+    except DeadLink as error:
+        # A form that was filled in is shown again, so that its text is not lost.
+        if request.method != "POST" and source is None:
+            raise
+        return None, error
+
+
+def _with_visibility(posted: QueryDict, source: Source | None) -> QueryDict:
+    """A form that names no visibility must not open a private trace's copy."""
+    data = posted.copy()
+    if source is not None and not data.get("visibility"):
+        data["visibility"] = source.initial["visibility"]
+    return data
 
 
 def _source(viewer: Viewer, trace_id: str) -> Source:
@@ -129,8 +160,12 @@ def _run(viewer: Viewer, values: dict[str, Any], source: Source | None) -> Trace
     return submit.submit_batch(viewer, {**values, "samples": samples})[0].row
 
 
-def _contribute(request: HttpRequest, form: TraceForm, invitation: contributions.Invitation) -> TraceRow:
-    values = without(_asked(form.values()), NOT_CONTRIBUTED)
+def _contribute(
+    request: HttpRequest, values: dict[str, Any], invitation: Invitation, source: Source | None
+) -> TraceRow:
+    values = without(_asked(values), NOT_CONTRIBUTED)
+    if source is not None:
+        values |= _untouched_texts(values, source.params)
     row = contributions.contribute(viewer_of(request), invitation.key, values).row
     messages.success(request, f"Your trace has joined “{printable(invitation.title)}”.")
     return row

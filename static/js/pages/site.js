@@ -59,13 +59,13 @@ function prepareSignIn({ target }) {
  * again. Replacing its history entry makes that a plain GET, whose state holds what the form had.
  */
 function keepPostedForm() {
-  const form = document.querySelector("#trace-form");
+  const form = /** @type {HTMLFormElement | null} */ (document.querySelector("#trace-form"));
   /** @type {Draft | undefined} */
   const kept = history.state?.draft;
   const isPosted = form?.hasAttribute("data-posted");
   if (!form || !(isPosted || kept)) return;
   if (!isPosted && kept?.mark === historyMark()) restoreDraft(kept);
-  const keep = () => history.replaceState({ draft: currentDraft() }, "", location.href);
+  const keep = () => history.replaceState({ draft: currentDraft() }, "", form.action);
   for (const event of ["change", "submit"]) form.addEventListener(event, keep);
   keep();
 }

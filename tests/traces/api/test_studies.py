@@ -164,12 +164,12 @@ def test_a_study_counts_against_the_limits(api, settings):
     assert refusal(other.post("/api/studies/", COMPLAINTS), 429)["code"] == "rate_limited"
 
 
-def test_a_study_is_adopted_given_back_and_deleted_with_the_account(db, django_user_model):
+def test_a_study_is_adopted_and_deleted_with_the_account(db, django_user_model):
     browser, user = Visitor.browser(), django_user_model.objects.create_user("ada")
-    given, kept, _ = make_study(browser), make_study(browser), browser.submit()
+    given, kept, trace = make_study(browser), make_study(browser), browser.submit()
     cookie = Study.objects.get(pk=given["id"]).browser_hash
-    assert adoption.name_of(adoption.adopt(user.pk, cookie)) == "1 trace and 2 studies"
-    adoption.give_back(user.pk, cookie, [given["id"]])
+    assert adoption.name_of(adoption.adoptable(cookie)) == "1 trace and 2 studies"
+    adoption.adopt(user.pk, cookie, [kept["id"], trace["id"]])
     assert [browser.read(route(study))["is_owner"] for study in (given, kept)] == [True, False]
     leaving.delete_account(user)
     assert (set(Job.objects.values_list("study", flat=True)), Adoption.objects.count()) == ({given["id"]}, 0)

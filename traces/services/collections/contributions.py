@@ -11,12 +11,12 @@ from inference.errors import InvalidInput
 from inference.fields import Data, Field, Rule, Schema, Text, by_name, expect, only, refuse_unknown, without
 from inference.params import FIELDS, parse_params
 from traces.conf import site_catalog
-from traces.models import Collection, CollectionItem, ItemKind, Visibility
+from traces.models import Collection, CollectionItem, ItemKind, TraceRow, Visibility
 from traces.models.collection import CAPTION_LENGTH
 from traces.models.owned import new_id
 from traces.models.text import storable
 from traces.services import submit
-from traces.services.access.lookup import ID
+from traces.services.access.lookup import ID, is_closed
 from traces.services.access.viewers import Viewer
 from traces.services.collections.editing import append, editing
 from traces.services.errors import DeadLink, Forbidden
@@ -97,6 +97,17 @@ def invitation_for(key: str) -> Invitation:
     return Invitation.of(_open_collection(key))
 
 
+def key_used_for(viewer: Viewer, trace: TraceRow) -> str | None:
+    """The key of the exercise link through which the viewer made this trace. It may have been revoked since.
+
+    None if the trace is no contribution of theirs, or they took it back by making it private.
+    """
+    if not viewer.owns(trace) or is_closed(trace):
+        return None
+    items = CollectionItem.objects.filter(trace=trace, is_contribution=True)
+    return items.order_by("-contribution_key").values_list("contribution_key", flat=True).first()
+
+
 def may_contribute(viewer: Viewer, visibility: str) -> bool:
     """Joining a public collection is publishing."""
     return viewer.may_publish or visibility != Visibility.PUBLIC
@@ -114,7 +125,11 @@ def contribute(viewer: Viewer, key: str, data: Data) -> submit.Created:
             raise Forbidden(message, code="account_required")
         (created,) = submit.enqueue(viewer, [request], sharing)
         item = CollectionItem(
-            kind=ItemKind.TRACE, trace=created.row, is_contribution=True, agreed_visibility=row.visibility
+            kind=ItemKind.TRACE,
+            trace=created.row,
+            is_contribution=True,
+            contribution_key=key,
+            agreed_visibility=row.visibility,
         )
         append(row, [item])
     return created
