@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import msgspec
@@ -11,7 +12,7 @@ from inference.errors import InvalidInput, ModelUnavailable, check_index
 from inference.format.trace import ModelRef, ModelShape
 from inference.hub.spec import ModelSpec
 from inference.params import Ablation, Params
-from inference.params.edits import Edit, EditText
+from inference.params.edits import MAX_DISTINCT_TEXTS, Edit, EditText, distinct_texts
 from inference.questions import Sequence, check_size
 from inference.requests import Limits, Request
 
@@ -224,17 +225,31 @@ def _check_ablations(ablations: tuple[Ablation, ...], length: int, shape: ModelS
 def _encode_edits(params: Params, spec: ModelSpec, limits: Limits) -> tuple[Edit, ...]:
     """Each text is encoded in the prompt's place, so with its start token, template and earlier messages."""
     check_text_sizes({"edits": texts_of(params).get("edits", "")}, spec, limits)
+    _check_edit_passes(params.edits)
     total = 0
+
+    @cache
+    def ids_of(text: str) -> EditText:
+        return tuple(spec.encoder.encode_prompt(params.with_prompt(text)))
 
     def encode(text: EditText) -> EditText:
         nonlocal total
-        ids = tuple(spec.encoder.encode_prompt(params.with_prompt(text))) if isinstance(text, str) else text
+        ids = ids_of(text) if isinstance(text, str) else text
         # Counted as they come, since every text may bring a long conversation with it.
         total += len(ids)
         _check_edit_tokens(total, spec.shape, limits)
         return ids
 
     return tuple(edit.with_texts(encode) for edit in params.edits)
+
+
+def _check_edit_passes(edits: tuple[Edit, ...]) -> None:
+    if (count := len(distinct_texts(edits))) > MAX_DISTINCT_TEXTS:
+        message = (
+            f"edits hold {count:,} different texts, and the limit is {MAX_DISTINCT_TEXTS}. "
+            "Each takes a pass of the model, so give fewer, or let the edits share them."
+        )
+        raise InvalidInput.of("edits", message)
 
 
 def _check_edit_tokens(count: int, shape: ModelShape, limits: Limits) -> None:
@@ -244,6 +259,7 @@ def _check_edit_tokens(count: int, shape: ModelShape, limits: Limits) -> None:
 
 
 def _check_edits(edits: tuple[Edit, ...], length: int, shape: ModelShape, limits: Limits) -> None:
+    _check_edit_passes(edits)
     _check_edit_tokens(sum(len(ids) for edit in edits for ids in edit.all_texts), shape, limits)
     for index, edit in enumerate(edits):
         try:

@@ -92,7 +92,7 @@ def background_worker(transactional_db, runner):
     """The worker's runner and watchdog in threads of this process, for requests that wait for their job."""
     from traces.worker.watchdog import Watchdog
 
-    watchdog, stop = Watchdog(runner.presence, lambda: [runner.attempt]), threading.Event()
+    watchdog, stop = Watchdog(runner.presence, lambda: runner.attempts), threading.Event()
 
     def work():
         while not stop.wait(0.01):

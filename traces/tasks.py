@@ -14,6 +14,7 @@ from inference.answers import answer
 from inference.errors import DeviceLost, HeatmapError, InferenceFailed
 from inference.format.parts import FORMAT_VERSION, unpack
 from inference.loading import ModelPool, fetch_model
+from inference.network.interruption import interrupted
 from inference.network.model import CancelCheck, LoadedModel
 from inference.requests import Finished, Request, SweepProgress
 from inference.studies.averaging import average
@@ -26,6 +27,7 @@ from traces.worker import endings
 from traces.worker.attempt import Attempt, LostJob, drop_connection
 from traces.worker.batching import gather_batch
 from traces.worker.downloads import Downloads
+from traces.worker.interruptions import Interruptions, Specs, cost_of, costliest_job
 from traces.worker.presence import Presence
 from traces.worker.recorder import Recorder, Stopped
 from traces.worker.report import Report
@@ -52,7 +54,8 @@ class Runner:
     def __init__(self, pool: ModelPool, presence: Presence) -> None:
         self.pool = pool
         self.presence = presence
-        self.attempt: Attempt | None = None
+        # The last one is running, and has interrupted the others. The watchdog's thread reads this too.
+        self.attempts: tuple[Attempt, ...] = ()
         self._downloads = Downloads(pool.catalog, fetch_model)
         self._preloading: set[str] = set()
 
@@ -95,23 +98,55 @@ class Runner:
         if attempt is None:
             time.sleep(DOWNLOAD_POLL_SECONDS if downloading else 0)
             return bool(downloading)
-        self.attempt, started = attempt, time.monotonic()
+        started = time.monotonic()
+        try:
+            self._run(attempt, should_stop)
+        finally:
+            self.presence.busy_seconds += time.monotonic() - started
+        return True
+
+    def _run(self, attempt: Attempt, should_stop: Callable[[], bool]) -> None:
+        self.attempts += (attempt,)
         try:
             if attempt.job.study_id is not None:
                 self._make_rows(attempt, attempt.job, should_stop)
             elif attempt.job.payload is None:
                 self._make_traces(attempt, should_stop)
             else:
-                self._make_answer(attempt, attempt.job)
+                self._make_answer(attempt, attempt.job, should_stop)
         except DeviceLost as error:
             # Any of the jobs may have caused it, or none. Each has its retry, in a new process.
             with suppress(LostJob):
                 attempt.write_each(partial(endings.retry_or_fail, error=error))
             raise
         finally:
-            self.attempt = None
-            self.presence.busy_seconds += time.monotonic() - started
+            self.attempts = self.attempts[:-1]
+
+    def _checkpoint(
+        self, attempt: Attempt, cost: int, check_cancelled: CancelCheck, should_stop: Callable[[], bool]
+    ) -> CancelCheck:
+        """What the engine calls between tokens and layers: it ends the work, or lets shorter jobs in."""
+        interruptions = Interruptions(attempt, cost, self._specs, partial(self._interrupt, should_stop))
+
+        def checkpoint() -> None:
+            check_cancelled()
+            interruptions.allow()
+
+        return checkpoint
+
+    def _interrupt(self, should_stop: Callable[[], bool], job_id: int, most_cost: int) -> bool:
+        loaded = self.pool.loaded
+        attempt = None if should_stop() else Attempt.claim(self.presence.name, loaded, loaded, job_id)
+        if attempt is None:
+            return False
+        attempt.most_cost = most_cost
+        # If the device is lost, the interrupted work finds that out with its next operation.
+        with interrupted(), suppress(DeviceLost):
+            self._run(attempt, should_stop)
         return True
+
+    def _specs(self) -> Specs:
+        return {alias: self.pool.get(alias).spec for alias in self.pool.loaded}
 
     def _update_downloads(self, wanted: set[str]) -> list[str]:
         downloading = self._downloads.update(wanted.difference(self.pool.loaded))
@@ -125,8 +160,11 @@ class Runner:
         try:
             model = self._load(attempt.job.model, partial(show_stage, attempt, attempt.job))
             report.lap("load")
-            recorder = Recorder(attempt, gather_batch(attempt, model.spec))
-            self._run_batch(model, recorder, report, should_stop)
+            requests = gather_batch(attempt, model.spec)
+            recorder = Recorder(attempt, requests)
+            self._run_batch(
+                model, recorder, costliest_job(attempt, requests, self._specs()), report, should_stop
+            )
         except LostJob:
             pass
         except (DeviceLost, db.Error):
@@ -141,7 +179,12 @@ class Runner:
                     self._log(report, attempt, job, outcomes.get(job.pk, otherwise))
 
     def _run_batch(
-        self, model: LoadedModel, recorder: Recorder, report: Report, should_stop: Callable[[], bool]
+        self,
+        model: LoadedModel,
+        recorder: Recorder,
+        cost: int,
+        report: Report,
+        should_stop: Callable[[], bool],
     ) -> None:
         attempt = recorder.attempt
         attempt.start_clock(attempt.job)
@@ -149,7 +192,7 @@ class Runner:
             model,
             recorder.requests,
             site_limits(),
-            checkpoint=recorder.check_cancelled,
+            checkpoint=self._checkpoint(attempt, cost, recorder.check_cancelled, should_stop),
             is_stopped=recorder.is_stopped,
             on_failure=recorder.fail,
             probe_early=True,
@@ -159,7 +202,7 @@ class Runner:
                 report.lap("probes" if isinstance(event, Finished) else "generate")
                 recorder.record(event)
                 report.lap("store")
-                if isinstance(event, Finished) and recorder.unfinished:
+                if isinstance(event, Finished) and recorder.unfinished and len(self.attempts) == 1:
                     self._answer_waiting_questions(attempt, should_stop)
                     recorder.charge(set())
                     report.lap("questions")
@@ -169,18 +212,20 @@ class Runner:
         """Between two traces of a batch, so that a question does not wait for all of them."""
         questions = Job.objects.filter(priority=Priority.WAITED_FOR).exclude(payload=None)
         while not should_stop() and (taken := attempt.take(questions.for_models(self.pool.loaded), most=1)):
-            self._make_answer(attempt, *taken)
+            self._make_answer(attempt, taken[0], should_stop)
 
-    def _make_answer(self, attempt: Attempt, job: Job) -> None:
+    def _make_answer(self, attempt: Attempt, job: Job, should_stop: Callable[[], bool]) -> None:
         with self._running(attempt, job) as report:
             payload = unpack(bytes(job.payload or b""), Payload)
-            work = payload.question or payload.request or payload.mean
+            work = payload.work
             for alias in models_of(work):
                 self._load(alias, partial(show_stage, attempt, job))
             attempt.start_clock(job)
             report.lap("load")
             progress = Slice(attempt, job, payload, self.presence.serves).progress
-            result = self._work_out(work, partial(attempt.check, job), progress)
+            cost = cost_of(work, self._specs())
+            checkpoint = self._checkpoint(attempt, cost, partial(attempt.check, job), should_stop)
+            result = self._work_out(work, checkpoint, progress)
             report.lap("generate")
             attempt.write_one(job, partial(_store_answer, pack_result(result, work)))
             report.lap("store")

@@ -1,6 +1,8 @@
 """A request's ablations and edits as tensor edits. An edit's texts are run here, on the intact model."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 from typing import Literal
 
 import torch
@@ -9,9 +11,12 @@ from torch import Tensor
 from inference.errors import InvalidInput
 from inference.network.edits import TensorEdit
 from inference.network.model import CancelCheck, LoadedModel, Row
-from inference.network.replay import replay
+from inference.network.replay import LayerState, replay
 from inference.params import Ablation
-from inference.params.edits import Edit
+from inference.params.edits import Edit, EditText, Site
+
+# By text, layer and site: float32 [tokens, width].
+Readings = dict[tuple[EditText, int, Site], Tensor]
 
 
 def tensor_edits(
@@ -22,31 +27,49 @@ def tensor_edits(
         model.require("ablation")
         if part.head is not None:
             model.require_heads(part.layer, "ablate")
-    return (*map(TensorEdit.of, ablate), *(_with_values(model, edit, check_cancelled) for edit in edits))
+    for edit in edits:
+        model.require_site(edit.site)
+        if edit.head is not None:
+            model.require_heads(edit.layer, "edits")
+    readings = _read_texts(model, edits, check_cancelled)
+    return (*map(TensorEdit.of, _earliest(ablate)), *(_with_values(model, edit, readings) for edit in edits))
 
 
-def _with_values(model: LoadedModel, edit: Edit, check_cancelled: CancelCheck) -> TensorEdit:
-    model.require_site(edit.site)
-    if edit.head is not None:
-        model.require_heads(edit.layer, "edits")
+def _earliest(ablate: Sequence[Ablation]) -> list[Ablation]:
+    """One for each part, since a part that is off from a position on is off at all later ones."""
+    latest_first = sorted(ablate, key=lambda part: -part.from_position)
+    return list({(part.layer, part.head): part for part in latest_first}.values())
 
-    def read(ids: str | tuple[int, ...] | None) -> Tensor:
-        """The site's values for one text: float32 [tokens, width]."""
+
+def _read_texts(model: LoadedModel, edits: Sequence[Edit], check_cancelled: CancelCheck) -> Readings:
+    """Each text is run once, however many edits use it."""
+    wanted: dict[EditText, dict[int, set[Site]]] = defaultdict(lambda: defaultdict(set))
+    for edit in edits:
+        for ids in edit.all_texts:
+            wanted[ids][edit.layer].add(edit.site)
+    readings: Readings = {}
+
+    def keep(ids: EditText, state: LayerState) -> None:
+        for site in wanted[ids][state.layer]:
+            readings[ids, state.layer, site] = state[site][0].float()
+
+    for ids, layers in wanted.items():
         assert isinstance(ids, tuple), "A plan encodes an edit's texts."
-        seen: list[Tensor] = []
-        rows, architecture = [Row(list(ids))], model.architecture
-        replay(
-            architecture, rows, [edit.layer], lambda state: seen.append(state[edit.site][0]), check_cancelled
-        )
-        values = seen[0].float()
-        return values if edit.head is None else values.chunk(architecture.num_heads, dim=1)[edit.head]
+        replay(model.architecture, [Row(list(ids))], list(layers), partial(keep, ids), check_cancelled)
+    return readings
+
+
+def _with_values(model: LoadedModel, edit: Edit, readings: Readings) -> TensorEdit:
+    def read(ids: EditText) -> Tensor:
+        values = readings[ids, edit.layer, edit.site]
+        return values if edit.head is None else values.chunk(model.architecture.num_heads, dim=1)[edit.head]
 
     positions, value = edit.positions, None
     if edit.op == "mean":
         # The first position is left out, as its values are often far larger than any other's.
         value = torch.cat([read(ids)[1:] for ids in edit.texts]).mean(dim=0)
     elif edit.op == "patch":
-        values = read(edit.text)
+        values = read(edit.text or ())
         positions = tuple(p for p in positions or range(edit.from_position, len(values)) if p < len(values))
         value = values[list(positions)]
     elif edit.op == "add":

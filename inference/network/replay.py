@@ -17,6 +17,7 @@ from transformers import DynamicCache
 from inference.network.architecture import Architecture
 from inference.network.attention import AttentionState, listener
 from inference.network.edits import PassEdits
+from inference.network.interruption import unless_interrupted
 from inference.network.model import CancelCheck, Row, never_cancel
 from inference.network.sites import hooked
 
@@ -122,9 +123,11 @@ def _skip_to(start: Start, architecture: Architecture, rows: int, stack: ExitSta
         return start.residual.expand(rows, -1, -1), *inputs[1:]
 
     for block in architecture.blocks[: start.layer]:
-        block.module.forward = partial(_pass_on, architecture.blocks_return_tuples)
+        pass_on = partial(_pass_on, architecture.blocks_return_tuples)
+        block.module.forward = unless_interrupted(pass_on, block.module.forward)
         stack.callback(delattr, block.module, "forward")
-    stack.enter_context(architecture.blocks[start.layer].module.register_forward_pre_hook(enter))
+    first = architecture.blocks[start.layer].module
+    stack.enter_context(first.register_forward_pre_hook(unless_interrupted(enter)))
 
 
 def _pass_on(as_tuple: bool, hidden: Tensor, *args: Any, **options: Any) -> Any:

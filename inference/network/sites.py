@@ -16,6 +16,7 @@ from torch import Tensor, nn
 
 from inference.network.architecture import Architecture, Block
 from inference.network.edits import PassEdits
+from inference.network.interruption import unless_interrupted
 from inference.params.edits import Site
 
 # Called with a layer, a name and its [batch, tokens, width] values, after any edit. The names are the
@@ -77,7 +78,7 @@ def _on_input(module: nn.Module, change: Change) -> Any:
             return (change(inputs[0]), *inputs[1:]), options
         return inputs, options | {"hidden_states": change(options["hidden_states"])}
 
-    return module.register_forward_pre_hook(hook, with_kwargs=True)
+    return module.register_forward_pre_hook(unless_interrupted(hook), with_kwargs=True)
 
 
 def _on_output(modules: Sequence[nn.Module], change: Change) -> Iterator[Any]:
@@ -98,4 +99,4 @@ def _on_output(modules: Sequence[nn.Module], change: Change) -> Iterator[Any]:
             changed = change(own)
         return changed if isinstance(output, Tensor) else (changed, *output[1:])
 
-    return (module.register_forward_hook(hook) for module in modules)
+    return (module.register_forward_hook(unless_interrupted(hook)) for module in modules)

@@ -1,6 +1,6 @@
 """Edits, as a request states them: zeroing, mean ablation, patching and steering."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal, get_args
 
@@ -17,6 +17,8 @@ EditText = str | tuple[int, ...]
 
 MAX_EDITS = 256
 MAX_TEXTS = 64
+# Over all of a trace's edits. Each takes a pass of the model.
+MAX_DISTINCT_TEXTS = 256
 # Steering is done with strengths of about 1 to 20. Far beyond this, a norm's sum of squares overflows.
 MAX_STRENGTH = 10_000
 
@@ -56,6 +58,10 @@ class Edit:
             name: value for name, value in vars(self).items() if value not in (None, ()) and name != unused
         }
         return msgspec.json.decode(msgspec.json.encode(given))
+
+
+def distinct_texts(edits: Iterable[Edit]) -> list[EditText]:
+    return list(dict.fromkeys(text for edit in edits for text in edit.all_texts))
 
 
 def after_deleting(position: int, start: int, end: int) -> int:

@@ -27,7 +27,7 @@ def after_event(monkeypatch, runner):
                 yield event
                 if pending and matches(event):
                     pending.pop()()
-                    runner.attempt.refresh()
+                    runner.attempts[-1].refresh()
 
         monkeypatch.setattr(engine, "run", interrupted)
 

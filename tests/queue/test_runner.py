@@ -80,7 +80,7 @@ def test_deleting_one_of_a_running_batch_spares_the_others(enqueue, run_jobs, af
 
 def test_the_time_limit_fails_a_trace_and_keeps_its_steps(enqueue, run_jobs, after_event, runner):
     row = enqueue()
-    after_event(is_step, lambda: setattr(runner.attempt, "deadline", 0))
+    after_event(is_step, lambda: setattr(runner.attempts[-1], "deadline", 0))
     run_jobs()
 
     assert (fresh(row).status, fresh(row).error_code) == (Status.FAILED, "time_limit")

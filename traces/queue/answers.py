@@ -52,6 +52,12 @@ class Payload(msgspec.Struct, frozen=True):
     answered: int = 0
     sums: dict[str, Any] = {}
 
+    @property
+    def work(self) -> Work:
+        work = self.question or self.request or self.mean
+        assert work is not None, "A payload holds a question, a request or a mean."
+        return work
+
 
 @dataclass(frozen=True)
 class Ready:

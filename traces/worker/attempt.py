@@ -4,8 +4,8 @@ import logging
 import math
 import time
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
 
@@ -62,11 +62,16 @@ class Attempt:
     # By job: the seconds that went to other jobs, which put off its own deadline.
     extensions: defaultdict[int, float] = field(default_factory=lambda: defaultdict(float))
     seconds_writing: float = 0
+    # While it interrupts longer work, the most that its jobs may cost together.
+    most_cost: float = math.inf
 
     @classmethod
-    def claim(cls, worker: str, serves: Collection[str], loaded: Collection[str]) -> "Attempt | None":
-        """Take the first waiting job that this worker can do."""
+    def claim(
+        cls, worker: str, serves: Collection[str], loaded: Collection[str], job_id: int | None = None
+    ) -> "Attempt | None":
+        """Take the first waiting job that this worker can do, or the one with this id."""
         waiting = Job.objects.waiting().for_models(serves)
+        waiting = waiting if job_id is None else waiting.filter(pk=job_id)
         with transaction.atomic():
             job = waiting.select_for_update(skip_locked=True).first()
             if job is None:
@@ -122,6 +127,15 @@ class Attempt:
         deadline = time.monotonic() + settings.HEATMAP_JOB_SECONDS
         self.deadline = min(self.deadline, deadline)
         self.extensions[job.pk] = deadline - self.deadline
+
+    @contextmanager
+    def clock_stopped(self) -> Iterator[None]:
+        """The time inside counts against none of the jobs."""
+        started, deadline, self.deadline = time.monotonic(), self.deadline, math.inf
+        try:
+            yield
+        finally:
+            self.deadline = deadline + time.monotonic() - started
 
     def charge(self, seconds: float, job_ids: Collection[int]) -> None:
         """Count time that has passed against these jobs only, in equal shares."""

@@ -1,7 +1,8 @@
 """Batching: which traces the worker decodes together.
 
 A batch starts with the first job in the queue. If that job is too large, the rest of it goes back
-in the queue. If there is room, waiting jobs of the same model join it, whoever sent them.
+in the queue. If there is room, waiting jobs of the same model join it, whoever sent them. A job whose edits
+are costly shares no batch.
 """
 
 from collections.abc import Iterable
@@ -20,11 +21,14 @@ from traces.conf import site_limits
 from traces.models import Job, Priority, TraceRow
 from traces.worker import endings
 from traces.worker.attempt import Attempt
+from traces.worker.costs import editing_cost, trace_cost
 
 # How far down the queue to look, in batches.
 LOOK_AHEAD = 2
 # A job may join if its traces are at most this many times as long as the first job's.
 LENGTH_RATIO = 2
+# About the work of decoding 64 tokens; see `traces.worker.costs`.
+MOST_SHARED_EDITING = 512
 
 
 @dataclass(frozen=True)
@@ -34,9 +38,18 @@ class Size:
     traces: int = 0
     known: int = 0
     new: int = 0
+    cost: int = 0
+    # That of the trace whose edits cost most.
+    editing: int = 0
 
     def __add__(self, other: "Size") -> "Size":
-        return Size(self.traces + other.traces, max(self.known, other.known), max(self.new, other.new))
+        return Size(
+            self.traces + other.traces,
+            max(self.known, other.known),
+            max(self.new, other.new),
+            self.cost + other.cost,
+            max(self.editing, other.editing),
+        )
 
     @property
     def length(self) -> int:
@@ -57,8 +70,12 @@ def gather_batch(attempt: Attempt, spec: ModelSpec) -> dict[str, Request]:
     if later := requests.keys() - kept.keys():
         attempt.write(partial(endings.put_off, attempt.job, later))
         attempt.job_of = dict.fromkeys(kept, attempt.job.pk)
-    elif attempt.job.priority == Priority.TRACE and not attempt.is_retry:
-        joining, offered = _companions(attempt.job, size, spec)
+    elif (
+        attempt.job.priority == Priority.TRACE
+        and not attempt.is_retry
+        and size.editing <= MOST_SHARED_EDITING
+    ):
+        joining, offered = _companions(attempt.job, size, spec, attempt.most_cost)
         attempt.take(Job.objects.filter(pk__in=joining))
         kept |= {pk: request for pk, request in offered.items() if pk in attempt.job_of}
     return kept
@@ -78,7 +95,9 @@ def _leading_part(
     return kept, size
 
 
-def _companions(first: Job, size: Size, spec: ModelSpec) -> tuple[list[int], dict[str, Request]]:
+def _companions(
+    first: Job, size: Size, spec: ModelSpec, most_cost: float
+) -> tuple[list[int], dict[str, Request]]:
     """The jobs that may join the first, in the queue's order, and their requests.
 
     A client's backlog, whose turn has not come, overtakes no job that cannot join. Nor does it make a
@@ -98,7 +117,8 @@ def _companions(first: Job, size: Size, spec: ModelSpec) -> tuple[list[int], dic
             whole, own_size = _leading_part(own.items(), spec)
             grown = size + own_size
             has_room = grown.fits and not (is_backlog and grown.traces > MAX_BATCH)
-            if has_room and len(whole) == len(own) and own_size.length <= longest:
+            is_light = own_size.length <= longest and own_size.editing <= MOST_SHARED_EDITING
+            if has_room and is_light and len(whole) == len(own) and grown.cost <= most_cost:
                 joining.append(job.pk)
                 requests |= own
                 size = grown
@@ -114,4 +134,5 @@ def _size_of(request: Request, spec: ModelSpec) -> Size:
         # The engine will meet the same error, and report it for this trace alone.
         return Size(traces=1)
     given = len(planned.given_ids)
-    return Size(1, len(planned.prompt_ids) + given, planned.params.max_new_tokens - given)
+    known, new = len(planned.prompt_ids) + given, planned.params.max_new_tokens - given
+    return Size(1, known, new, trace_cost(planned), editing_cost(planned))

@@ -80,7 +80,7 @@ def _served(catalog: Catalog, models: list[str] | None, servers: bool) -> list[s
 
 
 def _work(runner: "Runner", first_model: str) -> None:
-    with _watched(Watchdog(runner.presence, lambda: [runner.attempt])) as (listener, should_stop):
+    with _watched(Watchdog(runner.presence, lambda: runner.attempts)) as (listener, should_stop):
         try:
             runner.preload(first_model, should_stop)
             _take_jobs(runner, listener, should_stop)
