@@ -75,7 +75,7 @@ def limit_stalls(request: HttpRequest) -> None:
 
 def streamed(
     request: HttpRequest,
-    rows: Sequence[TraceRow],
+    rows: Sequence[TraceRow] | Study,
     start: Callable[[], Iterable[bytes]],
     content_type: str,
 ) -> StreamingHttpResponse:
@@ -105,3 +105,15 @@ def download(
         return response
 
     return revalidated(request, [row], respond, exports.answers_version(row))
+
+
+def study_download(
+    request: HttpRequest,
+    study: Study,
+    start: Callable[[], Iterable[bytes]],
+    content_type: str,
+    extension: str,
+) -> HttpResponseBase:
+    response = streamed(request, study, start, content_type)
+    response["Content-Disposition"] = f'attachment; filename="study-{study.pk}.{extension}"'
+    return response

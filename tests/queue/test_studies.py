@@ -70,6 +70,43 @@ def test_cancelling_keeps_the_rows_so_far(api, run_jobs, before_second_row):
     assert (detail["status"], detail["rows_done"], Job.objects.count()) == ("cancelled", 1, 0)
 
 
+@pytest.mark.parametrize("ending", ["cancelled", "failed"])
+def test_a_resumed_study_keeps_its_rows_and_runs_the_rest(api, run_jobs, before_second_row, ending):
+    study = make_study(api)
+    before_second_row(lambda: api.post(route(study, "cancel/")) if ending == "cancelled" else 1 / 0)
+    run_jobs()
+    kept = list(StudyResult.objects.values_list("pk", flat=True))
+    assert (api.read(route(study))["status"], len(kept)) == (ending, 1)
+    assert ['id="resume"' in one.get(study["url"]).text for one in (api, Visitor())] == [True, False]
+    refusal(Visitor().post(route(study, "resume/")), 403)
+
+    first, jobs = api.post(route(study, "resume/")).json(), Job.objects.count()
+    assert (first["status"], first["error"], first["rows_done"]) == ("queued", None, 1)
+    assert (api.post(route(study, "resume/")).status_code, Job.objects.count()) == (200, jobs)
+    run_jobs()
+    assert (api.read(route(study))["status"], len(rows_of(api, study)), Job.objects.count()) == ("done", 6, 0)
+    assert StudyResult.objects.filter(pk__in=kept).exists()
+    assert refusal(api.post(route(study, "resume/")), 409)["code"] == "already_ended"
+
+
+def test_a_job_that_outlives_a_cancel_and_a_resume_makes_no_row_twice(api, run_jobs, before_second_row):
+    study = make_study(api)
+
+    def resume_and_run():
+        # As a cancel leaves it when workers have its jobs locked.
+        Study.objects.update(status="cancelled")
+        api.post(route(study, "resume/"))
+        run_jobs()
+
+    before_second_row(resume_and_run)
+    run_jobs()
+    assert (Study.objects.get().rows_done, api.read(route(study))["status"], Job.objects.count()) == (
+        6,
+        "done",
+        0,
+    )
+
+
 def test_deleting_a_running_study_leaves_nothing(api, run_jobs, before_second_row):
     study = make_study(api)
     before_second_row(lambda: api.send("DELETE", route(study)))

@@ -5,6 +5,7 @@ from inference.requests import DEFAULT_LIMITS
 from inference.studies.cases import cases_from_records
 from inference.studies.checks import check_study
 from inference.studies.parsing import parse_definition
+from inference.studies.rows import Row
 
 COMPLAINTS = {
     "cases": [
@@ -34,6 +35,17 @@ def route(study, tail=""):
 
 def make_study(visitor, **fields):
     return visitor.queue("/api/studies/", COMPLAINTS | fields)
+
+
+def add_rows(study):
+    """End a queued study with empty rows, where no number matters."""
+    from traces.models import Study
+    from traces.queue.studies import end_study, store_rows
+
+    stored = Study.objects.get(pk=study["id"])
+    store_rows(stored, (Row(c, v) for c in range(stored.case_count) for v in range(stored.variant_count)))
+    end_study(stored.pk, "done")
+    return study
 
 
 def rows_of(visitor, study, **query):

@@ -236,3 +236,55 @@ def test_no_route_lets_a_stranger_change_a_study_or_see_a_closed_one_or_its_rows
         for query in ("mine=true&q=plans", f"from={study['id']}"):
             assert SECRET_TITLE.encode() not in stranger.ask("GET", f"{template}?{query}").content, template
     assert cluster.sql(f"SELECT * {where}") == before
+
+
+def everything_read(browser, paths):
+    """The bodies of all the answers, joined."""
+    responses = [browser.ask("GET", path) for path in paths]
+    assert max(response.status_code for response in responses) < 500
+    return b"\n".join(response.content for response in responses)
+
+
+def site_addresses(*queries):
+    """Of the routes that have no parameter."""
+    return [f"{template}?{query}" for template in ROUTES if "<" not in template for query in queries]
+
+
+def test_no_route_gives_a_stranger_the_columns_that_a_study_does_not_use(cluster, stranger):
+    column, cell = "quokka_email", "wombat@example.org"
+    cases = [case | {column: cell} for case in ONE_TOKEN_LABELS["cases"]]
+    body = ONE_TOKEN_LABELS | {"cases": cases, "visibility": "public"}
+    study = cluster.post("/api/studies/", body).json()
+    status = f"SELECT status FROM traces_study WHERE id = '{study['id']}'"
+    cluster.wait_until(lambda: cluster.sql(status) == [("done",)], "the study to end")
+    again = {name: value for name, value in body.items() if name != "cases"} | {"cases_from": study["id"]}
+    copy = stranger.ask("POST", "/api/studies/", again).json()
+    trace = stranger.ask("POST", f"/api/studies/{study['id']}/rows/0/0/trace/", {}).json()
+    cluster.wait_for(trace)
+    paths = [study_address(template, one) for template in STUDY_ROUTES for one in (study, copy)]
+    paths += [addresses(template, trace["id"], None)[0] for template in TRACE_ROUTES]
+    paths += site_addresses("", f"from={study['id']}")
+    search = f"/api/studies/{study['id']}/rows/?q=wombat"
+
+    seen = stranger.ask("POST", "/api/studies/preview/", again).content + everything_read(stranger, paths)
+    assert b"The lid came cracked." in seen and column.encode() not in seen and cell.encode() not in seen
+    assert stranger.ask("GET", search).json()["count"] == 0
+    assert stranger.ask("GET", "/api/studies/?q=wombat").json()["results"] == []
+    with Browser(cluster, study) as owner:
+        assert cell.encode() in everything_read(owner, [study_address(t, study) for t in STUDY_ROUTES])
+        assert owner.ask("GET", search).json()["count"] == 2
+
+
+@pytest.mark.parametrize("closing", ["visibility = 'private'", "is_hidden = true"])
+def test_no_route_gives_a_stranger_the_caption_of_an_item_that_is_withheld(cluster, stranger, closing):
+    trace, caption = cluster.small_trace(visibility="public"), b"It names a numbat"
+    items = [{"url": trace["url"], "caption": caption.decode()}]
+    made, key, values = open_collection(cluster, trace, items=items)
+    paths = [*collection_addresses(values), f"/api/exercises/{key}/", *site_addresses(f"exercise={key}")]
+    assert caption in stranger.ask("GET", made["url"]).content
+    cluster.sql(f"UPDATE traces_tracerow SET {closing} WHERE id = '{trace['id']}'")
+
+    assert caption not in everything_read(stranger, paths)
+    assert made["id"] not in stranger.ask("GET", "/?q=numbat").text
+    with Browser(cluster, made) as owner:
+        assert caption in owner.ask("GET", made["url"]).content

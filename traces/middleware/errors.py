@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable
 from typing import Any
 
-from django.db import InterfaceError, OperationalError
+from django.db import IntegrityError, InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import render
 from django.utils.cache import add_never_cache_headers
@@ -20,6 +20,7 @@ from traces.services.errors import DeadLink, NotFound, TryLater, headers_of, sta
 
 logger = logging.getLogger(__name__)
 
+POSTGRESQL_FOREIGN_KEY_VIOLATION = "23503"
 # For answers that Django made before any API view could.
 STOCK_ERRORS = {
     400: HeatmapError(
@@ -53,6 +54,8 @@ class ErrorMiddleware(MiddlewareMixin):
         elif isinstance(error, OperationalError | InterfaceError):
             logger.error("database unavailable", extra={"error": type(error).__name__})
             error = TryLater("The database cannot be reached just now. Try again shortly.", retry_after=5)
+        elif isinstance(error, IntegrityError) and _refers_to_deleted_row(error):
+            error = NotFound("Something that this request needs has just been deleted.")
         return refusal(request, error, view) if isinstance(error, HeatmapError) else None
 
     def process_response(self, request: HttpRequest, response: HttpResponseBase) -> HttpResponseBase:
@@ -70,6 +73,15 @@ class ErrorMiddleware(MiddlewareMixin):
         if "Cache-Control" not in response:
             add_never_cache_headers(response)
         return response
+
+
+def _refers_to_deleted_row(error: IntegrityError) -> bool:
+    """A row can be deleted between a request's reading it and its saving another that refers to it."""
+    cause = error.__cause__
+    return (
+        getattr(cause, "sqlstate", None) == POSTGRESQL_FOREIGN_KEY_VIOLATION
+        or getattr(cause, "sqlite_errorname", None) == "SQLITE_CONSTRAINT_FOREIGNKEY"
+    )
 
 
 def _json_refusal(request: HttpRequest) -> Refuse | None:

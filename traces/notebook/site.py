@@ -76,7 +76,10 @@ class Site:
             try:
                 return fetch_study(self._client, self._remember(made), wait)
             except (KeyboardInterrupt, TimeoutError, HeatmapError) as error:
-                error.add_note(f"The study is at {self._client.link(made['url'])}. get() fetches it.")
+                link = self._client.link(made["url"])
+                error.add_note(
+                    f"The study is at {link}. get() fetches it; if it failed, resume() continues it."
+                )
                 raise
 
     def get(self, link: str, *, manage_key: str | None = None) -> NotebookTrace | NotebookStudy:
@@ -98,6 +101,15 @@ class Site:
                     raise
                 message = f"There is no trace or study {found_id} that you may see at {self.url}."
                 raise HeatmapError(message, code=error.code) from None
+
+    def resume(self, link: str, *, manage_key: str | None = None) -> NotebookStudy:
+        """Run the rows that your failed or cancelled study lacks, and wait for them."""
+        _, study_id = self._locate(link)
+        if manage_key:
+            self._client.manage_keys[study_id] = manage_key.strip()
+        with self._client.waiting() as wait:
+            self._client.json("POST", f"studies/{study_id}/resume/", wait, [study_id])
+            return fetch_study(self._client, study_id, wait)
 
     def publish(
         self, trace: Trace, *, title: str | None = None, visibility: str | None = None

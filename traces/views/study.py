@@ -1,5 +1,6 @@
 """A study's page, and what else shows it: the embed, the link's picture and the offline file."""
 
+from functools import partial
 from typing import Any
 
 from csp.decorators import csp_replace
@@ -12,8 +13,9 @@ from traces.forms.sharing import EditForm
 from traces.models import Study
 from traces.rendering.study_link_preview import study_preview_png
 from traces.rendering.study_page import study_context, study_facts
-from traces.responses import revalidated
+from traces.responses import HTML, revalidated, study_download
 from traces.services.access.viewers import Viewer, viewer_of
+from traces.services.studies.columns import unused_columns
 from traces.services.studies.describe import detail_of, get_study, shown_to, summary_of
 from traces.services.studies.offline import offline_page
 
@@ -28,6 +30,7 @@ def study_page(request: HttpRequest, study_id: str) -> HttpResponse:
         "address": request.build_absolute_uri(study.get_absolute_url()),
         "description": study.description or context["finding"].headline,
         "is_owner": viewer.owns(study),
+        "unused_columns": unused_columns(shown_to(viewer, study).definition),
         "sharing": EditForm.of(viewer, study),
     }
     return render(request, "studies/study.html", context)
@@ -59,9 +62,8 @@ def offline(request: HttpRequest, study_id: str) -> HttpResponseBase:
     viewer = viewer_of(request)
     study = get_study(viewer, study_id)
 
-    def file() -> HttpResponse:
-        disposition = f'attachment; filename="study-{study.pk}.html"'
-        return HttpResponse(offline_page(viewer, study), headers={"Content-Disposition": disposition})
+    def file() -> HttpResponseBase:
+        return study_download(request, study, partial(offline_page, viewer, study), HTML, "html")
 
     return revalidated(request, [study], file, (study.rows_done, viewer.owns(study)))
 

@@ -20,10 +20,20 @@ import { leaveNotice } from "heatmap/lib/notice.js";
 export function startDialogs({ title, api }, selection, others = {}) {
   /** @type {Submissions} */
   const submissions = {
-    async "edit-form"(form, { share_unlisted, ...values }) {
-      await send("PATCH", api, share_unlisted ? { ...values, share_unlisted: true } : values);
+    async "edit-form"(form, { share_unlisted, close_copies, ...values }) {
+      const closesCopies = close_copies && values.visibility === "private";
+      await send("PATCH", api, {
+        ...values,
+        ...(share_unlisted && { share_unlisted: true }),
+        ...(closesCopies && { close_copies: true }),
+      });
       const audience = form.querySelector("label:has([name=visibility]:checked)")?.textContent;
-      leaveNotice(`Saved. Who will see it: ${audience?.toLowerCase()}.`);
+      const outcome = form.querySelector("[data-hidden]")
+        ? "It is still hidden, so only you can see it."
+        : `Who will see it: ${audience?.toLowerCase()}.`;
+      leaveNotice(
+        `Saved. ${outcome}${closesCopies ? " Your other studies of these cases are private too." : ""}`,
+      );
       location.reload();
     },
     async "delete-form"() {

@@ -1,12 +1,12 @@
 """`/api/studies/`: making a study, reading its rows and means, and managing it."""
 
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 from django.core.exceptions import SuspiciousOperation
-from django.http import HttpResponse, HttpResponseBase, StreamingHttpResponse
+from django.http import HttpResponse, HttpResponseBase
 from django.utils.cache import add_never_cache_headers
-from django.utils.http import content_disposition_header
 from msgspec import Struct
 from rest_framework.parsers import MultiPartParser
 from rest_framework.request import Request
@@ -23,7 +23,7 @@ from traces.api.views.files import CSV, OneFile
 from traces.api.views.making import Accepted
 from traces.api.views.questions import Waiting, waiting_response
 from traces.models import Status, Study, Visibility
-from traces.responses import limit_stalls
+from traces.responses import study_download
 from traces.services.gallery import ListQuery, list_studies
 from traces.services.questions import Pending
 from traces.services.studies import manage, means, opening, results
@@ -209,10 +209,8 @@ class RowsCsvView(UncachedView):
     def get(self, request: Request, study_id: str) -> HttpResponseBase:
         """Download the rows so far, with their cases' columns. Only the owner gets the unused ones."""
         study = get_study(self.viewer, study_id)
-        limit_stalls(request)
-        chunks = () if request.method == "HEAD" else results.rows_csv(self.viewer, study)
-        headers = {"Content-Disposition": content_disposition_header(True, f"study-{study.pk}.csv")}
-        return StreamingHttpResponse(chunks, content_type=f"{CSV}; charset=utf-8", headers=headers)
+        lines = partial(results.rows_csv, self.viewer, study)
+        return study_download(request, study, lines, f"{CSV}; charset=utf-8", "csv")
 
 
 class RowTraceView(ApiView):

@@ -17,7 +17,7 @@ from django.conf import settings
 
 from inference.format.parts import CHUNK_BYTES
 from traces import queue, storage
-from traces.models import TraceRow
+from traces.models import Study, TraceRow
 from traces.services.errors import TryLater
 
 # As stored: about 400 tokens of GPT-2 with all probes, and about 8,000 tokens of text alone.
@@ -31,7 +31,9 @@ _turn, _reading_turn = threading.Lock(), threading.Lock()
 _held_reading_turn: ContextVar[ExitStack] = ContextVar("held_reading_turn")
 
 
-def is_heavy(rows: Sequence[TraceRow]) -> bool:
+def is_heavy(rows: Sequence[TraceRow] | Study) -> bool:
+    if isinstance(rows, Study):
+        return rows.stored_bytes >= HEAVY_BYTES
     return any(row.step_count >= LONG_STEPS for row in rows) or storage.stored_bytes(rows) >= HEAVY_BYTES
 
 
@@ -81,7 +83,7 @@ def _reading() -> Iterator[None]:
 class Download:
     """Chunks that are computed in turns. `close` frees its place, and Django calls it for any response."""
 
-    def __init__(self, rows: Sequence[TraceRow], start: Callable[[], Iterable[bytes]]) -> None:
+    def __init__(self, rows: Sequence[TraceRow] | Study, start: Callable[[], Iterable[bytes]]) -> None:
         """`start` runs now, so that its errors can still be answered with a status."""
         self._is_heavy = is_heavy(rows)
         with ExitStack() as held:
@@ -126,7 +128,7 @@ def _acquired(lock: "threading.Lock | threading.Semaphore") -> Iterator[None]:
         with suppress(queue.TooManyWaiters), queue.waiting_place():
             is_acquired = lock.acquire(timeout=settings.HEATMAP_WAIT_SECONDS)
     if not is_acquired:
-        message = "This site is busy with other large traces. Try again in a few seconds."
+        message = "This site is busy with other large traces or studies. Try again in a few seconds."
         raise TryLater(message, retry_after=RETRY_SECONDS, code="busy")
     try:
         yield

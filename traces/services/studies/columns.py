@@ -18,7 +18,7 @@ class Shown:
 
     @classmethod
     def to(cls, viewer: Viewer, study: Study, definition: Definition) -> "Shown":
-        places = sorted(set(definition.placeholders.values()))
+        places = _used(definition)
         if viewer.owns(study) or len(places) == len(definition.columns):
             return cls(definition)
         narrowed = replace(
@@ -30,3 +30,12 @@ class Shown:
 
     def cells(self, cells: Cells) -> list[str]:
         return list(cells) if self.places is None else [cells[place] for place in self.places]
+
+
+def unused_columns(definition: Definition) -> list[str]:
+    used = _used(definition)
+    return [name for place, name in enumerate(definition.columns) if place not in used]
+
+
+def _used(definition: Definition) -> list[int]:
+    return sorted(set(definition.placeholders.values()))

@@ -128,7 +128,7 @@ function verdict({ correct }) {
  * @param {Row} row
  * @param {Study} study
  */
-function caseCell({ case: index, cells, logprobs }, { prompt_columns, labels }) {
+function caseCell({ case: index, cells, logprobs, is_abridged }, { prompt_columns, labels }) {
   const read = prompt_columns.length ? prompt_columns.map((name) => cells[name]) : Object.values(cells);
   const summary = html(
     "summary",
@@ -149,5 +149,7 @@ function caseCell({ case: index, cells, logprobs }, { prompt_columns, labels }) 
     );
   });
   const columns = Object.entries(cells).flatMap(([name, text]) => entry(name, text));
-  return html("details", {}, summary, html("dl", { class: "spelled" }, columns, chances));
+  const note =
+    is_abridged && html("p", { class: "hint" }, "This row is cut short here. rows.csv has it whole.");
+  return html("details", {}, summary, html("dl", { class: "spelled" }, columns, chances), note);
 }

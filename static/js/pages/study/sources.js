@@ -18,7 +18,7 @@ function search(query) {
  */
 export function apiSource(api, { isReadOnly }) {
   return {
-    rows: (query, waiting) => get(`${api}rows/?${search(query)}`, waiting),
+    rows: (query, waiting) => get(`${api}rows/?${search({ ...query, abridge: true })}`, waiting),
     open: isReadOnly ? null : (row) => sendOnce(`${api}rows/${row.case}/${row.variant}/trace/`, {}),
     mean: (route, query, waiting) => get(`${api}${route}/?${search(query)}`, waiting),
   };

@@ -50,6 +50,7 @@
  * @property {number} case
  * @property {number} variant
  * @property {Record<string, string>} cells
+ * @property {boolean} [is_abridged]
  * @property {{ message: string } | null} error
  * @property {string | null} expected
  * @property {Record<string, number | null> | null} logprobs

@@ -12,6 +12,24 @@ import { refreshRegions } from "heatmap/lib/refresh.js";
 const isEditing = () => Boolean(document.querySelector("#edit[open], #delete[open]"));
 
 /**
+ * The button appears when a study fails or is cancelled, which may be while its page is open.
+ * @param {string} api
+ */
+export function offerToResume(api) {
+  find("#outcome").addEventListener("click", async ({ target }) => {
+    if (!(target instanceof HTMLButtonElement) || target.id !== "resume") return;
+    target.disabled = true;
+    try {
+      await send("POST", `${api}resume/`);
+      location.reload();
+    } catch (error) {
+      find("#resume-error").textContent = messageOf(error);
+      target.disabled = false;
+    }
+  });
+}
+
+/**
  * @param {Viewer} viewer
  * @param {string} api
  */

@@ -1,0 +1,85 @@
+"""A study outlasts a server's passing failures, and can be resumed after a lasting one."""
+
+from datetime import timedelta
+
+import pytest
+from django.utils import timezone
+
+from inference.servers.connection import ATTEMPTS
+from tests.support.studies import make_study, route, rows_of
+from tests.support.visitor import refusal
+from traces.conf import site_catalog
+from traces.models import Job, Study
+from traces.worker import study_rows
+from traces.worker.presence import Presence
+from traces.worker.server_runner import ServerRunner
+
+
+@pytest.fixture(autouse=True)
+def short_pauses(monkeypatch):
+    monkeypatch.setattr(study_rows, "LONGEST_PAUSE", 0.01)
+    monkeypatch.setattr(study_rows, "WAKE_SECONDS", 0.01)
+
+
+def generate(visitor, model="lab", **fields):
+    variants = [{"model": model, "prompt": "{{text}}", **fields}]
+    return make_study(visitor, variants=variants, labels=None, expected=None)
+
+
+def run_once():
+    """The jobs that are waiting now. One that goes back in the queue is not taken again."""
+    runner, left = ServerRunner(Presence(site_catalog().server_aliases)), [Job.objects.count()]
+
+    def has_taken_all():
+        runner.join()
+        left[0] -= 1
+        return left[0] < 0
+
+    runner.run_waiting_jobs(has_taken_all)
+
+
+@pytest.mark.parametrize("status", [503, 429])
+def test_a_study_waits_out_a_failing_server_and_says_so(lab, visitor, status):
+    study = generate(visitor)
+    lab.faults = [None] + [status] * 100
+    for _ in range(3):
+        run_once()
+    detail = visitor.read(route(study))
+    assert (detail["status"], detail["rows_done"], detail["error"]) == ("running", 1, None)
+    assert f"HTTP {status}" in detail["retrying"] and "tries again" in visitor.get(study["url"]).text
+    lab.faults = []
+    run_once()
+    detail = visitor.read(route(study))
+    assert (detail["status"], detail["retrying"], Job.objects.count()) == ("done", None, 0)
+    assert [row["text"] for row in rows_of(visitor, study)] == ["Hello there"] * 3
+
+
+def test_a_study_fails_when_the_server_stays_down_and_resumes_where_it_stopped(lab, visitor):
+    study = generate(visitor)
+    lab.faults = [None] + [503] * 10 * ATTEMPTS
+    run_once()
+    Study.objects.update(retrying_since=timezone.now() - timedelta(minutes=10))
+    run_once()
+    detail = visitor.read(route(study))
+    assert (detail["status"], detail["rows_done"], detail["retrying"]) == ("failed", 1, None)
+    assert "HTTP 503" in detail["error"]["message"] and "10 minutes" in detail["error"]["message"]
+
+    lab.faults, lab.bodies = [], []
+    assert visitor.post(route(study, "resume/")).json()["error"] is None
+    run_once()
+    assert (visitor.read(route(study))["status"], len(rows_of(visitor, study)), len(lab.bodies)) == (
+        "done",
+        3,
+        2,
+    )
+
+
+def test_resuming_on_a_later_day_counts_against_the_servers_daily_cap(lab, visitor):
+    study = generate(visitor, "capped", max_new_tokens=20)
+    for _ in range(2):
+        visitor.post(route(study, "cancel/"))
+        assert visitor.post(route(study, "resume/")).status_code == 200
+    visitor.post(route(study, "cancel/"))
+    Study.objects.update(created_at=timezone.now() - timedelta(days=1))
+    assert "100 tokens of capped" in refusal(visitor.post(route(study, "resume/")), 429)["message"]
+    assert (visitor.read(route(study))["status"], Job.objects.count()) == ("cancelled", 0)
