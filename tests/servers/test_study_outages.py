@@ -30,6 +30,8 @@ def run_once():
     """The jobs that are waiting now. One that goes back in the queue is not taken again."""
     runner, left = ServerRunner(Presence(site_catalog().server_aliases)), [Job.objects.count()]
 
+    runner.presence.publish()
+
     def has_taken_all():
         runner.join()
         left[0] -= 1
@@ -75,7 +77,7 @@ def test_a_study_fails_when_the_server_stays_down_and_resumes_where_it_stopped(l
 
 
 def test_resuming_on_a_later_day_counts_against_the_servers_daily_cap(lab, visitor):
-    study = generate(visitor, "capped", max_new_tokens=20)
+    study = generate(visitor, "capped", max_new_tokens=10)
     for _ in range(2):
         visitor.post(route(study, "cancel/"))
         assert visitor.post(route(study, "resume/")).status_code == 200

@@ -15,6 +15,7 @@ from tests.stored.surface import http_surface, python_surface
 from tests.stored.write import MANAGE_KEY_FILE, QUESTIONS
 from tests.support.visitor import Visitor, route
 from traces.models import Collection, Job, Study, TraceRow
+from traces.models.secret import digest
 from traces.services.access.viewers import Viewer
 from traces.services.imports import import_file
 from traces.services.reproduce import reproduce
@@ -148,8 +149,14 @@ def as_far_as(kept, now):
 @each_findings
 def test_conversations_causes_studies_and_collections_open_after_an_upgrade(folder, transactional_db):
     upgrade_from(folder / "findings.jsonl")
+    # Only a study's owner is given all of its columns.
+    Study.objects.update(manage_key_hash=digest("key"))
     for path, kept in json.loads((folder / "answers.json").read_text()).items():
-        assert kept == as_far_as(kept, Visitor().read(path)), path
+        if path.startswith("/api/studies/") and "is_owner" in kept:
+            kept["is_owner"] = True
+        assert kept == as_far_as(kept, Visitor.holding({"manage_key": "key"}).read(path)), path
+    # Its two studies have the same cases, which are now stored once.
+    assert len(set(Study.objects.values_list("case_table"))) == 1
     assert [model.objects.count() for model in (TraceRow, Study, Collection)] == [6, 2, 1]
     for row in (*TraceRow.objects.all(), *Study.objects.all(), *Collection.objects.all()):
         for page in ("", "card.png"):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from inference.studies.definition import Cells, Definition
+from inference.studies.definition import PLACEHOLDER, Cells, Definition
 from traces.models import Study
 from traces.services.access.viewers import Viewer
 
@@ -21,10 +21,12 @@ class Shown:
         places = _used(definition)
         if viewer.owns(study) or len(places) == len(definition.columns):
             return cls(definition)
+        unused = unused_columns(definition)
         narrowed = replace(
             definition,
             columns=[definition.columns[place] for place in places],
             placeholders={name: places.index(place) for name, place in definition.placeholders.items()},
+            warnings=[_without_names(warning, unused) for warning in definition.warnings],
         )
         return cls(narrowed, places)
 
@@ -39,3 +41,8 @@ def unused_columns(definition: Definition) -> list[str]:
 
 def _used(definition: Definition) -> list[int]:
     return sorted(set(definition.placeholders.values()))
+
+
+def _without_names(warning: str, columns: list[str]) -> str:
+    """A stored warning may give any column as its example of a placeholder."""
+    return PLACEHOLDER.sub(lambda found: "{{column}}" if found[1] in columns else found[0], warning)
