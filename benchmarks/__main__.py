@@ -19,6 +19,7 @@ BENCHMARKS = (
     "gallery",
     "load",
     "heavy",
+    "costs",
 )
 
 

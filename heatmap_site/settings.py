@@ -38,6 +38,7 @@ HEATMAP_JOB_SECONDS = env.number("HEATMAP_JOB_SECONDS", 300, minimum=0.1)
 HEATMAP_MAX_WAITERS = env.integer("HEATMAP_MAX_WAITERS", 8)
 HEATMAP_WAIT_SECONDS = env.number("HEATMAP_WAIT_SECONDS", 30, minimum=1)
 HEATMAP_RATE_LIMIT = env.rate("HEATMAP_RATE_LIMIT", "60/min")
+HEATMAP_SLOW_SECONDS = env.number("HEATMAP_SLOW_SECONDS", 30 if HEATMAP_RATE_LIMIT else 0)
 HEATMAP_MAX_UNFINISHED_PER_CLIENT = env.integer("HEATMAP_MAX_UNFINISHED_PER_CLIENT", 32)
 HEATMAP_MAX_UNFINISHED = env.integer("HEATMAP_MAX_UNFINISHED", 500)
 HEATMAP_LONG_TEXT_LIMIT = env.rate("HEATMAP_LONG_TEXT_LIMIT", "60/min")
@@ -110,6 +111,7 @@ MIDDLEWARE = [
     "traces.middleware.browser.BrowserCookieMiddleware",
     "traces.middleware.history.HistoryMiddleware",
     "traces.middleware.body_limit.BodyLimitMiddleware",
+    "traces.middleware.slow_requests.SlowRequestMiddleware",
     "traces.middleware.repeats.RepeatMiddleware",
     # Inside that, so that a page which is sent again keeps the policy that has its nonce.
     "csp.middleware.CSPMiddleware",

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
+from itertools import accumulate
 from typing import Any
 
 from django.db import transaction
 from django.db.models import Sum
 from django.db.models.functions import Length
 from msgspec import Struct
+from msgspec.structs import replace
 
 from inference.format.lazy import LazyTrace, LensRanks, PackedList, open_probe
 from inference.format.parts import FORMAT_VERSION, PART_TYPES, check_version, pack, unpack, unpacked_size
@@ -19,6 +21,8 @@ from traces.models.text import searchable
 
 PREVIEW_PROMPT_TOKENS = 24
 PREVIEW_STEPS = 64
+# For each of the two. Only an import's tokens are long enough to reach it.
+PREVIEW_CHARACTERS = 800
 LISTED_INFO_BYTES = 2**17
 SEARCHED_CHARACTERS = 2000
 
@@ -34,7 +38,25 @@ class Preview(Struct, frozen=True):
     @classmethod
     def of(cls, trace: Trace) -> "Preview":
         prompt, steps = trace.prompt_tokens[-PREVIEW_PROMPT_TOKENS:], trace.steps[:PREVIEW_STEPS]
-        return cls(prompt, steps, len(prompt) < len(trace.prompt_tokens), len(steps) < len(trace.steps))
+        whole = cls(prompt, steps, len(prompt) < len(trace.prompt_tokens), len(steps) < len(trace.steps))
+        return whole.shortened()
+
+    def shortened(self) -> "Preview":
+        """Within `PREVIEW_CHARACTERS`, which those that earlier releases stored may pass."""
+        prompt, steps = _leading(self.prompt_tokens[::-1])[::-1], _leading(self.steps)
+        is_prompt_cut = self.is_prompt_cut or prompt != self.prompt_tokens
+        return Preview(prompt, steps, is_prompt_cut, self.are_steps_cut or steps != self.steps)
+
+
+def _leading(tokens: list[Token]) -> list[Token]:
+    """As many as fit in a preview. If not even the first does, it is cut."""
+    ends = accumulate(max(len(token.text), len(token.token)) for token in tokens)
+    return [token for token, end in zip(tokens, ends, strict=True) if end <= PREVIEW_CHARACTERS] or [
+        replace(
+            token, token=token.token[:PREVIEW_CHARACTERS], text=token.text[:PREVIEW_CHARACTERS], bytes=None
+        )
+        for token in tokens[:1]
+    ]
 
 
 STORED_TYPES: dict[str, Any] = {**PART_TYPES, "request": Request, "preview": Preview}
@@ -116,7 +138,7 @@ def stored_bytes(rows: Iterable[TraceRow], *names: str) -> int:
 def load_previews(rows: Iterable[TraceRow]) -> dict[str, Preview]:
     """By trace id, in one query. A trace whose text is not complete has none."""
     parts = Part.objects.filter(trace__in=[row.pk for row in rows], name="preview")
-    return {part.trace_id: _unpack(part) for part in parts}
+    return {part.trace_id: _unpack(part).shortened() for part in parts}
 
 
 def load_small_infos(rows: Iterable[TraceRow]) -> dict[str, Info]:

@@ -20,7 +20,7 @@ Handler = TypeVar("Handler", bound=Callable[..., Any])
 
 JSON = "application/json"
 # Any request can be malformed, carry a revoked token or a huge body, or meet a database that is down.
-COMMON_ERRORS = (400, 401, 411, 413, 503)
+COMMON_ERRORS = (400, 401, 411, 413, 429, 503)
 RETRY_AFTER = {"Retry-After": {"description": "Seconds to wait.", "schema": {"type": "integer"}}}
 SECURITY_SCHEMES = {
     "token": {"type": "http", "scheme": "bearer", "description": "An API token, from the account page."},

@@ -49,7 +49,7 @@ def request_of(row: TraceRow) -> Request | None:
 
 def opening_of(row: TraceRow) -> Opening:
     outline = outline_of(row)
-    return Opening(outline.info if outline.token_count else None, storage.load_part(row, "preview"))
+    return Opening(outline.info if outline.token_count else None, storage.load_previews([row]).get(row.pk))
 
 
 def part_size(row: TraceRow, name: str) -> int:

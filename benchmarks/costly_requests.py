@@ -1,0 +1,109 @@
+"""The `costs` benchmark's cases about collections, traces, imports and the other routes."""
+
+import gzip
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from benchmarks.costly_case import Call, Case, get, made, post
+from benchmarks.harness import PROMPT
+from tests.support.stack import Stack, owner_headers
+
+COLLECTIONS, TRACES, IMPORTS = "/api/collections/", "/api/traces/", "/api/imports/"
+# The longest token that a file may hold, of the character that HTML spells longest.
+LONG_TOKEN = '"' * 2000
+
+
+def collection_of(url: str, caption: str, count: int = 500) -> dict[str, Any]:
+    return {"title": "Costly", "items": [{"url": url, "caption": caption}] * count}
+
+
+def chat_file(tokens: list[str]) -> bytes:
+    content = [{"token": token, "logprob": -1.0 - place % 7} for place, token in enumerate(tokens)]
+    choice = {"message": {"content": "".join(tokens)}, "logprobs": {"content": content}}
+    return json.dumps({"choices": [choice]}).encode()
+
+
+def captions(site: Stack) -> Iterator[Call]:
+    trace = site.make_trace(prompt=PROMPT, probes=[], visibility="public")
+    url = f"/t/{trace['id']}/"
+    links = f"[a]: https://example.org/{'é' * 900}\n\n" + "[a] " * 250
+    yield post("captions: 50 that repeat a long link", 400, COLLECTIONS, collection_of(url, links, 50))
+    quotes = ">" * 1000 + "a\n" * 450
+    yield post("captions: 500 of nested quotes", 400, COLLECTIONS, collection_of(url, quotes, 400))
+    yield post("captions: 500 of open brackets", 400, COLLECTIONS, collection_of(url, "[" * 1900))
+    large = f"[a]: https://example.org/{'a' * 900}\n\n" + "[a] " * 12
+    comparison = f"/compare/?a={trace['id']}&b={trace['id']}&view={'a' * 1000}"
+    body = collection_of(comparison, large)
+    yield post("collection: 500 comparisons with the largest captions", 201, COLLECTIONS, body)
+    full = made(site, COLLECTIONS, body)
+    yield get("collection: its page", 200, full["url"], headers=owner_headers(full))
+    yield get("collection: its JSON", 200, f"{COLLECTIONS}{full['id']}/")
+
+
+def edits(site: Stack) -> Iterator[Call]:
+    def means(count: int, texts_of: Any) -> dict[str, Any]:
+        listed = [{"op": "mean", "site": "mlp_out", "layer": 5, "texts": texts_of(i)} for i in range(count)]
+        return {"prompt": PROMPT, "edits": listed}
+
+    different = means(256, lambda i: [f"{i} {j}" for j in range(64)])
+    yield post("trace: 256 edits of 64 different texts", 400, TRACES, different)
+    steering = {"op": "add", "site": "mlp_out", "layer": 5, "strength": 1}
+    shared = steering | {"plus": [[j] for j in range(32)], "minus": [[j] for j in range(32, 64)]}
+    yield post(
+        "trace: 256 edits of the same 64 texts", 202, TRACES, {"prompt": PROMPT, "edits": [shared] * 256}
+    )
+    longest = means(4, lambda i: [[i, j] * 32 for j in range(64)])
+    yield post("trace: 256 different texts of 64 tokens", 202, TRACES, longest)
+
+
+def long_jobs(site: Stack) -> Iterator[Call]:
+    scored = {"prompt": "A", "continuation_token_ids": list(range(100, 2100))}
+    yield post("trace: 2,000 tokens scored with all probes", 202, TRACES, scored)
+    samples = {"prompt": PROMPT, "samples": 16, "max_new_tokens": 512, "logit_bias": {"0": -100}}
+    yield post("batch: 16 samples of 512 tokens", 202, "/api/batches/", samples)
+    parts = [{"layer": i % 6, "head": i // 6 % 8, "from_position": i // 48} for i in range(20_000)]
+    ablated = {"prompts": [PROMPT] * 16, "max_new_tokens": 512, "ablate": parts}
+    yield post("batch: 16 prompts with 20,000 ablations", 202, "/api/batches/", ablated)
+
+
+def large_bodies(site: Stack) -> Iterator[Call]:
+    text, ids = "word " * 200_000, [1] * 340_000
+    yield post("trace: a prompt of 1 MB", 400, TRACES, {"prompt": text})
+    yield post("trace: 340,000 token ids", 400, TRACES, {"prompt_token_ids": ids})
+    yield post("trace: 60,000 unknown fields", 400, TRACES, {f"prompt{i}": 0 for i in range(60_000)})
+    yield post("trace: an unknown field with a name of 1 MB", 400, TRACES, {"p" * 10**6: 0})
+    tools = [{"name": "f", "parameters": [[]] * 250_000}]
+    yield post("trace: a tool with 250,000 lists", 400, TRACES, {"prompt": "a", "tools": tools})
+    yield post("tokenize: 340,000 token ids", 200, "/api/tokenize/", {"prompt_token_ids": ids})
+    yield post("tokenize: 1 MB of spaces", 400, "/api/tokenize/", {"prompt": " " * 10**6})
+    yield post("/tokenize: a text of 1 MB", 400, "/tokenize", {"text": text, "model": "pythia-70m"})
+    yield get("the densest QR code", 200, f"/qr.svg?path=/{'a' * 999}")
+    yield get("the gallery's last page, searched for 12 words", 200, f"/?q={'a+' * 12}&page=100000")
+
+
+def long_tokens(site: Stack) -> Iterator[Call]:
+    file = b"\n".join([chat_file([LONG_TOKEN] * 64)] * 24)
+    traces = made(site, IMPORTS, files={"file": file}, data={"visibility": "public"})["traces"]
+    yield get("long tokens: a gallery of 24 such traces", 200, "/")
+    yield get("long tokens: a link's picture", 200, f"{traces[0]['url']}card.png")
+    full = made(site, COLLECTIONS, collection_of(f"/compare/?a={traces[0]['id']}&b={traces[1]['id']}", ""))
+    yield get("long tokens: a collection of 500 comparisons", 200, full["url"])
+    (long,) = made(site, IMPORTS, files={"file": chat_file([LONG_TOKEN] * 4000)})["traces"]
+    yield get("long tokens: the page of 4,000 of them", 200, long["url"])
+    yield get("long tokens: their comparison's page", 200, f"/compare/?a={long['id']}&b={long['id']}")
+
+
+def imports(site: Stack) -> Iterator[Call]:
+    bomb = gzip.compress(bytes(5 * 10**8), 1)
+    yield post("import: a file that unpacks to 500 MB", 400, IMPORTS, files={"file": bomb})
+    file = chat_file([f" word{number % 5000}" for number in range(249_000)])
+    yield post("import: 249,000 tokens", 201, IMPORTS, is_file=True, files={"file": file})
+    (trace,) = made(site, IMPORTS, files={"file": file})["traces"]
+    yield get("import: its page", 200, trace["url"])
+    yield get("import: its comparison's page", 200, f"/compare/?a={trace['id']}&b={trace['id']}")
+    yield get("import: its detail", 200, f"{TRACES}{trace['id']}/")
+    yield get("import: its steps", 200, f"{TRACES}{trace['id']}/steps/", is_file=True)
+
+
+CASES: list[Case] = [captions, edits, long_jobs, large_bodies, long_tokens, imports]
