@@ -7,11 +7,13 @@ trace's packed parts, so only HEATMAP_MAX_DOWNLOADS run at once. Short reads, su
 their own, so that they never wait behind those and are never refused. Small traces bypass all of this.
 """
 
+import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from functools import cache
+from typing import IO
 
 from django.conf import settings
 
@@ -24,10 +26,13 @@ from traces.services.errors import TryLater
 HEAVY_BYTES, LONG_TEXT_BYTES = 2**21, 2**18
 # Repeated text packs so well that its size would not tell.
 LONG_STEPS = 5000
+# Reading a file takes about ten times its size in memory, and a packed one may unpack a thousandfold.
+LARGE_FILE_BYTES, LARGE_PACKED_FILE_BYTES = 2**21, 2**14
+PACKED_STARTS = (b"\x1f\x8b", b"PK")
 RETRY_SECONDS = 5
 MANY_STEPS, READING_PATIENCE_SECONDS = 400, 1
 
-_turn, _reading_turn = threading.Lock(), threading.Lock()
+_turn, _reading_turn, _importing_turn = threading.Lock(), threading.Lock(), threading.Lock()
 _held_reading_turn: ContextVar[ExitStack] = ContextVar("held_reading_turn")
 
 
@@ -60,6 +65,14 @@ def reading(rows: Sequence[TraceRow], *, text_only: bool = False) -> AbstractCon
         return nullcontext()
     is_large = any(row.step_count >= MANY_STEPS for row in rows) if text_only else is_heavy(rows)
     return _reading() if is_large else nullcontext()
+
+
+def importing(file: IO[bytes]) -> AbstractContextManager[None]:
+    """Take a turn to import a large file. Take it before reading, so that a file that waits stays on disk."""
+    is_packed, size = file.read(2) in PACKED_STARTS, file.seek(0, os.SEEK_END)
+    file.seek(0)
+    is_large = size >= (LARGE_PACKED_FILE_BYTES if is_packed else LARGE_FILE_BYTES)
+    return _acquired(_importing_turn) if is_large else nullcontext()
 
 
 def read_in_turns(chunks: Iterator[bytes]) -> Iterator[bytes]:
