@@ -53,16 +53,8 @@ class Sheet:
 
 def find_sheets(text: bytes, count_names: CountNames) -> list[Sheet]:
     """The text split at the delimiter that gives the best header. Several, if they are equally good."""
-    sheets = []
-    for delimiter in DELIMITERS:
-        sample: list[Row] = []
-        with suppress(BadFile):
-            rows = islice(_rows(text[:_SAMPLE_BYTES], delimiter, skipinitialspace=True), SAMPLE_ROWS)
-            sample += (row for row in rows if any(cell.strip(" \t,;") for cell in row[1]))
-        if header := find_header(sample, count_names):
-            _, cells = next(_rows(text, delimiter, header.number))
-            is_padded = delimiter != "\t" and {cell[0] for cell in cells[1:] if cell} == {" "}
-            sheets.append(Sheet(text, delimiter, header, is_padded))
+    found = (_sheet_at(text, delimiter, count_names) for delimiter in DELIMITERS)
+    sheets = [sheet for sheet in found if sheet]
 
     def rank(sheet: Sheet) -> tuple[int, int]:
         header = sheet.header
@@ -102,6 +94,20 @@ def filled(cells: list[str]) -> int:
 def extent(cells: list[str]) -> int:
     """How many cells there are, up to the last that is not blank."""
     return next((at for at in range(len(cells), 0, -1) if cells[at - 1].strip()), 0)
+
+
+def _sheet_at(text: bytes, delimiter: str, count_names: CountNames) -> Sheet | None:
+    start, sample = text[:_SAMPLE_BYTES], list[Row]()
+    # The rows count as far as they can be read with this delimiter.
+    with suppress(BadFile):
+        rows = islice(_rows(start, delimiter, skipinitialspace=True), SAMPLE_ROWS)
+        sample += (row for row in rows if any(cell.strip(" \t,;") for cell in row[1]))
+    with suppress(BadFile):
+        if header := find_header(sample, count_names):
+            _, cells = next(_rows(start, delimiter, header.number))
+            is_padded = delimiter != "\t" and {cell[0] for cell in cells[1:] if cell} == {" "}
+            return Sheet(text, delimiter, header, is_padded)
+    return None
 
 
 def _may_be_header(cells: list[str], below: list[str], usual: int) -> bool:

@@ -7,7 +7,7 @@ import warnings
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cached_property
 from itertools import chain, islice
 from typing import Any
@@ -24,12 +24,17 @@ _EXPANSION = 3
 _MAX_PARTS = 5_000
 _MAX_TAGS = 4_000_000
 _MAX_CELLS = 4_000_000
+# A merged range takes about as much memory as this many cells, and counts as that many.
+_CELLS_PER_MERGE = 10
 # Applying a number format takes time by its length. This counts the characters over all cells.
 _MAX_FORMATTING = 10_000_000
 _MAX_FORMAT_LENGTH = 255
 _LISTED_ROWS = 10
 # How a workbook spells a control character. Its text `_x0041_` is no such thing.
 _CONTROL = re.compile(r"_x(00[01][0-9A-Fa-f])_")
+
+# By its first row, each merged range's columns and its last row.
+Merges = dict[int, list[tuple[range, int]]]
 
 
 def recognises(data: bytes) -> bool:
@@ -71,31 +76,6 @@ def _unpack(data: bytes, limit: int) -> bytes:
     return unpacked.getvalue()
 
 
-@dataclass(frozen=True)
-class _Layout:
-    """`merges` has, by its first row, each merged range's columns and its last row."""
-
-    merges: defaultdict[int, list[tuple[range, int]]] = field(default_factory=lambda: defaultdict(list))
-    hidden_rows: set[int] = field(default_factory=set)
-
-    def fill(self, rows: Iterable[Row], across: Collection[int] = ()) -> Iterator[Row]:
-        """Each merged text is repeated downwards, and sideways into the columns `across`."""
-        merged: dict[int, tuple[int, str]] = {}
-        for number, cells in rows:
-            cells = cells.copy()
-            for columns, last_row in self.merges.get(number, ()):
-                text = cells[columns[0]] if columns[0] < len(cells) else ""
-                # A title, a note or the name of a total is no column's value.
-                is_value = across and filled(cells[:MAX_COLUMNS]) > 1 and not TOTALS.fullmatch(text.strip())
-                reached = [columns[0], *(at for at in across if is_value and at in columns)]
-                merged |= dict.fromkeys(reached, (last_row, text))
-            merged = {at: found for at, found in merged.items() if found[0] >= number}
-            for at, (_, text) in merged.items():
-                cells += [""] * (at + 1 - len(cells))
-                cells[at] = cells[at] or text
-            yield number, cells
-
-
 class _Workbook:
     def __init__(self, data: bytes) -> None:
         self._data, self._cells, self._formatting = data, 0, 0
@@ -124,25 +104,44 @@ class _Workbook:
             if any(text.strip() for text in texts):
                 yield number, texts
 
-    def layout(self, title: str) -> _Layout:
-        """openpyxl gives merged and hidden cells only of a sheet that it holds whole in memory."""
+    def layout(self, title: str) -> tuple[Merges, set[int]]:
+        """The merged ranges and hidden rows. openpyxl gives them only of a sheet that is whole in memory."""
         from openpyxl.utils import range_boundaries
         from openpyxl.xml.functions import iterparse
 
-        layout, number = _Layout(), 0
+        merges: Merges = defaultdict(list)
+        hidden_rows, number = set(), 0
         with self._formulas[title]._get_source() as source:
             for _, element in iterparse(source):
                 if element.tag.endswith("}row"):
                     number = int(float(element.get("r", number + 1)))
                     if element.get("hidden") in ("1", "true"):
-                        layout.hidden_rows.add(number)
+                        hidden_rows.add(number)
                 elif element.tag.endswith("}mergeCell"):
-                    left, top, right, bottom = range_boundaries(element.get("ref"))
-                    if left and top and right and bottom and left <= min(right, MAX_COLUMNS):
-                        layout.merges[top].append((range(left - 1, right), bottom))
-                        self._count_cells(min(right, MAX_COLUMNS) - left + 1)
+                    left, top, right, bottom = (edge or 1 for edge in range_boundaries(element.get("ref")))
+                    if columns := range(left - 1, min(right, MAX_COLUMNS)):
+                        merges[top].append((columns, bottom))
+                        self._count_cells(len(columns) + _CELLS_PER_MERGE)
                 element.clear()
-        return layout
+        return merges, hidden_rows
+
+    def fill(self, rows: Iterable[Row], merges: Merges, across: Collection[int] = ()) -> Iterator[Row]:
+        """Each merged text is repeated downwards, and sideways into the columns `across`."""
+        merged: dict[int, tuple[int, str]] = {}
+        for number, own_cells in rows:
+            # A title or a note is alone in its row. Like the name of a total, it is no column's value.
+            cells, is_alone = own_cells.copy(), filled(own_cells) == 1
+            for columns, last_row in merges.get(number, ()):
+                text = cells[columns[0]] if columns[0] < len(cells) else ""
+                is_value = not is_alone and not TOTALS.fullmatch(text[:20].strip())
+                reached = [columns[0], *(at for at in columns if is_value and at in across)]
+                merged |= dict.fromkeys(reached, (last_row, text))
+            merged = {at: found for at, found in merged.items() if found[0] >= number}
+            self._count_cells(len(merged))
+            for at, (_, text) in merged.items():
+                cells += [""] * (at + 1 - len(cells))
+                cells[at] = cells[at] or text
+            yield number, cells
 
     def _shown(self, cell: Any) -> str:
         match value := cell.value:
@@ -218,16 +217,16 @@ def _read_best_sheet(book: _Workbook, expected: Expectations) -> Cases:
 def _read_sheet(
     book: _Workbook, title: str, sample: list[Row], rest: Iterator[Row], expected: Expectations
 ) -> Cases:
-    layout, hidden = book.layout(title), []
-    header = find_header(list(layout.fill(sample)), expected.count_names)
+    (merges, hidden_rows), hidden = book.layout(title), []
+    header = find_header(list(book.fill(sample, merges)), expected.count_names)
     assert header is not None
     if not expected.has_header:
         header = replace(header, number=0, cells=numbered_columns(max(extent(cells) for _, cells in sample)))
     named = {at: name.strip() for at, name in enumerate(header.cells) if name.strip()}
 
     def shown_rows() -> Iterator[Row]:
-        for number, cells in layout.fill(chain(sample, rest), across=named):
-            if number > header.number and number in layout.hidden_rows:
+        for number, cells in book.fill(chain(sample, rest), merges, across=named):
+            if number > header.number and number in hidden_rows:
                 hidden.append(number)
             else:
                 yield number, cells
