@@ -21,6 +21,8 @@ from inference.servers.connection import Connection, ServerFailed
 from inference.servers.protocol import Protocol, Start, chat_of, is_prefilled, omissions
 
 FIRST_WITH_LLAMA_SERVER = (0, 30)
+# Until about this release, a model that sets no repetition penalty has one all the same.
+FIRST_WITHOUT_PENALTY = (0, 32)
 # Its newer engine ignores these two, so they are not offered.
 NO_PENALTIES = {"presence_penalty": 0, "frequency_penalty": 0}
 PENALTY_MAY_BE_IGNORED = "Before 0.30, Ollama ignores the repetition penalty for models on its newer engine."
@@ -150,7 +152,9 @@ class Ollama(Protocol):
 
     async def defaults(self) -> dict[str, Any]:
         lines = (await self.call("api/show", {}, Shown)).parameters.splitlines()
-        stated: dict[str, Any] = {}
+        stated: dict[str, Any] = (
+            {"repeat_penalty": 1.1} if await self._version() < FIRST_WITHOUT_PENALTY else {}
+        )
         for name, _, value in (line.partition(" ") for line in lines):
             with suppress(ValueError):
                 stated[name] = json.loads(value)

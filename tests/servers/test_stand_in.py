@@ -8,6 +8,7 @@ import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.core.management import CommandError, call_command
 
+from inference.servers.listing import list_models
 from tests.support.servers import free_port
 from tests.support.stand_in import KEY, LOGPROB, OTHER_LOGPROB
 from tests.support.visitor import Visitor, refusal, route
@@ -96,6 +97,7 @@ def test_the_site_ends_a_text_that_the_server_would_go_on_with(lab, visitor, fin
         (["error"], "server_error", "The engine died", 1, 3),
         (["flood"], "server_answer_too_large", "more than 32 MB", 1, 3),
         (["no logprobs"], "server_no_logprobs", "no logprobs", 1, 0),
+        (["listed error"], "server_refused", "Unknown name", 1, 0),
         (["not json"], "server_bad_answer", "format", 1, 0),
     ],
 )
@@ -135,6 +137,8 @@ def test_a_refused_connection_and_a_missing_key_say_so(use_models, visitor, fini
         ("lab", {"continuation": "Hello"}),
         ("lab", {"probes": ["logit_lens", "attention", "activations"]}),
         ("vllm", {"ablate": [{"layer": 0, "head": 0}]}),
+        ("vllm", {"temperature": 2.5}),
+        ("ollama", {"chat_template_kwargs": {"style": "short"}}),
         ("vllm", {"add_bos": True}),
         ("ollama", {"logit_bias": {"5": 1}}),
         ("ollama", {"presence_penalty": 1}),
@@ -241,10 +245,14 @@ def test_access_holds_on_every_way_to_start_a_run(lab, visitor, finish, django_u
     ask(member, "members")
 
 
-def test_the_compatibility_routes_send_nothing_to_a_server(lab, db):
-    answer = Visitor().post("/v1/traces", {"model": "paid", "prompt": "Hi"})
-    assert answer.status_code == 422
-    assert "behind a server" in answer.content.decode()
+@pytest.mark.parametrize("path", ["/tokenize", "/trace", "/attention", "/predict", "/v1/traces"])
+def test_the_compatibility_routes_neither_run_nor_name_a_servers_model(lab, db, path):
+    body = {"text": "Hi", "token_index": 1, "token_indices": [1], "layer": 0, "head": 0}
+    body, status = ({"prompt": "Hi"}, 422) if path == "/v1/traces" else (body, 400)
+    served, unknown = (Visitor().post(path, body | {"model": model}) for model in ("paid", "gpt5"))
+    assert (served.status_code, served.content) == (status, unknown.content)
+    assert "behind a server" in served.content.decode()
+    assert [alias for alias in ("paid", "members", "capped") if alias in served.content.decode()] == []
     assert lab.bodies == []
 
 
@@ -280,3 +288,67 @@ def test_continue_adds_tokens_where_the_server_can_and_a_message_anywhere(lab, v
     assert "cannot continue" in refusal(visitor.post(route(chat, "continue/"), {}), 409)["message"]
     finish(visitor.queue(route(chat, "continue/"), {"message": "Go on"}))
     assert [message["content"] for message in lab.bodies[-1]["messages"][2:]] == ["Hel", "Go on"]
+
+
+def first_candidates(visitor, trace):
+    return visitor.client.get(route(trace, "parts/candidates/")).json()[len(trace["prompt_tokens"])][
+        "reported"
+    ]
+
+
+def test_vllms_candidates_that_are_spelled_alike_keep_their_own_numbers(lab, visitor, finish):
+    lab.extra_candidates = {1000: ("~", -7.0), 1001: ("H", -8.0)}
+    listed = first_candidates(visitor, finish(ask(visitor, "vllm")))
+    assert (listed["tokens"], listed["token_ids"]) == (list("H~~H"), [ord("H"), ord("~"), 1000, 1001])
+    assert listed["probs"] == pytest.approx([math.exp(one) for one in (-0.5, -2, -7, -8)], rel=1e-3)
+
+
+def test_vllm_is_sent_reasoning_and_deepseeks_start_token_is_no_sentencepiece(lab, visitor, finish):
+    lab.start_token = "<｜begin▁of▁sentence｜>"
+    messages = [*CHAT, {"role": "assistant", "content": "So", "reasoning_content": "Hm"}, CHAT[1]]
+    trace = finish(ask(visitor, "vllm", messages=messages))
+    assert lab.tokenized[0]["messages"][2]["reasoning"] == "Hm"
+    assert "".join(one["text"] for one in trace["prompt_tokens"]).startswith(
+        f"{lab.start_token}system:Be brief"
+    )
+
+
+@pytest.mark.parametrize(
+    ("ending", "code"),
+    [("content_filter", "server_filtered"), ("abort", "server_cut_short"), ("error", "server_error")],
+)
+def test_an_answer_that_the_server_broke_off_fails_and_keeps_its_steps(lab, visitor, finish, ending, code):
+    lab.finish = ending
+    trace = finish(ask(visitor, "lab"))
+    assert (trace["error"]["code"], trace["finish_reason"], len(trace["steps"])) == (code, ending, 11)
+
+
+@pytest.mark.parametrize(("reply", "status"), [("Wait", "done"), ("", "failed")])
+def test_a_tool_call_is_kept_and_shown(lab, visitor, finish, reply, status):
+    lab.reply, lab.finish = reply, "tool_calls"
+    lab.calls = [
+        {"index": 0, "id": "c1", "function": {"name": "get_weather", "arguments": '{"city": '}},
+        {"index": 0, "function": {"arguments": '"<Oslo>"}'}},
+    ]
+    trace = finish(ask(visitor, "lab"))
+    assert (trace["status"], trace["finish_reason"]) == (status, "tool_calls")
+    assert trace["tool_calls"] == [{"name": "get_weather", "arguments": '{"city": "<Oslo>"}', "id": "c1"}]
+    page = body_of(visitor.get(trace["url"]))
+    assert "<code>get_weather</code>" in page
+    assert "&lt;Oslo&gt;" in page
+
+
+def test_the_models_file_lowers_the_candidates_and_leaves_out_the_seed(use_models, stand_in, visitor, finish):
+    use_models(f'[models.few]\nurl = "{stand_in.url}"\nmax_candidates = 5\nsend_seed = false')
+    assert finish(ask(visitor, "few"))["params"]["seed"] is None
+    assert (stand_in.bodies[0]["top_logprobs"], "seed" in stand_in.bodies[0]) == (5, False)
+    error = refusal(visitor.post("/api/traces/", {"model": "few", "prompt": "Hi", "max_k": 6}), 400)
+    assert "at most 5" in error["message"]
+
+
+def test_sglang_is_recognised_and_its_numbers_say_what_they_are(use_models, stand_in, visitor, finish):
+    stand_in.owner = "sglang"
+    assert set(list_models(stand_in.url, "It").values()) == {"sglang"}
+    use_models(f'[models.sgl]\nurl = "{stand_in.url}"\nserver = "sglang"')
+    assert "after the temperature (0.5" in finish(ask(visitor, "sgl", temperature=0.5))["warnings"][0]
+    assert finish(ask(visitor, "sgl", temperature=0))["warnings"] == []

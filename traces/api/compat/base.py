@@ -9,7 +9,8 @@ from django.conf import settings
 from django.http import HttpResponse
 from django.utils.functional import cached_property
 
-from inference.errors import HeatmapError
+from inference.catalog import CatalogEntry
+from inference.errors import HeatmapError, InvalidInput
 from inference.fields import parse_text
 from inference.hub.spec import ModelSpec
 from traces.api.base import ApiView
@@ -31,7 +32,7 @@ class CompatView(ApiView):
     def spec(self) -> ModelSpec:
         """Of the model that the body names, or else the contract's own, whatever the site's default."""
         alias = self.body.get("model")
-        entry = site_catalog().get(self.default_model if alias is None else parse_text("model", alias))
+        entry = _local_model(self.default_model if alias is None else parse_text("model", alias))
         return wait_for_spec(entry, self._seconds_left)
 
     def run(self, work: direct.Work) -> Any:
@@ -62,6 +63,17 @@ class TrailView(CompatView):
     @classmethod
     def refuse(cls, error: HeatmapError, status: int | None = None) -> HttpResponse:
         return trail_error(error, status)
+
+
+def _local_model(alias: str) -> CatalogEntry:
+    """Any origin may read these routes' errors, so a server's model is refused just as an unknown one is."""
+    catalog = site_catalog()
+    if not catalog.server_aliases or alias in catalog.local_aliases:
+        return catalog.get(alias)
+    local = ", ".join(catalog.local_aliases)
+    raise InvalidInput.of(
+        "model", f"model must be one of {local}. These routes run no model behind a server."
+    )
 
 
 def _has_hung_up(client: socket.socket | None) -> bool:
