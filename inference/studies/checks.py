@@ -1,9 +1,9 @@
 """The checks of a study that need its models' tokenizers, made before anything runs. No torch."""
 
 import math
-from collections import Counter
 from collections.abc import Callable, Iterator
 
+import numpy as np
 from msgspec.structs import replace
 
 from inference.errors import InvalidInput
@@ -12,16 +12,20 @@ from inference.hub.spec import ModelSpec
 from inference.plan import plan, token_limit
 from inference.requests import Limits, Request
 from inference.studies.cases import Cases
-from inference.studies.definition import PLACEHOLDER, Definition, Filled, Labels, light, texts_in
-from inference.studies.encoding import encode_labels, encode_row
+from inference.studies.definition import PLACEHOLDER, Definition, Filled, Labels, light, with_texts
+from inference.studies.encoding import Known, encode_row
 from inference.studies.parsing import in_variant
+from inference.studies.sizes import CaseSizes
 
 # A model's spec, or None for one that is behind a server or not yet downloaded.
 SpecOf = Callable[[str], ModelSpec | None]
 
-# Tokenizing every case would take too long, so this many stand for all.
+# Tokenizing every case would take too long, so this many stand for all, or fewer where they are long.
 SAMPLE_CASES = 24
-USUAL_CHARACTERS_PER_TOKEN = 4
+SAMPLE_BYTES = 400_000
+# However long the cases are, this many must have a fault before it is taken for the variant's.
+FEWEST_FAULTS = 3
+USUAL_BYTES_PER_TOKEN = 4
 # After one of these, or white space, a word has no space before it.
 OPENERS = "\"'“‘«([{<>=/*_`-：，。「"
 # From Thai on, most scripts put no space between words.
@@ -38,7 +42,10 @@ def check_study(definition: Definition, cases: Cases, spec_of: SpecOf, limits: L
             code="study_too_large",
         )
     specs = [spec_of(variant.params.model or "") for variant in definition.variants]
-    samples = [_Sample(definition, index, cases, spec, limits) for index, spec in enumerate(specs)]
+    sizes, known = CaseSizes(definition, cases), Known()
+    samples = [_Sample(definition, index, sizes, spec, limits) for index, spec in enumerate(specs)]
+    for sample in samples:
+        sample.encode(cases, known)
     if (tokens := sum(sample.estimate_tokens() for sample in samples)) > limits.max_study_tokens:
         raise InvalidInput.of(
             "cases",
@@ -46,8 +53,6 @@ def check_study(definition: Definition, cases: Cases, spec_of: SpecOf, limits: L
             "Use fewer cases or variants, or shorter texts.",
             code="study_too_large",
         )
-    for sample in {sample.spec.ref: sample for sample in samples if sample.spec}.values():
-        sample.check_labels()
     warnings = [warning for sample in samples for warning in sample.warnings()]
     variants = [
         replace(one, revision=spec and spec.ref.revision)
@@ -62,77 +67,76 @@ class _Sample:
     """One variant on a few cases. A fault that they all have is the variant's, and refuses the study."""
 
     def __init__(
-        self, definition: Definition, variant: int, cases: Cases, spec: ModelSpec | None, limits: Limits
+        self, definition: Definition, variant: int, sizes: CaseSizes, spec: ModelSpec | None, limits: Limits
     ) -> None:
-        self.definition, self.variant, self.cases = definition, variant, cases
-        self.spec, self.limits = spec, limits
-        # By case: the prompt's ids, and how many tokens the row reads.
-        self.encoded: dict[int, tuple[list[int], int]] = {}
-        if spec is not None:
-            self._encode_sample(spec)
+        self.definition, self.variant, self.spec, self.limits = definition, variant, spec, limits
+        self.params = definition.variants[variant].params
+        self.new_tokens = 0 if definition.labels or self.params.is_scoring else self.params.max_new_tokens
+        # By case: the bytes of its prompt and of its spellings, and what it costs to encode them.
+        self.prompt_sizes, self.label_sizes = sizes.of_variant(variant), sizes.of_spellings()
+        self.work = sizes.work(variant)
+        # By case: how many tokens the prompt and the spellings have.
+        self.counts: dict[int, tuple[int, int]] = {}
+        self.first: tuple[Filled, list[int]] | None = None
 
-    def _encode_sample(self, spec: ModelSpec) -> None:
-        rows, faults = self.cases.rows, []
-        for case in range(0, len(rows), math.ceil(len(rows) / SAMPLE_CASES)):
+    def encode(self, cases: Cases, known: Known) -> None:
+        faults, room = [], SAMPLE_BYTES / len(self.definition.variants)
+        spread = range(0, len(cases.rows), math.ceil(len(cases.rows) / SAMPLE_CASES))
+        for tried, case in enumerate(spread):
+            if room <= 0 and (self.counts or tried >= FEWEST_FAULTS):
+                break
+            room -= self.work[case]
             try:
-                self.encoded[case] = self._encode(self.definition.fill(self.variant, rows[case], case), spec)
+                filled = self.definition.fill(self.variant, cases.rows[case], case)
+                prompt_ids, tokens = self._encode(filled, known)
             except InvalidInput as error:
                 faults.append(error)
-        if self.encoded or "labels" in faults[0].fields:
-            return
-        with in_variant(self.variant):
-            if faults[0].code != "prompt_too_long":
-                raise faults[0]
-            # Cases that are too long fail alone, unless the variant leaves no room for any.
-            shortest = self.definition.fill(self.variant, ["a"] * len(self.cases.columns), case=0)
-            self._encode(Filled(shortest.params, {"a": ["a"]} if shortest.labels else {}, None), spec)
+            else:
+                spelled = tokens - len(prompt_ids) if filled.labels else 0
+                self.counts[case] = tokens - spelled, spelled
+                self.first = self.first or (filled, prompt_ids)
+        if not self.counts:
+            self._refuse(faults[0], cases.places[0])
 
-    def _encode(self, filled: Filled, spec: ModelSpec) -> tuple[list[int], int]:
+    def _refuse(self, fault: InvalidInput, place: str) -> None:
+        if "labels" in fault.fields:
+            message = f"{place}: {fault.message}" if self.definition.has_options else fault.message
+            raise InvalidInput.of("labels", message, code=fault.code) from fault
+        with in_variant(self.variant):
+            if fault.code != "prompt_too_long":
+                raise fault
+            # Cases that are too long fail alone, unless the variant leaves no room for any.
+            shortest = with_texts(self.params, lambda text: PLACEHOLDER.sub("a", text))
+            self._encode(Filled(shortest, {"a": ["a"]} if self.definition.labels else {}, None), Known())
+
+    def _encode(self, filled: Filled, known: Known) -> tuple[list[int], int]:
+        """The prompt's ids, and how many tokens are read with the given texts that follow it."""
+        if self.spec is None:
+            return [], 0
         if filled.labels:
-            encoded = encode_row(filled, spec, None, self.limits)
+            encoded = encode_row(filled, self.spec, None, self.limits, known)
             return encoded.plan.prompt_ids, encoded.token_count
-        planned = plan(Request(light(filled.params)), spec, self.limits)
-        return planned.prompt_ids, len(planned.prompt_ids) + planned.params.max_new_tokens
+        planned = plan(Request(light(filled.params)), self.spec, self.limits)
+        return planned.prompt_ids, len(planned.prompt_ids) + len(planned.given_ids)
 
     def estimate_tokens(self) -> int:
-        """From all the cases' characters, at the sample's rate. A row that is too long reads nothing more."""
-        params = self.definition.variants[self.variant].params
-        texts = [text for _, text in texts_in(params)] + [
-            t for own in self.definition.labels.values() for t in own
-        ]
-        uses = Counter(self.definition.placeholders[name] for t in texts for name in PLACEHOLDER.findall(t))
-        new_tokens = 0 if self.definition.labels or params.is_scoring else params.max_new_tokens
-        fixed = 1 + sum(len(PLACEHOLDER.sub("", text)) for text in texts)
-        sizes = [
-            fixed + sum(n * len(cells[column]) for column, n in uses.items()) for cells in self.cases.rows
-        ]
-        rate = 1 / USUAL_CHARACTERS_PER_TOKEN
-        if self.encoded:
-            read = sum(count - new_tokens for _, count in self.encoded.values())
-            rate = read / sum(sizes[case] for case in self.encoded)
-        most = token_limit(self.spec.shape, self.limits) if self.spec else math.inf
-        return round(sum(min(most, size * rate + new_tokens) for size in sizes))
+        """From all the cases' sizes, at the sample's rates.
 
-    def check_labels(self) -> None:
-        assert self.spec is not None
-        prompt_ids = next((ids for ids, _ in self.encoded.values()), self.spec.encoder.encode("a"))
-        do_vary = any(
-            PLACEHOLDER.search(text) for listed in self.definition.labels.values() for text in listed
-        )
-        for place, cells in zip(
-            self.cases.places, self.cases.rows if do_vary else self.cases.rows[:1], strict=False
-        ):
-            try:
-                encode_labels(self.definition.labels_of(cells), prompt_ids, self.spec)
-            except InvalidInput as error:
-                message = f"{place}: {error.message}" if do_vary else error.message
-                raise InvalidInput.of("labels", message, code=error.code) from error
+        A prompt that is too long reads nothing more. The spellings are read one after another, so
+        together they may be far longer than the model's context.
+        """
+        rates = [1 / USUAL_BYTES_PER_TOKEN] * 2
+        if self.spec and self.counts:
+            read, sampled = np.sum(list(self.counts.values()), axis=0), list(self.counts)
+            rates = read / [max(1, own[sampled].sum()) for own in (self.prompt_sizes, self.label_sizes)]
+        most = token_limit(self.spec.shape, self.limits) if self.spec else math.inf
+        prompts = np.minimum(most, self.prompt_sizes * rates[0] + self.new_tokens)
+        return round(float(prompts.sum() + self.label_sizes.sum() * rates[1]))
 
     def warnings(self) -> Iterator[str]:
-        if self.spec is None or not self.encoded:
+        if self.spec is None or self.first is None:
             return
-        case, (ids, _) = next(iter(self.encoded.items()))
-        filled = self.definition.fill(self.variant, self.cases.rows[case], case)
+        filled, ids = self.first
         ending = self.spec.encoder.vocabulary.tokens(ids[-2:])[-1]
         found = self.spec.encoder.warnings(filled.params)
         found += _space_warnings("\n" if ending.special else ending.text, filled.labels)

@@ -1,20 +1,26 @@
 """What a study is, and how a case fills it in. Stored as JSON, so a change here is a change of format."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 
+from inference.errors import InvalidInput
+from inference.fields import describe_value
 from inference.params import FIELDS, Params, params_as_request
+from inference.params.conversation import Message
+from inference.studies.placeholders import PLACEHOLDER, CaseReader, Cells, Source, pruned
 
-PLACEHOLDER = re.compile(r"\{\{([^{}\n]+)\}\}")
+__all__ = ["PLACEHOLDER", "Cells", "Definition", "Filled", "Labels", "Variant"]
+
 TEXT_FIELDS = ("prompt", "system_prompt", "continuation")
+# A placeholder that is a part of a word, as in " walk{{ending}}". With an empty cell, the word is left.
+IN_A_WORD = re.compile(r"\w\{\{|\}\}\w")
 
-# A case: one text for each column.
-Cells = Sequence[str]
 # Each label's spellings, by its name.
 Labels = dict[str, list[str]]
 
@@ -25,21 +31,29 @@ class Variant(Struct, frozen=True):
     name: str
     params: Params
     revision: str | None = None
+    # Whether the one message in `params` is a placeholder that stands for a whole conversation.
+    takes_conversation: bool = False
 
     def as_request(self) -> dict[str, Any]:
         """The JSON object that reads back as this variant, without the fields that are at their default."""
         fields = params_as_request(self.params)
+        if self.takes_conversation:
+            fields["messages"] = self.params.last_prompt
         changed = [name for name in fields if getattr(self.params, name) != FIELDS[name].default]
         return {"name": self.name} | {name: fields[name] for name in changed}
 
 
 @dataclass(frozen=True)
 class Filled:
-    """One case under one variant. `expected` is a label's name."""
+    """One case under one variant. `expected` is a label's name.
+
+    `absent` names the labels whose option is empty in this case. They are not among `labels`.
+    """
 
     params: Params
     labels: Labels
     expected: str | None
+    absent: tuple[str, ...] = ()
 
 
 class Definition(Struct, frozen=True):
@@ -56,31 +70,118 @@ class Definition(Struct, frozen=True):
     # The first case's, for the variants that give none. With one seed for all cases, their texts would
     # share words; with one for all variants, a case's texts differ by their settings and not by luck.
     seed: int | None = None
+    # For the placeholders that reach into a nested cell: the path from their column.
+    paths: dict[str, tuple[str, ...]] = {}
+
+    @property
+    def used_columns(self) -> list[int]:
+        """Those that any variant, label or `expected` uses, whole or in part."""
+        return sorted(set(self.placeholders.values()))
+
+    def used_part(self, column: int, cell: str) -> str:
+        """As much of a used column's cell as the study uses. It fills the study in as the whole cell does."""
+        if not self.paths:
+            return cell
+        paths = [self.paths.get(name, ()) for name, own in self.placeholders.items() if own == column]
+        return cell if () in paths else pruned(cell, paths)
+
+    @property
+    def has_options(self) -> bool:
+        """Whether the labels' spellings differ by case, as the options of a multiple-choice question do."""
+        return any(PLACEHOLDER.search(text) for listed in self.labels.values() for text in listed)
+
+    def source(self, placeholder: str) -> Source:
+        return Source(self.placeholders[placeholder], self.paths.get(placeholder, ()))
+
+    def sources_in(self, *texts: str) -> list[Source]:
+        """One for each placeholder in the texts."""
+        return [self.source(name) for text in texts for name in PLACEHOLDER.findall(text)]
 
     def fill(self, variant: int, cells: Cells, case: int) -> Filled:
-        params = with_texts(self.variants[variant].params, lambda text: self.substitute(text, cells))
+        """Raises `InvalidInput` for a fault of this one case, such as an option that it has twice."""
+        reader, own = CaseReader(cells), self.variants[variant]
+        params = with_texts(own.params, lambda text: self._substitute(text, reader))
+        if own.takes_conversation:
+            params = replace(params, messages=_conversation(params.last_prompt or ""))
         if params.seed is None and self.seed is not None:
             params = replace(params, seed=self.seed + case)
-        return Filled(params, self.labels_of(cells), self.expected_of(cells))
+        labels, expected = self._labels(reader), self._expected(reader)
+        absent = tuple(name for name in self.labels if name not in labels)
+        _check_options(labels, expected, absent)
+        return Filled(params, labels, expected, absent)
 
     def substitute(self, text: str, cells: Cells) -> str:
         """In one pass, so braces in a cell's own text stay as they are."""
-        return PLACEHOLDER.sub(lambda found: cells[self.placeholders[found[1]]], text)
-
-    def labels_of(self, cells: Cells) -> Labels:
-        return {name: [self.substitute(one, cells) for one in listed] for name, listed in self.labels.items()}
+        return self._substitute(text, CaseReader(cells))
 
     def expected_of(self, cells: Cells) -> str | None:
         """The label that the case expects. None if the study expects none, or the case names none."""
-        if self.expected is None:
-            return None
-        wanted = label_key(self.substitute(self.expected, cells))
-        return next((name for name in self.labels if label_key(self.substitute(name, cells)) == wanted), None)
+        return self._expected(CaseReader(cells))
 
     def as_request(self) -> dict[str, Any]:
         """The fields that, with cases, make this study again."""
         variants = [variant.as_request() for variant in self.variants]
         return {"variants": variants, "labels": self.labels or None, "expected": self.expected}
+
+    def _substitute(self, text: str, reader: CaseReader) -> str:
+        return PLACEHOLDER.sub(lambda found: reader.text(self.source(found[1])), text)
+
+    def _labels(self, reader: CaseReader) -> Labels:
+        def is_empty(text: str) -> bool:
+            sources = self.sources_in(text) if "{{" in text and not IN_A_WORD.search(text) else []
+            return bool(sources) and not any(reader.text(source).strip() for source in sources)
+
+        labels = {
+            name: [self._substitute(text, reader) for text in listed if not is_empty(text)]
+            for name, listed in self.labels.items()
+            if self._substitute(name, reader).strip()
+        }
+        return {name: listed for name, listed in labels.items() if listed}
+
+    def _expected(self, reader: CaseReader) -> str | None:
+        if self.expected is None or not (wanted := label_key(self._substitute(self.expected, reader))):
+            return None
+        fixed, varying = _names(tuple(self.labels))
+        return fixed.get(wanted) or next(
+            (name for name in varying if label_key(self._substitute(name, reader)) == wanted), None
+        )
+
+
+@lru_cache(16)
+def _names(labels: tuple[str, ...]) -> tuple[dict[str, str], list[str]]:
+    """The names that are the same in every case, by their keys, and those that hold a column."""
+    varying = [name for name in labels if PLACEHOLDER.search(name)]
+    return {label_key(name): name for name in labels if name not in varying}, varying
+
+
+def _conversation(text: str) -> tuple[Message, ...]:
+    try:
+        listed = msgspec.json.decode(text, type=list)
+    except (msgspec.DecodeError, RecursionError):
+        shape = '[{"role": "user", "content": "Hi"}]'
+        message = f"messages takes a cell with a JSON list, such as {shape}; found {describe_value(text)}."
+        raise InvalidInput.of("messages", message) from None
+    messages: tuple[Message, ...] = FIELDS["messages"].rule.parse("messages", listed)
+    return messages
+
+
+def _check_options(labels: Labels, expected: str | None, absent: tuple[str, ...]) -> None:
+    if expected in absent:
+        message = f"The expected label, {expected!r}, has no text in this case."
+        raise InvalidInput.of("labels", message, code="empty_option")
+    if absent and len(labels) < 2:
+        message = "Fewer than two labels have any text in this case, so there is nothing to choose between."
+        raise InvalidInput.of("labels", message, code="empty_option")
+    owners: dict[str, str] = {}
+    for name, texts in labels.items():
+        for text in texts:
+            if (first := owners.setdefault(text, name)) != name:
+                raise spelled_alike(first, name, text)
+
+
+def spelled_alike(name: str, other: str, text: str) -> InvalidInput:
+    both = f"The labels {name!r} and {other!r} are both spelled {describe_value(text)}"
+    return InvalidInput.of("labels", f"{both}, so it would be counted twice.", code="overlapping_labels")
 
 
 def label_key(name: str) -> str:

@@ -1,7 +1,7 @@
 """A row with labels, as exactly the token ids that are scored. No torch."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 
 from inference.errors import InvalidInput
@@ -9,11 +9,13 @@ from inference.fields import describe_value
 from inference.hub.spec import ModelSpec
 from inference.plan import Plan, check_embedded, plan, token_limit
 from inference.requests import Limits, Request
-from inference.studies.definition import Filled, Labels, light
+from inference.studies.definition import Filled, Labels, light, spelled_alike
 
 Ids = tuple[int, ...]
 # Each label's distinct spellings, by its name: their texts, by their ids.
 Spellings = dict[str, dict[Ids, str]]
+# Spellings that were already encoded, for a caller that meets the same labels again and again.
+Known = dict[Hashable, Spellings]
 
 # A filled spelling may be longer than a written one, but this is far past any answer.
 MAX_FILLED_SPELLING = 10_000
@@ -31,14 +33,20 @@ class Encoded:
         )
 
 
-def encode_row(filled: Filled, spec: ModelSpec, revision: str | None, limits: Limits) -> Encoded:
+def encode_row(
+    filled: Filled, spec: ModelSpec, revision: str | None, limits: Limits, known: Known | None = None
+) -> Encoded:
     def planned(label_ids: Ids) -> Plan:
         params = replace(light(filled.params), continuation_token_ids=label_ids)
         return plan(Request(params, revision=revision), spec, limits)
 
     # The spellings' ids depend on the prompt's, so any one token stands in for them at first.
     first = planned((0,))
-    spellings = encode_labels(filled.labels, first.prompt_ids, spec)
+    known = {} if known is None else known
+    opens_text = all(map(spec.encoder.vocabulary.is_special, first.prompt_ids))
+    key = (spec.ref.alias, opens_text, *((name, *texts) for name, texts in filled.labels.items()))
+    if (spellings := known.get(key)) is None:
+        spellings = known[key] = encode_labels(filled.labels, first.prompt_ids, spec)
     longest = max(itertools.chain(*spellings.values()), key=len)
     fits = len(first.prompt_ids) + len(longest) <= token_limit(spec.shape, limits)
     return Encoded(first if fits else planned(longest), spellings)
@@ -67,12 +75,11 @@ def encode_labels(labels: Labels, prompt_ids: Sequence[int], spec: ModelSpec) ->
 def _overlap(
     name: str, text: str, other: str, other_text: str, is_same: bool, spec: ModelSpec
 ) -> InvalidInput:
-    short, long = describe_value(text), describe_value(other_text)
     if is_same:
-        message = f"The labels {name!r} and {other!r} are both spelled {short}, so it would be counted twice."
-    else:
-        message = (
-            f"On {spec.ref.alias}, the tokens of {short} begin those of {long}, which would then be counted "
-            "twice. End each spelling with a full stop or a line break."
-        )
+        return spelled_alike(name, other, text)
+    message = (
+        f"On {spec.ref.alias}, the tokens of {describe_value(text)} begin those of "
+        f"{describe_value(other_text)}, which would then be counted twice. "
+        "End each spelling with a full stop or a line break."
+    )
     return InvalidInput.of("labels", message, code="overlapping_labels")

@@ -20,6 +20,7 @@ NEEDS = "Mean attribution and patching explain the margin as a difference of two
 # Why a case is left out. Each completes "cases left out because …".
 CANNOT_RUN = "they cannot be run, such as for their length"
 SEVERAL_TOKENS = "a label is not one token"
+NO_EXPECTED = "they name no expected label"
 OUT_OF_STEP = "the two prompts have different numbers of tokens"
 OTHER_LENGTH = "their prompts are not of the commonest length"
 PAST_LIMIT = "they are past this site's limit on the tokens of one sweep"
@@ -168,6 +169,8 @@ def _question(
 ) -> AttributionQuestion | PatchingQuestion | str:
     """The case's question, or else why it has none."""
     sequences, expected = [], definition.expected_of(cells)
+    if expected is None:
+        return NO_EXPECTED
     for variant in query.variants.values():
         revision = definition.variants[variant].revision
         try:

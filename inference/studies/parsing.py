@@ -1,13 +1,17 @@
 """From a request and its cases to a `Definition`, with every check that needs no tokenizer."""
 
+import re
 import secrets
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from string import ascii_uppercase
 from typing import Any
+
+import msgspec
 
 from inference.catalog import Catalog
 from inference.errors import InvalidInput
@@ -28,8 +32,11 @@ from inference.fields import (
 )
 from inference.params import FIELDS, parse_params
 from inference.servers.fitting import fit
-from inference.studies.cases import MAX_BYTES, Cases
+from inference.studies.cases import Cases, column_key
 from inference.studies.definition import PLACEHOLDER, Definition, Labels, Variant, label_key, texts_in
+from inference.studies.placeholders import CaseReader, Source, readings
+from inference.studies.sizes import CaseSizes, check_templates
+from inference.studies.slips import likely_slips
 
 MAX_VARIANTS = 16
 MAX_LABELS = 100
@@ -53,7 +60,9 @@ class Variants(Rule):
 
     def schema(self) -> Schema:
         rules = {"name": NAME} | {name: field.rule for name, field in FIELDS.items()}
-        variant = object_schema({name: r.schema() | {"description": r.help} for name, r in rules.items()})
+        schemas = {name: rule.schema() for name, rule in rules.items()}
+        schemas["messages"] = {"oneOf": [schemas["messages"], {"type": "string"}]}
+        variant = object_schema({name: schemas[name] | {"description": r.help} for name, r in rules.items()})
         return {"type": "array", "items": variant, "minItems": 1, "maxItems": MAX_VARIANTS}
 
 
@@ -90,15 +99,6 @@ DEFINITION_INPUT = by_name(
 )
 
 
-def placeholders_in(data: object) -> list[str]:
-    """The columns that a request seems to use, before it is checked. They help to read its file."""
-    if isinstance(data, str):
-        return [name.strip() for name in PLACEHOLDER.findall(data)]
-    if isinstance(data, Mapping):
-        data = [data[key] for key in data if key not in ("cases", "title", "description")]
-    return [name for item in data for name in placeholders_in(item)] if isinstance(data, list | tuple) else []
-
-
 def parse_definition(data: Data, cases: Cases, catalog: Catalog) -> Definition:
     """Read the fields of `DEFINITION_INPUT`, and ignore the rest."""
     variants, labels, expected = read_all(
@@ -108,28 +108,42 @@ def parse_definition(data: Data, cases: Cases, catalog: Catalog) -> Definition:
     )
     if expected is not None and not labels:
         raise InvalidInput.of("expected", "expected names a label, so it needs labels.")
-    uses: defaultdict[str, list[str]] = defaultdict(list)
-    for index, variant in enumerate(variants):
-        for field, text in texts_in(variant.params):
-            uses[f"variants[{index}].{field}"] += PLACEHOLDER.findall(text)
-    uses["labels"] = [n for listed in labels.values() for one in listed for n in PLACEHOLDER.findall(one)]
-    # What the model reads, as against what only names a label.
-    read = [name for names in uses.values() for name in names]
-    do_labels_vary = bool(uses["labels"])
-    uses["labels"] += PLACEHOLDER.findall("\n".join(labels))
-    uses["expected"] = PLACEHOLDER.findall(expected or "")
-    found = read_all(*(partial(_columns, field, names, cases) for field, names in uses.items()))
-    placeholders = {name: column for columns in found for name, column in columns.items()}
-    _check_filled_size(Counter(placeholders[name] for names in uses.values() for name in names), cases)
-    warnings = [
-        *cases.warnings,
-        *_unfilled_warnings(variants, cases, do_labels_vary),
-        *_gap_warnings(dict.fromkeys(placeholders[name] for name in read), cases),
-    ]
     seed = None if labels else secrets.randbelow(2**30)
-    definition = Definition(variants, labels, expected, cases.columns, placeholders, warnings, seed)
+    definition = with_sources(Definition(variants, labels, expected, cases.columns, {}, seed=seed))
+    sizes = CaseSizes(definition, cases)
+    sizes.check()
+    _check_paths(definition, cases, sizes)
     _check_expected(definition, cases)
-    return definition
+    warnings = [*cases.warnings, *likely_slips(definition, cases, sizes)]
+    return msgspec.structs.replace(definition, warnings=warnings)
+
+
+def with_sources(definition: Definition) -> Definition:
+    """With each placeholder's column and path. One that names no column is refused."""
+    texts = _texts_by_field(definition)
+    check_templates([text for own in texts.values() for text in own])
+    columns = {column_key(name): index for index, name in enumerate(definition.columns)}
+
+    def find(field: str) -> dict[str, Source]:
+        names = dict.fromkeys(name for text in texts[field] for name in PLACEHOLDER.findall(text))
+        return {name: _source(field, name, columns, definition.columns) for name in names}
+
+    sources = {name: one for own in read_all(*(partial(find, f) for f in texts)) for name, one in own.items()}
+    return msgspec.structs.replace(
+        definition,
+        placeholders={name: source.column for name, source in sources.items()},
+        paths={name: source.path for name, source in sources.items() if source.path},
+    )
+
+
+def read_variant(name: str, fields: Data) -> Variant:
+    """A trace's fields, whose `messages` may also be one placeholder that stands for a conversation."""
+    if not isinstance(given := fields.get("messages"), str):
+        return Variant(name, parse_params(fields))
+    shape = 'a list of messages, or a column that holds one, such as "{{input}}"'
+    expect("messages", given, PLACEHOLDER.fullmatch(given.strip()) is not None, shape)
+    messages = [{"role": "user", "content": given.strip()}]
+    return Variant(name, parse_params({**fields, "messages": messages}), takes_conversation=True)
 
 
 @contextmanager
@@ -148,12 +162,13 @@ def in_variant(index: int) -> Iterator[None]:
 def _variants(listed: list[Data], catalog: Catalog, has_labels: bool) -> list[Variant]:
     def parse(index: int, data: Data) -> Variant:
         with in_variant(index):
-            name, params = read_all(
+            name, variant = read_all(
                 lambda: (
                     ascii_uppercase[index] if data.get("name") in (None, "") else _name("name", data["name"])
                 ),
-                lambda: parse_params(without(data, ["name"])),
+                lambda: read_variant("", without(data, ["name"])),
             )
+            params = variant.params
             if has_labels and params.is_scoring:
                 field = "continuation" if params.continuation else "continuation_token_ids"
                 raise InvalidInput.of(
@@ -162,7 +177,7 @@ def _variants(listed: list[Data], catalog: Catalog, has_labels: bool) -> list[Va
             entry = catalog.get(params.model)
             if entry.server is not None:
                 params = fit(params, entry, [field for field in data if data[field] is not None])
-        return Variant(name, replace(params, model=entry.alias))
+        return msgspec.structs.replace(variant, name=name, params=replace(params, model=entry.alias))
 
     variants: list[Variant] = read_all(*(partial(parse, *entry) for entry in enumerate(listed)))
     if twice := _repeated([variant.name for variant in variants]):
@@ -179,33 +194,61 @@ def _repeated(names: list[str]) -> str | None:
     return next((name for name, count in Counter(names).items() if count > 1), None)
 
 
-def _columns(field: str, names: list[str], cases: Cases) -> dict[str, int]:
-    columns = {}
-    for name in dict.fromkeys(names):
-        if (column := cases.column(name)) is None:
-            known = ", ".join(map(describe_value, cases.columns[:20])) + (
-                " and more" if cases.columns[20:] else ""
-            )
-            message = (
-                f"{field} uses {{{{{name[:60]}}}}}, and the cases have no such column. They have {known}."
-            )
-            raise InvalidInput.of(field, message, code="unknown_column")
-        columns[name] = column
-    return columns
+def _texts_by_field(definition: Definition) -> dict[str, list[str]]:
+    texts: defaultdict[str, list[str]] = defaultdict(list)
+    for index, variant in enumerate(definition.variants):
+        for field, text in texts_in(variant.params):
+            texts[f"variants[{index}].{field}"].append(text)
+    texts["labels"] = list(chain(definition.labels, *definition.labels.values()))
+    texts["expected"] = [definition.expected or ""]
+    return texts
 
 
-def _check_filled_size(uses: Counter[int], cases: Cases) -> None:
-    """Counted without filling anything in, since a long cell in many places could take all memory."""
-    for place, cells in zip(cases.places, cases.rows, strict=True):
-        if (size := sum(count * len(cells[column]) for column, count in uses.items())) > MAX_BYTES:
-            message = f"{place} would put {size:,} characters in the variants; the limit is {MAX_BYTES:,}."
-            raise InvalidInput.of("cases", message)
+def _source(field: str, name: str, by_key: dict[str, int], columns: list[str]) -> Source:
+    for column, path in readings(name):
+        if (index := by_key.get(column_key(column))) is not None:
+            return Source(index, path)
+    message = (
+        f"{field} uses {{{{{name[:60]}}}}}, and the cases have no such column. They have {_some(columns)}."
+    )
+    if re.search(r"[|(]|^\s*[#/]", name):
+        message += " Only a column's name or a path can stand between the braces: no filter or block is run."
+    raise InvalidInput.of(field, message, code="unknown_column")
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(map(describe_value, names[:20])) + (" and more" if names[20:] else "")
+
+
+def _check_paths(definition: Definition, cases: Cases, sizes: CaseSizes) -> None:
+    """A path that no case has is a slip, as a column that none has is."""
+    for name in definition.paths:
+        if (source := definition.source(name)) in sizes.found:
+            continue
+        reader, path = CaseReader(cases.rows[0]), source.path[:-1]
+        while path and not reader.container(source.column, path):
+            path = path[:-1]
+        held = reader.container(source.column, path)
+        place = ".".join([cases.columns[source.column], *path])
+        if not held:
+            has = f"is {describe_value(cases.rows[0][source.column])}, which is no JSON object or list"
+        else:
+            has = f"has {_some(list(held))}" if isinstance(held, dict) else f"has items 0 to {len(held) - 1}"
+        written = f"{{{{{name}}}}}"
+        field = next(f for f, own in _texts_by_field(definition).items() if any(written in t for t in own))
+        message = f"{field} uses {written}, which no case has. In {cases.places[0].lower()}, {place} {has}."
+        raise InvalidInput.of(field, message, code="unknown_column")
 
 
 def _check_expected(definition: Definition, cases: Cases) -> None:
+    """A case may leave it blank, and is then left out of the accuracy."""
     if definition.expected is None:
         return
-    faulty = [case for case, cells in enumerate(cases.rows) if definition.expected_of(cells) is None]
+    faulty = [
+        case
+        for case, cells in enumerate(cases.rows)
+        if definition.expected_of(cells) is None and definition.substitute(definition.expected, cells).strip()
+    ]
     if faulty and cases.column(definition.expected) is not None:
         column = definition.expected.strip()
         message = f"expected is {column!r}, which names no label. For that column, write {{{{{column}}}}}."
@@ -222,22 +265,3 @@ def _check_expected(definition: Definition, cases: Cases) -> None:
 
 def _listed(labels: Labels) -> str:
     return ", ".join(map(repr, labels))
-
-
-def _unfilled_warnings(variants: list[Variant], cases: Cases, do_labels_vary: bool) -> Iterator[str]:
-    for variant in variants if cases.rows[1:] and not do_labels_vary else ():
-        if not any(PLACEHOLDER.search(text) for _, text in texts_in(variant.params)):
-            yield (
-                f"The variant “{variant.name}” uses no column, so it is the same for every case. "
-                f"Write {{{{{cases.columns[0]}}}}}, with two braces on each side, where its text belongs."
-            )
-
-
-def _gap_warnings(columns: Iterable[int], cases: Cases) -> Iterator[str]:
-    """An empty cell may be meant, but a field that JSON lacks or misspells looks the same."""
-    for column in columns:
-        gaps = [place for place, row in zip(cases.places, cases.rows, strict=True) if not row[column].strip()]
-        if gaps:
-            others = f" {len(gaps):,} cases in all have none." if gaps[1:] else ""
-            name = describe_value(cases.columns[column])
-            yield f"{gaps[0]} has no text in the column {name}, so nothing is filled in for it.{others}"

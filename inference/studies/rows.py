@@ -1,9 +1,10 @@
 """A study's rows: what was measured of one case under one variant. Stored as JSON in this shape."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from msgspec import Struct
+from msgspec.structs import force_setattr
 
 from inference.errors import HeatmapError
 from inference.format.rounding import rounded_number
@@ -35,7 +36,7 @@ class Row(Struct, frozen=True):
     # With labels. These hold labels' names.
     expected: str | None = None
     logprobs: dict[str, float | None] | None = None
-    # Each label's likeliest spelling.
+    # Each label's likeliest spelling. A label whose option is empty in this case has none.
     spellings: dict[str, str] | None = None
     predicted: str | None = None
     correct: bool | None = None
@@ -47,6 +48,30 @@ class Row(Struct, frozen=True):
     tokens: list[RowToken] | None = None
     perplexity: float | None = None
     least_likely_token: RowToken | None = None
+    # With labels: as `predicted` and `correct`, by log-probability per byte. They follow from the above.
+    predicted_per_byte: str | None = None
+    correct_per_byte: bool | None = None
+
+    def __post_init__(self) -> None:
+        if self.predicted is not None and self.predicted_per_byte is None:
+            best = _best_per_byte(self.logprobs or {}, self.spellings or {})
+            force_setattr(self, "predicted_per_byte", best)
+            force_setattr(self, "correct_per_byte", best == self.expected if best and self.expected else None)
+
+    @property
+    def scored_tokens(self) -> int | None:
+        """How many tokens `perplexity` is over."""
+        return None if self.tokens is None else sum(token.logprob is not None for token in self.tokens)
+
+
+def _best_per_byte(logprobs: Mapping[str, float | None], spellings: Mapping[str, str]) -> str | None:
+    """As in lm-evaluation-harness, the space between the prompt and an option is not counted."""
+    scores = {}
+    for name, text in spellings.items():
+        if (logprob := logprobs.get(name)) is None:
+            return None
+        scores[name] = logprob / max(1, len(text.removeprefix(" ").encode()))
+    return max(scores, key=scores.__getitem__, default=None)
 
 
 def failed_row(case: int, variant: int, error: HeatmapError, expected: str | None = None) -> Row:
@@ -62,8 +87,12 @@ def labelled_row(
     spellings: dict[str, str],
     *,
     is_decided: bool = True,
+    absent: Iterable[str] = (),
 ) -> Row:
-    """`is_decided` is false if a label whose log-probability is unknown may be the likeliest."""
+    """`is_decided` is false if a label whose log-probability is unknown may be the likeliest.
+
+    The labels in `absent` take no part in this row.
+    """
     known = {name: logprob for name, logprob in logprobs.items() if logprob is not None}
     predicted = max(known, key=known.__getitem__) if known and is_decided else None
     others = [logprob for name, logprob in known.items() if name != expected]
@@ -72,7 +101,9 @@ def labelled_row(
         case,
         variant,
         expected=expected,
-        logprobs={name: rounded_number(known[name]) if name in known else None for name in logprobs},
+        logprobs={
+            name: rounded_number(known[name]) if name in known else None for name in (*logprobs, *absent)
+        },
         spellings=spellings,
         predicted=predicted,
         correct=None if predicted is None or expected is None else predicted == expected,

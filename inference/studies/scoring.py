@@ -1,13 +1,15 @@
 """Exact log-probabilities of many rows' labels, in batches over one cached opening.
 
 A spelling's tokens are read at the end of the prompt and after each of its own but the last. So spellings
-of one token need only the prompt, and one pass serves all those that begin alike.
+of one token need only the prompt, and one pass serves all those that begin alike. A case's spellings are
+held as a trie, so its memory grows only with their tokens.
 """
 
 import itertools
 import math
+from collections import deque
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -22,31 +24,43 @@ from inference.studies.encoding import Ids, Spellings
 
 # A pass costs about as much as this many more tokens in another, so a shorter prompt is just read again.
 PASS_TOKENS = 48
+# Cases of like length share a batch, but only among neighbours that fill this many batches.
+SORTED_BATCHES = 2
 
 
-@dataclass
+class Node:
+    """The start of a spelling. `logprob` is that of its last token, once it is read."""
+
+    __slots__ = ("following", "logprob")
+
+    def __init__(self) -> None:
+        self.following: dict[int, Node] = {}
+        self.logprob = math.nan
+
+
 class Scored:
     """One case's prompt and spellings, and what has been read of them so far."""
 
-    case: int
-    prompt_ids: list[int]
-    spellings: Spellings
-    top_token_id: int = 0
-    # The log-probability of each stretch's last token, where a stretch is the start of a spelling.
-    read: dict[Ids, float] = field(default_factory=dict)
+    def __init__(self, case: int, prompt_ids: list[int], spellings: Spellings) -> None:
+        self.case, self.prompt_ids, self.spellings = case, prompt_ids, spellings
+        self.top_token_id = 0
+        # One pass for each stem that no other continues. Sorted, a stem stands right before such a one.
+        stems = sorted({ids[:-1] for ids in itertools.chain(*spellings.values())})
+        ends = [one for one, other in itertools.pairwise(stems) if other[: len(one)] != one] + stems[-1:]
+        self.unread = deque(sorted(ends, key=len))
 
-    def __post_init__(self) -> None:
-        # The tokens that are wanted after the prompt and each stem.
-        self.following: dict[Ids, set[int]] = {}
+    @cached_property
+    def root(self) -> Node:
+        root = Node()
         for ids in itertools.chain(*self.spellings.values()):
-            for length in range(len(ids)):
-                self.following.setdefault(ids[:length], set()).add(ids[length])
-        # One pass for each stem that no other continues.
-        self.stems = sorted(self.following.keys() - {stem[:-1] for stem in self.following if stem})
+            node = root
+            for token in ids:
+                node = node.following.setdefault(token, Node())
+        return root
 
-    @property
-    def longest(self) -> int:
-        return len(self.prompt_ids) + max(map(len, self.stems))
+    def along(self, ids: Ids) -> Iterator[Node]:
+        """The root, and the node after each token."""
+        return itertools.accumulate(ids, lambda node, token: node.following[token], initial=self.root)
 
     def logprobs(self) -> dict[str, float]:
         """Of each label: the log of its spellings' summed probabilities."""
@@ -59,7 +73,7 @@ class Scored:
         return {name: own[max(own, key=self._whole)] for name, own in self.spellings.items()}
 
     def _whole(self, ids: Ids) -> float:
-        return math.fsum(self.read[ids[: length + 1]] for length in range(len(ids)))
+        return math.fsum(node.logprob for node in itertools.islice(self.along(ids), 1, None))
 
 
 # A case, and the stem that follows its prompt.
@@ -78,26 +92,53 @@ class LabelScorer:
         self._can_cache = self._can_replay and model.capabilities.can_resume
 
     def score(self, cases: Sequence[Scored]) -> Iterator[list[Scored]]:
-        """The cases with all read, a batch at a time. Those of like length go together."""
+        """The cases with all read, a few at a time and in their order, so that short ones are not first.
+
+        In the middle of a case that takes many batches it yields an empty list, where a caller may stop.
+        """
         # A prompt's last token is never cached, since the first prediction is read there.
         prefix = self._cached(_shared_opening([case.prompt_ids[:-1] for case in cases]), None)
-        skipped = len(prefix) if prefix else 0
+        skipped, room = len(prefix) if prefix else 0, SORTED_BATCHES * BATCH_TOKENS
         together: list[Scored] = []
-        for case in sorted(cases, key=lambda case: case.longest):
-            if self._can_cache and (len(case.stems) - 1) * (len(case.prompt_ids) - skipped) > PASS_TOKENS:
-                self._read([case], self._cached(case.prompt_ids[:-1], prefix))
-                yield [case]
-                continue
-            if together and not self._fits(
-                sum(len(one.stems) for one in (*together, case)), case.longest, skipped
-            ):
-                self._read(together, prefix)
-                yield together
-                together = []
-            together.append(case)
+        tokens = 0
+        for case in cases:
+            own = len(case.prompt_ids) - skipped
+            size = sum(own + len(stem) for stem in case.unread)
+            is_alone = size > room or (self._can_cache and (len(case.unread) - 1) * own > PASS_TOKENS)
+            if together and (is_alone or tokens + size > room):
+                yield self._read_together(together, prefix)
+                together, tokens = [], 0
+            if is_alone:
+                yield from self._read_alone(case, prefix)
+            else:
+                together.append(case)
+                tokens += size
         if together:
-            self._read(together, prefix)
-            yield together
+            yield self._read_together(together, prefix)
+
+    def _read_together(self, cases: list[Scored], prefix: CachedPrefix | None) -> list[Scored]:
+        passes = [(case, stem) for case in cases for stem in case.unread]
+        for batch in self._batches(sorted(passes, key=_length), prefix):
+            self._read(batch, prefix)
+        return cases
+
+    def _read_alone(self, case: Scored, prefix: CachedPrefix | None) -> Iterator[list[Scored]]:
+        prefix = self._cached(case.prompt_ids[:-1], prefix) if len(case.unread) > 1 else prefix
+        for batch in self._batches([(case, stem) for stem in case.unread], prefix):
+            self._read(batch, prefix)
+            for _ in batch:
+                case.unread.popleft()
+            yield [] if case.unread else [case]
+
+    def _batches(self, passes: list[Pass], prefix: CachedPrefix | None) -> Iterator[list[Pass]]:
+        """`passes` are in order of length."""
+        batch: list[Pass] = []
+        for one in passes:
+            if batch and not self._fits(len(batch) + 1, _length(one), len(prefix) if prefix else 0):
+                yield batch
+                batch = []
+            batch.append(one)
+        yield batch
 
     def _fits(self, rows: int, longest: int, skipped: int) -> bool:
         cache_bytes = rows * longest * self._model.architecture.cache_bytes_per_token
@@ -113,29 +154,24 @@ class LabelScorer:
         )
         return prefix
 
-    def _read(self, cases: list[Scored], prefix: CachedPrefix | None) -> None:
-        passes = [(case, stem) for case in cases for stem in case.stems]
-        longest, skipped = max(case.longest for case in cases), len(prefix) if prefix else 0
-        size = max(n for n in range(1, len(passes) + 1) if n == 1 or self._fits(n, longest, skipped))
-        for start in range(0, len(passes), size):
-            batch = passes[start : start + size]
-            places = [(case, stem[:length]) for case, stem in batch for length in range(len(stem) + 1)]
-            logprobs = (
-                row for logits in self._logits(batch, prefix) for row in logits.log_softmax(dim=1).cpu()
-            )
-            for (case, stem), row in zip(places, logprobs, strict=True):
-                wanted = list(case.following[stem])
-                case.read |= zip(((*stem, token) for token in wanted), row[wanted].tolist(), strict=True)
-                if not stem:
-                    case.top_token_id = int(row.argmax())
+    def _read(self, batch: list[Pass], prefix: CachedPrefix | None) -> None:
+        places = [(case, node) for case, stem in batch for node in case.along(stem)]
+        logprobs = (row for logits in self._logits(batch, prefix) for row in logits.log_softmax(dim=1).cpu())
+        for (case, node), row in zip(places, logprobs, strict=True):
+            for child, logprob in zip(node.following.values(), row[[*node.following]].tolist(), strict=True):
+                child.logprob = logprob
+            if node is case.root:
+                case.top_token_id = int(row.argmax())
 
     def _logits(self, batch: list[Pass], prefix: CachedPrefix | None) -> Iterator[Tensor]:
         """At each pass's last prompt token and along its stem, in chunks of [positions, vocabulary]."""
         rows = [Row([*case.prompt_ids, *stem], edits=self._edits) for case, stem in batch]
         if not self._can_replay:
-            for row, (_, stem) in zip(rows, batch, strict=True):
-                whole = torch.cat(list(self._model.decoder([row], self._check_cancelled).prefill(0)))
-                yield whole[-len(stem) - 1 :]
+            for row, (case, _) in zip(rows, batch, strict=True):
+                unwanted = len(case.prompt_ids) - 1
+                for chunk in self._model.decoder([row], self._check_cancelled).prefill(0):
+                    yield chunk[max(0, unwanted) :]
+                    unwanted -= len(chunk)
             return
         architecture, skipped = self._model.architecture, len(prefix) if prefix else 0
         states: list[LayerState] = []
@@ -145,7 +181,13 @@ class LabelScorer:
             stream[index, len(case.prompt_ids) - 1 - skipped : len(rows[index].ids) - skipped]
             for index, (case, _) in enumerate(batch)
         ]
-        yield from (lens_logits(architecture, chunk) for chunk in torch.cat(residuals).split(LOGITS_ROWS))
+        for chunk in torch.cat(residuals).split(LOGITS_ROWS):
+            self._check_cancelled()
+            yield lens_logits(architecture, chunk)
+
+
+def _length(one: Pass) -> int:
+    return len(one[0].prompt_ids) + len(one[1])
 
 
 def _shared_opening(prompts: list[list[int]]) -> list[int]:

@@ -6,12 +6,16 @@ a second and tens of megabytes.
 
 import math
 from collections.abc import Sequence
+from functools import cache, lru_cache
 
 import numpy as np
+from numpy.typing import NDArray
 
 Interval = tuple[float, float]
 
-UPPER_QUANTILE = 0.975
+SIGNIFICANCE = 0.05
+UPPER_QUANTILE = 1 - SIGNIFICANCE / 2
+QUADRATURE_NODES, BISECTIONS = 48, 24
 
 
 def wilson_interval(successes: int, count: int) -> Interval:
@@ -41,19 +45,51 @@ def mcnemar_p(only_a: int, only_b: int) -> float:
     return min(1.0, 2 * float(bdtr(min(only_a, only_b), only_a + only_b, 0.5)))
 
 
-def paired_interval(both: int, only_a: int, only_b: int, neither: int) -> Interval:
-    """For b's accuracy less a's on the same cases: method 10 of Newcombe, Statist. Med. 17 (1998), 2635."""
-    count = both + only_a + only_b + neither
-    right_a, right_b = both + only_a, both + only_b
-    a, b = right_a / count, right_b / count
-    (a_low, a_high), (b_low, b_high) = wilson_interval(right_a, count), wilson_interval(right_b, count)
-    agreement: float = both * neither - only_a * only_b
-    if agreement > 0:
-        agreement = max(0, agreement - count / 2)
-    spread = math.sqrt(right_a * (count - right_a) * right_b * (count - right_b))
-    correlation = agreement / spread if spread else 0
+def paired_interval(count: int, only_a: int, only_b: int) -> Interval:
+    """For b's accuracy less a's on the same `count` cases. It excludes 0 exactly when `mcnemar_p` < 0.05.
 
-    def reach(x: float, y: float) -> float:
-        return math.sqrt(max(0, x**2 - 2 * correlation * x * y + y**2))
+    It is the melded interval of Fay and Lumbard, Statistics in Medicine 40 (2021), 1147.
+    """
+    return _lower_limit(count, only_a, only_b), -_lower_limit(count, only_b, only_a)
 
-    return b - a - reach(b - b_low, a_high - a), b - a + reach(b_high - b, a - a_low)
+
+@lru_cache(1024)
+def _lower_limit(count: int, losses: int, wins: int) -> float:
+    """The 2.5 % quantile of T × (2B − 1), the difference of the two accuracies.
+
+    T is the share of the cases on which the variants differ, and B the share of those that are wins. Each
+    has the beta distribution whose quantile is its Clopper-Pearson limit on the side that lowers the product.
+    """
+    from scipy.special import betainc, betaincinv
+
+    differing, tail = wins + losses, SIGNIFICANCE / 2
+    is_positive = wins > losses and mcnemar_p(losses, wins) < SIGNIFICANCE
+    t = (differing, count - differing + 1) if is_positive else (differing + 1, count - differing)
+    b = (wins, losses + 1)
+    if not wins:
+        return -float(betaincinv(*t, 1 - tail)) if t[1] else -1.0
+    if not t[1]:
+        return 2 * float(betaincinv(*b, tail)) - 1
+    # Averaging over the factor that varies less, relative to its size, keeps the integrand smooth.
+    nodes, weights = _quadrature()
+    shares, leads = betaincinv(*t, nodes), 2 * betaincinv(*b, nodes) - 1
+    is_over_shares = shares.std() * abs(leads.mean()) <= leads.std() * shares.mean()
+
+    def below(limit: float) -> float:
+        if is_over_shares:
+            return float(weights @ betainc(*b, np.clip((1 + limit / shares) / 2, 0, 1)))
+        smaller = betainc(*t, np.clip(limit / leads, 0, 1))
+        return float(weights @ np.where(leads > 0, smaller, 1 - smaller))
+
+    low, high = (0.0, 1.0) if is_positive else (-1.0, 0.0)
+    for _ in range(BISECTIONS):
+        middle = (low + high) / 2
+        low, high = (middle, high) if below(middle) < tail else (low, middle)
+    return (low + high) / 2
+
+
+@cache
+def _quadrature() -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Gauss-Legendre nodes and weights on [0, 1]."""
+    nodes, weights = np.polynomial.legendre.leggauss(QUADRATURE_NODES)
+    return (nodes + 1) / 2, weights / 2

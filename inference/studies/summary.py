@@ -10,13 +10,19 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from inference.studies.definition import Definition, Variant
+from inference.studies.definition import PLACEHOLDER, Definition
 from inference.studies.rows import Row
-from inference.studies.statistics import Interval, mcnemar_p, paired_interval, t_interval, wilson_interval
+from inference.studies.statistics import (
+    SIGNIFICANCE,
+    Interval,
+    mcnemar_p,
+    paired_interval,
+    t_interval,
+    wilson_interval,
+)
 
 # Below this, the labels miss most of what the model wants to say.
 LOW_COVERAGE = 0.1
-SIGNIFICANCE = 0.05
 TOP_TOKENS = 5
 MOST_BINS = 24
 
@@ -34,6 +40,8 @@ class Outcome(NamedTuple):
     coverage: float | None
     top_token: str | None
     perplexity: float | None
+    scored_tokens: int | None
+    correct_per_byte: bool | None
 
     @classmethod
     def of(cls, row: Row) -> "Outcome":
@@ -49,8 +57,13 @@ class TokenCount(Struct, frozen=True):
 class VariantSummary(Struct, frozen=True):
     """Of its `rows` so far, some `failed`, and on a server some are `unknown`: no label can be called best.
 
-    `accuracy` is `correct` ÷ `scored`, which leaves both kinds out. Intervals are at 95 %. `confusion` counts
-    rows by expected and then by predicted label. `margin_counts` has a bin between each two `margin_edges`.
+    `graded` rows have an expected label, and `ungraded` ones leave it blank. `accuracy` is `correct` ÷
+    `graded`, so a failed or unknown row is not right. `scored` counts the graded rows that are neither.
+    Where spellings hold a column, `accuracy_per_byte` chooses each row's label by its log-probability
+    per byte. Intervals are at 95 %.
+    `confusion` counts rows by expected and then by predicted label. `margin_counts` has a bin between each
+    two `margin_edges`. `mean_perplexity` is over the tokens of all rows together, and can be compared only
+    with that of the variants in `same_text_as`, which scored the very same texts.
     """
 
     name: str
@@ -72,13 +85,19 @@ class VariantSummary(Struct, frozen=True):
     low_coverage_rows: int
     top_tokens: list[TokenCount]
     mean_perplexity: float | None
+    graded: int
+    ungraded: int
+    expected_counts: dict[str, int]
+    accuracy_per_byte: float | None
+    accuracy_per_byte_interval: Interval | None
+    same_text_as: list[int]
 
 
 class Comparison(Struct, frozen=True):
-    """Variants `a` and `b` on the `cases` that both scored. `difference` is b's accuracy less a's.
+    """Variants `a` and `b` on the graded `cases` that both have run. `difference` is b's accuracy less a's.
 
     `only_a` and `only_b` count the cases that just that one got right. `p_value` is the exact McNemar test's,
-    and `is_significant` says that it is below 0.05. The interval is Newcombe's, at 95 %.
+    and `is_significant` says that it is below 0.05. The 95 % interval excludes 0 exactly then.
     """
 
     a: int
@@ -109,12 +128,15 @@ def summarize_outcomes(definition: Definition, outcomes: Iterable[Outcome]) -> S
     for outcome in outcomes:
         by_variant[outcome.variant].append(outcome)
     edges = _edges([one.margin for own in by_variant for one in own if one.margin is not None])
-    verdicts = [{one.case: one.correct for one in own if one.correct is not None} for own in by_variant]
+    verdicts = [
+        {one.case: bool(one.correct) for one in own if one.expected is not None} for own in by_variant
+    ]
+    texts = [_texts_of(definition, index, own) for index, own in enumerate(by_variant)]
     pairs = itertools.combinations(range(len(verdicts)), 2)
     return StudySummary(
         variants=[
-            _summarize_variant(variant, list(definition.labels), own, edges)
-            for variant, own in zip(definition.variants, by_variant, strict=True)
+            _summarize_variant(definition, index, own, edges, _same_text_as(index, texts))
+            for index, own in enumerate(by_variant)
         ],
         comparisons=[found for a, b in pairs if (found := _compare(a, b, verdicts))],
         margin_edges=edges,
@@ -122,10 +144,17 @@ def summarize_outcomes(definition: Definition, outcomes: Iterable[Outcome]) -> S
 
 
 def _summarize_variant(
-    variant: Variant, labels: list[str], rows: list[Outcome], edges: list[float]
+    definition: Definition, index: int, rows: list[Outcome], edges: list[float], same_text_as: list[int]
 ) -> VariantSummary:
+    variant, labels = definition.variants[index], list(definition.labels)
     ran = [row for row in rows if not row.is_failed]
-    verdicts = [row.correct for row in ran if row.correct is not None]
+    graded = [row for row in rows if row.expected is not None]
+    verdicts = [row.correct for row in graded if row.correct is not None]
+    accuracy, accuracy_interval = _accuracy([row.correct for row in graded])
+    by_byte = [row.correct_per_byte for row in graded]
+    has_per_byte = definition.has_options and any(verdict is not None for verdict in by_byte)
+    per_byte, per_byte_interval = _accuracy(by_byte if has_per_byte else [])
+    expected = Counter(row.expected for row in graded)
     margins = [row.margin for row in ran if row.margin is not None]
     coverages = [row.coverage for row in ran if row.coverage is not None]
     predicted = Counter(row.predicted for row in ran)
@@ -141,8 +170,8 @@ def _summarize_variant(
         unknown=predicted[None] if labels else 0,
         scored=len(verdicts),
         correct=sum(verdicts),
-        accuracy=_mean(verdicts),
-        accuracy_interval=wilson_interval(sum(verdicts), len(verdicts)) if verdicts else None,
+        accuracy=accuracy,
+        accuracy_interval=accuracy_interval,
         mean_margin=_mean(margins),
         margin_interval=t_interval(margins),
         margin_counts=np.histogram(margins, edges)[0].tolist() if edges else [],
@@ -151,8 +180,42 @@ def _summarize_variant(
         mean_coverage=_mean(coverages),
         low_coverage_rows=sum(coverage < LOW_COVERAGE for coverage in coverages),
         top_tokens=[TokenCount(*entry) for entry in commonest],
-        mean_perplexity=_mean([row.perplexity for row in ran if row.perplexity is not None]),
+        mean_perplexity=_pooled_perplexity(ran),
+        graded=len(graded),
+        ungraded=0 if definition.expected is None else len(rows) - len(graded),
+        expected_counts={name: expected[name] for name in labels} if graded else {},
+        accuracy_per_byte=per_byte,
+        accuracy_per_byte_interval=per_byte_interval,
+        same_text_as=same_text_as,
     )
+
+
+def _accuracy(verdicts: list[bool | None]) -> tuple[float | None, Interval | None]:
+    """A row with no verdict is not right."""
+    right, count = verdicts.count(True), len(verdicts)
+    return (right / count, wilson_interval(right, count)) if count else (None, None)
+
+
+def _pooled_perplexity(rows: list[Outcome]) -> float | None:
+    texts = [(row.perplexity, row.scored_tokens) for row in rows if row.perplexity and row.scored_tokens]
+    if not texts:
+        return None
+    return math.exp(fmean([math.log(value) for value, _ in texts], [tokens for _, tokens in texts]))
+
+
+def _texts_of(definition: Definition, index: int, rows: list[Outcome]) -> object:
+    """Equal for two variants that scored the same texts in as many tokens. None if it wrote its own."""
+    params = definition.variants[index].params
+    lengths = {row.case: row.scored_tokens for row in rows if row.scored_tokens}
+    if not (params.is_scoring and lengths):
+        return None
+    if params.continuation is None:
+        return params.model, params.continuation_token_ids, lengths
+    return PLACEHOLDER.split(params.continuation)[::2], definition.sources_in(params.continuation), lengths
+
+
+def _same_text_as(index: int, texts: list[object]) -> list[int]:
+    return [other for other, own in enumerate(texts) if other != index and own and own == texts[index]]
 
 
 def _compare(a: int, b: int, verdicts: list[dict[int, bool]]) -> Comparison | None:
@@ -160,7 +223,7 @@ def _compare(a: int, b: int, verdicts: list[dict[int, bool]]) -> Comparison | No
     if not (count := table.total()):
         return None
     only_a, only_b = table[True, False], table[False, True]
-    interval = paired_interval(table[True, True], only_a, only_b, table[False, False])
+    interval = paired_interval(count, only_a, only_b)
     p = mcnemar_p(only_a, only_b)
     return Comparison(a, b, count, only_a, only_b, (only_b - only_a) / count, interval, p, p < SIGNIFICANCE)
 

@@ -3,23 +3,31 @@
 import itertools
 from collections.abc import Iterable, Iterator
 
+from inference.format.parts import CHUNK_BYTES
 from inference.format.table import Cell, csv_lines, write_token
 from inference.studies.cases import column_key
 from inference.studies.definition import Cells, Definition
 from inference.studies.rows import Row
 
 LABELLED = ("expected", "predicted", "correct", "margin", "coverage", "top_token")
+# Only where the spellings differ by case. They come last, so the other columns are where they always are.
+OF_OPTIONS = ("expected_text", "predicted_text", "predicted_per_byte", "correct_per_byte")
 GENERATED = ("text", "perplexity", "least_likely_token", "least_likely_logprob")
 
 
 def csv_chunks(definition: Definition, rows: Iterable[tuple[Cells, Row]]) -> Iterator[bytes]:
-    """The file, some rows at a time. What is unknown is left empty, and no cell can run as a formula."""
+    """The file, a chunk at a time. What is unknown is left empty, and no cell can run as a formula."""
     lines = itertools.chain([header_of(definition)], (line_of(definition, cells, row) for cells, row in rows))
     guarded = (tuple(write_token(c, None) if isinstance(c, str) else c for c in line) for line in lines)
     # Without the byte order mark, Excel reads the cases' text in the wrong encoding.
     yield "\ufeff".encode()
-    while chunk := csv_lines(itertools.islice(guarded, 500)):
-        yield chunk
+    chunk = bytearray()
+    for line in guarded:
+        chunk += csv_lines([line])
+        if len(chunk) >= CHUNK_BYTES:
+            yield bytes(chunk)
+            chunk.clear()
+    yield bytes(chunk)
 
 
 def header_of(definition: Definition) -> list[Cell]:
@@ -35,7 +43,7 @@ def header_of(definition: Definition) -> list[Cell]:
     return [
         *map(own, ("case", "variant", "variant_name")),
         *definition.columns,
-        *map(own, (*measured, "error")),
+        *map(own, (*measured, "error", *(OF_OPTIONS if definition.has_options else ()))),
     ]
 
 
@@ -49,4 +57,9 @@ def line_of(definition: Definition, cells: Cells, row: Row) -> list[Cell]:
         least = row.least_likely_token
         measured = [row.text, row.perplexity, *((least.token, least.logprob) if least else (None, None))]
     name = definition.variants[row.variant].name
-    return [row.case, row.variant, name, *cells, *measured, row.error.message if row.error else None]
+    measured.append(row.error.message if row.error else None)
+    if definition.has_options:
+        texts = [(row.spellings or {}).get(label or "") for label in (row.expected, row.predicted)]
+        per_byte = None if row.correct_per_byte is None else int(row.correct_per_byte)
+        measured += [*texts, row.predicted_per_byte, per_byte]
+    return [row.case, row.variant, name, *cells, *measured]

@@ -12,7 +12,8 @@ from inference.hub.spec import ModelSpec, read_spec
 from inference.studies.cases import MAX_BYTES, Cases, cases_from_records, read_cases
 from inference.studies.checks import check_study
 from inference.studies.definition import Cells, Definition
-from inference.studies.parsing import DEFINITION_INPUT, in_variant, parse_definition, placeholders_in
+from inference.studies.parsing import DEFINITION_INPUT, in_variant, parse_definition
+from inference.studies.placeholders import placeholders_in
 from inference.studies.rows import Row
 from inference.studies.table import csv_chunks
 from traces.local.files import write_file

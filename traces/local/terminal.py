@@ -29,7 +29,7 @@ STAGES = {
     "sweeping": "Sweeping",
     "studying": "Running the cases",
 }
-STUDY_COLUMNS = ("Variant", "Rows", "Accuracy [95%]", "Margin [95%]", "Coverage", "Perplexity")
+STUDY_COLUMNS = ("Variant", "Rows", "Accuracy [95%]", "Per byte", "Margin [95%]", "Coverage", "Perplexity")
 
 
 @contextmanager
@@ -104,6 +104,7 @@ def _figures(variant: VariantSummary) -> tuple[str, ...]:
         variant.name,
         f"{variant.rows - variant.failed:,}",
         spell(variant.accuracy, variant.accuracy_interval, percent),
+        spell(variant.accuracy_per_byte, None, percent),
         spell(variant.mean_margin, variant.margin_interval, "{:.2f}".format),
         spell(variant.mean_coverage, None, percent),
         spell(variant.mean_perplexity, None, "{:,.2f}".format),

@@ -108,6 +108,8 @@ class StudyResult(models.Model):
     coverage = models.FloatField(null=True)
     top_token = models.TextField(null=True)  # noqa: DJ001
     perplexity = models.FloatField(null=True)
+    scored_tokens = models.PositiveIntegerField(null=True)
+    correct_per_byte = models.BooleanField(null=True)
     row = models.BinaryField()
 
     class Meta:

@@ -1,20 +1,20 @@
 """A site's study, as a notebook holds it."""
 
+import json
 import os
 import warnings
 from collections.abc import Iterable, Mapping
-from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import msgspec
+from msgspec.structs import replace
 
 from inference.errors import InvalidInput
 from inference.fields import Choice, Integer, without
-from inference.params import parse_params
-from inference.studies.cases import Cases
-from inference.studies.definition import PLACEHOLDER, Definition, Variant, texts_in
+from inference.studies.definition import Definition
 from inference.studies.means import MeanPatching, MeanShares
+from inference.studies.parsing import read_variant, with_sources
 from inference.studies.rows import Row
 from inference.studies.summary import StudySummary
 from inference.studies.table import header_of, line_of
@@ -29,7 +29,6 @@ from traces.rendering.study_finding import finding
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-PAGE_ROWS = 500
 
 
 class NotebookStudy:
@@ -120,7 +119,7 @@ def study_body(cases: Any, fields: Mapping[str, Any]) -> dict[str, Any]:
 
 def fetch_study(client: Client, study_id: str, wait: Wait, *, may_be_partial: bool = False) -> NotebookStudy:
     """Wait for it to end. One that failed raises its error, unless it `may_be_partial` and has some rows."""
-    route, listed = f"studies/{study_id}/", []
+    route, listed = f"studies/{study_id}/", list[dict[str, Any]]()
     while (detail := client.json("GET", route, wait, [study_id]))["status"] in UNFINISHED:
         if detail["stage"] == "generating" and detail["worker_available"]:
             wait.pause(wait.poll_seconds, "studying", detail["rows_done"], detail["row_count"])
@@ -131,12 +130,20 @@ def fetch_study(client: Client, study_id: str, wait: Wait, *, may_be_partial: bo
         raise msgspec.convert(detail["error"], Failure).as_error()
     stopped = [f"{url} stopped early: its status is {detail['status']}."] * (detail["status"] != "done")
     if failed := sum(variant["failed"] for variant in detail["variants"]):
-        stopped.append(f"{counted(failed, 'row')} failed, and the numbers leave that out. See their error.")
+        outcome = (
+            "the accuracy counts that as not right"
+            if detail["definition"]["expected"]
+            else "the numbers leave that out"
+        )
+        stopped.append(f"{counted(failed, 'row')} failed, and {outcome}. See their error.")
     for warning in detail["warnings"] + stopped:
         warnings.warn(warning, stacklevel=3)
-    for offset in range(0, detail["rows_done"], PAGE_ROWS):
-        query = {"offset": offset, "limit": PAGE_ROWS}
-        listed += client.json("GET", f"{route}rows/", wait, [study_id], params=query)["results"]
+    # A page holds as many rows as fit in one answer.
+    while len(listed) < detail["rows_done"]:
+        page = client.json("GET", f"{route}rows/", wait, [study_id], params={"offset": len(listed)})
+        listed += page["results"]
+        if page["next"] is None:
+            break
     return NotebookStudy(client, detail, listed)
 
 
@@ -163,19 +170,28 @@ def _records_of(table: Any) -> list[dict[str, str]]:
     if frame.columns.has_duplicates:
         twice = frame.columns[frame.columns.duplicated()][0]
         raise InvalidInput.of("cases", f"The data frame has two columns named {twice!r}. Rename one.")
+    frame = frame.apply(lambda column: column.map(_nested_as_json) if column.dtype == object else column)
     return frame.convert_dtypes().astype("string").fillna("").to_dict("records")
 
 
+def _nested_as_json(cell: Any) -> Any:
+    """pandas would write a list or a dict as Python, which no path can reach into."""
+    if not (isinstance(cell, Mapping | list | tuple) or getattr(cell, "ndim", 0)):
+        return cell
+    return json.dumps(
+        as_json(cell),
+        ensure_ascii=False,
+        default=lambda one: one.tolist() if hasattr(one, "tolist") else str(one),
+    )
+
+
 def _definition(detail: dict[str, Any]) -> Definition:
-    recipe, table = detail["definition"], Cases(detail["columns"], [], [])
+    recipe = detail["definition"]
     variants = [
-        Variant(fields["name"], parse_params(without(fields, ["name"])), summary["revision"])
+        replace(read_variant(fields["name"], without(fields, ["name"])), revision=summary["revision"])
         for fields, summary in zip(recipe["variants"], detail["variants"], strict=True)
     ]
     labels = recipe["labels"] or {}
-    texts = [text for variant in variants for _, text in texts_in(variant.params)]
-    names = PLACEHOLDER.findall(
-        "\n".join([*texts, *chain(labels, *labels.values()), recipe["expected"] or ""])
+    return with_sources(
+        Definition(variants, labels, recipe["expected"], detail["columns"], {}, detail["warnings"])
     )
-    placeholders = {name: column for name in names if (column := table.column(name)) is not None}
-    return Definition(variants, labels, recipe["expected"], table.columns, placeholders, detail["warnings"])

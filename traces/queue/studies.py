@@ -13,6 +13,7 @@ from django.utils import timezone
 
 from inference.format.parts import FORMAT_VERSION, pack
 from inference.studies.definition import Cells, Definition
+from inference.studies.order import portions
 from inference.studies.rows import Row
 from inference.studies.summary import Outcome
 from traces.conf import site_catalog
@@ -26,16 +27,20 @@ WRITE_BATCH = 500
 NOT_RETRYING = {"retrying_since": None, "retry_reason": ""}
 
 
-class CaseRange(msgspec.Struct, frozen=True):
-    """A study job's payload: one variant on the cases from `start` up to `end`."""
+class Portion(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A study job's payload: one variant on some cases, in the order in which they are to run.
+
+    A job that release 1.1 stored has the range from `start` up to `end` in place of `listed`.
+    """
 
     variant: int
-    start: int
-    end: int
+    listed: list[int] = []
+    start: int = 0
+    end: int = 0
 
     @property
     def cases(self) -> Sequence[int]:
-        return range(self.start, self.end)
+        return self.listed or range(self.start, self.end)
 
 
 def queue_study(study: Study, definition: Definition, cases: Sequence[Cells], *, client: str) -> None:
@@ -116,10 +121,19 @@ def remove_study(study: Study) -> None:
 
 
 def _queue_jobs(study: Study, definition: Definition, done: Collection[tuple[int, int]] = ()) -> int:
-    """Returns how many it took. A range whose rows are all `done` needs none."""
+    """Returns how many it took. A portion whose rows are all `done` needs none."""
     aliases = _aliases(definition)
-    ranges = _ranges(aliases, study.case_count, bool(definition.labels))
-    left = [part for part in ranges if any((case, part.variant) not in done for case in part.cases)]
+
+    def most_for(alias: str) -> int:
+        if site_catalog().is_behind_server(alias):
+            return SERVED_CASES
+        return LABELLED_CASES if definition.labels else GENERATED_CASES
+
+    left = [
+        Portion(variant, missing)
+        for variant, cases in portions(aliases, study.case_count, most_for)
+        if (missing := [case for case in cases if (case, variant) not in done])
+    ]
     # Each further job's turn is a time limit later, as in `add_job`. So studies take turns.
     now, step = timezone.now(), timedelta(seconds=settings.HEATMAP_JOB_SECONDS)
     jobs = (
@@ -141,21 +155,6 @@ def _queue_jobs(study: Study, definition: Definition, done: Collection[tuple[int
 
 def _aliases(definition: Definition) -> list[str]:
     return [str(variant.params.model) for variant in definition.variants]
-
-
-def _ranges(aliases: list[str], case_count: int, has_labels: bool) -> list[CaseRange]:
-    """A model's jobs are together, so that it is loaded once. Its variants advance side by side."""
-    ranges = []
-    for alias in dict.fromkeys(aliases):
-        size = LABELLED_CASES if has_labels else GENERATED_CASES
-        size = SERVED_CASES if site_catalog().is_behind_server(alias) else size
-        ranges += [
-            CaseRange(variant, start, min(start + size, case_count))
-            for start in range(0, case_count, size)
-            for variant, own in enumerate(aliases)
-            if own == alias
-        ]
-    return ranges
 
 
 def _result(study: Study, row: Row) -> StudyResult:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from urllib.parse import urlencode
 
-from inference.studies.statistics import Interval
+from inference.studies.statistics import SIGNIFICANCE, Interval
 from inference.studies.summary import LOW_COVERAGE, Comparison, StudySummary, VariantSummary
 from traces.rendering.facts import counted
 from traces.rendering.text import label
@@ -35,8 +35,8 @@ class Caveat:
 
 def finding(summary: StudySummary, *, is_running: bool = False) -> Finding:
     variants = summary.variants
-    if scored := [index for index, variant in enumerate(variants) if variant.scored]:
-        found = _accuracy_finding(summary, scored)
+    if any(variant.scored or (variant.graded and variant.unknown) for variant in variants):
+        found = _accuracy_finding(summary, [index for index, one in enumerate(variants) if one.graded])
     elif chose := [variant for variant in variants if any(variant.predicted_counts.values())]:
         found = _choice_finding(chose, is_alone=len(variants) == 1)
     elif wrote := [variant for variant in variants if variant.mean_perplexity is not None]:
@@ -50,12 +50,24 @@ def finding(summary: StudySummary, *, is_running: bool = False) -> Finding:
 
 def caveats(summary: StudySummary) -> Iterator[Caveat]:
     variants = summary.variants
+    is_graded = any(variant.graded for variant in variants)
+
+    def outcome(count: int) -> str:
+        them = "it" if count == 1 else "them"
+        return (
+            f"The accuracy counts {them} as not right."
+            if is_graded
+            else f"The numbers here leave {them} out."
+        )
+
     if failed := sum(variant.failed for variant in variants):
-        text = f"The numbers here leave {'it' if failed == 1 else 'them'} out."
-        yield Caveat(f"{counted(failed, 'row')} failed.", text, "show=failed")
+        yield Caveat(f"{counted(failed, 'row')} failed.", outcome(failed), "show=failed")
     if unknown := sum(variant.unknown for variant in variants):
-        text = "The server did not give the labels’ probabilities there, so the numbers here leave that out."
+        text = f"The server did not give enough of the labels’ probabilities there. {outcome(unknown)}"
         yield Caveat(f"No label is known to be best in {counted(unknown, 'row')}.", text)
+    if ungraded := max(variant.ungraded for variant in variants):
+        lead = f"{counted(ungraded, 'case')} {'has' if ungraded == 1 else 'have'} no expected label."
+        yield Caveat(lead, "Such a case is run, and left out of the accuracy.")
     for index, variant in enumerate(variants):
         ran = variant.rows - variant.failed
         if variant.low_coverage_rows and variant.low_coverage_rows >= NOTABLE_SHARE * ran:
@@ -77,36 +89,63 @@ def percent(share: float) -> str:
     return ">99.9%" if share > 0.9995 else "<0.1%" if share < 0.0005 else f"{share:.1%}"
 
 
-def _accuracy_finding(summary: StudySummary, scored: list[int]) -> Finding:
-    variants = summary.variants
-    ranked = sorted(scored, key=lambda index: -(variants[index].accuracy or 0))
-    habits = " ".join(_habits([variants[index] for index in ranked], is_alone=len(variants) == 1))
+def _accuracy_finding(summary: StudySummary, graded: list[int]) -> Finding:
+    variants, is_alone = summary.variants, len(summary.variants) == 1
+    ranked = sorted(graded, key=lambda index: -(variants[index].accuracy or 0))
+    in_order = [variants[index] for index in ranked]
+    aside = " ".join([*_per_byte(in_order, is_alone=is_alone), *_habits(in_order, is_alone=is_alone)])
     pair = next((one for one in summary.comparisons if {one.a, one.b} == set(ranked[:2])), None)
     if pair is not None:
         headline, detail = _compared(variants, pair, ranked[0])
         if len(ranked) > 2:
             detail = f"These are the best two of {len(ranked)} variants. {detail}"
-        return Finding(headline, detail, habits)
-    best = variants[ranked[0]]
+        return Finding(headline + _without_verdict(in_order[:2]), detail, aside)
+    best = in_order[0]
     low, high = best.accuracy_interval or (0, 1)
-    who = "The model" if len(variants) == 1 else f"“{best.name}”"
+    who = "The model" if is_alone else f"“{best.name}”"
     return Finding(
-        f"{who} gets {best.correct:,} of {counted(best.scored, 'case')} right: {_accuracy(best)}.",
+        f"{who} gets {best.correct:,} of {counted(best.graded, 'case')} right: {_accuracy(best)}."
+        + _without_verdict([best]),
         f"On cases like these, expect {percent(low)} to {percent(high)} (95% interval).",
-        habits,
+        aside,
     )
 
 
+def _without_verdict(variants: Sequence[VariantSummary]) -> str:
+    """A sentence for the headline, since these rows lower an accuracy without being wrong answers."""
+    clauses, total = [], 0
+    for one in variants:
+        if count := one.graded - one.scored:
+            kinds = {"failed": one.failed, "unknown": one.unknown}
+            kind = " or ".join(name for name, rows in kinds.items() if rows)
+            clauses.append(counted(count, f"{kind} row") + (f" of “{one.name}”" if variants[1:] else ""))
+            total += count
+    return f" {_listed(clauses, 'and')} count{'s' * (total == 1)} as not right." if total else ""
+
+
+def _per_byte(variants: Sequence[VariantSummary], *, is_alone: bool) -> Iterator[str]:
+    shown = [
+        percent(one.accuracy_per_byte) + ("" if is_alone else f" for “{one.name}”")
+        for one in variants[:NAMED_VARIANTS]
+        if one.accuracy_per_byte is not None
+    ]
+    if shown:
+        yield (
+            "A short option tends to be likelier than a long one. "
+            f"By log-probability per byte, the accuracy is {_listed(shown, 'and')}."
+        )
+
+
 def _compared(variants: Sequence[VariantSummary], pair: Comparison, best: int) -> tuple[str, str]:
-    """It goes by the cases that both scored, where the variant with the lower accuracy may be ahead."""
+    """It goes by the cases that both have run, where the variant with the lower accuracy may be ahead."""
     is_b_ahead = pair.difference > 0 or (pair.difference == 0 and best == pair.b)
     ahead, behind = (variants[index] for index in ((pair.b, pair.a) if is_b_ahead else (pair.a, pair.b)))
     wins, losses = sorted((pair.only_a, pair.only_b), reverse=True)
     low, high = pair.difference_interval
     interval = _points_between((low, high) if is_b_ahead else (-high, -low))
     gap = f"{100 * abs(pair.difference):.1f} points"
-    shared = f"the {counted(pair.cases, 'case')} that both scored"
-    is_whole = ahead.scored == behind.scored == pair.cases
+    shared = f"the {counted(pair.cases, 'case')} that both have run"
+    is_whole = ahead.graded == behind.graded == pair.cases
     scores = f"{_accuracy(ahead)} right against {_accuracy(behind)}" if is_whole else f"by {gap} on {shared}"
     if pair.is_significant:
         headline = f"“{ahead.name}” is better than “{behind.name}”: {scores}."
@@ -127,15 +166,15 @@ def _compared(variants: Sequence[VariantSummary], pair: Comparison, best: int) -
 
 def _habits(variants: Sequence[VariantSummary], *, is_alone: bool) -> Iterator[str]:
     """What an accuracy can hide: a variant that has one answer for everything, or one label in most cases."""
-    expected = {name: sum(row.values()) for name, row in variants[0].confusion.items()}
+    expected = variants[0].expected_counts
     if sum(map(bool, expected.values())) < 2:
         return
     for variant in variants[:NAMED_VARIANTS]:
         given = [name for name, count in variant.predicted_counts.items() if count]
-        if len(given) == 1:
+        if len(given) == 1 and variant.scored > 1 and not variant.unknown:
             yield f"{'It' if is_alone else f'“{variant.name}”'} answers “{given[0]}” every time."
     commonest = max(expected, key=expected.__getitem__)
-    yield f"Always answering “{commonest}” would get {percent(expected[commonest] / variants[0].scored)}."
+    yield f"Always answering “{commonest}” would get {percent(expected[commonest] / variants[0].graded)}."
 
 
 def _choice_finding(variants: Sequence[VariantSummary], *, is_alone: bool) -> Finding:
@@ -152,29 +191,42 @@ def _choice_finding(variants: Sequence[VariantSummary], *, is_alone: bool) -> Fi
 
 
 def _text_finding(variants: Sequence[VariantSummary], *, is_alone: bool) -> Finding:
-    surest, *others = sorted(variants, key=lambda variant: variant.mean_perplexity or 0)
     detail = (
-        "Perplexity is about how many tokens a model hesitates between at each step. "
-        "It does not say whether a text is good or true, and it differs with the tokenizer."
+        "Perplexity is about how many tokens a model hesitates between at each step, over all the texts’ "
+        "tokens together. It does not say whether a text is good or true."
     )
-    mean = f"a mean perplexity of {surest.mean_perplexity:,.2f}"
+    texts = counted(sum(one.rows - one.failed for one in variants), "text")
+    surest, *others = sorted(variants, key=lambda variant: variant.mean_perplexity or 0)
+    perplexity = f"a perplexity of {surest.mean_perplexity:,.2f}"
     if not others:
-        who = "The model" if is_alone else f"“{surest.name}”"
-        return Finding(f"{who} wrote {counted(surest.rows - surest.failed, 'text')}, with {mean}.", detail)
+        return Finding(
+            f"{'The model' if is_alone else f'“{surest.name}”'} has {perplexity} on {texts}.", detail
+        )
+    if len(surest.same_text_as) < len(others):
+        aside = (
+            "The variants’ perplexities are not of the same texts in the same tokens, so they do not say "
+            "which is better. To compare them, give every variant the same continuation to score."
+        )
+        return Finding(f"{len(variants)} variants gave {texts}, to be read side by side.", detail, aside)
     rest = [f"{one.mean_perplexity:,.2f} for “{one.name}”" for one in others[: NAMED_VARIANTS - 1]]
-    return Finding(f"The texts of “{surest.name}” have {mean}, against {_listed(rest, 'and')}.", detail)
+    return Finding(
+        f"On the same texts, “{surest.name}” has {perplexity}, against {_listed(rest, 'and')}.", detail
+    )
 
 
 def _accuracy(variant: VariantSummary) -> str:
-    return percent(variant.correct / variant.scored)
+    return percent(variant.correct / variant.graded)
 
 
 def _points_between(interval: Interval) -> str:
-    return " to ".join(f"{round(100 * end, 1) + 0:.1f}".replace("-", "−") for end in interval)
+    """With as many decimals as it takes to show on which side of 0 each end is."""
+    digits = next((n for n in range(1, 6) if all(round(100 * end, n) for end in interval)), 6)
+    return " to ".join(f"{100 * end:.{digits}f}".replace("-", "−") for end in interval)
 
 
 def _p_value(p: float) -> str:
-    return ("p < 0.001" if p < 0.001 else f"p = {p:.3f}").replace(" ", "\N{NO-BREAK SPACE}")
+    digits = 4 if p < SIGNIFICANCE <= round(p, 3) else 3
+    return ("p < 0.001" if p < 0.001 else f"p = {p:.{digits}f}").replace(" ", "\N{NO-BREAK SPACE}")
 
 
 def _listed(items: Sequence[str], conjunction: str) -> str:

@@ -22,7 +22,7 @@ def study_preview_png(title: str, facts: list[str], summary: StudySummary, *, is
     for place, line in enumerate(lines):
         write_line(image, (LEFT, PANEL[1] + 56 + place * LINE_HEIGHT), line, RIGHT - LEFT, HEADLINE, "ink")
     room = (PANEL[3] - PANEL[1] - 56 - len(lines) * LINE_HEIGHT) // ROW_HEIGHT
-    scored = sorted((one for one in summary.variants if one.scored), key=lambda one: -(one.accuracy or 0))[
+    scored = sorted((one for one in summary.variants if one.graded), key=lambda one: -(one.accuracy or 0))[
         :room
     ]
     for place, variant in enumerate(scored):
@@ -47,7 +47,7 @@ def _wrapped(headline: str) -> list[str]:
 
 
 def _draw_accuracy(image: Image.Image, variant: VariantSummary, middle: int) -> None:
-    accuracy, (start, end) = variant.correct / variant.scored, TRACK
+    accuracy, (start, end) = variant.correct / variant.graded, TRACK
     low, high, at = (
         start + share * (end - start) for share in (*(variant.accuracy_interval or (0, 1)), accuracy)
     )

@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from inference.studies.definition import PLACEHOLDER, Definition, texts_in
+from inference.studies.definition import Definition, texts_in
 from inference.studies.summary import LOW_COVERAGE, StudySummary
 from traces.rendering.facts import counted
 from traces.rendering.study_finding import caveats, finding
@@ -22,7 +22,8 @@ class PageStudy(Struct, frozen=True):
     # Pairs, as JavaScript would reorder the keys of an object that are numbers.
     labels: list[tuple[str, list[str]]]
     expected: str | None
-    prompt_columns: list[str]
+    prompt_sources: list[tuple[str, ...]]
+    has_options: bool
     summary: StudySummary
     low_coverage: float
     cannot_average: str | None
@@ -51,7 +52,8 @@ def study_context(
         recipes=[variant.as_request() for variant in definition.variants],
         labels=list(definition.labels.items()),
         expected=definition.expected,
-        prompt_columns=_prompt_columns(definition),
+        prompt_sources=_prompt_sources(definition),
+        has_options=definition.has_options,
         summary=StudySummary(summary.variants, summary.comparisons, summary.margin_edges),
         low_coverage=LOW_COVERAGE,
         cannot_average=cannot_average,
@@ -71,8 +73,8 @@ def study_facts(summary: StudySummary, case_count: int) -> list[str]:
     return ["Study", counted(case_count, "case"), counted(len(summary.variants), "variant"), *models]
 
 
-def _prompt_columns(definition: Definition) -> list[str]:
-    """The columns that the model reads, in the order in which it first does."""
+def _prompt_sources(definition: Definition) -> list[tuple[str, ...]]:
+    """What the model reads of a case, in the order in which it first does: a column, and a path into it."""
     texts = (text for variant in definition.variants for _, text in texts_in(variant.params))
-    names = (name for text in texts for name in PLACEHOLDER.findall(text))
-    return list(dict.fromkeys(definition.columns[definition.placeholders[name]] for name in names))
+    sources = dict.fromkeys(definition.sources_in(*texts))
+    return [(definition.columns[source.column], *source.path) for source in sources]

@@ -13,6 +13,7 @@ from traces.forms.sharing import SharingForm
 from traces.forms.study_examples import EXAMPLES
 from traces.forms.trace import PLACEHOLDERS
 from traces.models import Visibility
+from traces.rendering.titles import default_title
 from traces.services.access.lookup import is_closed
 from traces.services.access.viewers import viewer_of
 from traces.services.studies.describe import definition_of, get_study
@@ -41,9 +42,12 @@ def new_study(request: HttpRequest) -> HttpResponse:
     start: dict[str, Any] = {"variants": [{}]}
     initial = {}
     if source is not None:
-        start = definition_of(source).as_request() | {"cases_from": source.pk}
+        definition = definition_of(source)
+        start = definition.as_request() | {"cases_from": source.pk}
         visibility = Visibility.PRIVATE if is_closed(source) else Visibility.UNLISTED
-        initial = {"title": source.title, "visibility": visibility}
+        # A title that was taken from the old prompt is taken from the new one.
+        is_named = source.title != default_title(definition.variants[0].params)
+        initial = {"title": source.title if is_named else "", "visibility": visibility}
     elif example := EXAMPLES.get(request.GET.get("example", "")):
         start, initial = example.definition | {"pasted": example.cases}, {"title": example.title}
     page = {

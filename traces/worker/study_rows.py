@@ -15,7 +15,7 @@ from inference.studies.definition import Cells, Definition
 from inference.studies.rows import Row
 from traces.models import Job, Priority, Status, Study
 from traces.models.text import storable
-from traces.queue.studies import NOT_RETRYING, CaseRange, store_rows
+from traces.queue.studies import NOT_RETRYING, Portion, store_rows
 from traces.queue.wake import wake_worker
 from traces.worker import endings
 from traces.worker.attempt import Attempt, LostJob
@@ -52,7 +52,7 @@ class StudySlice:
         should_stop: Callable[[], bool] = lambda: False,
     ) -> None:
         self._attempt, self._job, self._serves, self._should_stop = attempt, job, serves, should_stop
-        self._range = msgspec.json.decode(bytes(job.payload or b""), type=CaseRange)
+        self._portion = msgspec.json.decode(bytes(job.payload or b""), type=Portion)
 
     def run(self, measure: Measure) -> None:
         """Raises `SliceOver` if the job went back in the queue."""
@@ -81,7 +81,7 @@ class StudySlice:
     def _measure(self, measure: Measure, definition: Definition, cases: list[tuple[int, Cells]]) -> None:
         left = len(cases)
         self._attempt.start_clock(self._job)
-        for rows in measure(definition, self._range.variant, cases):
+        for rows in measure(definition, self._portion.variant, cases):
             left -= len(rows)
             is_paused = left > 0 and (self._should_stop() or self._do_others_wait())
             self._attempt.write_one(self._job, partial(_store, rows, is_last=not left, is_paused=is_paused))
@@ -108,10 +108,10 @@ class StudySlice:
         self._attempt.write_one(self._job, _put_last)
 
     def _cases_left(self, study: Study) -> list[tuple[int, Cells]]:
-        own = list(self._range.cases)
-        done = study.results.filter(variant=self._range.variant, case__in=own).values("case")
-        cases = study.cases.filter(index__in=own).exclude(index__in=done).order_by("index")
-        return [(index, msgspec.json.decode(cells)) for index, cells in cases.values_list("index", "cells")]
+        own = list(self._portion.cases)
+        done = study.results.filter(variant=self._portion.variant, case__in=own).values("case")
+        stored = dict(study.cases.filter(index__in=own).exclude(index__in=done).values_list("index", "cells"))
+        return [(index, msgspec.json.decode(stored[index])) for index in own if index in stored]
 
     def _do_others_wait(self) -> bool:
         return Job.objects.waiting().for_models(self._serves).filter(priority__lt=Priority.STUDY).exists()

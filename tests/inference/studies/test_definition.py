@@ -77,9 +77,9 @@ def test_an_empty_cell_that_the_model_would_read_is_warned_of():
         ({"labels": {"yes": [" not"], "no": [" not so"]}}, "labels", "full stop or a line break"),
         ({"labels": {"yes": [" yes", " yes sir"], "no": [" no"]}}, "labels", "counted twice"),
         (
-            {"labels": {"yes": [" {{label}}"], "no": [" no"]}},
+            {"labels": {"yes": [" {{text}}"], "no": [" {{text}}"]}},
             "labels",
-            "Case 2: The labels 'no' and 'yes' are both",
+            "Case 1: The labels 'yes' and 'no' are both",
         ),
         ({"variants": [{"name": "x", "prompt": "a"}] * 2}, "variants", "Two variants are named 'x'"),
         ({"variants": [{"prompt": "a", "top_p": 2}]}, "variants[0].top_p", "In variants[0]: top_p must"),

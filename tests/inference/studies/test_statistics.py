@@ -33,21 +33,97 @@ def test_the_interval_of_a_mean_agrees_with_scipy(count):
 
 
 @pytest.mark.parametrize(
-    ("cells", "interval"), [((36, 2, 12, 0), (0.0569, 0.3404)), ((20, 2, 12, 16), (0.0562, 0.3292))]
+    ("count", "only_a", "only_b"),
+    [
+        (50, 2, 12),
+        (8, 0, 5),
+        (8, 0, 8),
+        (9, 4, 5),
+        (30, 0, 0),
+        (200, 30, 9),
+        (20_000, 0, 400),
+        (900, 400, 460),
+    ],
 )
-def test_the_paired_interval_is_newcombes(cells, interval):
-    assert paired_interval(*cells) == pytest.approx(interval, abs=6e-5)
+def test_the_paired_interval_is_the_melded_one_by_simulation(count, only_a, only_b):
+    generator = np.random.default_rng(0)
+
+    def beta(a, b):
+        return generator.beta(a, b, 200_000) if a and b else np.full(200_000, float(not b))
+
+    def lower(losses, wins):
+        lead, differing = 2 * beta(wins, losses + 1) - 1, wins + losses
+        is_positive = np.quantile(lead, 0.025) > 0
+        share = (
+            beta(differing, count - differing + 1) if is_positive else beta(differing + 1, count - differing)
+        )
+        return np.quantile(share * lead, 0.025)
+
+    low, high = lower(only_a, only_b), -lower(only_b, only_a)
+    assert paired_interval(count, only_a, only_b) == pytest.approx((low, high), abs=(high - low) / 150)
 
 
-def test_a_failed_row_is_left_out_of_its_variant_and_of_the_pairing():
+@given(st.integers(0, 40), st.integers(0, 40), st.integers(1, 3000))
+def test_the_interval_excludes_zero_exactly_when_the_test_is_significant(only_a, only_b, alike):
+    count = only_a + only_b + alike
+    low, high = paired_interval(count, only_a, only_b)
+    p = stats.binomtest(only_a, only_a + only_b).pvalue if only_a + only_b else 1
+    assert (not low <= 0 <= high) == (p < 0.05)
+    assert low < (only_b - only_a) / count < high
+
+
+@pytest.mark.parametrize("chances", [(0.1, 0.3), (0.02, 0.02), (0.0, 0.5), (0.45, 0.5)])
+def test_the_paired_interval_covers_the_true_difference_95_times_in_100(chances):
+    count, covered = 20, 0
+    for only_a in range(count + 1):
+        for only_b in range(count + 1 - only_a):
+            low, high = paired_interval(count, only_a, only_b)
+            cells = [only_a, only_b, count - only_a - only_b]
+            if low <= chances[1] - chances[0] <= high:
+                covered += stats.multinomial.pmf(cells, count, [*chances, 1 - sum(chances)])
+    assert covered >= 0.95
+
+
+def test_a_failed_row_is_not_right_in_its_variant_or_in_the_pairing():
     rows = [row(0, 0, 2), row(1, 0, -1), row(2, 0, -3, "n"), row(3, 0, 1)]
-    rows += [row(0, 1, 1), row(1, 1, 1), row(2, 1, 4, "n"), Row(3, 1, RowError("prompt_too_long", "Long."))]
+    rows += [
+        row(0, 1, 1),
+        row(1, 1, 1),
+        row(2, 1, 4, "n"),
+        Row(3, 1, RowError("prompt_too_long", "Long."), "y"),
+    ]
     summary = summarize_rows(DEFINITION, rows)
     (a, b), (pair,) = summary.variants, summary.comparisons
-    assert (a.accuracy, a.mean_margin, b.accuracy, b.failed, b.scored) == (0.5, -0.25, 1, 1, 3)
+    assert (a.accuracy, a.mean_margin, b.accuracy, b.failed, b.scored, b.graded) == (
+        0.5,
+        -0.25,
+        0.75,
+        1,
+        3,
+        4,
+    )
+    assert b.accuracy_interval == pytest.approx(stats.binomtest(3, 4).proportion_ci(method="wilson"))
     assert a.confusion == {"y": {"y": 2, "n": 1}, "n": {"y": 1, "n": 0}}
-    assert (pair.cases, pair.only_a, pair.only_b, pair.difference, pair.p_value) == (3, 0, 2, 2 / 3, 0.5)
+    assert (pair.cases, pair.only_a, pair.only_b, pair.difference, pair.p_value) == (4, 1, 2, 0.25, 1)
     assert (pair.is_significant, a.low_coverage_rows) == (False, 4)
+
+
+def test_accuracy_per_byte_does_not_favour_the_short_option():
+    labels = {"A": [" {{a}}"], "B": [" {{b}}"]}
+    definition = Definition([Variant("A", Params())], labels, "B", ["a", "b"], {"a": 0, "b": 1})
+    rows = [
+        # −3 ÷ 2 against −12 ÷ 24.
+        labelled_row(0, 0, {"A": -3.0, "B": -12.0}, "B", "", {"A": " it", "B": " a pair of sharp scissors"}),
+        # −3 ÷ 2 against −4 ÷ 3: bytes count, not characters.
+        labelled_row(1, 0, {"A": -3.0, "B": -4.0}, "B", "", {"A": " it", "B": " 猫"}),
+        # −1 ÷ 1 against −2.5 ÷ 3: the space before an option does not count.
+        labelled_row(2, 0, {"A": -1.0, "B": -2.5}, "B", "", {"A": " a", "B": " cat"}),
+        # A server did not list A, which might win per byte.
+        labelled_row(3, 0, {"A": None, "B": -1.0}, "B", "", {"A": " a long one", "B": " cat"}),
+    ]
+    assert [one.predicted_per_byte for one in rows] == ["B", "B", "B", None]
+    (variant,) = summarize_rows(definition, rows).variants
+    assert (variant.accuracy, variant.accuracy_per_byte) == (0.25, 0.75)
 
 
 def test_variants_that_never_differ_are_not_told_apart():

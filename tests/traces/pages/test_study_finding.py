@@ -1,11 +1,13 @@
 """The sentences that lead a study's page."""
 
+import math
+
 import pytest
 
 from inference.errors import InvalidInput
 from inference.params import Params
 from inference.studies.definition import Definition, Variant
-from inference.studies.rows import Row, failed_row, labelled_row
+from inference.studies.rows import Row, RowToken, failed_row, labelled_row
 from inference.studies.summary import summarize_rows
 from traces.rendering.study_finding import caveats, finding
 
@@ -13,15 +15,17 @@ LABELS = {"yes": [" yes"], "no": [" no"]}
 
 
 def summary(*, expects=True, likeliest=-1.0, **outcomes):
-    """A letter to a case: r is right, w is wrong and f has failed. "yes" and "no" alternate."""
+    """A letter to a case: right, wrong, failed, unknown, or blank in expected. "yes" and "no" alternate."""
     variants = [Variant(name, Params(prompt="x", model="gpt2")) for name in outcomes]
     rows = []
     for variant, letters in enumerate(outcomes.values()):
         for case, letter in enumerate(letters):
             right, wrong = ("no", "yes") if case % 2 else ("yes", "no")
             logprobs = dict.fromkeys(LABELS, likeliest - 1) | {right if letter == "r" else wrong: likeliest}
-            row = labelled_row(case, variant, logprobs, right if expects else None, " the", {})
-            rows.append(failed_row(case, variant, InvalidInput("Too long.")) if letter == "f" else row)
+            expected = right if expects and letter != "b" else None
+            row = labelled_row(case, variant, logprobs, expected, " the", {}, is_decided=letter != "u")
+            failed = failed_row(case, variant, InvalidInput("Too long."), expected)
+            rows.append(failed if letter == "f" else row)
     return summarize_rows(Definition(variants, LABELS, "x" if expects else None, [], {}), rows)
 
 
@@ -36,13 +40,20 @@ def summary(*, expects=True, likeliest=-1.0, **outcomes):
             "No clear winner: “b” leads “a”, 100% right against 37.5%, which could be noise.",
         ),
         ({"a": "rw", "b": "wr"}, "No winner: “a” and “b” are level at 50.0% right."),
-        # "a" has the higher accuracy, but on the cases that both scored it is behind.
+        # "a" has the higher accuracy, but on the cases that both have run it is behind.
         (
-            {"a": "rrrrrrww", "b": "fffffrrw"},
-            "No clear winner: “b” leads “a”, by 33.3 points on the 3 cases that both scored, "
+            {"a": "rwwrrrrr", "b": "rrw"},
+            "No clear winner: “b” leads “a”, by 33.3 points on the 3 cases that both have run, "
             "which could be noise.",
         ),
-        ({"a": "ff", "b": "rw"}, "“b” gets 1 of 2 cases right: 50.0%."),
+        ({"a": "ruuu"}, "The model gets 1 of 4 cases right: 25.0%. 3 unknown rows count as not right."),
+        ({"a": "uu"}, "The model gets 0 of 2 cases right: 0%. 2 unknown rows count as not right."),
+        ({"a": "rfb"}, "The model gets 1 of 2 cases right: 50.0%. 1 failed row counts as not right."),
+        (
+            {"a": "rrrrrrrr", "b": "fffuuurr"},
+            "“a” is better than “b”: 100% right against 25.0%. "
+            "6 failed or unknown rows of “b” count as not right.",
+        ),
         ({"a": "ff"}, "No row gave a result."),
     ],
 )
@@ -83,11 +94,46 @@ def test_with_no_expected_label_it_says_what_was_chosen():
     assert found.headline == "“a” chooses “yes” in 75.0% of the cases and “b” in 0%."
 
 
-def test_generated_texts_are_compared_by_perplexity():
-    variants = [Variant(name, Params(prompt="x", model="gpt2")) for name in ("hot", "cool")]
-    rows = [Row(0, 0, perplexity=30.0), Row(1, 0, perplexity=50.0), Row(0, 1, perplexity=4.0)]
-    found = finding(summarize_rows(Definition(variants, {}, None, [], {}), rows))
-    assert found.headline == "The texts of “cool” have a mean perplexity of 4.00, against 40.00 for “hot”."
+def test_a_gap_that_could_be_noise_has_an_interval_that_holds_zero():
+    found = finding(summary(a="wwwwwrrr", b="rrrrrrrr"))
+    assert "could be noise" in found.headline and "(95% interval −" in found.detail
+
+
+def test_cases_with_no_expected_label_are_counted():
+    (caveat,) = caveats(summary(a="rbb", b="wbb"))
+    assert caveat.lead == "2 cases have no expected label."
+
+
+def texts_summary(*continuations):
+    """The first variant has one token at perplexity 1,000 and nine at 1. The second has ten at 4."""
+
+    def text(case, variant, perplexity, count):
+        return Row(
+            case,
+            variant,
+            tokens=[RowToken(0, "a", "a", -math.log(perplexity))] * count,
+            perplexity=perplexity,
+        )
+
+    variants = [
+        Variant(name, Params(prompt=name, model="gpt2", continuation=continuation))
+        for name, continuation in zip("ab", continuations, strict=True)
+    ]
+    rows = [text(0, 0, 1000.0, 1), text(1, 0, 1.0, 9), text(0, 1, 4.0, 1), text(1, 1, 4.0, 9)]
+    return summarize_rows(Definition(variants, {}, None, ["x", "y"], {"x": 0, " X ": 0, "y": 1}), rows)
+
+
+def test_perplexity_is_pooled_over_all_tokens_and_compared_on_the_same_texts():
+    found = texts_summary("{{x}}", "{{ X }}")
+    assert found.variants[0].mean_perplexity == pytest.approx(1000 ** (1 / 10))
+    assert finding(found).headline == "On the same texts, “a” has a perplexity of 2.00, against 4.00 for “b”."
+
+
+@pytest.mark.parametrize("continuations", [(None, None), ("{{x}}", "{{y}}"), ("{{x}}", None)])
+def test_perplexities_of_different_texts_are_not_set_against_each_other(continuations):
+    found = finding(texts_summary(*continuations))
+    assert found.headline == "2 variants gave 4 texts, to be read side by side."
+    assert "do not say which is better" in found.aside
 
 
 def test_failed_rows_and_low_coverage_are_pointed_out_with_their_rows():

@@ -11,15 +11,18 @@ from traces.services.access.viewers import Viewer
 
 @dataclass(frozen=True)
 class Shown:
-    """A study as if its cases had only the columns that one viewer gets. `places` are theirs in a case."""
+    """A study as if its cases had only the columns that one viewer gets. `places` are theirs in a case.
+
+    Of a nested cell, such a viewer gets only the parts that the study's paths reach.
+    """
 
     definition: Definition
     places: list[int] | None = None
 
     @classmethod
     def to(cls, viewer: Viewer, study: Study, definition: Definition) -> "Shown":
-        places = _used(definition)
-        if viewer.owns(study) or len(places) == len(definition.columns):
+        places = definition.used_columns
+        if viewer.owns(study) or (len(places) == len(definition.columns) and not definition.paths):
             return cls(definition)
         unused = unused_columns(definition)
         narrowed = replace(
@@ -31,16 +34,14 @@ class Shown:
         return cls(narrowed, places)
 
     def cells(self, cells: Cells) -> list[str]:
-        return list(cells) if self.places is None else [cells[place] for place in self.places]
+        if self.places is None:
+            return list(cells)
+        return [self.definition.used_part(column, cells[place]) for column, place in enumerate(self.places)]
 
 
 def unused_columns(definition: Definition) -> list[str]:
-    used = _used(definition)
+    used = definition.used_columns
     return [name for place, name in enumerate(definition.columns) if place not in used]
-
-
-def _used(definition: Definition) -> list[int]:
-    return sorted(set(definition.placeholders.values()))
 
 
 def _without_names(warning: str, columns: list[str]) -> str:

@@ -1,11 +1,13 @@
 """Asking for a new study."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from django.conf import settings
 
+from inference.catalog import CatalogEntry
 from inference.errors import InvalidInput
 from inference.fields import Data, Field, Rule, Schema, Text, by_name, expect, read_all, refuse_unknown
 from inference.hub.spec import ModelSpec
@@ -13,7 +15,8 @@ from inference.requests import Request
 from inference.studies.cases import MAX_BYTES, Cases, cases_from_records, read_cases
 from inference.studies.checks import check_study
 from inference.studies.definition import Cells, Definition, texts_in
-from inference.studies.parsing import DEFINITION_INPUT, parse_definition, placeholders_in
+from inference.studies.parsing import DEFINITION_INPUT, parse_definition
+from inference.studies.placeholders import placeholders_in
 from inference.studies.served import params_to_send
 from traces import queue
 from traces.conf import site_catalog, site_limits
@@ -151,12 +154,16 @@ def server_requests(
 ) -> list[list[Request]]:
     """Those of each variant whose server has a daily cap, without the rows that are `done`."""
     entries = [site_catalog().entries.get(str(variant.params.model)) for variant in definition.variants]
+
+    def requests_of(variant: int, entry: CatalogEntry) -> Iterator[Request]:
+        for case, cells in enumerate(cases):
+            # A case that cannot be filled in fails alone, and sends nothing.
+            with suppress(InvalidInput):
+                if (case, variant) not in done:
+                    yield Request(params_to_send(definition.fill(variant, cells, case), entry))
+
     by_variant = (
-        [
-            Request(params_to_send(definition.fill(variant, cells, case), entry))
-            for case, cells in enumerate(cases)
-            if (case, variant) not in done
-        ]
+        list(requests_of(variant, entry))
         for variant, entry in enumerate(entries)
         if entry and entry.server and entry.server.daily_tokens
     )

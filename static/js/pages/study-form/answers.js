@@ -164,9 +164,11 @@ export function startAnswers(draft, onEdit) {
 function spellingsOf(name) {
   const word = name.trim();
   if (!word) return [];
+  // A spreadsheet writes TRUE, and a model True.
+  const plain = word === word.toUpperCase() ? word.toLowerCase() : word;
   const cases = word.includes("{{")
     ? [word]
-    : [word, word.toLowerCase(), word[0].toUpperCase() + word.slice(1)];
+    : [word, word.toLowerCase(), plain[0].toUpperCase() + plain.slice(1)];
   return [...new Set([...cases.map((one) => ` ${one}`), ...cases])];
 }
 

@@ -49,6 +49,11 @@ export function startVariants(draft, { models, settings, max_variants }, onEdit)
       "prompt",
       html("textarea", { "aria-label": "Prompt", rows: 3, dir: "auto" }),
     );
+    const conversation = bound(
+      variant,
+      "conversation",
+      html("input", { "aria-label": "The column with each case’s messages", placeholder: "{{messages}}" }),
+    );
     const blocks = html("ol", { class: "message-blocks stack is-tight", "aria-label": "Messages" });
     const editor = createMessageBlocks(blocks, (messages) => {
       variant.messages = messages;
@@ -70,8 +75,9 @@ export function startVariants(draft, { models, settings, max_variants }, onEdit)
       [
         ["text", "Text"],
         ["chat", "Chat"],
+        ["column", "From a column"],
       ],
-      (mode) => change(mode === "chat" && variant.mode !== mode ? asChat(variant) : { mode }),
+      (mode) => change(mode !== "text" && variant.mode !== mode ? { ...asChat(variant), mode } : { mode }),
     );
     const inserts = html("span", { class: "row inserts" });
     const serverNote = html("p", { class: "hint" }, "The cases are sent to the server that runs this model.");
@@ -104,6 +110,7 @@ export function startVariants(draft, { models, settings, max_variants }, onEdit)
         draft.variants.length > 1 && remover(index, title),
       ),
       prompt,
+      conversation,
       blocks,
       html("div", { class: "row is-spread" }, inserts, adder),
       serverNote,
@@ -119,11 +126,10 @@ export function startVariants(draft, { models, settings, max_variants }, onEdit)
     /** @param {string} text */
     function insert(text) {
       const texts = [...blocks.querySelectorAll("textarea")];
-      const box =
-        variant.mode === "text"
-          ? prompt
-          : (texts.find((one) => one === lastFocused) ?? texts[texts.length - 1]);
-      box.setRangeText(text, box.selectionStart, box.selectionEnd, "end");
+      const message = texts.find((one) => one === lastFocused) ?? texts[texts.length - 1];
+      const box = { text: prompt, column: conversation }[variant.mode] ?? message;
+      if (box === conversation) box.value = "";
+      box.setRangeText(text, box.selectionStart ?? 0, box.selectionEnd ?? 0, "end");
       box.focus();
       box.dispatchEvent(new Event("input", { bubbles: true }));
     }
@@ -140,7 +146,8 @@ export function startVariants(draft, { models, settings, max_variants }, onEdit)
 
     function update() {
       const isChat = variant.mode === "chat";
-      [prompt.hidden, blocks.hidden, adder.hidden] = [isChat, !isChat, !isChat];
+      [prompt.hidden, conversation.hidden] = [variant.mode !== "text", variant.mode !== "column"];
+      [blocks.hidden, adder.hidden] = [!isChat, !isChat];
       prompt.placeholder = `Message: {{${columns[0] ?? "text"}}}\nIs it a complaint? Answer:`;
       serverNote.hidden = !models.find(({ alias }) => alias === variant.model)?.isBehindServer;
       modes.set(variant.mode);
@@ -152,7 +159,8 @@ export function startVariants(draft, { models, settings, max_variants }, onEdit)
           `{{${column}}}`,
         ),
       );
-      const hint = columns.length ? "Insert a column" : "Write {{column}} where a case’s text goes.";
+      const choose = variant.mode === "column" ? "The column that holds a list of messages" : "Insert a column";
+      const hint = columns.length ? choose : "Write {{column}} where a case’s text goes.";
       setChildren(inserts, html("span", { class: "hint" }, hint), buttons);
     }
 
@@ -167,7 +175,6 @@ export function startVariants(draft, { models, settings, max_variants }, onEdit)
    */
   function asChat({ prompt, messages, model }) {
     return {
-      mode: "chat",
       messages: messages.some(({ content }) => content) ? messages : [{ role: "user", content: prompt }],
       model: models.find(({ alias }) => alias === model)?.forChat ?? model,
     };

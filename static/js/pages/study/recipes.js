@@ -38,6 +38,7 @@ export function createRecipes({ study: { recipes, labels, expected } }) {
  * @returns {string}
  */
 export function promptOf({ prompt, messages }) {
+  if (typeof messages === "string") return `The conversation in ${messages}`;
   /** @type {{ role: string, content: string }[] | undefined} */
   const conversation = messages;
   return conversation?.map(({ role, content }) => `${role}: ${content}`).join("\n") ?? prompt ?? "";

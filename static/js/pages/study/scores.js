@@ -1,7 +1,7 @@
 /**
  * Beside the finding: each variant's accuracy and how far the best one leads, or what else the study measures.
  *
- * @import { Comparison, Context, Panel, Study } from "heatmap/pages/study/types.js"
+ * @import { Comparison, Context, Interval, Panel, Study, VariantSummary } from "heatmap/pages/study/types.js"
  */
 import { intervalPlot } from "heatmap/components/interval-plot.js";
 import { bar, table, titled } from "heatmap/components/table.js";
@@ -9,7 +9,10 @@ import { find, html, onWidthChange, setChildren } from "heatmap/lib/dom.js";
 import { brief, decimal, percent, signed, ticks, whole } from "heatmap/lib/numbers.js";
 import { printable } from "heatmap/lib/tokens.js";
 
-const SHARE_MARKS = [0, 0.25, 0.5, 0.75, 1];
+const SHARE_AXIS = {
+  marks: [0, 0.25, 0.5, 0.75, 1],
+  format: (/** @type {number} */ mark) => `${mark * 100}%`,
+};
 
 /**
  * @param {Context} context
@@ -31,7 +34,7 @@ export function createScores({ study }) {
  * @param {number} width
  */
 function draw(study, width) {
-  if (study.expected !== null) return [accuracies(study, width), ...leads(study, width)];
+  if (study.expected !== null) return [accuracies(study, width), ...perByte(study, width), ...leads(study, width)];
   return [study.labels.length ? choices(study) : perplexities(study)];
 }
 
@@ -40,21 +43,35 @@ function draw(study, width) {
  * @param {number} width
  */
 function accuracies({ summary }, width) {
-  const estimates = summary.variants.map(
-    ({ name, accuracy, accuracy_interval: interval, correct, scored }) => ({
-      name,
-      value: accuracy,
-      interval,
-      text: accuracy === null ? "no rows" : percent(accuracy),
-      note: interval ? `${whole(correct)} of ${whole(scored)} · ${between(interval, decimal)}` : "",
-    }),
-  );
-  const axis = { marks: SHARE_MARKS, format: (/** @type {number} */ mark) => `${mark * 100}%` };
-  return titled(heading("Accuracy", "with its 95% interval"), intervalPlot(estimates, axis, width));
+  const estimates = summary.variants.map((one) => share(one, one.accuracy, one.accuracy_interval));
+  return titled(heading("Accuracy", "with its 95% interval"), intervalPlot(estimates, SHARE_AXIS, width));
 }
 
 /**
- * The most accurate variant against each other one, on the cases that both scored.
+ * @param {Study} study
+ * @param {number} width
+ */
+function perByte({ summary: { variants } }, width) {
+  const measured = variants.filter(({ accuracy_per_byte }) => accuracy_per_byte !== null);
+  if (!measured.length) return [];
+  const estimates = measured.map((one) => share(one, one.accuracy_per_byte, one.accuracy_per_byte_interval));
+  const title = heading("Accuracy per byte", "which does not favour short options");
+  return [titled(title, intervalPlot(estimates, SHARE_AXIS, width))];
+}
+
+/**
+ * @param {VariantSummary} variant
+ * @param {number | null} value The share of its graded rows that are right.
+ * @param {Interval | null} interval
+ */
+function share({ name, graded }, value, interval) {
+  const right = `${whole(Math.round((value ?? 0) * graded))} of ${whole(graded)}`;
+  const note = interval ? `${right} · ${between(interval, decimal)}` : "";
+  return { name, value, interval, note, text: value === null ? "no rows" : percent(value) };
+}
+
+/**
+ * The most accurate variant against each other one, on the cases that both have run.
  * @param {Study} study
  * @param {number} width
  */
@@ -106,15 +123,19 @@ function choices({ labels, summary: { variants } }) {
   );
 }
 
-/** @param {Study} study */
+/**
+ * Bars invite a comparison, so they are drawn only where all variants scored the same texts.
+ * @param {Study} study
+ */
 function perplexities({ summary: { variants } }) {
   const most = Math.max(...variants.map(({ mean_perplexity }) => mean_perplexity ?? 1));
-  const rows = variants.map(({ name, rows, failed, mean_perplexity: mean }) => [
+  const isSameText = variants.length > 1 && variants[0].same_text_as.length === variants.length - 1;
+  const rows = variants.map(({ name, rows, failed, mean_perplexity: pooled }) => [
     printable(name),
     whole(rows - failed),
-    [decimal(mean, 2), bar((mean ?? 0) / most)],
+    [decimal(pooled, 2), isSameText && bar((pooled ?? 0) / most)],
   ]);
-  return table(["Variant", "Texts", "Mean perplexity"], rows);
+  return table(["Variant", "Texts", isSameText ? "Perplexity" : "Perplexity of its own texts"], rows);
 }
 
 /**
@@ -130,10 +151,14 @@ export function heading(name, remark) {
  * @param {(value: number, digits: number) => string} spell
  */
 function between(interval, spell) {
-  return interval.map((end) => spell(end * 100, 1)).join(" to ");
+  // An end that is near 0 gets the decimals that show on which side it is.
+  const shows = (/** @type {number} */ count) =>
+    interval.every((end) => !end || Number((end * 100).toFixed(count)));
+  const digits = [1, 2, 3, 4, 5].find(shows) ?? 6;
+  return interval.map((end) => spell(end * 100, digits)).join(" to ");
 }
 
 /** @param {Comparison} pair */
 function pValue({ p_value }) {
-  return p_value < 0.001 ? "p < 0.001" : `p = ${decimal(p_value)}`;
+  return p_value < 0.001 ? "p < 0.001" : `p = ${decimal(p_value, p_value >= 0.0495 && p_value < 0.05 ? 4 : 3)}`;
 }
