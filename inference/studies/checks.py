@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 from msgspec.structs import replace
@@ -32,8 +33,17 @@ OPENERS = "\"'“‘«([{<>=/*_`-：，。「"
 UNSPACED_SCRIPTS = "\u0e00"
 
 
-def check_study(definition: Definition, cases: Cases, spec_of: SpecOf, limits: Limits) -> Definition:
-    """Returns the definition with its models' revisions, and with warnings about its labels."""
+def check_study(
+    definition: Definition,
+    cases: Cases,
+    spec_of: SpecOf,
+    limits: Limits,
+    admit: Callable[[int], AbstractContextManager[object]] = nullcontext,
+) -> Definition:
+    """Returns the definition with its models' revisions, and with warnings about its labels.
+
+    `admit` is told about how many bytes will be tokenized. It may refuse that, or make it take a turn.
+    """
     if (rows := len(cases.rows) * len(definition.variants)) > limits.max_study_rows:
         raise InvalidInput.of(
             "cases",
@@ -44,8 +54,9 @@ def check_study(definition: Definition, cases: Cases, spec_of: SpecOf, limits: L
     specs = [spec_of(variant.params.model or "") for variant in definition.variants]
     sizes, known = CaseSizes(definition, cases), Known()
     samples = [_Sample(definition, index, sizes, spec, limits) for index, spec in enumerate(specs)]
-    for sample in samples:
-        sample.encode(cases, known)
+    with admit(sum(sample.planned_work() for sample in samples)):
+        for sample in samples:
+            sample.encode(cases, known)
     if (tokens := sum(sample.estimate_tokens() for sample in samples)) > limits.max_study_tokens:
         raise InvalidInput.of(
             "cases",
@@ -75,14 +86,18 @@ class _Sample:
         # By case: the bytes of its prompt and of its spellings, and what it costs to encode them.
         self.prompt_sizes, self.label_sizes = sizes.of_variant(variant), sizes.of_spellings()
         self.work = sizes.work(variant)
+        self.spread = range(0, len(self.work), math.ceil(len(self.work) / SAMPLE_CASES))
+        self.room = SAMPLE_BYTES // len(definition.variants)
         # By case: how many tokens the prompt and the spellings have.
         self.counts: dict[int, tuple[int, int]] = {}
         self.first: tuple[Filled, list[int]] | None = None
 
+    def planned_work(self) -> int:
+        return int(min(self.work[self.spread].sum(), self.room + self.work[0]))
+
     def encode(self, cases: Cases, known: Known) -> None:
-        faults, room = [], SAMPLE_BYTES / len(self.definition.variants)
-        spread = range(0, len(cases.rows), math.ceil(len(cases.rows) / SAMPLE_CASES))
-        for tried, case in enumerate(spread):
+        faults, room = [], self.room
+        for tried, case in enumerate(self.spread):
             if room <= 0 and (self.counts or tried >= FEWEST_FAULTS):
                 break
             room -= self.work[case]

@@ -53,19 +53,18 @@ def served_rows(
             events = generation.run(entry, request, silence_seconds=silence_seconds, is_stopped=is_stopped)
             (trace,) = (event.trace for event in events if isinstance(event, Finished))
             return generated_row(case, variant, trace)
-        labels = {name: list(dict.fromkeys(filter(None, own))) for name, own in filled.labels.items()}
+        labels = {name: list(dict.fromkeys(own)) for name, own in filled.labels.items()}
         protocol, texts = connect(entry, silence_seconds), dict.fromkeys(itertools.chain(*labels.values()))
         (measured,) = exchange(protocol.connection, measure(protocol, params, texts), is_stopped)
-        return _labelled(case, variant, labels, filled.expected, measured)
+        return _labelled(case, variant, replace(filled, labels=labels), measured)
 
     for case, cells in cases:
-        filled = definition.fill(variant, cells, case)
         try:
-            row = row_of(case, filled)
+            row = row_of(case, definition.fill(variant, cells, case))
         except HeatmapError as error:
             if not isinstance(error, InvalidInput) and error.code not in CASE_FAULTS:
                 raise
-            row = failed_row(case, variant, error, filled.expected)
+            row = failed_row(case, variant, error, definition.expected_of(cells))
         yield [row]
 
 
@@ -78,9 +77,9 @@ def params_to_send(filled: Filled, entry: CatalogEntry) -> Params:
     return replace(unsampled, temperature=0, max_new_tokens=1, stop=(), min_k=most, max_k=most)
 
 
-def _labelled(case: int, variant: int, labels: Labels, expected: str | None, measured: Measured) -> Row:
+def _labelled(case: int, variant: int, filled: Filled, measured: Measured) -> Row:
     """A label is predicted only if it wins whatever the spellings that were not measured hold."""
-    found = measured.spellings
+    labels, expected, found = filled.labels, filled.expected, measured.spellings
     _refuse_overlap(labels, found)
     least = {name: _total(found[text] for text in own if found[text].tokens) for name, own in labels.items()}
     most = {name: _total(found[text] for text in own) for name, own in labels.items()}
@@ -90,10 +89,9 @@ def _labelled(case: int, variant: int, labels: Labels, expected: str | None, mea
     spellings = {
         name: max(own, key=lambda text: (bool(found[text].tokens), found[text].logprob))
         for name, own in labels.items()
-        if own
     }
     row = labelled_row(
-        case, variant, logprobs, expected, measured.top_token, spellings, is_decided=is_decided
+        case, variant, logprobs, expected, measured.top_token, spellings, is_decided=is_decided, absent=filled.absent
     )
     # A margin needs the likeliest of the other labels, which may be one that has no number.
     rival = max((name for name in labels if name != expected), key=most.__getitem__, default=None)

@@ -59,6 +59,11 @@ def computing(*rows: TraceRow) -> AbstractContextManager[None]:
     return _acquired(_turn)
 
 
+def checking(size: int) -> AbstractContextManager[None]:
+    """Take a turn for checking a study, if that goes through many bytes."""
+    return _acquired(_turn) if size >= LONG_TEXT_BYTES else nullcontext()
+
+
 def reading(rows: Sequence[TraceRow], *, text_only: bool = False) -> AbstractContextManager[None]:
     """Give way to other reads of large traces. The text is polled, so its size is judged with no query."""
     if not all(row.is_finished for row in rows):

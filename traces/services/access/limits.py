@@ -14,6 +14,7 @@ from traces.services.errors import Forbidden, LimitReached
 QUEUE_RETRY_SECONDS = 5
 # About 8,000 tokens of English, which take some 10 ms to tokenize.
 LONG_TEXT_BYTES = 2**15
+PREVIEWS_PER_LONG_TEXT = 4
 
 
 @contextmanager
@@ -74,6 +75,18 @@ def admit_bytes(viewer: Viewer, size: int) -> None:
     if size > LONG_TEXT_BYTES:
         with meters.counting():
             meters.charge(_meters(viewer, settings.HEATMAP_LONG_TEXT_LIMIT, "long texts", prefix="text:"))
+
+
+def admit_study_check(viewer: Viewer, size: int = 0) -> None:
+    """Count a preview of a study, or with `size` the bytes that checking one tokenizes.
+
+    A form asks for a preview at each pause in typing, so there may be more of them than of long texts.
+    """
+    if (rate := settings.HEATMAP_LONG_TEXT_LIMIT) is not None:
+        limit = PREVIEWS_PER_LONG_TEXT * rate[0]
+        with meters.counting():
+            counted = _meters(viewer, (limit, rate[1]), "previews of a study", prefix="preview:")
+            meters.charge(counted, min(max(1, size // LONG_TEXT_BYTES), limit - 1))
 
 
 def require_may_run(viewer: Viewer) -> None:

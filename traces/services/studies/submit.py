@@ -1,7 +1,7 @@
 """Asking for a new study."""
 
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,7 +23,7 @@ from traces.conf import site_catalog, site_limits
 from traces.models import Study, Visibility
 from traces.models.text import searchable
 from traces.rendering.titles import default_title
-from traces.services.access import limits, servers
+from traces.services.access import heavy, limits, servers
 from traces.services.access.lookup import is_closed
 from traces.services.access.ownership import claim
 from traces.services.access.viewers import Viewer
@@ -131,10 +131,17 @@ def max_cases_bytes() -> int:
 
 def checked_definition(viewer: Viewer, data: Data, cases: Cases) -> Definition:
     check_cases(cases)
-    definition = parse_definition(data, cases, site_catalog())
+    with heavy.checking(sum(len(cell) + 1 for cells in cases.rows for cell in cells)):
+        definition = parse_definition(data, cases, site_catalog())
     for variant in definition.variants:
         servers.require_access(viewer, site_catalog().get(variant.params.model))
-    checked = check_study(definition, cases, local_spec, site_limits())
+
+    def admit(size: int) -> AbstractContextManager[None]:
+        if size > limits.LONG_TEXT_BYTES:
+            limits.admit_study_check(viewer, size)
+        return heavy.checking(size)
+
+    checked = check_study(definition, cases, local_spec, site_limits(), admit)
     check_size(checked, cases)
     return checked
 

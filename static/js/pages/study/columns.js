@@ -16,7 +16,9 @@ import { bar } from "heatmap/components/table.js";
 import { plainTokenText } from "heatmap/components/token-text.js";
 import { html } from "heatmap/lib/dom.js";
 import { chance, decimal, exactChance, percent, signed, UNKNOWN, whole } from "heatmap/lib/numbers.js";
-import { printable } from "heatmap/lib/tokens.js";
+import { fit, printable } from "heatmap/lib/tokens.js";
+
+const OPTION_CHARACTERS = 80;
 
 /**
  * The columns that say which row it is, and those of its result.
@@ -72,8 +74,12 @@ function labelColumns(study) {
     Math.max(-1, Math.min(1, margin / Math.max(...study.summary.margin_edges.map(Math.abs))));
   /** @type {Column[]} */
   const columns = [
-    { id: "expected", name: "Expected", cell: (row) => labelled(row, row.expected) },
-    { id: "predicted", name: "Chosen", cell: (row) => [verdict(row), ...labelled(row, row.predicted)] },
+    { id: "expected", name: "Expected", cell: (row) => labelled(row, row.expected, study) },
+    {
+      id: "predicted",
+      name: "Chosen",
+      cell: (row) => [verdict(row.correct), ...labelled(row, row.predicted, study), perByte(row, study)],
+    },
     {
       id: "margin",
       name: "Margin",
@@ -104,18 +110,35 @@ function remark(text) {
 }
 
 /**
- * A label with its probability.
+ * A label with its probability, and with its text where that differs by case.
  * @param {Row} row
  * @param {string | null} name
+ * @param {Study} study
  */
-function labelled({ logprobs }, name) {
-  return name === null
-    ? [UNKNOWN]
-    : [html("bdi", {}, printable(name)), " ", remark(chance(logprobs?.[name] ?? null))];
+function labelled({ logprobs, spellings }, name, { has_options }) {
+  if (name === null) return [UNKNOWN];
+  const text = has_options && spellings?.[name];
+  return [
+    html("bdi", {}, printable(name)),
+    " ",
+    remark(chance(logprobs?.[name] ?? null)),
+    text && html("span", { class: "option-text", dir: "auto" }, printable(fit(text.trim(), OPTION_CHARACTERS))),
+  ];
 }
 
-/** @param {Row} row */
-function verdict({ correct }) {
+/**
+ * The option that wins by log-probability per byte, if it is another one.
+ * @param {Row} row
+ * @param {Study} study
+ */
+function perByte({ predicted, predicted_per_byte: name, correct_per_byte }, { has_options }) {
+  if (!has_options || name === null || name === predicted) return null;
+  const label = html("bdi", {}, printable(name));
+  return html("span", { class: "option-text hint" }, "Per byte: ", verdict(correct_per_byte), label);
+}
+
+/** @param {boolean | null} correct */
+function verdict(correct) {
   const word = correct ? "right" : "wrong";
   return (
     correct !== null &&
@@ -128,8 +151,10 @@ function verdict({ correct }) {
  * @param {Row} row
  * @param {Study} study
  */
-function caseCell({ case: index, cells, logprobs, is_abridged }, { prompt_columns, labels }) {
-  const read = prompt_columns.length ? prompt_columns.map((name) => cells[name]) : Object.values(cells);
+function caseCell({ case: index, cells, logprobs, spellings, is_abridged }, { prompt_sources, labels, has_options }) {
+  const read = prompt_sources.length
+    ? prompt_sources.map(([name, ...path]) => textAt(cells[name], path))
+    : Object.values(cells);
   const summary = html(
     "summary",
     {},
@@ -143,13 +168,30 @@ function caseCell({ case: index, cells, logprobs, is_abridged }, { prompt_column
   ];
   const chances = (logprobs ? labels : []).flatMap(([name]) => {
     const logprob = logprobs?.[name] ?? null;
-    return entry(
-      `P(${name})`,
-      logprob === null ? UNKNOWN : `${exactChance(logprob)}, log-probability ${decimal(logprob)}`,
-    );
+    const number = logprob === null ? UNKNOWN : `${exactChance(logprob)}, log-probability ${decimal(logprob)}`;
+    if (!has_options) return entry(`P(${name})`, number);
+    const text = spellings?.[name];
+    return entry(`P(${name})`, text ? `${number}, for “${text.trim()}”` : "Empty in this case");
   });
   const columns = Object.entries(cells).flatMap(([name, text]) => entry(name, text));
   const note =
     is_abridged && html("p", { class: "hint" }, "This row is cut short here. rows.csv has it whole.");
   return html("details", {}, summary, html("dl", { class: "spelled" }, columns, chances), note);
+}
+
+/**
+ * What a path reaches in a nested cell. A conversation is shown by its last message.
+ * @param {string} cell
+ * @param {string[]} path
+ */
+function textAt(cell, path) {
+  if (!path.length && !cell.startsWith("[{")) return cell;
+  try {
+    const value = path.reduce((inner, step) => inner?.[step], JSON.parse(cell)) ?? "";
+    const shown = (Array.isArray(value) && value.at(-1)?.content) || value;
+    return typeof shown === "string" ? shown : JSON.stringify(shown);
+  } catch {
+    // A long cell comes cut short.
+    return cell;
+  }
 }

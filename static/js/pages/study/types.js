@@ -13,9 +13,12 @@
  * @property {number} rows
  * @property {number} failed
  * @property {number} scored
+ * @property {number} graded The rows that have an expected label.
  * @property {number} correct
  * @property {number | null} accuracy
  * @property {Interval | null} accuracy_interval
+ * @property {number | null} accuracy_per_byte
+ * @property {Interval | null} accuracy_per_byte_interval
  * @property {number | null} mean_margin
  * @property {Interval | null} margin_interval
  * @property {number[]} margin_counts
@@ -23,6 +26,7 @@
  * @property {Record<string, number>} predicted_counts
  * @property {number | null} mean_coverage
  * @property {number | null} mean_perplexity
+ * @property {number[]} same_text_as The variants that scored the very same texts.
  *
  * @typedef {object} Comparison
  * @property {number} a
@@ -41,7 +45,8 @@
  * @property {Record<string, any>[]} recipes Each variant as it was asked for.
  * @property {[name: string, spellings: string[]][]} labels
  * @property {string | null} expected
- * @property {string[]} prompt_columns
+ * @property {string[][]} prompt_sources What the model reads of a case: a column, and a path into it.
+ * @property {boolean} has_options Whether the labels' spellings differ by case.
  * @property {{ variants: VariantSummary[], comparisons: Comparison[], margin_edges: number[] }} summary
  * @property {number} low_coverage
  * @property {string | null} cannot_average
@@ -54,7 +59,10 @@
  * @property {{ message: string } | null} error
  * @property {string | null} expected
  * @property {Record<string, number | null> | null} logprobs
+ * @property {Record<string, string> | null} spellings Each label's likeliest. An empty option has none.
  * @property {string | null} predicted
+ * @property {string | null} predicted_per_byte
+ * @property {boolean | null} correct_per_byte
  * @property {boolean | null} correct
  * @property {number | null} margin
  * @property {number | null} coverage
