@@ -91,7 +91,14 @@ def _labelled(case: int, variant: int, filled: Filled, measured: Measured) -> Ro
         for name, own in labels.items()
     }
     row = labelled_row(
-        case, variant, logprobs, expected, measured.top_token, spellings, is_decided=is_decided, absent=filled.absent
+        case,
+        variant,
+        logprobs,
+        expected,
+        measured.top_token,
+        spellings,
+        is_decided=is_decided,
+        absent=filled.absent,
     )
     # A margin needs the likeliest of the other labels, which may be one that has no number.
     rival = max((name for name in labels if name != expected), key=most.__getitem__, default=None)

@@ -30,7 +30,6 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 
-
 class NotebookStudy:
     """A study that has ended. It draws itself when it is a cell's last value.
 

@@ -32,7 +32,7 @@ def copy_from_rows(apps, schema_editor):
 
 
 class Migration(migrations.Migration):
-    dependencies = [("traces", "0006_shared_cases")]
+    dependencies = [("traces", "0007_contribution_keys")]
 
     operations = [
         migrations.AddField("studyresult", "scored_tokens", models.PositiveIntegerField(null=True)),
