@@ -169,8 +169,8 @@ def _check_options(labels: Labels, expected: str | None, absent: tuple[str, ...]
     if expected in absent:
         message = f"The expected label, {expected!r}, has no text in this case."
         raise InvalidInput.of("labels", message, code="empty_option")
-    if absent and len(labels) < 2:
-        message = "Fewer than two labels have any text in this case, so there is nothing to choose between."
+    if absent and not labels:
+        message = "No label has any text in this case, so there is nothing to choose from."
         raise InvalidInput.of("labels", message, code="empty_option")
     owners: dict[str, str] = {}
     for name, texts in labels.items():

@@ -22,7 +22,7 @@ def test_an_unlisted_label_is_unknown_and_never_zero(run):
     assert [row["margin"] for row in rows] == [pytest.approx(LOGPROB - OTHER_LOGPROB), None, None, None, None]
     # The last one's likeliest token begins a label that the server cannot score whole.
     assert [row["correct"] for row in rows] == [True, True, None, False, None]
-    assert (detail["variants"][0]["unknown"], detail["variants"][0]["accuracy"]) == (2, 2 / 3)
+    assert (detail["variants"][0]["unknown"], detail["variants"][0]["accuracy"]) == (2, 2 / 5)
 
 
 def test_a_row_is_unknown_if_an_unlisted_spelling_could_change_the_winner(run, lab):

@@ -12,6 +12,7 @@ from inference.hub.spec import ModelSpec, read_spec
 from inference.studies.cases import MAX_BYTES, Cases, cases_from_records, read_cases
 from inference.studies.checks import check_study
 from inference.studies.definition import Cells, Definition
+from inference.studies.order import portions
 from inference.studies.parsing import DEFINITION_INPUT, in_variant, parse_definition
 from inference.studies.placeholders import placeholders_in
 from inference.studies.rows import Row
@@ -22,8 +23,8 @@ from traces.rendering.study_offline import study_offline_html
 
 # The last two mean nothing here, but a request for the API runs as it is.
 STUDY_FIELDS = ("cases", *DEFINITION_INPUT, "title", "description", "visibility")
-# The cases that the engine is given at once, which bounds its memory.
-SLICE_CASES = 500
+# The cases that the engine is given at once. The variants are never further apart than this.
+SLICE_CASES = 128
 
 
 @dataclass(frozen=True)
@@ -33,14 +34,13 @@ class LocalStudy:
     cases: Sequence[Cells]
 
     def run(self, workbench: Workbench, on_progress: OnProgress) -> Iterator[Row]:
-        numbered, done = list(enumerate(self.cases)), 0
-        for variant in range(len(self.definition.variants)):
-            for start in range(0, len(numbered), SLICE_CASES):
-                some = numbered[start : start + SLICE_CASES]
-                for rows in workbench.rows(self.definition, variant, some, on_progress):
-                    done += len(rows)
-                    on_progress("studying", done, len(numbered) * len(self.definition.variants))
-                    yield from rows
+        aliases, done = [str(variant.params.model) for variant in self.definition.variants], 0
+        for variant, cases in portions(aliases, len(self.cases), lambda _: SLICE_CASES):
+            numbered = [(case, self.cases[case]) for case in cases]
+            for rows in workbench.rows(self.definition, variant, numbered, on_progress):
+                done += len(rows)
+                on_progress("studying", done, len(self.cases) * len(aliases))
+                yield from rows
 
     def write(self, folder: Path, rows: Sequence[Row]) -> list[Path]:
         rows = sorted(rows, key=lambda row: (row.case, row.variant))

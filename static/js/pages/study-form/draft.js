@@ -14,9 +14,10 @@
  * @typedef {object} Variant
  * @property {string} name
  * @property {string} model
- * @property {string} mode "text" or "chat". What the other one holds is kept, but not sent.
+ * @property {string} mode "text", "chat" or "column". What the others hold is kept, but not sent.
  * @property {string} prompt
  * @property {Message[]} messages
+ * @property {string} [conversation] The placeholder of the column that holds each case's messages.
  * @property {Record<string, string>} settings
  * @property {string} others Any further fields, as JSON.
  *
@@ -51,14 +52,16 @@ const ESCAPE = /\\(?:[nrtbf\\]|u00[0-9a-f]{2})/gi;
 export function draftOf({ start, models, settings }) {
   const labels = Object.entries(start.labels ?? {}).map(([name, spellings]) => ({ name, spellings }));
   const variants = start.variants.map(({ name, model, prompt, messages, ...rest }) => {
+    const isColumn = typeof messages === "string";
     const boxed = settings.filter((setting) => setting.name in rest);
     const others = Object.entries(rest).filter(([key]) => !boxed.some((setting) => setting.name === key));
     return {
       name: name ?? "",
       model: model ?? models[0].alias,
-      mode: messages ? "chat" : "text",
+      mode: isColumn ? "column" : messages ? "chat" : "text",
       prompt: prompt ?? "",
-      messages: messages ?? [],
+      messages: isColumn ? [] : (messages ?? []),
+      conversation: isColumn ? messages : "",
       settings: Object.fromEntries(boxed.map((setting) => [setting.name, typed(rest[setting.name])])),
       others: others.length ? JSON.stringify(Object.fromEntries(others)) : "",
     };
@@ -81,12 +84,12 @@ export function draftOf({ start, models, settings }) {
  */
 export function definitionOf(draft, settings) {
   const variants = draft.variants.map((variant, index) => {
-    const isChat = variant.mode === "chat";
+    const messages = variant.mode === "chat" ? variant.messages : (variant.conversation ?? "");
     const given = settings.filter((one) => applies(one, variant, draft) && variant.settings[one.name]);
     return {
       name: variant.name.trim(),
       model: variant.model,
-      ...(isChat ? { messages: variant.messages } : { prompt: variant.prompt }),
+      ...(variant.mode === "text" ? { prompt: variant.prompt } : { messages }),
       ...Object.fromEntries(given.map(({ name, kind }) => [name, converted(variant.settings[name], kind)])),
       ...othersOf(variant, index),
     };

@@ -13,6 +13,7 @@
  * @property {Token[] | null} prompt_tokens Null for a model behind a server.
  * @property {Record<string, Token[][]> | null} label_tokens Of each spelling.
  * @property {string | null} error
+ * @property {boolean} is_abridged
  *
  * @typedef {{ rows: Filled[], warnings: string[], faults: string[], names: string[] }} Preview
  */
@@ -135,7 +136,7 @@ function notice(tone, text) {
  * @param {string} name
  * @param {Filled} filled
  */
-function drawVariant(name, { prompt, expected, prompt_tokens: tokens, label_tokens, error }) {
+function drawVariant(name, { prompt, expected, prompt_tokens: tokens, label_tokens, error, is_abridged }) {
   const spelled = Object.entries(label_tokens ?? {}).flatMap(([label, spellings]) => [
     html(
       "dt",
@@ -156,5 +157,6 @@ function drawVariant(name, { prompt, expected, prompt_tokens: tokens, label_toke
         ? tokenChips(tokens)
         : html("pre", { dir: "auto" }, printable(prompt ?? "")),
     spelled.length > 0 && html("dl", { class: "spelled" }, spelled),
+    is_abridged && html("p", { class: "hint" }, "This row is too large to show all its tokens here."),
   );
 }

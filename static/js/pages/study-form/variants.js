@@ -159,7 +159,8 @@ export function startVariants(draft, { models, settings, max_variants }, onEdit)
           `{{${column}}}`,
         ),
       );
-      const choose = variant.mode === "column" ? "The column that holds a list of messages" : "Insert a column";
+      const choose =
+        variant.mode === "column" ? "The column that holds a list of messages" : "Insert a column";
       const hint = columns.length ? choose : "Write {{column}} where a case’s text goes.";
       setChildren(inserts, html("span", { class: "hint" }, hint), buttons);
     }

@@ -122,7 +122,8 @@ function labelled({ logprobs, spellings }, name, { has_options }) {
     html("bdi", {}, printable(name)),
     " ",
     remark(chance(logprobs?.[name] ?? null)),
-    text && html("span", { class: "option-text", dir: "auto" }, printable(fit(text.trim(), OPTION_CHARACTERS))),
+    text &&
+      html("span", { class: "option-text", dir: "auto" }, printable(fit(text.trim(), OPTION_CHARACTERS))),
   ];
 }
 
@@ -151,7 +152,10 @@ function verdict(correct) {
  * @param {Row} row
  * @param {Study} study
  */
-function caseCell({ case: index, cells, logprobs, spellings, is_abridged }, { prompt_sources, labels, has_options }) {
+function caseCell(
+  { case: index, cells, logprobs, spellings, is_abridged },
+  { prompt_sources, labels, has_options },
+) {
   const read = prompt_sources.length
     ? prompt_sources.map(([name, ...path]) => textAt(cells[name], path))
     : Object.values(cells);
@@ -168,7 +172,8 @@ function caseCell({ case: index, cells, logprobs, spellings, is_abridged }, { pr
   ];
   const chances = (logprobs ? labels : []).flatMap(([name]) => {
     const logprob = logprobs?.[name] ?? null;
-    const number = logprob === null ? UNKNOWN : `${exactChance(logprob)}, log-probability ${decimal(logprob)}`;
+    const number =
+      logprob === null ? UNKNOWN : `${exactChance(logprob)}, log-probability ${decimal(logprob)}`;
     if (!has_options) return entry(`P(${name})`, number);
     const text = spellings?.[name];
     return entry(`P(${name})`, text ? `${number}, for “${text.trim()}”` : "Empty in this case");

@@ -34,7 +34,8 @@ export function createScores({ study }) {
  * @param {number} width
  */
 function draw(study, width) {
-  if (study.expected !== null) return [accuracies(study, width), ...perByte(study, width), ...leads(study, width)];
+  if (study.expected !== null)
+    return [accuracies(study, width), ...perByte(study, width), ...leads(study, width)];
   return [study.labels.length ? choices(study) : perplexities(study)];
 }
 
@@ -160,5 +161,7 @@ function between(interval, spell) {
 
 /** @param {Comparison} pair */
 function pValue({ p_value }) {
-  return p_value < 0.001 ? "p < 0.001" : `p = ${decimal(p_value, p_value >= 0.0495 && p_value < 0.05 ? 4 : 3)}`;
+  return p_value < 0.001
+    ? "p < 0.001"
+    : `p = ${decimal(p_value, p_value >= 0.0495 && p_value < 0.05 ? 4 : 3)}`;
 }
