@@ -69,6 +69,7 @@ class Site:
         """Run every case under every variant. `fields` are `title`, `description` and `visibility`.
 
         `cases` are a data frame, a list of dicts, a dict of columns, a file's path, or a table as text.
+        With `header=False`, a table's first row is a case, and its columns are `column1` and so on.
         """
         body = study_body(cases, {"variants": variants, "labels": labels, "expected": expected, **fields})
         with self._client.waiting() as wait:

@@ -17,6 +17,7 @@ DELIMITERS = {"\t": "tabs", ",": "commas", ";": "semicolons", "|": "bars"}
 MAX_COLUMNS = 256
 # The header is looked for in this many rows that are not blank, and this many bytes.
 SAMPLE_ROWS, _SAMPLE_BYTES = 100, 2**20
+_LEAST_FIT = 0.75
 _GROUPED = re.compile(r"[0-9]{1,3}([,.' \xa0\u202f’])[0-9]{3}(?:\1[0-9]{3})*")
 _UNKNOWN = ("", "na", "n/a", "nan", "null", "none", "-inf", "-infinity")
 
@@ -28,7 +29,7 @@ CountNames = Callable[[list[str]], int]
 
 @dataclass(frozen=True)
 class Header:
-    """`matches` counts its known names, and `fitting` the rows of several cells that fit under it."""
+    """`matches` counts its known names, and `fitting` the rows that fit under it, if most of them do."""
 
     number: int
     cells: list[str]
@@ -56,12 +57,14 @@ def find_sheets(text: bytes, count_names: CountNames) -> list[Sheet]:
     found = (_sheet_at(text, delimiter, count_names) for delimiter in DELIMITERS)
     sheets = [sheet for sheet in found if sheet]
 
-    def rank(sheet: Sheet) -> tuple[int, int]:
+    def rank(sheet: Sheet) -> tuple[int, ...]:
         header = sheet.header
-        # A line with a space after each comma is a sentence, unless it is the first or has a known name.
-        is_table = len(header.cells) > 1 and (not sheet.is_padded or header.is_first or header.matches)
-        # In a single column, only a tab can end a cell.
-        return header.matches, 2 + header.fitting if is_table else sheet.delimiter == "\t"
+        # Further down, a line with delimiters may be a sentence, above all if a space follows each.
+        is_header = header.matches or header.is_first or (header.fitting and not sheet.is_padded)
+        if not is_header or len(header.cells) == 1:
+            # In a single column, only a tab can end a cell.
+            return header.matches, 0, sheet.delimiter == "\t"
+        return header.matches, 1 + header.fitting, not sheet.is_padded, len(header.cells)
 
     return [sheet for sheet in sheets if rank(sheet) == max(map(rank, sheets))]
 
@@ -83,7 +86,8 @@ def find_header(sample: Sequence[Row], count_names: CountNames) -> Header | None
         pairs = pairwise([*(cells for _, cells in sample), []])
         index = next((at for at, pair in enumerate(pairs) if _may_be_header(*pair, usual)), 0)
     number, cells = sample[index]
-    fitting = sum(len(row) > 1 and extent(row) <= len(cells) for _, row in sample[index + 1 :])
+    fits = [len(row) > 1 and extent(row) <= len(cells) for _, row in sample[index + 1 :]]
+    fitting = sum(fits) if sum(fits) >= _LEAST_FIT * len(fits) else 0
     return Header(number, cells, matches[index], fitting, index == 0)
 
 
