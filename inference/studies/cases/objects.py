@@ -139,7 +139,7 @@ def _table(found: Iterable[Found], expected: Expectations) -> Cases:
         if any(cell.strip() for key, cell in record.items() if key):
             places.append(place)
             records.append(record)
-            expected.check_cases(len(records))
+            expected.check_cases(len(records), len(names))
     if not records:
         raise BadFile("There are no cases.")
     names.pop("", None)

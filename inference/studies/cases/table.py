@@ -9,6 +9,7 @@ from inference.format.readers.limits import MAX_NAME_LENGTH, BadFile, check_size
 from inference.format.readers.sheet import MAX_COLUMNS, Header, Row, filled
 
 MAX_CASES = 20_000
+MAX_CELLS = 1_000_000
 MAX_BYTES = 20 * 2**20
 NO_HEADER = 'If the table has no header, say so: in the form, with "header": false, or with --no-header.'
 
@@ -57,9 +58,14 @@ class Expectations:
     def count_names(self, cells: list[str]) -> int:
         return self.matches(cells) if self.has_header else 0
 
-    def check_cases(self, count: int) -> None:
+    def check_cases(self, count: int, columns: int = 1) -> None:
         if count > self.max_cases:
             raise BadFile(f"There are more than {self.max_cases:,} cases, which is the limit.")
+        if count * columns > MAX_CELLS:
+            raise BadFile(
+                f"With {columns} columns, the cases have more than {MAX_CELLS:,} cells, which is the limit. "
+                "Leave out the columns that you do not need."
+            )
 
 
 def build(header: Header, rows: Iterable[Row], unit: str, expected: Expectations) -> Cases:
@@ -77,7 +83,7 @@ def build(header: Header, rows: Iterable[Row], unit: str, expected: Expectations
         if filled(row):
             cases.rows.append(row)
             cases.places.append(f"{unit} {number}")
-            expected.check_cases(len(cases.rows))
+            expected.check_cases(len(cases.rows), len(columns))
             # A workbook stores a text once, however many cells hold it.
             check_size(size := size + sum(map(len, row)), expected.max_bytes, "The cases' text")
     if not cases.rows:

@@ -110,6 +110,13 @@ def test_the_cases_past_the_limit_on_a_sweep_are_named(api, run_jobs, study, set
     assert (mean["cases"], mean["left_out"][0]["cases"]) == (2, [2, 3, 4])
 
 
+def test_the_cases_past_the_limit_on_prompts_are_named(api, run_jobs, study, monkeypatch):
+    monkeypatch.setattr("traces.services.studies.means.MAX_PROMPTS", 4)
+    mean = api.computed(route(study, "patching/"), run_jobs).json()
+    assert mean["cases"] == 2
+    assert mean["left_out"] == [{"reason": "they come after the first 2 cases", "cases": [2, 3, 4]}]
+
+
 def test_a_study_that_has_no_mean_says_why(api, pool):
     spelled = make_study(api)
     reason = refusal(api.get(route(spelled, "attribution/")), 409)["message"]

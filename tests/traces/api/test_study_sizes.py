@@ -46,6 +46,13 @@ def test_a_study_that_would_be_too_large_to_store_or_send_is_refused(api, fields
     assert error["code"] == code and cause in error["message"]
 
 
+@pytest.mark.parametrize("cases", [COMPLAINTS["cases"], "text,label\na,yes\nb,no\nc,no\n"])
+def test_a_table_with_too_many_cells_is_refused(api, monkeypatch, cases):
+    monkeypatch.setattr("inference.studies.cases.table.MAX_CELLS", 5)
+    error = refusal(api.post("/api/studies/", COMPLAINTS | {"cases": cases}), 400)
+    assert "more than 5 cells" in error["message"]
+
+
 @pytest.fixture
 def long_study(api, monkeypatch):
     """Six rows of 30 KB. Two fit in an answer, and one in a query."""

@@ -1,8 +1,10 @@
 """Mean attribution and mean patching. A worker computes each when it is first asked for; then it is kept."""
 
+from itertools import islice
+
 from inference.errors import Unsupported
 from inference.plan import check_revision
-from inference.studies.means import Mean, MeanQuery, mean_of, model_to_ask
+from inference.studies.means import LeftOut, Mean, MeanQuery, mean_of, model_to_ask
 from traces import queue
 from traces.conf import site_catalog, site_limits
 from traces.models import Study
@@ -12,6 +14,9 @@ from traces.services.model_specs import spec_of
 from traces.services.questions import BRIEF_WAIT_SECONDS
 from traces.services.studies.describe import NEEDS_LOCAL_MODEL, definition_of
 from traces.services.studies.results import cases_of
+
+# The web process tokenizes each case's prompts, so their number is bounded as well as their tokens.
+MAX_PROMPTS = 4000
 
 
 def ask(viewer: Viewer, study: Study, query: MeanQuery) -> queue.Ready | queue.Pending:
@@ -29,7 +34,11 @@ def ask(viewer: Viewer, study: Study, query: MeanQuery) -> queue.Ready | queue.P
         for variant in query.variants.values():
             check_revision(spec.ref, definition.variants[variant].revision)
         limits.admit_bytes(viewer, study.stored_bytes)
-        return mean_of(definition, cases_of(study), query, spec, site_limits())
+        most = MAX_PROMPTS // len(query.variants)
+        mean = mean_of(definition, islice(cases_of(study), most), query, spec, site_limits())
+        if rest := list(range(most, study.case_count)):
+            mean.left_out.append(LeftOut(f"they come after the first {most:,} cases", rest))
+        return mean
 
     return queue.ask_about_study(
         study,

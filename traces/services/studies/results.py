@@ -113,7 +113,8 @@ def cells_at(study: Study, case: int) -> list[str] | None:
 def cases_of(study: Study) -> Iterator[list[str]]:
     """In order, with every column, and read a few at a time."""
     for batch in _batches(study.cases.order_by("index").values_list("index", Length("cells"))):
-        yield from _cells(study, batch).values()
+        stored = study.cases.filter(index__range=(batch[0], batch[-1])).order_by("index")
+        yield from map(msgspec.json.decode, stored.values_list("cells", flat=True))
 
 
 def all_rows(study: Study) -> Iterator[tuple[list[str], Row]]:
