@@ -116,6 +116,22 @@ def test_the_same_cases_in_any_file_give_the_same_study(run, files, lab, study):
     assert len(files) == 4
 
 
+def test_a_table_with_no_header_gives_the_same_study(run, tiny_folder, tmp_path, lab, study):
+    FRAME.to_csv(file := tmp_path / "bare.tsv", sep="\t", index=False, header=False)
+    numbered = json.loads(
+        json.dumps(STUDY).replace("{{text}}", "{{column2}}").replace("{{label}}", "{{column3}}")
+    )
+    here = numbered | {"variants": [one | {"model": str(tiny_folder)} for one in numbered["variants"]]}
+    margins = pytest.approx(run(cases=CASES).margin.tolist(), abs=1e-4)
+
+    assert run(f"--cases={file}", "--no-header", **here).margin.tolist() == margins
+    assert run(cases=file.name, header=False, **here).margin.tolist() == margins
+    sent = lab.study(file, **numbered, header=False).to_dataframe()
+    assert sent.column2.tolist() == study.to_dataframe().text.tolist()
+    with pytest.raises(InvalidInput, match="If the table has no header, say so"):
+        lab.study(file, **STUDY)
+
+
 def test_without_labels_each_row_is_generated(run, tiny_folder, capsys):
     variants = [{"model": str(tiny_folder), "prompt": "{{text}}", "max_new_tokens": 3}]
 

@@ -9,7 +9,7 @@ from inference.errors import InvalidInput
 from inference.fields import expect, refuse_unknown
 from inference.format.readers.own_json import read_json
 from inference.hub.spec import ModelSpec, read_spec
-from inference.studies.cases import MAX_BYTES, Cases, cases_from_records, read_cases
+from inference.studies.cases import HEADER, MAX_BYTES, Cases, cases_from_records, read_cases
 from inference.studies.checks import check_study
 from inference.studies.definition import Cells, Definition
 from inference.studies.order import portions
@@ -22,7 +22,7 @@ from traces.local.running import OnProgress, Workbench
 from traces.rendering.study_offline import study_offline_html
 
 # The last two mean nothing here, but a request for the API runs as it is.
-STUDY_FIELDS = ("cases", *DEFINITION_INPUT, "title", "description", "visibility")
+STUDY_FIELDS = ("cases", "header", *DEFINITION_INPUT, "title", "description", "visibility")
 # The cases that the engine is given at once. The variants are never further apart than this.
 SLICE_CASES = 128
 
@@ -54,9 +54,11 @@ class LocalStudy:
         return study_offline_html(self.title, self.definition, self.cases, rows)
 
 
-def read_study(file: Path, cases_file: Path | None, workbench: Workbench) -> LocalStudy:
+def read_study(
+    file: Path, cases_file: Path | None, workbench: Workbench, *, no_header: bool = False
+) -> LocalStudy:
     """`file` holds what the API takes. All that can be checked without the weights is."""
-    data = _request_in(file)
+    data = _request_in(file) | ({"header": False} if no_header else {})
     cases = _cases(data, file.parent, cases_file, workbench.limits.max_study_rows)
     variants = []
     for index, variant in enumerate(DEFINITION_INPUT["variants"].read(data)):
@@ -100,18 +102,18 @@ def _request_in(file: Path) -> dict[str, Any]:
 
 
 def _cases(data: dict[str, Any], folder: Path, file: Path | None, most: int) -> Cases:
-    given, wanted = data.get("cases"), placeholders_in(data)
+    given, wanted, has_header = data.get("cases"), placeholders_in(data), HEADER.read(data)
     if file is None and isinstance(given, str) and is_file_name(given):
         file = folder / Path(given.strip()).expanduser()
     if file is not None:
         try:
-            return read_cases(read_start(file), wanted=wanted, max_cases=most)
+            return read_cases(read_start(file), wanted=wanted, has_header=has_header, max_cases=most)
         except InvalidInput as error:
             raise InvalidInput(f"{file}: {error.message}") from None
     if isinstance(given, str):
-        return read_cases(given, wanted=wanted, max_cases=most)
+        return read_cases(given, wanted=wanted, has_header=has_header, max_cases=most)
     if not isinstance(given, list):
         raise InvalidInput.of(
             "cases", "Give the cases: as a list or a file's name in cases, or after --cases."
         )
-    return cases_from_records(given, max_cases=most)
+    return cases_from_records(given, has_header=has_header, max_cases=most)

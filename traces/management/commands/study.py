@@ -10,7 +10,8 @@ from inference.studies.rows import Row
 from inference.studies.summary import summarize_rows
 from traces.local import terminal
 from traces.local.commands import check_writable, consoles, failures_explained, site_workbench
-from traces.local.study import read_study
+from traces.local.running import Workbench
+from traces.local.study import LocalStudy, read_study
 from traces.rendering.text import printable
 from traces.services.studies.submit import admit_operator
 from traces.serving.database import prepare_database
@@ -32,17 +33,24 @@ class Command(BaseCommand):
             "--cases", type=Path, metavar="FILE", help="Use these cases: CSV, TSV, xlsx, JSON or JSON Lines."
         )
         parser.add_argument(
+            "--no-header",
+            action="store_true",
+            help="The table's first row is a case. Its columns are then column1, column2 and so on.",
+        )
+        parser.add_argument(
             "--out", type=Path, metavar="DIR", help="Write here. Default: NAME-results, for NAME.json."
         )
 
     def handle(self, *args: Any, file: Path, cases: Path | None, out: Path | None, **options: Any) -> None:
         folder = out or Path(f"{file.stem}-results")
         with failures_explained(folder):
-            self._study(file, cases, folder, *consoles(options))
+            workbench = site_workbench()
+            study = read_study(file, cases, workbench, no_header=options["no_header"])
+            self._run(study, workbench, folder, *consoles(options))
 
-    def _study(self, file: Path, cases: Path | None, out: Path, console: Console, notes: Console) -> None:
-        workbench = site_workbench()
-        study = read_study(file, cases, workbench)
+    def _run(
+        self, study: LocalStudy, workbench: Workbench, out: Path, console: Console, notes: Console
+    ) -> None:
         check_writable(out)
         servers = [
             workbench.catalog.get(variant.params.model).server for variant in study.definition.variants

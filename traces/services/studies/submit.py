@@ -12,7 +12,7 @@ from inference.errors import InvalidInput
 from inference.fields import Data, Field, Rule, Schema, Text, by_name, expect, read_all, refuse_unknown
 from inference.hub.spec import ModelSpec
 from inference.requests import Request
-from inference.studies.cases import MAX_BYTES, Cases, cases_from_records, read_cases
+from inference.studies.cases import HEADER, MAX_BYTES, Cases, cases_from_records, read_cases
 from inference.studies.checks import check_study
 from inference.studies.definition import Cells, Definition, texts_in
 from inference.studies.parsing import DEFINITION_INPUT, parse_definition
@@ -55,6 +55,7 @@ STUDY_INPUT = (
             None,
         ),
         Field("cases_from", Text("In place of cases: the id of a study whose cases to use."), None),
+        HEADER,
     )
     | DEFINITION_INPUT
     | SHARING_FIELDS
@@ -100,14 +101,20 @@ def given_cases(viewer: Viewer, data: Data, file: bytes | None) -> Cases:
         raise InvalidInput.of(
             "cases", f"Give just one of cases, cases_from and a file; found {count or 'none'}."
         )
-    most = settings.HEATMAP_MAX_STUDY_ROWS
+    most, has_header = settings.HEATMAP_MAX_STUDY_ROWS, HEADER.read(data)
     if source is not None:
         return _cases_from(viewer, get_study(viewer, source))
     if isinstance(given, list):
-        return cases_from_records(given, max_cases=most)
+        return cases_from_records(given, has_header=has_header, max_cases=most)
     try:
         content = given if file is None else file
-        return read_cases(content, wanted=placeholders_in(data), max_cases=most, max_bytes=max_cases_bytes())
+        return read_cases(
+            content,
+            wanted=placeholders_in(data),
+            has_header=has_header,
+            max_cases=most,
+            max_bytes=max_cases_bytes(),
+        )
     except InvalidInput as error:
         raise InvalidInput.of("cases" if file is None else "file", error.message, code=error.code) from error
 
