@@ -18,12 +18,21 @@ from inference.hub.spec import ModelSpec, read_spec
 from inference.network import checks, precision, weights
 from inference.network.architecture import Architecture
 from inference.network.devices import choose_device, device_errors_explained, release_memory, total_memory
+from inference.network.half_weights import stored_bytes
 from inference.network.model import LoadedModel
 from inference.plan import check_revision
 
 logger = logging.getLogger(__name__)
 
-DTYPES = {"float32": torch.float32, "float16": torch.float16, "bfloat16": torch.bfloat16}
+# What the arithmetic is done in. Half precision costs exactness, so it is never chosen unasked.
+DTYPES = {
+    "auto": torch.float32,
+    "float32": torch.float32,
+    "float16": torch.float16,
+    "bfloat16": torch.bfloat16,
+}
+# The least that a model needs beside its weights: torch itself, and a short text's tensors.
+WORKING_BYTES = 700 * 10**6
 OnStage = Callable[[str], None]
 
 
@@ -77,18 +86,28 @@ class ModelPool:
         on_stage("loading")
         with blamed_on(spec), device_errors_explained(), weights.no_hub_kernels():
             device = choose_device(self._device_name)
-            network = weights.read_network(spec.files, choose_dtype(self._dtype_name, device, weight_files))
-            self._make_room(_footprint(network, device), device)
-            return prepare(spec, weights.move_to(network, device), may_fuse=self._tuned)
+            dtype, checkpoint = choose_dtype(self._dtype_name), weights.Checkpoint.of(weight_files)
+            require_fit(checkpoint.bytes_in(dtype), device)
+            self._make_room(checkpoint.bytes_in(dtype), device)
+            network = weights.read_network(spec.files, checkpoint, dtype, device)
+            model = prepare(spec, network, may_fuse=self._tuned)
+            # Only now is it known whether a kernel keeps a copy.
+            self._make_room(model.nbytes, device)
+            return model
 
     def _make_room(self, needed: int, device: torch.device) -> None:
         budget = total_memory(device) // 2 if self._memory_budget is None else self._memory_budget
-        while (
-            self._models
-            and needed + sum(_footprint(m.network, device) for m in self._models.values()) > budget
-        ):
+        while self._models and needed + sum(model.nbytes for model in self._models.values()) > budget:
             del self._models[self.loaded[0]]
             release_memory()
+
+
+def require_fit(weight_bytes: int, device: torch.device) -> None:
+    if weight_bytes + WORKING_BYTES > (total := total_memory(device)):
+        raise ModelUnavailable(
+            f"its weights take {weight_bytes / 1e9:.1f} GB and running it at least {WORKING_BYTES / 1e9:.1f} GB more, "
+            f"but this {'machine' if device.type != 'cuda' else 'GPU'} has {total / 1e9:.1f} GB of memory"
+        )
 
 
 def fetch_model(entry: CatalogEntry, on_stage: OnStage = lambda _: None) -> tuple[ModelSpec, list[Path]]:
@@ -102,14 +121,9 @@ def fetch_model(entry: CatalogEntry, on_stage: OnStage = lambda _: None) -> tupl
     return spec, spec.files.fetch_weights()
 
 
-def choose_dtype(name: str, device: torch.device, weight_files: list[Path]) -> torch.dtype:
-    if name == "auto":
-        # Half precision costs exactness, so it is only for a model that would otherwise crowd its GPU.
-        in_float32 = 2 * sum(file.stat().st_size for file in weight_files)
-        is_crowded = device.type == "cuda" and in_float32 > total_memory(device) // 2
-        return torch.bfloat16 if is_crowded else torch.float32
+def choose_dtype(name: str) -> torch.dtype:
     if name not in DTYPES:
-        raise ModelUnavailable(f"the dtype is set to {name}, and must be auto or one of {', '.join(DTYPES)}")
+        raise ModelUnavailable(f"the dtype is set to {name}, and must be one of {', '.join(DTYPES)}")
     return DTYPES[name]
 
 
@@ -153,9 +167,5 @@ def prepare(spec: ModelSpec, network: Any, *, may_fuse: bool) -> LoadedModel:
         capabilities=capabilities,
         decoder=fused.decoder if fused else partial(StockDecoder, network, architecture),
         decoder_name=fused.name if fused else "stock",
+        nbytes=sum(map(stored_bytes, network.parameters())) + (fused.copied_bytes if fused else 0),
     )
-
-
-def _footprint(network: Any, device: torch.device) -> int:
-    """On a CPU, a packed copy of the weights may stand beside them."""
-    return sum(parameter.nbytes for parameter in network.parameters()) * (2 if device.type == "cpu" else 1)

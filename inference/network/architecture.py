@@ -4,14 +4,16 @@ An unlisted family gets whatever `inference.network.checks` can then confirm.
 """
 
 import inspect
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 from transformers.pytorch_utils import Conv1D
+
+from inference.network.half_weights import HalfWeight, stored, tiles_of, widened_linear
 
 FINAL_NORMS = ("norm", "ln_f", "final_layer_norm", "final_layernorm", "norm_f", "embedding_norm")
 ATTENTIONS = ("self_attn", "attn", "attention", "self_attention")
@@ -100,6 +102,14 @@ class Architecture:
             self.decoder(input_ids=torch.zeros(1, 1, dtype=torch.long, device=self.device), use_cache=False)
         return not isinstance(outputs[0], Tensor)
 
+    @cached_property
+    def mean_output_row(self) -> Tensor:
+        """The mean of the output layer's rows: float32 [hidden]."""
+        weight = weight_of(self.head)
+        return torch.stack([weight[tile].float().sum(dim=0) for tile in tiles_of(weight)]).sum(dim=0) / len(
+            weight
+        )
+
     def logits(self, hidden: Tensor) -> Tensor:
         """The output layer with the model's scale and cap: [rows, hidden] -> float32 [rows, vocabulary]."""
         logits: Tensor = self.head(hidden)
@@ -113,18 +123,25 @@ class Architecture:
 def keep_logits_in_float32(network: Any) -> None:
     """For half precision. GPT-2's logits lie near -100, where bfloat16 counts in halves and would tie."""
     head = network.get_output_embeddings()
-    weight, bias = head.weight.float(), None if head.bias is None else head.bias.float()
-    head.forward = lambda hidden: functional.linear(hidden.float(), weight, bias)
+    bias = None if head.bias is None else head.bias.float()
+    head.forward = lambda hidden: widened_linear(hidden.float(), head.weight, bias)
 
 
 def weight_of(linear: Any) -> Tensor:
-    """A linear module's weight as [out, in]. GPT-2's `Conv1D` stores it transposed."""
-    return linear.weight.data.T if isinstance(linear, Conv1D) else linear.weight.data
+    """A linear module's weight as [out, in], in its stored precision. GPT-2's `Conv1D` has it transposed."""
+    return stored(linear.weight).T if isinstance(linear, Conv1D) else stored(linear.weight)
 
 
-def set_weight(linear: Any, weight: Tensor) -> None:
-    """Point a linear module, and whatever is tied to it, at an equal [out, in] tensor."""
-    linear.weight.data = weight.T if isinstance(linear, Conv1D) else weight
+def set_weight(linear: Any, read: Callable[[], Tensor]) -> None:
+    """Point a linear module, and whatever is tied to it, at an equal [out, in] tensor.
+
+    A `HalfWeight` calls `read` at each use, so that its values can live in a kernel's own layout.
+    """
+    as_stored = (lambda: read().T) if isinstance(linear, Conv1D) else read
+    if isinstance(linear.weight, HalfWeight):
+        linear.weight.read = as_stored
+    else:
+        linear.weight.data = as_stored()
 
 
 def _block(module: nn.Module) -> Block:

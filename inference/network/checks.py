@@ -16,6 +16,7 @@ from inference.errors import ModelUnavailable
 from inference.network.architecture import Architecture, Block, weight_of
 from inference.network.attention import IMPLEMENTATION
 from inference.network.edits import TensorEdit
+from inference.network.half_weights import stored
 from inference.network.model import Capabilities, Row
 from inference.network.norms import Norm
 from inference.network.replay import CachedPrefix, LayerState, Start, replay
@@ -175,7 +176,7 @@ def _without_weights(architecture: Architecture, block: Any, site: Site) -> Iter
     if site == "head":
         weights = [weight_of(block.attention_output).chunk(architecture.num_heads, dim=1)[0]]
     else:
-        weights = [parameter.data for part in parts[site] if part for parameter in part.parameters()]
+        weights = [stored(parameter) for part in parts[site] if part for parameter in part.parameters()]
     # Kept off the device, which a layer of experts could overfill.
     kept = [weight.to("cpu", copy=True) for weight in weights]
     try:

@@ -7,6 +7,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 import torch
 
@@ -14,6 +15,7 @@ from inference.errors import DeviceLost, InferenceFailed, ModelUnavailable
 
 logger = logging.getLogger(__name__)
 
+CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 # In lower case: as the CPU's allocator, CUDA, cuBLAS and cuDNN, and Metal word it.
 OUT_OF_MEMORY_SIGNS = (
     *("can't allocate memory", "not enough memory", "bad_alloc"),
@@ -35,7 +37,9 @@ def choose_device(name: str) -> torch.device:
 def total_memory(device: torch.device) -> int:
     if device.type == "cuda":
         return torch.cuda.get_device_properties(device).total_memory
-    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    installed = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    limit = CONTAINER_LIMIT.read_text().strip() if CONTAINER_LIMIT.is_file() else "max"
+    return installed if limit == "max" else min(installed, int(limit))
 
 
 @contextmanager
@@ -59,13 +63,17 @@ def device_errors_explained() -> Iterator[None]:
 
 def release_memory() -> None:
     gc.collect()
-    # glibc keeps freed blocks for itself unless it is asked for them.
-    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
-        trim(0)
+    return_freed_memory()
     if torch.cuda.is_initialized():
         torch.cuda.empty_cache()
     if torch.backends.mps.is_available():
         torch.mps.empty_cache()
+
+
+def return_freed_memory() -> None:
+    """glibc keeps freed blocks for itself unless it is asked for them."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 def _runs_on(kind: str) -> bool:

@@ -35,6 +35,7 @@ FAMILIES = {
     "llama": BlockLayout(),
     "qwen2": BlockLayout(),
     "qwen3": BlockLayout(),
+    "smollm3": BlockLayout(),
     "granite": BlockLayout(),
     "granitemoehybrid": BlockLayout(
         mlp_in=("input_linear",), mlp_out="output_linear", activation="activation"

@@ -63,6 +63,8 @@ class LoadedModel:
     decoder: Callable[[list[Row], CancelCheck], Decoder]
     # "stock", or "fused" with its kernels: for logs and the benchmark.
     decoder_name: str
+    # What its weights take on the device, with any packed copy.
+    nbytes: int
 
     @property
     def unavailable(self) -> dict[str, str]:

@@ -43,7 +43,7 @@ def set_logit_offset_apart(architecture: Architecture, expected: Tensor) -> None
         return
     head: Any = architecture.head
     product, weight = head.forward, weight_of(head)
-    direction = torch.nn.functional.normalize(weight.mean(dim=0).double(), dim=0)
+    direction = torch.nn.functional.normalize(architecture.mean_output_row.double(), dim=0)
     along = torch.cat([rows.double() @ direction for rows in weight.split(ROWS_AT_ONCE)])
     shared, own = along.mean(), (along - along.mean()).float()
 

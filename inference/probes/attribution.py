@@ -24,11 +24,12 @@ def shares(replayer: Replayer, question: AttributionQuestion) -> Shares:
     architecture: Any = replayer.model.architecture
     layers = replayer.collect(_last_position, up_to=question.position)
     final = layers[-1]["resid_post"]
-    direction = _toward_token(architecture, weight_of(architecture.head), question)
+    head = architecture.head
+    direction = _toward_token(architecture, weight_of(head), architecture.mean_output_row, question)
     rest = (
         0.0
-        if architecture.head.bias is None
-        else _toward_token(architecture, architecture.head.bias, question)
+        if head.bias is None
+        else _toward_token(architecture, head.bias, head.bias.float().mean(), question)
     )
     normed = architecture.final_norm(final[None].to(architecture.device, architecture.dtype))[0]
     total = _exact(normed) @ direction + rest
@@ -98,10 +99,12 @@ def _back_through(module: Any, direction: Tensor, x: Tensor) -> tuple[Tensor, Te
     return through_frozen_norm(direction, x, _exact(norm.gain), norm.eps, norm.centres), bias
 
 
-def _toward_token(architecture: Architecture, rows: Tensor, question: AttributionQuestion) -> Any:
+def _toward_token(
+    architecture: Architecture, rows: Tensor, mean: Tensor, question: AttributionQuestion
+) -> Any:
     """The token's row of the output layer, less the other token's or the mean row."""
     versus = question.versus_token_id
-    other = rows.mean(dim=0, dtype=torch.float32) if versus is None else rows[versus]
+    other = mean if versus is None else rows[versus]
     return (_exact(rows[question.token_id]) - _exact(other)) * architecture.logit_scale
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from inference.catalog import Catalog, CatalogEntry
 from inference.loading import ModelPool
-from tests.support.tiny_models import EVERY_FAMILY, save_tiny_model
+from tests.support.tiny_models import EVERY_FAMILY, IN_BFLOAT16, save_tiny_model
 
 
 @pytest.fixture(scope="session")
@@ -14,6 +14,9 @@ def tiny_catalog(tmp_path_factory):
     for family in EVERY_FAMILY:
         folder = save_tiny_model(family, root / family)
         catalog = catalog.with_entry(CatalogEntry(f"tiny-{family}", family, path=folder))
+    for family in IN_BFLOAT16:
+        folder = save_tiny_model(family, root / f"{family}-bfloat16", saved_as="bfloat16")
+        catalog = catalog.with_entry(CatalogEntry(f"tiny-{folder.name}", family, path=folder))
     return catalog
 
 

@@ -86,10 +86,21 @@ def test_a_model_whose_output_is_not_finite_fails_visibly(tmp_path):
 
 
 def test_the_least_recently_used_model_makes_way(tiny_catalog):
-    pool = ModelPool(tiny_catalog, device="cpu", memory_budget=850_000)
+    # Each has about 180,000 bytes of weights.
+    pool = ModelPool(tiny_catalog, device="cpu", memory_budget=400_000, tuned=False)
     for alias in ("tiny-llama", "tiny-qwen2", "tiny-llama", "tiny-mistral"):
         pool.get(alias)
     assert pool.loaded == ["tiny-llama", "tiny-mistral"]
+
+
+def test_a_model_that_cannot_fit_is_refused_before_it_is_read(tmp_path, monkeypatch):
+    save_tiny_model("llama", tmp_path)
+    monkeypatch.setattr("inference.network.weights.prod", lambda shape: 10**8)
+    monkeypatch.setattr("inference.loading.total_memory", lambda device: 16 * 10**9)
+    monkeypatch.delattr("inference.network.weights.read_network")
+    # 51 tensors, each made out to hold 400 MB.
+    with pytest.raises(ModelUnavailable, match=r"weights take 20\.4 GB .* has 16\.0 GB of memory"):
+        pool_of(tmp_path).get("mine")
 
 
 def test_a_masked_model_is_refused(tmp_path):

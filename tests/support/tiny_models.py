@@ -50,6 +50,7 @@ FAMILIES = {
     "llama": GROUPED | {"attention_bias": True, "mlp_bias": True},
     "qwen2": GROUPED | SLIDING | {"use_sliding_window": True},
     "qwen3": GROUPED | {"head_dim": 16},
+    "smollm3": GROUPED | {"no_rope_layers": [1, 0, 1]},
     "gpt_neox": ATTENTION | {"intermediate_size": 48},
     "mistral": GROUPED | {"sliding_window": WINDOW},
     "gemma2": GEMMA | {"attn_logit_softcapping": 2.0, "final_logit_softcapping": 3.0},
@@ -90,6 +91,8 @@ UNLISTED = {
     | {"vocab_size_per_layer_input": VOCAB_SIZE, "hidden_size_per_layer_input": 8},
 }
 EVERY_FAMILY = FAMILIES | EXPERTS | HYBRIDS | UNLISTED
+# Also saved in bfloat16, so that the exactness tests cover weights that are held in half precision.
+IN_BFLOAT16 = ("gpt2", "llama", "gemma2")
 
 
 def pool_of(folder, **options):

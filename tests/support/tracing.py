@@ -6,10 +6,10 @@ from inference.engine import make_trace
 from inference.params import parse_params
 from inference.requests import Request
 from tests.support.reference import Reference, plain_logits, plain_model
-from tests.support.tiny_models import EXPERTS, FAMILIES
+from tests.support.tiny_models import EXPERTS, FAMILIES, IN_BFLOAT16
 
 REAL = ["gpt2", "smollm2-135m-instruct", "pythia-70m"]
-TINY = [f"tiny-{family}" for family in FAMILIES]
+TINY = [f"tiny-{family}" for family in FAMILIES] + [f"tiny-{family}-bfloat16" for family in IN_BFLOAT16]
 TINY_EXPERTS = [f"tiny-{family}" for family in EXPERTS]
 PROMPT = "the cat sat on the mat and the cat"
 

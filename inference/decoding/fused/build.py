@@ -14,7 +14,7 @@ from inference.decoding.fused.layer import Layer, normalizer
 from inference.decoding.fused.projection import Projection
 from inference.decoding.fused.wiring import wiring_of
 from inference.network.architecture import Architecture
-from inference.network.devices import release_memory
+from inference.network.devices import return_freed_memory
 from inference.network.model import CancelCheck, Decoder, Row, never_cancel
 from inference.network.norms import Norm
 from inference.network.tolerance import agree
@@ -26,6 +26,8 @@ logger = logging.getLogger(__name__)
 class Fused:
     decoder: Callable[[list[Row], CancelCheck], Decoder]
     name: str
+    # What its kernels hold besides the weights.
+    copied_bytes: int
 
 
 def fuse(architecture: Architecture, ids: list[int], expected: Tensor) -> Fused | None:
@@ -40,23 +42,28 @@ def fuse(architecture: Architecture, ids: list[int], expected: Tensor) -> Fused 
 def _fuse(architecture: Architecture, ids: list[int], expected: Tensor) -> Fused | None:
     if (wiring := wiring_of(architecture)) is None:
         return None
-    layers = [Layer(index, one, architecture) for index, one in enumerate(wiring)]
+    layers = []
+    for index, one in enumerate(wiring):
+        layers.append(Layer(index, one, architecture))
+        return_freed_memory()
     projections = [projection for layer in layers for projection in layer.projections]
-    winners = ["stock"] * len(kernels.RACED_ROWS)
-    if architecture.dtype == torch.float32 and architecture.device.type == "cpu":
-        projections.append(Projection([architecture.head]))
-        winners = kernels.race([projection.matrix for projection in projections])
-    # The weights as they were loaded are gone, and make way for the packed ones.
-    release_memory()
-    for projection in projections:
-        projection.use(winners)
     decoder = partial(FusedDecoder, architecture, layers, normalizer(Norm.of(architecture.final_norm)))
+    # Before the kernels take the weights, so that the stock decoder can still use them as they are.
     if not _matches(decoder, ids, expected, architecture.dtype):
         raise ValueError("Its logits differ from the model's own.")
+    winners = ["stock"] * len(kernels.RACED_ROWS)
+    if architecture.dtype == torch.float32 and architecture.device.type == "cpu":
+        projections.append(Projection([architecture.head], is_read_by_row=True))
+        winners = kernels.race([projection.matrix for projection in projections])
+        for projection in projections:
+            projection.use(winners)
+            return_freed_memory()
+        if not _matches(decoder, ids, expected, architecture.dtype):
+            raise ValueError("Its kernels change the logits.")
     for projection in projections:
         projection.serve_modules()
     by_rows = ", ".join(f"{rows}: {name}" for rows, name in zip(kernels.RACED_ROWS, winners, strict=True))
-    return Fused(decoder, f"tuned (kernel by rows, {by_rows})")
+    return Fused(decoder, f"tuned (kernel by rows, {by_rows})", sum(one.copied_bytes for one in projections))
 
 
 def _matches(decoder: Callable[..., Decoder], ids: list[int], expected: Tensor, dtype: torch.dtype) -> bool:

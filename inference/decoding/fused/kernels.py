@@ -2,6 +2,7 @@
 
 Which is quickest depends on the processor and on the number of rows, and three use operators that torch does
 not promise to keep. So each is timed at load, and one that fails or disagrees with stock is left out.
+Weights in half precision are held once: by the float16 kernel or, failing that, as they were published.
 """
 
 import itertools
@@ -10,10 +11,13 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor
 from torch.nn import functional
+
+from inference.network.half_weights import Linear, tiles_of, widened_linear
 
 logger = logging.getLogger(__name__)
 
@@ -29,15 +33,25 @@ RACED_BYTES = 96 * 2**20
 FLOAT16_MAX_CHANGE = 1e-7
 # FBGEMM passes over its output several times, so an output layer goes in tiles that stay in the cache.
 FLOAT16_TILE = 8192
+# Float32 weights up to this size may have a packed copy beside them.
+MOST_COPIED_BYTES = 2**30
 
 
 @dataclass(frozen=True)
 class Matrix:
-    """weight: [padded out, in]; bias: [padded out]. Padding lets the rows split evenly among threads."""
+    """weight: [padded out, in]; bias: [padded out]. Padding lets the rows split evenly among threads.
+
+    The arithmetic is in `dtype`, which may be wider than the weight's.
+    """
 
     weight: Tensor
     bias: Tensor | None
     out: int
+    dtype: torch.dtype = torch.float32
+
+    @property
+    def is_widened(self) -> bool:
+        return self.weight.dtype != self.dtype
 
     @property
     def unpadded(self) -> tuple[Tensor, Tensor | None]:
@@ -45,8 +59,7 @@ class Matrix:
 
 
 def stock(matrix: Matrix) -> Product:
-    weight, bias = matrix.unpadded
-    return lambda x: functional.linear(x, weight, bias)
+    return _product(matrix, functional.linear)
 
 
 def split(matrix: Matrix) -> Product:
@@ -70,43 +83,50 @@ def split(matrix: Matrix) -> Product:
 
 def onednn(matrix: Matrix) -> Product:
     """oneDNN on the weights as they lie. With many rows it nears `packed`, and needs no copy."""
-    return _onednn_product(*matrix.unpadded)
+    return _product(matrix, _onednn_linear)
 
 
 def packed(matrix: Matrix) -> Product:
     """oneDNN, on a copy of the weights in its own layout."""
     weight, bias = matrix.unpadded
-    return _onednn_product(torch.ops.mkldnn._reorder_linear_weight(weight), bias)
+    return partial(_onednn_linear, weight=torch.ops.mkldnn._reorder_linear_weight(weight), bias=bias)
 
 
-def _onednn_product(weight: Tensor, bias: Tensor | None) -> Product:
-    linear = torch.ops.mkldnn._linear_pointwise.default
-    return lambda x: linear(x, weight, bias, "none", [], "")
+def _onednn_linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    y: Tensor = torch.ops.mkldnn._linear_pointwise.default(x, weight, bias, "none", [], "")
+    return y
 
 
-def float16(matrix: Matrix) -> Product:
-    """FBGEMM, with float32 arithmetic on a float16 copy of the weights: half the bytes to read."""
+def _product(matrix: Matrix, linear: Linear) -> Product:
     weight, bias = matrix.unpadded
-    tiles = [slice(start, start + FLOAT16_TILE) for start in range(0, matrix.out, FLOAT16_TILE)]
-    prepack, operator = torch.ops.quantized.linear_prepack_fp16, torch.ops.quantized.linear_dynamic_fp16.op
-    stored = [prepack(weight[tile], None if bias is None else bias[tile]) for tile in tiles]
+    if matrix.is_widened:
+        return lambda x: widened_linear(x, weight, bias, linear=linear)
+    return lambda x: linear(x, weight, bias)
 
-    def linear(x: Tensor, weights: object) -> Tensor:
+
+class Float16:
+    """FBGEMM, with float32 arithmetic on float16 weights in its own layout: half the bytes to read."""
+
+    def __init__(self, matrix: Matrix) -> None:
+        weight, bias = matrix.unpadded
+        prepack = torch.ops.quantized.linear_prepack_fp16
+        self._operator, self._out = torch.ops.quantized.linear_dynamic_fp16.op, matrix.out
+        self._tiles = [slice(start, start + FLOAT16_TILE) for start in range(0, matrix.out, FLOAT16_TILE)]
+        self._packed = [prepack(weight[t].float(), None if bias is None else bias[t]) for t in self._tiles]
+
+    def __call__(self, x: Tensor) -> Tensor:
         # Else torch asks the packed weights for an override, by an exception that costs as much as a product.
         with torch._C.DisableTorchFunctionSubclass():
-            y: Tensor = operator(x, weights)
+            if len(self._packed) == 1:
+                return self._operator(x, self._packed[0])
+            y = x.new_empty(len(x), self._out)
+            for tile, weights in zip(self._tiles, self._packed, strict=True):
+                y[:, tile] = self._operator(x, weights)
         return y
 
-    if len(stored) == 1:
-        return lambda x: linear(x, stored[0])
-
-    def product(x: Tensor) -> Tensor:
-        y = x.new_empty(len(x), matrix.out)
-        for tile, weights in zip(tiles, stored, strict=True):
-            y[:, tile] = linear(x, weights)
-        return y
-
-    return product
+    def unpack(self) -> Tensor:
+        """[out, in]. It is far slower than a product."""
+        return torch.cat([torch.ops.quantized.linear_unpack_fp16(one)[0].half() for one in self._packed])
 
 
 KERNELS: dict[str, Callable[[Matrix], Product]] = {
@@ -114,36 +134,31 @@ KERNELS: dict[str, Callable[[Matrix], Product]] = {
     "split": split,
     "onednn": onednn,
     "packed": packed,
-    "float16": float16,
+    "float16": Float16,
 }
-# Each keeps a copy of the weights, and the memory budget allows for one.
-COPYING = ("packed", "float16")
 
 
 def race(matrices: list[Matrix]) -> list[str]:
     """The quickest sound kernel for each of `RACED_ROWS`, for a model with these matrices."""
-    names = [name for name in KERNELS if name != "float16" or all(map(_fits_float16, matrices))]
     bytes_before = itertools.accumulate((matrix.weight.nbytes for matrix in matrices), initial=0)
     raced = [matrix for matrix, before in zip(matrices, bytes_before, strict=False) if before < RACED_BYTES]
     generator = torch.Generator().manual_seed(0)
     inputs = [torch.randn(max(RACED_ROWS), matrix.weight.shape[1], generator=generator) for matrix in raced]
+    if not any(matrix.is_widened for matrix in matrices):
+        may_copy = sum(matrix.weight.nbytes for matrix in matrices) <= MOST_COPIED_BYTES
+        names = ["stock", "split", "onednn", *(["packed"] if may_copy else [])]
+    elif all(map(_fits_float16, matrices)) and _entrant("float16", raced[:1], inputs[0]):
+        # It is the quickest for few rows and near the best for many, and any rival would need a second copy.
+        return ["float16"] * len(RACED_ROWS)
+    else:
+        names = ["stock", "onednn"]
     entrants = {name: products for name in names if (products := _entrant(name, raced, inputs[0]))}
     few = [_best_times(entrants, [x[:rows] for x in inputs]) for rows in RACED_ROWS[:-1]]
     # Many rows are bound by arithmetic, so some of the matrices tell as much as all. `split` must then
     # transpose its output, which costs the lens more than the race would show.
     some = math.ceil(len(raced) / 3)
     for_many = {name: products[:some] for name, products in entrants.items() if name != "split"}
-    return _winners([*few, _best_times(for_many, inputs[:some])])
-
-
-def _winners(times: list[dict[str, float]]) -> list[str]:
-    """From each row count's seconds by kernel. Only the copying kernel that gains most overall can win."""
-
-    def without(left_out: str) -> list[tuple[float, str]]:
-        return [min((spent, name) for name, spent in one.items() if name != left_out) for one in times]
-
-    best = min(map(without, COPYING), key=lambda team: math.prod(spent for spent, _ in team))
-    return [name for _, name in best]
+    return [min(times, key=times.__getitem__) for times in (*few, _best_times(for_many, inputs[:some]))]
 
 
 def _best_times(entrants: dict[str, list[Product]], inputs: list[Tensor]) -> dict[str, float]:
@@ -158,7 +173,8 @@ def _best_times(entrants: dict[str, list[Product]], inputs: list[Tensor]) -> dic
 
 
 def _fits_float16(matrix: Matrix) -> bool:
-    return all((rows.half() - rows).abs_().max() < FLOAT16_MAX_CHANGE for rows in matrix.weight.split(512))
+    tiles = (matrix.weight[tile].float() for tile in tiles_of(matrix.weight))
+    return all((rows.half() - rows).abs_().max() < FLOAT16_MAX_CHANGE for rows in tiles)
 
 
 def _entrant(name: str, matrices: list[Matrix], x: Tensor) -> list[Product] | None:

@@ -78,7 +78,7 @@ class Layer:
         if wiring.q_norm is not None:
             self._normalize_q_and_k(qkv, len(wiring.q_norm.gain) == head_dim)
         qkv = qkv.view(batch, tokens, -1, head_dim).transpose(1, 2)
-        if rotation := shared.rotations[wiring.rotary_kind]:
+        if wiring.rotates and (rotation := shared.rotations[wiring.rotary_kind]):
             cos, signed_sin = rotation
             turned = qkv[:, : heads + kv_heads, :, : cos.shape[-1]]
             swapped = turned.roll(cos.shape[-1] // 2, -1)

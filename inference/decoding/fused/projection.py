@@ -1,14 +1,17 @@
 """Linear layers that share an input, fused into one matrix and run by the quickest kernel."""
 
 from bisect import bisect_left
+from collections.abc import Callable
 from functools import partial
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
-from inference.decoding.fused.kernels import KERNELS, Matrix, Product, stock
+from inference.decoding.fused.kernels import KERNELS, Float16, Matrix, Product, stock
 from inference.network.architecture import set_weight, weight_of
 
 # The most rows that the winners at the first three raced sizes are used for.
@@ -18,24 +21,35 @@ ROW_LIMITS = (1, 3, 24)
 class Projection:
     """The modules keep working: their weights become views of the fused matrix, at no cost in memory."""
 
-    def __init__(self, linears: list[Any]) -> None:
-        self._linears = linears
+    def __init__(self, linears: list[Any], *, is_read_by_row: bool = False) -> None:
+        """Rows of the output layer are looked up, so it keeps its weights beside any packed ones."""
+        self._linears, self._is_read_by_row = linears, is_read_by_row
         weights = [weight_of(linear) for linear in linears]
         self._sizes = [len(weight) for weight in weights]
-        out = sum(self._sizes)
-        padded = out + -out % torch.get_num_threads()
-        fused = _zeros(padded, weights[0])
-        for linear, weight, place in zip(linears, weights, fused[:out].split(self._sizes), strict=True):
-            set_weight(linear, place.copy_(weight))
+        out, dtype = sum(self._sizes), linears[0].weight.dtype
+        fused = _fused(weights)
+        self._read_weights_from(lambda: fused)
         bias = None
         if linears[0].bias is not None:
-            bias = torch.cat([*(linear.bias.data for linear in linears), fused.new_zeros(padded - out)])
-        self.matrix = Matrix(fused, bias, out)
+            bias = torch.cat([linear.bias.data for linear in linears])
+            bias = functional.pad(bias, (0, len(fused) - out))
+        self.matrix = Matrix(fused, bias, out, dtype)
+        # What its kernels hold besides the weights.
+        self.copied_bytes = 0
         self._products: list[Product] = [stock(self.matrix)] * (len(ROW_LIMITS) + 1)
 
     def use(self, kernel_names: list[str]) -> None:
         built = {name: KERNELS[name](self.matrix) for name in set(kernel_names)}
         self._products = [built[name] for name in kernel_names]
+        if isinstance(only := self._products[0], Float16) and not self._is_read_by_row:
+            self._read_weights_from(only.unpack)
+        elif built.keys() & {"packed", "float16"}:
+            self.copied_bytes = self.matrix.weight.nbytes
+        del self.matrix
+
+    def _read_weights_from(self, read: Callable[[], Tensor]) -> None:
+        for linear, size, end in zip(self._linears, self._sizes, accumulate(self._sizes), strict=True):
+            set_weight(linear, partial(lambda rows: read()[rows], slice(end - size, end)))
 
     def for_rows(self, rows: int) -> Product:
         """The product for contiguous inputs of this many rows."""
@@ -62,8 +76,14 @@ class Projection:
             linear.forward = partial(forward, place)
 
 
-def _zeros(rows: int, like: Tensor) -> Tensor:
-    if like.is_cpu and like.dtype == torch.float32:
-        # numpy asks the system for huge pages, which makes streaming the weights quicker.
-        return torch.from_numpy(np.zeros((rows, like.shape[1]), dtype=np.float32))
-    return like.new_zeros(rows, like.shape[1])
+def _fused(weights: list[Tensor]) -> Tensor:
+    """One below the other. Float32 on a CPU is padded, so that the rows split evenly among the threads."""
+    if not weights[0].is_cpu or weights[0].dtype != torch.float32:
+        return torch.cat(weights) if len(weights) > 1 else weights[0].contiguous()
+    out = sum(map(len, weights))
+    # numpy asks the system for huge pages, which makes streaming the weights quicker.
+    fused = torch.from_numpy(
+        np.zeros((out + -out % torch.get_num_threads(), weights[0].shape[1]), np.float32)
+    )
+    torch.cat(weights, out=fused[:out])
+    return fused

@@ -24,6 +24,8 @@ class Wiring:
     qkv_by_head: bool
     q_norm: Norm | None
     k_norm: Norm | None
+    # SmolLM3 leaves the rotary embedding out of every fourth layer.
+    rotates: bool
     # Which of the model's rotary tables the layer uses, if it has several.
     rotary_kind: str | None
     scaling: float
@@ -83,6 +85,7 @@ def _wire(layout: BlockLayout, config: Any, block: Any, layer: int) -> Wiring:
         qkv_by_head=layout.qkv_by_head,
         q_norm=norm(attention, "q_norm"),
         k_norm=norm(attention, "k_norm"),
+        rotates=bool(getattr(attention, "use_rope", True)),
         rotary_kind=config.layer_types[layer] if layout.rotary_by_layer_type else None,
         scaling=attention.scaling,
         softcap=getattr(attention, "attn_logit_softcapping", None),

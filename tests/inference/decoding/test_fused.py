@@ -5,6 +5,7 @@ import torch
 
 from inference.decoding.fused import kernels
 from inference.loading import ModelPool
+from inference.network import half_weights
 from inference.network.families import FAMILIES, BlockLayout
 from tests.support.tiny_models import change_weights, pool_of, save_tiny_model
 from tests.support.tracing import assert_exact, trace_of
@@ -16,12 +17,19 @@ HAS_KERNEL = {
 }
 
 
-@pytest.mark.parametrize("name", list(kernels.KERNELS))
+@pytest.mark.parametrize(
+    ("name", "saved_as"),
+    [
+        *((name, "float32") for name in ("stock", "split", "onednn", "packed")),
+        *((name, "bfloat16") for name in ("stock", "onednn", "float16")),
+    ],
+)
 @pytest.mark.parametrize("family", ["gpt2", "llama"])
-def test_every_kernel_that_can_win_gives_exact_numbers(tmp_path, monkeypatch, name, family):
+def test_every_kernel_that_can_win_gives_exact_numbers(tmp_path, monkeypatch, name, saved_as, family):
     if not HAS_KERNEL.get(name, True):
         pytest.skip("This build of torch lacks that kernel.")
-    folder = save_tiny_model(family, tmp_path, saved_as="bfloat16" if name == "float16" else "float32")
+    folder = save_tiny_model(family, tmp_path, saved_as=saved_as)
+    monkeypatch.setattr(half_weights, "CPU_TILE", 1000)
     monkeypatch.setattr(kernels, "race", lambda matrices: [name] * len(kernels.RACED_ROWS))
     # An odd count, so that the matrices need padding.
     monkeypatch.setattr(torch, "get_num_threads", lambda: 5)
@@ -31,27 +39,28 @@ def test_every_kernel_that_can_win_gives_exact_numbers(tmp_path, monkeypatch, na
     assert_exact(model)
 
 
-@pytest.mark.parametrize(("odd_weight", "is_allowed"), [(0.5, True), (0.5 + 2e-7, False), (1e5, False)])
-def test_float16_storage_is_raced_only_if_it_keeps_every_weight(
+@pytest.mark.parametrize(("odd_weight", "is_allowed"), [(0.5, True), (1e-9, True), (1e5, False)])
+def test_the_float16_kernel_holds_the_weights_only_if_it_keeps_every_one(
     tmp_path, monkeypatch, odd_weight, is_allowed
 ):
     def set_last_weight(weights):
-        weights["lm_head.weight"] = weights["lm_head.weight"].float()
         weights["lm_head.weight"][-1, -1] = odd_weight
 
-    entered = []
     change_weights(save_tiny_model("llama", tmp_path, saved_as="bfloat16"), set_last_weight)
-    monkeypatch.setitem(kernels.KERNELS, "float16", lambda m: entered.append(m) or kernels.stock(m))
-    # Only the first matrix is timed, and the odd weight is in the last.
+    # Only the first matrix is tried, and the odd weight is in the last.
     monkeypatch.setattr(kernels, "RACED_BYTES", 1)
-    pool_of(tmp_path, device="cpu").get("mine")
-    assert bool(entered) == is_allowed
+    model = pool_of(tmp_path, device="cpu").get("mine")
+    assert ("float16" in model.decoder_name) == (is_allowed and HAS_KERNEL["float16"])
 
 
-def test_only_one_kernel_that_copies_the_weights_wins(monkeypatch):
-    times = iter([{"stock": 4, "packed": 3, "float16": 1}, *[{"stock": 9, "packed": 7, "float16": 8}] * 3])
-    monkeypatch.setattr(kernels, "_best_times", lambda *_: next(times))
-    assert kernels.race([kernels.Matrix(torch.ones(8, 8), None, 8)]) == ["float16"] * 4
+@pytest.mark.parametrize(("most_copied", "winner"), [(256, "packed"), (255, "stock")])
+def test_only_small_float32_weights_get_a_packed_copy(monkeypatch, most_copied, winner):
+    seconds = {"stock": 2, "split": 3, "onednn": 3, "packed": 1}
+    monkeypatch.setattr(
+        kernels, "_best_times", lambda entrants, _: {name: seconds[name] for name in entrants}
+    )
+    monkeypatch.setattr(kernels, "MOST_COPIED_BYTES", most_copied)
+    assert kernels.race([kernels.Matrix(torch.ones(8, 8), None, 8)]) == [winner] * 4
 
 
 def test_a_kernel_that_is_wrong_or_missing_never_wins(tiny_catalog, monkeypatch):
