@@ -105,8 +105,9 @@ class ModelPool:
 def require_fit(weight_bytes: int, device: torch.device) -> None:
     if weight_bytes + WORKING_BYTES > (total := total_memory(device)):
         raise ModelUnavailable(
-            f"its weights take {weight_bytes / 1e9:.1f} GB and running it at least {WORKING_BYTES / 1e9:.1f} GB more, "
-            f"but this {'machine' if device.type != 'cuda' else 'GPU'} has {total / 1e9:.1f} GB of memory"
+            f"its weights take {weight_bytes / 1e9:.1f} GB, and running it takes {WORKING_BYTES / 1e9:.1f} "
+            f"GB or more besides, but this {'GPU' if device.type == 'cuda' else 'machine'} has "
+            f"{total / 1e9:.1f} GB of memory"
         )
 
 
