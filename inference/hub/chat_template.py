@@ -85,6 +85,11 @@ class ChatTemplate:
     def _render(self, params: Params, messages: Sequence[Message]) -> str:
         if messages[-1].role != "assistant":
             return self._run(params, messages, add_generation_prompt=True)
+        if messages[-1] == Message("assistant", "") and [one.role for one in messages[-2:-1]] == [
+            "assistant"
+        ]:
+            # An empty message after a reply closes that reply, and opens a new one.
+            return self._run(params, messages[:-1], add_generation_prompt=True)
         marked = replace(messages[-1], content=messages[-1].content + PREFILL_END)
         text = self._run(params, [*messages[:-1], marked], add_generation_prompt=False)
         before, mark, after = text.rpartition(PREFILL_END.strip())

@@ -128,7 +128,8 @@ class TraceForm(SharingForm):
         kept = {name: self[name].value() for name in self.fields if name == "model" or name not in replaced}
         values = kept | {"samples": 1} | pasted.values | {"mode": mode_of(pasted.values)}
         catalog = site_catalog()
-        if values["mode"] == "chat" and "model" not in pasted.values and values["model"] in catalog.entries:
+        is_chat = values["mode"] == "chat" or pasted.values.get("use_chat_template")
+        if is_chat and "model" not in pasted.values and values["model"] in catalog.entries:
             values["model"] = catalog.chat_model_for(values["model"])
         return values
 

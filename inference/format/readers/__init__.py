@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from inference.format.archive import Saved
-from inference.format.readers import bundle_zip, trace_csv
+from inference.format.readers import bundle_zip, inspect_log, trace_csv
 from inference.format.readers.collect import collect
 from inference.format.readers.encoding import to_utf8, unfence, unzip
 from inference.format.readers.limits import MAX_BYTES, BadFile, check_size, quote
@@ -56,6 +56,7 @@ def read_file(data: bytes, max_bytes: int = MAX_BYTES) -> Contents:
 
 
 def _read_text(data: bytes, max_bytes: int) -> tuple[list[Saved], list[str]]:
+    inspect_log.refuse_packed(data)
     text, warnings = to_utf8(unzip(data, max_bytes))
     text = unfence(text)
     if not text.strip():

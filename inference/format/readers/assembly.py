@@ -8,7 +8,7 @@ from itertools import chain
 from inference.format.readers.alignment import LOST, Fit, align, running_texts
 from inference.format.readers.consistency import check_trace
 from inference.format.readers.doubts import (
-    clear_doubtful_numbers,
+    clear_invalid_logprobs,
     drop_repeats,
     is_same_token,
     lists_extra_tokens,
@@ -30,15 +30,14 @@ ENDINGS: dict[str | None, str] = {
 
 
 def assemble(draft: Draft) -> Trace | None:
-    """None if no number is left to show."""
+    """None if none of its numbers is a log-probability at all."""
     separate_prompt(draft)
-    clear_doubtful_numbers(draft)
     entries = draft.prompt_entries + draft.entries
-    if all(entry.logprob is None for entry in entries):
-        return None
     for entry in _with_alternatives(entries):
         if entry.token.startswith("token_id:") and (label := _ID_LABEL.fullmatch(entry.token)):
             entry.id = int(label[1])
+    if not clear_invalid_logprobs(draft):
+        return None
     stated_text = "".join(draft.text)
     asked = draft.asked = draft.asked.before(stated_text)
     spelling, fit, is_whole = _best_fit(draft, entries, stated_text)
@@ -188,6 +187,9 @@ def _warnings(
         yield "Nothing marks the end of the response, so its last tokens may be missing."
     if draft.finish_reason in ENDINGS:
         yield ENDINGS[draft.finish_reason]
+    temperature = draft.asked.settings and draft.asked.settings.temperature
+    if draft.source == "SGLang" and temperature not in (None, 0, 1):
+        yield f"By default, SGLang's probabilities are taken after the temperature, here {temperature}."
     if has_only_ids:
         yield "The response gives token ids without their text, so the tokens are shown as ids."
     elif not is_whole or (fit.covered and not any(draft.reasoning) and lists_extra_tokens(draft, fit)):

@@ -14,21 +14,40 @@ NOT_MEASURED = -9999
 _ROUNDING = 0.001
 # Servers that work in half precision give two slightly different numbers for one token.
 _TOLERANCE = 0.05
+# The likeliest token has at least 1 / the vocabulary, and no vocabulary has a million tokens.
+_LEAST_OF_LIKELIEST = math.log(1e-6)
 
 
-def clear_doubtful_numbers(draft: Draft) -> None:
+def clear_invalid_logprobs(draft: Draft) -> bool:
+    """Whether any of the numbers was a log-probability, even if it is contradicted."""
     entries = draft.prompt_entries + draft.entries
-    found = {
-        "A log-probability above 0 is impossible, so it is unknown": _clear_impossible(entries),
-        "A log-probability of 0 with no candidates, where other tokens have them, is a placeholder, "
-        "so it is unknown": _clear_placeholders(draft.entries),
-        "The candidates are a copy of another token's, so they were dropped": _clear_copies(entries),
-        "The candidates contradict the token's own number, or add up to more than 1, "
-        "so what is in doubt was dropped": _clear_contradicted(entries),
-    }
-    for warning, cleared in found.items():
+
+    def warn(warning: str, cleared: Iterator[Entry]) -> None:
         if count := sum(1 for _ in cleared):
             draft.warnings.append(f"{warning} ({count} of {len(entries)} tokens).")
+
+    warn("A log-probability above 0 is impossible, so it is unknown", _clear_impossible(entries))
+    warn(
+        "A log-probability of 0 with no candidates, where other tokens have them, is a placeholder, "
+        "so it is unknown",
+        _clear_placeholders(draft.entries),
+    )
+    is_scored = any(entry.logprob is not None for entry in entries)
+    warn(
+        "The likeliest token cannot be less likely than 1 in the size of the vocabulary. "
+        "These numbers may be logits, so they are unknown",
+        _clear_logits(entries),
+    )
+    warn(
+        "One token id is listed as several candidates, so the list was dropped", _clear_repeated_ids(entries)
+    )
+    warn("The candidates are a copy of another token's, so they were dropped", _clear_copies(entries))
+    warn(
+        "The candidates contradict the token's own number or rank, or add up to more than 1, "
+        "so what is in doubt was dropped",
+        _clear_contradicted(entries),
+    )
+    return is_scored
 
 
 def is_same_token(chosen: Entry, other: Entry) -> bool:
@@ -114,22 +133,71 @@ def _clear_copies(entries: list[Entry]) -> Iterator[Entry]:
                     yield entry
 
 
+def _clear_logits(entries: list[Entry]) -> Iterator[Entry]:
+    """Where most lists are too low to be log-probabilities, the rest only happen to look like them."""
+    tops = [(entry, top) for entry in entries if (top := _top_logprob(entry)) is not None]
+    too_low = [entry for entry, top in tops if top < _LEAST_OF_LIKELIEST]
+    for entry in entries if 2 * len(too_low) > len(tops) else too_low:
+        entry.logprob = entry.top_logprobs = entry.rank = None
+        yield entry
+
+
+def _top_logprob(entry: Entry) -> float | None:
+    """That of the likeliest token, if it is given. A list of the chosen token alone need not have it."""
+    listed = entry.top_logprobs or ()
+    if entry.rank != 1 and all(other.token == entry.token for other in listed):
+        return None
+    return max((one.logprob for one in (entry, *listed) if one.logprob is not None), default=None)
+
+
+def _clear_repeated_ids(entries: list[Entry]) -> Iterator[Entry]:
+    """A token that is listed twice alike, as the chosen one and among the likeliest, is listed once."""
+    for entry in entries:
+        listed = entry.top_logprobs or []
+        last = {other.id: other for other in listed}
+        if None in last or len(last) == len(listed):
+            continue
+        if all(other.token == last[other.id].token and _agree(other, last[other.id]) for other in listed):
+            entry.top_logprobs = [other for other in listed if other is last[other.id]]
+        else:
+            entry.top_logprobs = entry.rank = None
+            yield entry
+
+
 def _clear_contradicted(entries: list[Entry]) -> Iterator[Entry]:
     for entry in entries:
         if not (listed := entry.top_logprobs):
             continue
-        if _is_missing_from_its_list(entry):
-            # Listed with another number, either may be the wrong one. Parts of characters look alike.
-            if (
-                LOST not in entry.token
-                and entry.token
-                and any(other.token == entry.token for other in listed)
-            ):
-                entry.logprob = None
-        elif sum(math.exp(other.logprob or 0) for other in listed) <= 1 + _TOLERANCE:
+        if _has_two_numbers(entry):
+            # Either may be the wrong one.
+            entry.logprob = None
+        elif not (
+            _is_missing_from_its_list(entry)
+            or _has_wrong_rank(entry)
+            or sum(math.exp(other.logprob or 0) for other in listed) > 1 + _TOLERANCE
+        ):
             continue
         entry.top_logprobs = entry.rank = None
         yield entry
+
+
+def _has_two_numbers(entry: Entry) -> bool:
+    """Whether its list names the token, and only with another number. Parts of characters look alike."""
+    is_spelled = bool(entry.token) and LOST not in entry.token
+    named = [
+        other
+        for other in entry.top_logprobs or ()
+        if other.token == entry.token and (None in (other.id, entry.id) or other.id == entry.id)
+    ]
+    return (
+        is_spelled and entry.logprob is not None and bool(named) and not any(_agree(entry, o) for o in named)
+    )
+
+
+def _has_wrong_rank(entry: Entry) -> bool:
+    if entry.rank is None or entry.logprob is None:
+        return False
+    return entry.rank <= sum((o.logprob or 0) > entry.logprob + _TOLERANCE for o in entry.top_logprobs or ())
 
 
 def _is_missing_from_its_list(entry: Entry) -> bool:

@@ -22,7 +22,7 @@ AFTER_SAMPLING = "These probabilities were taken after the sampler's filters."
 _FINISH_REASONS: dict[str, FinishReason] = {
     **dict.fromkeys(("stop", "eos", "eos_token", "complete", "completed"), "eos"),
     **dict.fromkeys(("stop_sequence", "word"), "stop"),
-    **dict.fromkeys(("length", "limit", "max_tokens", "max_output_tokens"), "length"),
+    **dict.fromkeys(("length", "limit", "max_tokens", "max_output_tokens", "model_length"), "length"),
     **dict.fromkeys(("tool_calls", "tool_call", "tool_use", "function_call"), "tool_calls"),
     **dict.fromkeys(("content_filter", "error_toxic", "safety", "recitation"), "content_filter"),
     **dict.fromkeys(("blocklist", "prohibited_content", "spii"), "content_filter"),

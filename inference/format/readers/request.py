@@ -1,119 +1,290 @@
-"""The request behind a response, in any server's words. Only the fields named here are ever read."""
+"""The body of a request, in any server's words. Imports and Paste a request both read it here.
 
+A part that cannot be used is left out with a warning, and the rest is kept.
+"""
+
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Annotated, Any
 
-from msgspec import Meta, Struct
+import msgspec
+from msgspec import Meta
 from msgspec.structs import asdict, replace
 
 from inference.errors import InvalidInput
-from inference.format.readers.conversation import (
-    Message,
-    has_media,
-    openai_messages,
-    openai_tools,
-    text_of,
-    user_text,
-)
+from inference.fields import describe_value, expect, parse_list
+from inference.format.readers import conversation
+from inference.format.readers.failures import without_secrets
 from inference.format.trace import ReportedSettings
 from inference.params import FIELDS
-from inference.params.conversation import JsonObject
+from inference.params.conversation import MAX_MESSAGES, JsonObject, Message, parse_message, system_message
 
-# Servers write -1 or 0 for a setting that is off. A value outside its range is left out.
-Temperature = Annotated[float, Meta(ge=0, lt=2**31)]
-TopP = Annotated[float, Meta(gt=0, le=1)]
-TopK = Annotated[int, Meta(ge=0, lt=2**31)]
-Length = Annotated[int, Meta(gt=0, lt=2**31)]
-Share = Annotated[float, Meta(ge=0, le=1)]
-Factor = Annotated[float, Meta(gt=0, lt=2**31)]
-Penalty = Annotated[float, Meta(gt=-(2**31), lt=2**31)]
-_RANDOM_SEED = 2**32 - 1  # llama.cpp's -1
-# Each of our sampling settings, with what servers call it.
+# Each of our settings, with what servers call it. Of two names in one request, the earlier counts.
 SETTING_NAMES = {
     "max_new_tokens": (
-        *("max_tokens", "max_completion_tokens", "max_output_tokens", "maxOutputTokens"),
-        *("max_new_tokens", "n_predict", "num_predict"),
+        *("max_completion_tokens", "max_output_tokens", "maxOutputTokens", "max_new_tokens"),
+        *("n_predict", "num_predict", "max_tokens", "maxTokens"),
     ),
     "temperature": ("temperature",),
     "top_p": ("top_p", "topP"),
-    "sample_top_k": ("top_k", "topK"),
+    "sample_top_k": ("sample_top_k", "top_k", "topK"),
     "min_p": ("min_p",),
     "repetition_penalty": ("repetition_penalty", "repeat_penalty"),
     "presence_penalty": ("presence_penalty", "presencePenalty"),
     "frequency_penalty": ("frequency_penalty", "frequencyPenalty"),
+    "seed": ("seed", "random_seed"),
+    "stop": ("stop", "stop_sequences", "stopSequences", "stop_seqs"),
+    "tools": ("tools", "functions"),
+    "chat_template_kwargs": ("chat_template_kwargs",),
     "logit_bias": ("logit_bias",),
-    "stop": ("stop", "stop_sequences", "stopSequences"),
-    "seed": ("seed",),
 }
-# These are kept in the form that a trace of our own has them, so they pass the same checks.
-_CHECKED = ("messages", "tools", "chat_template_kwargs", "stop", "logit_bias")
+# Where servers and their clients put settings.
+GROUPS = (
+    *("generation_config", "generationConfig", "generation_settings", "sampling_params", "parameters"),
+    *("model_parameters", "options", "config", "inferenceConfig", "extra_body"),
+)
+_MODEL_KEYS = ("model", "model_name")
+_MESSAGE_KEYS = ("messages", "contents", "input")
+_SYSTEM_KEYS = ("system", "system_prompt", "instructions", "systemInstruction", "system_instruction")
+_FLAGS = ("raw", "think", "continue_final_message", "add_generation_prompt")
+_GROUPED_KEYS = frozenset((*GROUPS, *_SYSTEM_KEYS, *_FLAGS)).union(*SETTING_NAMES.values())
+# An import reads no other key, so a recording's headers and addresses are never kept.
+REQUEST_KEYS = _GROUPED_KEYS | {*_MODEL_KEYS, *_MESSAGE_KEYS, "prompt", "inputs", "text"}
+
+# Another server may take numbers that this site does not.
+_Length = Annotated[int, Meta(gt=0, lt=2**31)]
+_Penalty = Annotated[float, Meta(gt=-(2**31), lt=2**31)]
+_NUMBERS = {
+    "max_new_tokens": _Length,
+    "temperature": Annotated[float, Meta(ge=0, lt=2**31)],
+    "top_p": Annotated[float, Meta(gt=0, le=1)],
+    "sample_top_k": Annotated[int, Meta(ge=0, lt=2**31)],
+    "min_p": Annotated[float, Meta(ge=0, le=1)],
+    "repetition_penalty": Annotated[float, Meta(gt=0, lt=2**31)],
+    "presence_penalty": _Penalty,
+    "frequency_penalty": _Penalty,
+    "seed": Annotated[int, Meta(ge=0)],
+}
+# How servers switch a setting off. llama.cpp reports a seed of -1 as 2**32 - 1, and has `stop` as a flag too.
+_OFF: dict[str, tuple[Any, ...]] = {
+    "max_new_tokens": (-2, -1, 0),
+    "sample_top_k": (-1,),
+    "seed": (-1, 2**32 - 1),
+    "stop": (True, False, "", []),
+    "tools": ([],),
+    "chat_template_kwargs": ({},),
+    "logit_bias": ({}, []),
+}
+_MOST_WARNINGS = 20
 
 
-class Sampling(Struct):
-    temperature: Temperature | None = None
-    top_p: TopP | None = None
-    topP: TopP | None = None
-    top_k: TopK | None = None
-    topK: TopK | None = None
-    max_tokens: Length | None = None
-    max_completion_tokens: Length | None = None
-    max_output_tokens: Length | None = None
-    maxOutputTokens: Length | None = None
-    max_new_tokens: Length | None = None
-    n_predict: Length | None = None
-    num_predict: Length | None = None
-    seed: int | None = None
-    min_p: Share | None = None
-    repetition_penalty: Factor | None = None
-    repeat_penalty: Factor | None = None
-    presence_penalty: Penalty | None = None
-    presencePenalty: Penalty | None = None
-    frequency_penalty: Penalty | None = None
-    frequencyPenalty: Penalty | None = None
-    logit_bias: dict[str, Any] | list[Any] | None = None
-    stop: str | list[str] | None = None
-    stop_sequences: list[str] | None = None
-    stopSequences: list[str] | None = None
-
-
-class Request(Sampling):
+@dataclass
+class ParsedRequest:
     model: str | None = None
-    model_name: str | None = None
-    messages: list[Message] | None = None
-    contents: str | list[Message] | None = None
-    input: str | list[Message] | None = None
-    prompt: str | list[str] | None = None
-    inputs: str | None = None
-    # SGLang's prompt, when `sampling_params` is beside it. Elsewhere it is usually the answer.
-    text: str | None = None
-    tools: list[JsonObject] | None = None
-    chat_template_kwargs: JsonObject | None = None
-    system: Any = None
-    instructions: Any = None
-    systemInstruction: Any = None
-    system_instruction: Any = None
-    generation_config: Sampling | None = None
-    generationConfig: Sampling | None = None
-    generation_settings: Sampling | None = None
-    sampling_params: Sampling | None = None
-    parameters: Sampling | None = None
-    model_parameters: Sampling | None = None
-    options: Sampling | None = None
+    # A chat has `messages`, its system prompt among them. A completion has `prompt`.
+    messages: tuple[Message, ...] = ()
+    prompt: str | None = None
+    system_prompt: str | None = None
+    # Those that it states, by our names. None is a setting that it switches off.
+    settings: dict[str, Any] = field(default_factory=dict)
+    # What it holds that could not be kept, each as a sentence.
+    warnings: list[str] = field(default_factory=list)
+    # The keys that have no meaning here, with their values. Those of a group stand beside the others.
+    unread: JsonObject = field(default_factory=dict)
 
 
-# An object with none of these keys says nothing about a request. Responses have "text" and "stop" too.
-REQUEST_KEYS = frozenset(Request.__struct_fields__) - {"text", "stop"}
+def read_request(body: JsonObject) -> ParsedRequest:
+    request = ParsedRequest(unread=_flattened(body))
+    request.model = _take_text(request, *_MODEL_KEYS)
+    systems = [conversation.text_of(request.unread.pop(key, None)) for key in _SYSTEM_KEYS]
+    request.system_prompt = next(filter(None, systems), None)
+    _read_messages(request)
+    _read_ending(request)
+    if not request.messages:
+        # `text` is SGLang's prompt when `sampling_params` is beside it. Elsewhere it is usually the answer.
+        request.prompt = _take_text(request, "prompt", "inputs", *["text"] * ("sampling_params" in body))
+    # llama.cpp keeps its settings in float32, so 0.95 comes back as 0.949999988079071.
+    _read_settings(request, digits=6 if "generation_settings" in body else None)
+    _read_ollama_flags(request)
+    if more := request.warnings[_MOST_WARNINGS:]:
+        request.warnings[_MOST_WARNINGS:] = [f"{len(more):,} more parts of the request were left out."]
+    return request
+
+
+def _flattened(body: JsonObject) -> JsonObject:
+    """A group's settings take the place of those around it, but its prompt or model does not."""
+    flat = {key: value for key, value in body.items() if value is not None}
+    for name in GROUPS:
+        if isinstance(flat.get(name), dict):
+            group = _flattened(flat.pop(name))
+            flat |= {key: group[key] for key in group if key in _GROUPED_KEYS or key not in REQUEST_KEYS}
+    return flat
+
+
+def _take_text(request: ParsedRequest, *keys: str) -> str | None:
+    for key in keys:
+        match request.unread.get(key):
+            case str(text) | [str(text)] if text:
+                del request.unread[key]
+                return text
+    return None
+
+
+def _read_messages(request: ParsedRequest) -> None:
+    """Leaves `messages` empty for a request that is not a chat."""
+    unread = request.unread
+    # A wrapper's `input` may be anything, and beside a `prompt` it is the data that the prompt was made of.
+    kinds = {
+        "messages": list,
+        "contents": list | dict | str,
+        "input": list if "prompt" in unread else list | str,
+    }
+    key = next(
+        (key for key in _MESSAGE_KEYS if unread.get(key) and isinstance(unread[key], kinds[key])), None
+    )  # type: ignore[arg-type]
+    if key is None:
+        return
+    listed = unread.pop(key)
+    listed = listed if isinstance(listed, list) else [listed]
+    if len(listed) == 1 and isinstance(listed[0], list) and all(isinstance(one, dict) for one in listed[0]):
+        # LangChain logs a batch of one conversation.
+        listed = listed[0]
+    if len(listed) > MAX_MESSAGES:
+        request.warnings.append(
+            f"The request has {len(listed):,} messages. Only the last {MAX_MESSAGES - 1:,} were kept."
+        )
+    messages = [Message("system", request.system_prompt)] if request.system_prompt else []
+    for index in range(max(0, len(listed) - MAX_MESSAGES + (len(listed) > MAX_MESSAGES)), len(listed)):
+        item = conversation.as_message(listed[index])
+        try:
+            read = list(_checked_messages(request, f"{key}[{index}]", item))
+        except InvalidInput as error:
+            request.warnings.append(f"{error.message} That message was left out.")
+            continue
+        if item.get("type") == "function_call" and messages and messages[-1].role == "assistant":
+            messages[-1] = replace(messages[-1], tool_calls=messages[-1].tool_calls + read[0].tool_calls)
+        else:
+            messages += read
+    request.messages = tuple(messages)
+    request.system_prompt = system_message(messages)
+
+
+def _checked_messages(request: ParsedRequest, place: str, item: Any) -> Iterator[Message]:
+    expect(place, item, isinstance(item, dict), 'an object with "role" and "content"')
+    yield from (parse_message(place, message) for message in conversation.openai_messages(item))
+    for kind in conversation.media_in(item):
+        request.warnings.append(
+            f"{place} has a part of type {describe_value(kind)}. Only text is kept, not pictures or files."
+        )
+    extra = (key for key in item if key not in conversation.KNOWN_KEYS and item[key] not in (None, [], {}))
+    request.unread |= {f"{place}.{key}": item[key] for key in extra}
+
+
+def _read_ending(request: ParsedRequest) -> None:
+    """Here the model continues a last message of the assistant's, so an empty one opens a new reply."""
+    messages = request.messages
+    ends_in_reply = bool(messages) and messages[-1].role == "assistant"
+    continues = request.unread.pop("continue_final_message", None)
+    opens = request.unread.pop("add_generation_prompt", None)
+    if ends_in_reply and continues is not True and (opens is True or (continues is False and opens is None)):
+        request.messages += (Message("assistant", ""),)
+    elif ends_in_reply and messages[-1].tool_calls:
+        request.messages = messages[:-1]
+        request.warnings.append("The last message calls a tool and has no result, so it was left out.")
+    elif messages and (opens is False or continues is True) and not (ends_in_reply and continues is True):
+        request.warnings.append(
+            "add_generation_prompt and continue_final_message could not be followed: "
+            "here the model always writes a reply of the assistant's, or continues one."
+        )
+
+
+def _read_settings(request: ParsedRequest, digits: int | None) -> None:
+    for ours, names in SETTING_NAMES.items():
+        stated = [(name, request.unread.pop(name)) for name in names if name in request.unread]
+        for name, value in stated[:1]:
+            try:
+                value = None if value in _OFF.get(ours, ()) else _setting(request, ours, name, value)
+            except InvalidInput as error:
+                request.warnings.append(f"The request's {name} could not be kept: {error.message}")
+            else:
+                request.settings[ours] = (
+                    round(value, digits) if digits and isinstance(value, float) else value
+                )
+
+
+def _setting(request: ParsedRequest, ours: str, name: str, value: Any) -> Any:
+    if ours == "tools":
+        tools = list(conversation.openai_tools(parse_list(name, value)))
+        if None in tools:
+            request.warnings.append("The request has tools that are not functions. They were left out.")
+        value = list(filter(None, tools))
+    elif ours == "logit_bias" and isinstance(value, list):
+        value = _bias_by_id(value)
+    elif ours in _NUMBERS:
+        try:
+            number = msgspec.convert(value, _NUMBERS[ours], strict=False)
+        except msgspec.ValidationError:
+            number = None
+        if number is not None and number < 2**64:
+            return number
+    return FIELDS[ours].rule.parse(name, value)
+
+
+def _bias_by_id(biases: list[Any]) -> Any:
+    """llama.cpp takes a list of [id, bias], with false for a ban, and reports {"token", "bias"}."""
+    pairs = [[one.get("token"), one.get("bias")] if isinstance(one, dict) else one for one in biases]
+    if not all(isinstance(pair, list) and len(pair) == 2 for pair in pairs):
+        return biases
+    return {str(token): -100 if bias is False or bias is None else bias for token, bias in pairs}
+
+
+def _read_ollama_flags(request: ParsedRequest) -> None:
+    if request.prompt and isinstance(request.unread.get("raw"), bool):
+        request.settings["use_chat_template"] = not request.unread.pop("raw")
+        if not request.settings["use_chat_template"] and request.system_prompt:
+            request.system_prompt = None
+            request.warnings.append("With raw set, Ollama ignores the system prompt, so it was left out.")
+    if (think := request.unread.get("think")) in (True, False, "low", "medium", "high"):
+        variables = {"reasoning_effort" if isinstance(think, str) else "enable_thinking": think}
+        request.settings["chat_template_kwargs"] = variables | (
+            request.settings.get("chat_template_kwargs") or {}
+        )
+        del request.unread["think"]
 
 
 @dataclass(frozen=True, slots=True)
 class Asked:
-    """What a trace keeps of a request."""
+    """What a trace keeps of a request. `prompt` is a chat's last user message."""
 
     prompt: str | None = None
-    # What the request held that could not be kept, each as a sentence.
     warnings: tuple[str, ...] = ()
     settings: ReportedSettings | None = field(default=None, hash=False)
     model: str | None = None
+
+    @classmethod
+    def of(cls, body: JsonObject) -> "Asked":
+        request = read_request(body)
+        messages = request.messages
+        is_single_prompt = [one.role for one in messages] in (["user"], ["system", "user"]) and all(
+            one.content and not one.name for one in messages
+        )
+        settings = ReportedSettings(
+            **request.settings,
+            system_prompt=request.system_prompt,
+            messages=None if is_single_prompt else messages or None,
+        )
+        questions = (one.content for one in reversed(messages) if one.role == "user" and one.content)
+        return cls(
+            prompt=next(questions, request.prompt),
+            warnings=tuple(map(without_secrets, request.warnings)),
+            settings=None if settings == ReportedSettings() else settings,
+            model=request.model,
+        )
+
+    @property
+    def has_text(self) -> bool:
+        """A conversation need not have a user's message."""
+        return bool(self.prompt or (self.settings and self.settings.messages))
 
     @property
     def prefill(self) -> str:
@@ -143,84 +314,3 @@ class Asked:
 
 
 NOTHING_ASKED = Asked()
-
-
-def read_request(request: Request) -> Asked:
-    listed = next((m for m in (request.messages, request.contents, request.input) if isinstance(m, list)), [])
-    asked = list(filter(None, map(user_text, listed)))
-    messages, system_prompt = _conversation(request, listed)
-    tools = list(openai_tools(request.tools or []))
-    stated: dict[str, Any] = _stated_settings(request) | {
-        "system_prompt": system_prompt,
-        "messages": None if _is_single_prompt(messages) else messages,
-        "tools": list(filter(None, tools)),
-        "chat_template_kwargs": request.chat_template_kwargs,
-    }
-    warnings = ["The request had parts that are not text, such as pictures. They were left out."] * has_media(
-        listed
-    )
-    warnings += ["The request had tools that are not functions. They were left out."] * (None in tools)
-    for name in _CHECKED:
-        try:
-            stated[name] = FIELDS[name].rule.parse(name, stated[name]) if stated[name] else None
-        except InvalidInput as error:
-            stated[name] = None
-            warnings.append(
-                f"The request's {name} could not be kept, and will not be scored: {error.message}"
-            )
-    settings = ReportedSettings(**stated)
-    prompt = (
-        request.prompt[0] if isinstance(request.prompt, list) and len(request.prompt) == 1 else request.prompt
-    )
-    plain = (
-        prompt,
-        request.contents,
-        request.input,
-        request.inputs,
-        request.sampling_params and request.text,
-    )
-    return Asked(
-        prompt=asked[-1] if asked else next((text for text in plain if text and isinstance(text, str)), None),
-        warnings=tuple(warnings),
-        settings=None if settings == ReportedSettings() else settings,
-        model=request.model or request.model_name,
-    )
-
-
-def _stated_settings(request: Request) -> dict[str, Any]:
-    groups = [*(value for value in asdict(request).values() if isinstance(value, Sampling)), request]
-    stated = {}
-    for ours, theirs in SETTING_NAMES.items():
-        values = (value for group in groups for name in theirs if (value := getattr(group, name)) is not None)
-        value = next(values, None)
-        # llama.cpp keeps its settings in float32, so 0.95 comes back as 0.949999988079071.
-        stated[ours] = round(value, 6) if request.generation_settings and isinstance(value, float) else value
-    if not 0 <= (stated["seed"] or 0) < 2**64 or stated["seed"] == _RANDOM_SEED:
-        stated["seed"] = None
-    if isinstance(biases := stated["logit_bias"], list):
-        stated["logit_bias"] = _bias_by_id(biases)
-    return stated
-
-
-def _bias_by_id(biases: list[Any]) -> Any:
-    """llama.cpp takes a list of [id, bias], with false for a ban, and reports {"token", "bias"}."""
-    pairs = [[one.get("token"), one.get("bias")] if isinstance(one, dict) else one for one in biases]
-    if not all(isinstance(pair, list) and len(pair) == 2 for pair in pairs):
-        return biases
-    return {str(token): -100 if bias is False or bias is None else bias for token, bias in pairs}
-
-
-def _conversation(request: Request, listed: list[Message]) -> tuple[list[JsonObject], str | None]:
-    """Every message, with a system prompt that was given apart put first; and that system prompt."""
-    messages = openai_messages(listed)
-    apart = (request.system, request.instructions, request.systemInstruction, request.system_instruction)
-    systems = [one["content"] for one in messages if one["role"] in ("system", "developer")]
-    if stated := next(filter(None, map(text_of, apart)), None):
-        messages = [{"role": "system", "content": stated}, *messages] if messages else []
-    return messages, next(filter(None, [*systems, stated]), None)
-
-
-def _is_single_prompt(messages: list[JsonObject]) -> bool:
-    """Whether a prompt and a system prompt say it all."""
-    roles = [message["role"] for message in messages]
-    return roles in ([], ["user"], ["system", "user"]) and not any(one.get("name") for one in messages)

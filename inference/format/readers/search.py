@@ -1,22 +1,21 @@
 """One bounded search for responses, and the requests beside them, inside whatever they were saved in.
 
 Objects, lists and strings that hold JSON are searched alike. Nothing of a wrapper is kept but the fields of a
-`Request`, a batch's name for a line, and an error's message.
+request, a batch's name for a line, and an error's message.
 """
 
 import base64
 import re
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Container, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, count, islice
 from typing import Any
 
-import msgspec
 from msgspec import Raw
 
 from inference.format.archive import Saved
-from inference.format.readers import archive_json, failures, trace_json
-from inference.format.readers.conversation import Message, user_text
+from inference.format.readers import archive_json, failures, inspect_log, trace_json
+from inference.format.readers.conversation import message_text, role_of
 from inference.format.readers.draft import Draft, Reader
 from inference.format.readers.lenient import decode_leniently, decoder
 from inference.format.readers.limits import MAX_DEPTH, MAX_NAME_LENGTH, BadFile, Budget, OverBudget, quote
@@ -34,8 +33,6 @@ from inference.format.readers.request import (
     NOTHING_ASKED,
     REQUEST_KEYS,
     Asked,
-    Request,
-    read_request,
 )
 from inference.format.readers.servers import READERS
 from inference.format.readers.servers.openai_choices import ENTRIES_READER, ENTRY_READER
@@ -61,9 +58,14 @@ _ENCODED = re.compile(rb'"(?:%s)' % _BASE64_STARTS)
 # A file with no scores is searched only for advice, which is worth little time.
 _VISITS_FOR_ADVICE = 20_000
 _MAY_HOLD_PROMPT = re.compile(rb'"(?:prompt|messages|contents|inputs?|sampling_params)[\\"]')
+# An object with none of these says nothing about a request.
+_REQUEST_ONLY_KEYS = REQUEST_KEYS - {"text", "stop"}
+_SEVERAL_REQUESTS = "The response has several requests beside it, so none was taken as its own."
 _ALTERNATIVES_KEY = re.compile(r"top|alt|cand|option", re.IGNORECASE)
 # A recording has its request at most this far from the response: `request.postData.text`, as a string.
 _REQUEST_DEPTH = 5
+# Of responses with the same tokens, this many are searched for the one that a copy is of.
+_MOST_COPIES = 100
 
 
 @dataclass(slots=True)
@@ -141,6 +143,9 @@ class Search:
                 # A log may have a `schema_version` or `steps` of its own, around its responses.
                 if own_format is archive_json or b'"selected"' in bytes(record.fields.get("steps", b"")):
                     return unscored
+        calls = inspect_log.model_calls(record, self._budget)
+        if logged := [one for call in calls for one in self._value(call, spot.inside())]:
+            return logged
         for reader in _readers(record, spot):
             pieces = self._read(reader, json, spot)
             if reader.is_event or any(map(_is_scored, pieces)):
@@ -218,7 +223,9 @@ class Search:
         beside = {key: json for key, json in record.fields.items() if key not in responses}
         # Most chunks of a stream have only the model's name, which their reader took.
         is_plain = (
-            not responses and REQUEST_KEYS.isdisjoint(beside.keys() - {"model"}) and "request" not in beside
+            not responses
+            and _REQUEST_ONLY_KEYS.isdisjoint(beside.keys() - {"model"})
+            and "request" not in beside
         )
         asked = NOTHING_ASKED if is_plain and drafts[0].model else self.request(beside)
         title = _title(record)
@@ -229,15 +236,25 @@ class Search:
     def request(self, fields: dict[str, Raw], depth: int = _REQUEST_DEPTH) -> Asked:
         """The request that these fields are, or else hold. Where they hold several, none is taken."""
         own = NOTHING_ASKED
-        if not REQUEST_KEYS.isdisjoint(fields):
+        if not _REQUEST_ONLY_KEYS.isdisjoint(fields):
             self._budget.spend(3)
-            own = read_request(decode_leniently(_encode(fields), Request, self._budget))
+            own = Asked.of(self._parsed(fields, REQUEST_KEYS))
         if own.prompt or not depth:
             return own
-        inner = {
-            asked for json in fields.values() for asked in self._requests_in(json, depth - 1) if asked.prompt
+        inner = {asked for json in fields.values() for asked in self._requests_in(json, depth - 1)}
+        # One whose prompt is token ids, or cannot be read, still has its settings.
+        inner = {one for one in inner if one.has_text} or {
+            one for one in inner if one.settings or one.warnings
         }
-        return inner.pop().filled_from(own) if len(inner) == 1 else own
+        if len(inner) > 1:
+            return own.filled_from(Asked(warnings=(_SEVERAL_REQUESTS,)))
+        return inner.pop().filled_from(own) if inner else own
+
+    def _parsed(self, fields: dict[str, Raw], keys: Container[str]) -> dict[str, Any]:
+        """Parsed values take far more memory than their text, so each counts against the budget."""
+        known = {key: json for key, json in fields.items() if key in keys}
+        self._budget.spend(sum(bytes(json).count(b"{") for json in known.values()) // 4)
+        return {key: decode_leniently(json, Any, self._budget) for key, json in known.items()}
 
     def _requests_in(self, json: Raw, depth: int) -> Iterator[Asked]:
         if starts(json, b"[") or not _MAY_HOLD_PROMPT.search(json):
@@ -256,7 +273,8 @@ class Search:
             return NOTHING_ASKED
         fields = decoder(dict[str, Raw]).decode(json)
         if "content" in fields:
-            return Asked(user_text(decode_leniently(json, Message, self._budget)))
+            message = self._parsed(fields, ("role", "type", "content"))
+            return Asked(message_text(message)) if role_of(message) == "user" else NOTHING_ASKED
         return self.request(fields, depth=0)
 
 
@@ -269,10 +287,10 @@ class _Turns:
     def ask(self, json: Raw) -> bool:
         """Whether the item is a request. Once out of step, items are not looked at."""
         asked = self._search.turn(json) if self._is_in_step else NOTHING_ASKED
-        if asked.prompt:
+        if asked.has_text:
             self._is_in_step = self._asked is NOTHING_ASKED
             self._asked = asked if self._is_in_step else NOTHING_ASKED
-        return bool(asked.prompt)
+        return asked.has_text
 
     def answer(self, found: Iterable[Found]) -> Iterator[Found]:
         asked, self._asked, self._is_in_step = self._asked, NOTHING_ASKED, self._asked is not NOTHING_ASKED
@@ -301,29 +319,41 @@ def _is_scored(found: Found) -> bool:
     return isinstance(found, Saved) or (isinstance(found, Piece) and found.draft.is_scored)
 
 
-def _encode(fields: dict[str, Raw]) -> Raw:
-    return Raw(
-        msgspec.json.encode({key: json for key, json in fields.items() if key in Request.__struct_fields__})
-    )
-
-
 def _without_copies(groups: list[list[Found]]) -> list[Found]:
     """What an object's fields hold. Of a response that a log kept twice, the fuller copy stays."""
     if len(groups) < 2:
         return groups[0] if groups else []
-    fullest: dict[Hashable, list[Found]] = {}
-    for number, group in enumerate(groups):
+    kept: dict[int, list[Found]] = {}
+    originals: dict[Hashable, list[Draft]] = {}
+    for number, group in sorted(enumerate(groups), key=lambda pair: _fullness(pair[1]), reverse=True):
         drafts = [one.draft for one in group if isinstance(one, Piece)]
-        tokens = tuple((entry.token, entry.logprob) for draft in drafts for entry in draft.entries)
-        same = (tokens, drafts[0].asked.prompt, drafts[0].title) if tokens else number
-        if tokens or not drafts or any(any(draft.text) or draft.prompt_entries for draft in drafts):
-            fullest[same] = max(fullest.get(same, group), group, key=_fullness)
-    return list(chain.from_iterable(fullest.values()))
+        tokens = _tokens(drafts)
+        same = (one for one in originals.get(tokens, [])[:_MOST_COPIES] if _may_be_copy(drafts[0], one))
+        if tokens and (original := next(same, None)):
+            original.asked = original.asked.filled_from(drafts[0].asked)
+            original.title = original.title or drafts[0].title
+        elif tokens or not drafts or any(any(draft.text) or draft.prompt_entries for draft in drafts):
+            kept[number] = group
+            # The group may be the pieces of one stream, or a list of whole responses.
+            for part in [drafts, *([draft] for draft in drafts)] if tokens else ():
+                originals.setdefault(_tokens(part), []).append(part[0])
+    return [one for number in sorted(kept) for one in kept[number]]
 
 
-def _fullness(group: list[Found]) -> int:
+def _tokens(drafts: list[Draft]) -> tuple[tuple[str, float | None], ...]:
+    return tuple((entry.token, entry.logprob) for draft in drafts for entry in draft.entries)
+
+
+def _may_be_copy(one: Draft, other: Draft) -> bool:
+    """A copy may lack the prompt or the title, but has no other."""
+    pairs = ((one.asked.prompt, other.asked.prompt), (one.title, other.title))
+    return all(first == second or None in (first, second) for first, second in pairs)
+
+
+def _fullness(group: list[Found]) -> tuple[int, int]:
     drafts = [one.draft for one in group if isinstance(one, Piece)]
-    return max((sum(map(bool, (d.model, any(d.text), d.finish, d.created))) for d in drafts), default=0)
+    known = max((sum(map(bool, (d.model, any(d.text), d.finish, d.created))) for d in drafts), default=0)
+    return sum(len(draft.entries) for draft in drafts), known
 
 
 def _title(record: Record) -> str | None:

@@ -105,3 +105,48 @@ def test_a_prefill_that_the_server_repeats_is_not_taken_for_the_reply():
 
 def test_a_reply_that_a_log_lists_among_the_messages_is_not_taken_for_a_prefill():
     assert reported({"messages": [*FOUR_TURNS, said("assistant", "Rome")]})["messages"] == FOUR_TURNS
+
+
+def test_anthropics_blocks_come_out_in_openais_shape():
+    use = {"type": "tool_use", "id": "c", "name": "weather", "input": CALL["args"]}
+    result = {"type": "tool_result", "tool_use_id": "c", "content": [{"type": "text", "text": "21"}]}
+    messages = [said("user", "Warm?"), said("assistant", [{"type": "thinking", "thinking": "Hm."}, use])]
+    tool = {"name": "weather", "input_schema": {"type": "object"}}
+    found = reported({"messages": [*messages, said("user", [result])], "tools": [tool]})
+    call = {"id": "c", "type": "function", "function": {"name": "weather", "arguments": CALL["args"]}}
+    assert found["messages"][1:] == [
+        said("assistant", "", tool_calls=[call], reasoning_content="Hm."),
+        said("tool", "21", tool_call_id="c"),
+    ]
+    assert found["tools"][0]["function"] == {"name": "weather", "parameters": {"type": "object"}}
+
+
+def test_a_request_with_no_users_message_is_kept():
+    found = reported({"messages": FOUR_TURNS[:1], "temperature": 0.2})
+    assert (found["messages"], found["temperature"]) == (FOUR_TURNS[:1], 0.2)
+    assert reported({"prompt": [464, 3290], "temperature": 0.2}) == {"temperature": 0.2}
+
+
+def test_an_odd_message_or_setting_is_named_and_the_rest_is_kept():
+    messages = [*FOUR_TURNS[:2], said("critic", "No."), *FOUR_TURNS[2:]]
+    info = imported({"messages": messages, "top_p": 7, "temperature": "0.5", "top_k": -1}, "Rome").info
+    assert [one.content for one in info.reported.messages] == [one["content"] for one in FOUR_TURNS]
+    assert (info.reported.temperature, info.reported.top_p, info.reported.sample_top_k) == (0.5, None, None)
+    causes = ["messages[2].role", "top_p could not be kept"]
+    assert all(cause in warning for cause, warning in zip(causes, info.warnings, strict=True))
+
+
+def test_a_closed_last_reply_is_not_taken_for_a_prefill():
+    found = reported({"messages": PREFILLED, "add_generation_prompt": True})
+    assert found["messages"] == [*PREFILLED, said("assistant", "")]
+
+
+def test_ollamas_raw_and_think_are_kept():
+    found = reported({"prompt": "Hi", "raw": True, "think": False})
+    assert found == {"use_chat_template": False, "chat_template_kwargs": {"enable_thinking": False}}
+
+
+def test_of_several_requests_none_is_taken_and_a_warning_says_so():
+    log = answered({"prompt": "One"}, "A") | {"retry": {"prompt": "Two"}}
+    info = read_file(json.dumps(log).encode()).traces[0].trace.info
+    assert info.prompt is None and "several requests" in info.warnings[0]

@@ -177,3 +177,45 @@ def test_a_stream_that_was_cut_short_keeps_its_tokens(end):
     trace = read_one(as_lines({"choices": [{"delta": {}, "logprobs": [entry("a")]}]}, prefix="data: ") + end)
     assert trace.info.text == "a"
     assert "Skipped. Line 2" in trace.info.warnings[0] and "may be missing" in trace.info.warnings[1]
+
+
+@pytest.mark.parametrize("own", [-14.5, -0.25])
+def test_two_numbers_for_one_token_are_both_dropped_whichever_is_the_lower(own):
+    lists = {"tokens": [" rye"], "token_logprobs": [own], "top_logprobs": [{" rye": -1.5}]}
+    trace = read_one({"choices": [{"text": " rye", "logprobs": lists}]})
+    assert (numbers(trace), trace.steps[0].top_logprob) == ([(None, None)], None)
+    assert "contradict" in trace.info.warnings[0]
+
+
+def test_tokens_that_are_spelled_alike_but_have_other_ids_do_not_contradict_each_other():
+    top = [entry("a", -0.5, id=1), entry("b", -2.0, id=2)]
+    trace = read_one(chat(entry("a", -6.0, id=3) | {"top_logprobs": top}))
+    assert (numbers(trace), trace.info.warnings) == ([(-6.0, None)], [])
+
+
+def test_a_list_in_which_one_id_is_several_candidates_is_dropped():
+    trace = read_one(chat(entry("token_id:9", -0.5, [("token_id:9", score) for score in (-0.5, -2.0, -3.0)])))
+    assert (numbers(trace), trace.steps[0].top_logprob) == ([(-0.5, None)], None)
+    assert "listed as several candidates" in trace.info.warnings[0]
+
+
+def test_a_candidate_that_is_listed_twice_alike_is_shown_once():
+    top = [entry("a", -0.25, id=1), entry("a", -0.25, id=1), entry("b", -2.0, id=2)]
+    trace = read_one(chat(entry("a", -0.25, id=1) | {"top_logprobs": top}))
+    assert (trace.candidates[0].reported.tokens, trace.info.warnings) == (["a", "b"], [])
+
+
+def test_a_stated_rank_that_the_candidates_contradict_is_dropped():
+    trace = read_one(chat(entry("b", -2.0, [("a", -0.5), ("b", -2.0)], rank=1)))
+    assert numbers(trace) == [(-2.0, None)] and "rank" in trace.info.warnings[0]
+
+
+def test_logits_are_not_taken_for_logprobs_even_where_one_looks_like_them():
+    entries = [entry("a", top, [("a", top), ("b", top - 1)]) for top in (-41.5, -88.0, -3.0)]
+    trace = read_one(chat(*entries))
+    assert numbers(trace) == [(None, None)] * 3 and "may be logits" in trace.info.warnings[0]
+
+
+def test_a_very_unlikely_token_keeps_its_number_where_nothing_calls_it_the_likeliest():
+    trace = read_one(chat(entry("a", -41.5, [("a", -41.5)]), entry("b", -30.0, [("c", -0.1)])))
+    assert (numbers(trace), trace.info.warnings) == ([(-41.5, None), (-30.0, None)], [])

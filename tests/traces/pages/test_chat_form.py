@@ -63,7 +63,7 @@ def test_what_a_pasted_request_cannot_give_is_listed(paste):
     picture = said("user", [{"type": "text", "text": "This?"}, {"type": "image_url"}])
     body = {"model": "gpt-4o", "messages": [picture, said("robot", "")], "response_format": {}, "top_p": 7}
     response = paste("\ufeff" + json.dumps(body | {"max_tokens": 4096}), model="gpt2")
-    causes = ["'gpt-4o'", "'image_url'", "messages[1].role", "response_format", "top_p", "4096"]
+    causes = ["'gpt-4o'", "'image_url'", "messages[1].role", "top_p", "4096", "response_format"]
     assert all(cause in note for cause, note in zip(causes, response.context["pasted"].unused, strict=True))
     sent = as_sent(response.context["form"])
     assert json.loads(sent["messages"]) == [said("user", "This?")]
@@ -73,10 +73,10 @@ def test_what_a_pasted_request_cannot_give_is_listed(paste):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ('{"messages": [\n{role: 1}]}', "at line 2, column 2"),
+        ('{"messages": [\n{role: 1}]}', "Line 2, column 2"),
         ('{"choices": []}', 'neither "messages" nor "prompt"'),
         ("curl -d '{", "a quote is left open"),
-        ("[" * 100_000, "nested too deeply"),
+        ("[" * 100_000, "nested more than 64"),
         ("", "Paste the JSON body"),
     ],
     ids=["syntax", "response", "curl", "deep", "empty"],
@@ -100,3 +100,18 @@ def test_an_imported_conversations_page_shows_it_and_offers_a_chat_model(visitor
     page = visitor.post("/import/", {"text": json.dumps(log)}, follow=True).text
     assert "<b>assistant</b>\nParis." in page
     assert f"Score it with {CHAT}" in page
+
+
+def test_ollamas_prompt_is_given_to_a_chat_model_with_its_template(paste, run_form):
+    response = paste('{"model": "llama3.2", "prompt": "Hi", "options": {"num_predict": 2}}', model="gpt2")
+    row = run_form(**as_sent(response.context["form"]))
+    assert request_of(row, ["model", "use_chat_template"]) == {"model": CHAT, "use_chat_template": True}
+
+
+def test_an_import_with_only_a_system_message_and_no_valid_number_has_a_page(visitor):
+    log = answered({"messages": FOUR_TURNS[:1]}, "Rome")
+    log["response"]["choices"][0]["logprobs"]["content"][0]["top_logprobs"] = [
+        {"token": "Rome", "logprob": -9}
+    ]
+    page = visitor.post("/import/", {"text": json.dumps(log)}, follow=True).text
+    assert FOUR_TURNS[0]["content"] in page and "contradict" in page

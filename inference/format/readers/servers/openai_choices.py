@@ -31,18 +31,35 @@ class Logprobs(Struct):
     token_ids: list[Index | None] | None = None
 
 
+class Call(Struct):
+    """Inspect has the function's name where OpenAI has an object, and the arguments beside it."""
+
+    function: Function | str = ""
+    arguments: Any = None
+    id: str | None = None
+    index: Index | None = None
+
+    @property
+    def piece(self) -> CallPiece:
+        function = (
+            Function(self.function, self.arguments) if isinstance(self.function, str) else self.function
+        )
+        return CallPiece(function, self.id, self.index)
+
+
 class Message(Struct):
     content: Any = None
     refusal: str | None = None
     reasoning_content: str | None = None
     reasoning: Any = None
     token_id: Index | None = None
-    tool_calls: list[CallPiece] | None = None
+    tool_calls: list[Call] | None = None
     function_call: Function | None = None
 
     @property
     def calls(self) -> list[CallPiece]:
-        return self.tool_calls or ([CallPiece(self.function_call)] if self.function_call else [])
+        legacy = [CallPiece(self.function_call)] if self.function_call else []
+        return [call.piece for call in self.tool_calls or ()] or legacy
 
 
 class Answer(Struct):
@@ -54,6 +71,8 @@ class Answer(Struct):
     delta: Message | None = None
     text: str | None = None
     finish_reason: str | None = None
+    # Inspect's name for it. vLLM has both, and the stop string here.
+    stop_reason: Any = None
     token_ids: list[Index | None] | None = None
     prompt_logprobs: list[Position] | None = None
     prompt_token_ids: list[Index] | None = None
@@ -102,7 +121,7 @@ def read(response: Response) -> Iterator[Draft]:
             choice=(place if answer.index is None else answer.index) if response.choices else None,
             is_last=is_whole or (None if answer.delta is None and response.id is None else False),
             model=response.model,
-            finish=answer.finish_reason,
+            finish=answer.finish_reason or text_of(answer.stop_reason) or None,
             created=moment(response.created),
             prompt_count=usage.prompt_tokens,
             token_count=usage.completion_tokens,

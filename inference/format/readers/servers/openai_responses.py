@@ -1,11 +1,13 @@
 """OpenAI's Responses API, whole or streamed."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from inference.format.readers.draft import CallPiece, Draft, Entry, Function, Reader, moment
-from inference.format.readers.request import Request, read_request
+from inference.format.readers.request import Asked
 
 SOURCE = "OpenAI Responses"
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
@@ -26,13 +28,18 @@ class Incomplete(Struct):
     reason: str | None = None
 
 
-class Response(Request):
-    """It repeats its request's settings."""
-
+class Response(Struct):
     output: list[Item] | None = None
     created_at: float | str | None = None
     status: str | None = None
     incomplete_details: Incomplete | None = None
+    # It repeats these of its request.
+    model: Any = None
+    instructions: Any = None
+    tools: Any = None
+    temperature: Any = None
+    top_p: Any = None
+    max_output_tokens: Any = None
 
 
 class Event(Struct):
@@ -48,7 +55,7 @@ def read(response: Response) -> Iterator[Draft]:
         source=SOURCE,
         text=[part.text or "" for part in parts],
         calls=[CallPiece(one, one.call_id) for one in response.output or () if one.type == "function_call"],
-        asked=read_request(response),
+        asked=Asked.of(asdict(response)),
         created=moment(response.created_at),
         finish=response.incomplete_details.reason if response.incomplete_details else response.status,
     ).take([entry for part in parts for entry in part.logprobs or ()])

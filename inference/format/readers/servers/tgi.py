@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from inference.format.readers.draft import Draft, Entry, Reader
 from inference.format.readers.records import Record
-from inference.format.readers.request import Request, read_request
+from inference.format.readers.request import Asked
 from inference.format.trace import Index
 
 
@@ -59,7 +59,7 @@ def _draft(details: Details, text: str | None, choice: int = 0) -> Draft:
         token_count=details.generated_tokens or len(details.tokens or ()),
     )
     if details.seed is not None:
-        draft.asked = read_request(Request(seed=details.seed))
+        draft.asked = Asked.of({"seed": details.seed})
     tokens = details.tokens or []
     draft.entries = list(map(_entry, tokens, draft.beside(tokens, details.top_tokens, "top_tokens")))
     return draft
