@@ -211,3 +211,17 @@ def test_the_means_are_drawn_and_saved_as_figures(page, site, names):
     page.get_by_role("tab", name="Mean patching").click()
     expect(page.locator("#tab-panel .finding")).to_contain_text(re.compile(r"Over 2 cases.*Copying head"))
     assert_accessible(page)
+
+
+def test_a_file_with_no_header_is_pointed_out_and_can_be_read_whole(new_page):
+    page = new_page(**DESKTOP)
+    page.goto("/studies/new/")
+    drop_file(page, "cases.tsv", "".join(f"{text}\t{label}\n" for text, label in CASES))
+    expect(page.locator("#cases")).to_contain_text("looks like a case")
+
+    page.get_by_label("No header").check()
+
+    expect(page.locator("#cases")).to_contain_text("6 cases, 2 columns")
+    page.reload()
+    expect(page.locator("#cases th")).to_have_text(["column1", "column2"])
+    expect(page.get_by_label("No header")).to_be_checked()

@@ -10,6 +10,7 @@
  * @property {Record<string, string[]>} choices The values of each column that has only a few.
  * @property {string[]} warnings
  */
+import { checkbox } from "heatmap/components/controls.js";
 import { onFilesDropped } from "heatmap/components/drop-zone.js";
 import { find, html, setChildren } from "heatmap/lib/dom.js";
 import { messageOf, pause, send } from "heatmap/lib/http.js";
@@ -37,6 +38,14 @@ export function startCases(draft, { file, maxBytes, onEdit, onRead }) {
   let table = null;
   let reading = new AbortController();
 
+  const noHeader = checkbox("No header: the first row is a case", (isOn) => {
+    draft.hasNoHeader = isOn;
+    onEdit();
+    read();
+  });
+  const headerChoice = html("p", { hidden: true }, noHeader.element);
+  panel.after(headerChoice);
+
   const isGiven = () => Boolean(file || draft.casesFrom || draft.pasted.trim());
 
   /** @param {object} study The fields to send with the cases. */
@@ -49,7 +58,8 @@ export function startCases(draft, { file, maxBytes, onEdit, onRead }) {
       throw fault("file", `The cases must be at most ${whole(maxBytes)} bytes; found ${whole(upload.size)}.`);
     }
     if (upload) data.set("file", upload);
-    data.set("study", JSON.stringify(upload ? study : { ...study, cases_from: draft.casesFrom }));
+    const source = upload ? { header: !draft.hasNoHeader } : { cases_from: draft.casesFrom };
+    data.set("study", JSON.stringify({ ...study, ...source }));
     return data;
   }
 
@@ -93,6 +103,8 @@ export function startCases(draft, { file, maxBytes, onEdit, onRead }) {
     inputs.hidden = Boolean(source);
     find("#drop-zone").hidden = Boolean(draft.pasted.trim());
     panel.hidden = !source && !table;
+    headerChoice.hidden = !file && (Boolean(draft.casesFrom) || !draft.pasted.trim());
+    noHeader.set(Boolean(draft.hasNoHeader));
     setChildren(
       panel,
       html(
@@ -112,6 +124,7 @@ export function startCases(draft, { file, maxBytes, onEdit, onRead }) {
   function clear() {
     if (!file && !draft.casesFrom) draft.pasted = pasted.value = "";
     [file, draft.casesFrom, chooser.value, table] = [null, null, "", null];
+    draft.hasNoHeader = false;
     draw();
     (draft.pasted ? pasted : chooser).focus();
     onEdit();

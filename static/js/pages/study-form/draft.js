@@ -25,6 +25,7 @@
  *
  * @typedef {object} Draft
  * @property {string} pasted
+ * @property {boolean} [hasNoHeader] The first row of the file or the pasted cells is a case.
  * @property {string | null} casesFrom The id of the study whose cases are run again.
  * @property {Variant[]} variants
  * @property {string} task "labels" or "generate".
