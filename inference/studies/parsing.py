@@ -32,7 +32,7 @@ from inference.fields import (
 )
 from inference.params import FIELDS, parse_params
 from inference.servers.fitting import fit
-from inference.studies.cases import Cases, column_key
+from inference.studies.cases import NO_HEADER, Cases, column_key
 from inference.studies.definition import PLACEHOLDER, Definition, Labels, Variant, label_key, texts_in
 from inference.studies.placeholders import CaseReader, Source, readings
 from inference.studies.sizes import CaseSizes, check_templates
@@ -109,7 +109,8 @@ def parse_definition(data: Data, cases: Cases, catalog: Catalog) -> Definition:
     if expected is not None and not labels:
         raise InvalidInput.of("expected", "expected names a label, so it needs labels.")
     seed = None if labels else secrets.randbelow(2**30)
-    definition = with_sources(Definition(variants, labels, expected, cases.columns, {}, seed=seed))
+    advice = NO_HEADER if any(NO_HEADER in warning for warning in cases.warnings) else ""
+    definition = with_sources(Definition(variants, labels, expected, cases.columns, {}, seed=seed), advice)
     sizes = CaseSizes(definition, cases)
     sizes.check()
     _check_paths(definition, cases, sizes)
@@ -118,15 +119,15 @@ def parse_definition(data: Data, cases: Cases, catalog: Catalog) -> Definition:
     return msgspec.structs.replace(definition, warnings=warnings)
 
 
-def with_sources(definition: Definition) -> Definition:
-    """With each placeholder's column and path. One that names no column is refused."""
+def with_sources(definition: Definition, advice: str = "") -> Definition:
+    """With each placeholder's column and path. One that names no column is refused, with `advice`."""
     texts = _texts_by_field(definition)
     check_templates([text for own in texts.values() for text in own])
     columns = {column_key(name): index for index, name in enumerate(definition.columns)}
 
     def find(field: str) -> dict[str, Source]:
         names = dict.fromkeys(name for text in texts[field] for name in PLACEHOLDER.findall(text))
-        return {name: _source(field, name, columns, definition.columns) for name in names}
+        return {name: _source(field, name, columns, definition.columns, advice) for name in names}
 
     sources = {name: one for own in read_all(*(partial(find, f) for f in texts)) for name, one in own.items()}
     return msgspec.structs.replace(
@@ -204,7 +205,7 @@ def _texts_by_field(definition: Definition) -> dict[str, list[str]]:
     return texts
 
 
-def _source(field: str, name: str, by_key: dict[str, int], columns: list[str]) -> Source:
+def _source(field: str, name: str, by_key: dict[str, int], columns: list[str], advice: str) -> Source:
     for column, path in readings(name):
         if (index := by_key.get(column_key(column))) is not None:
             return Source(index, path)
@@ -213,7 +214,7 @@ def _source(field: str, name: str, by_key: dict[str, int], columns: list[str]) -
     )
     if re.search(r"[|(]|^\s*[#/]", name):
         message += " Only a column's name or a path can stand between the braces: no filter or block is run."
-    raise InvalidInput.of(field, message, code="unknown_column")
+    raise InvalidInput.of(field, f"{message} {advice}".rstrip(), code="unknown_column")
 
 
 def _some(names: list[str]) -> str:

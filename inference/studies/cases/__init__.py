@@ -12,9 +12,18 @@ from inference.fields import Boolean, Field
 from inference.format.readers.encoding import to_utf8, unfence, unzip
 from inference.format.readers.limits import BadFile, check_size
 from inference.studies.cases import delimited, objects, workbook
-from inference.studies.cases.table import MAX_BYTES, MAX_CASES, Cases, Expectations, column_key
+from inference.studies.cases.table import MAX_BYTES, MAX_CASES, NO_HEADER, Cases, Expectations, column_key
 
-__all__ = ["HEADER", "MAX_BYTES", "MAX_CASES", "Cases", "cases_from_records", "column_key", "read_cases"]
+__all__ = [
+    "HEADER",
+    "MAX_BYTES",
+    "MAX_CASES",
+    "NO_HEADER",
+    "Cases",
+    "cases_from_records",
+    "column_key",
+    "read_cases",
+]
 
 HEADER = Field(
     "header",

@@ -14,6 +14,7 @@ from inference.studies.cases.table import (
     Expectations,
     check_columns,
     column_key,
+    doubt_header,
     list_names,
     numbered_columns,
 )
@@ -45,8 +46,12 @@ def read(text: bytes, expected: Expectations) -> Cases:
         values.append(value)
         expected.check_cases(len(values))
     if len(values) == 1:
-        return _table(_document(values[0].json, expected), expected)
-    return _table(_items([(value.place, value.json) for value in values], expected.has_header), expected)
+        cases = _table(_document(values[0].json, expected), expected)
+    else:
+        cases = _table(_items([(value.place, value.json) for value in values], expected.has_header), expected)
+    if re.match(rb"\s*+\[" if values[1:] else rb"\s*+\[\s*+\[", text):
+        doubt_header(cases, "The first list", expected)
+    return cases
 
 
 def from_records(records: Sequence[Mapping[str, Any]], expected: Expectations) -> Cases:

@@ -88,10 +88,7 @@ def build(header: Header, rows: Iterable[Row], unit: str, expected: Expectations
             check_size(size := size + sum(map(len, row)), expected.max_bytes, "The cases' text")
     if not cases.rows:
         raise BadFile(f"There are no cases under the header, {list_names(columns)}. {NO_HEADER}")
-    if expected.has_header and _header_is_like_a_case(cases, header):
-        cases.warnings.append(
-            f"{unit} {header.number} was taken for the columns' names, but looks like a case. {NO_HEADER}"
-        )
+    doubt_header(cases, f"{unit} {header.number}", expected)
     if len(columns) > 1 and len(cases.rows) > 2:
         _leave_out_margins(cases)
     if not header.is_first and not header.matches:
@@ -99,6 +96,17 @@ def build(header: Header, rows: Iterable[Row], unit: str, expected: Expectations
     if unnamed is not None:
         cases.warnings.append(f"{unit} {unnamed} has a cell in a column with no name, which was left out.")
     return cases
+
+
+def doubt_header(cases: Cases, place: str, expected: Expectations) -> None:
+    """Warn if a name comes again among its cells, as a label does, or reads like a sentence or a number."""
+    is_repeated = any(
+        cell.strip() == name for row in cases.rows for cell, name in zip(row, cases.columns, strict=True)
+    )
+    signs = [is_repeated, any(map(_UNLIKE_A_NAME.fullmatch, cases.columns))]
+    # Names that the study uses get the benefit of the doubt.
+    if expected.has_header and (all(signs) if expected.matches(cases.columns) else any(signs)):
+        cases.warnings.append(f"{place} was taken for the columns' names, but looks like a case. {NO_HEADER}")
 
 
 def numbered_columns(count: int) -> list[str]:
@@ -126,16 +134,6 @@ def check_columns(names: Sequence[str], place: str, advice: str = "") -> None:
 
 def list_names(names: Sequence[str]) -> str:
     return ", ".join(quote(name, 30) for name in names[:8]) + (" and more" if len(names) > 8 else "")
-
-
-def _header_is_like_a_case(cases: Cases, header: Header) -> bool:
-    """A column's name comes again among its cells, as a label does, or reads like a sentence or a number."""
-    is_repeated = any(
-        cell.strip() == name for row in cases.rows for cell, name in zip(row, cases.columns, strict=True)
-    )
-    signs = [is_repeated, any(map(_UNLIKE_A_NAME.fullmatch, cases.columns))]
-    # Names that the study uses get the benefit of the doubt.
-    return all(signs) if header.matches else any(signs)
 
 
 def _body(header: Header, rows: Iterable[Row]) -> Iterator[Row]:

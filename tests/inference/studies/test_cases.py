@@ -279,13 +279,14 @@ def test_sentences_without_a_header_are_not_split_at_their_commas():
         "fine,no\nbad,yes\ngood,no",
         "cat,0.5\ndog,0.7",
         "It broke.\nFine.",
+        json.dumps(NEWS),
     ],
-    ids=["a sentence", "xlsx", "a label that comes again", "a number", "one column"],
+    ids=["a sentence", "xlsx", "a label that comes again", "a number", "one column", "JSON lists"],
 )
 def test_a_header_that_looks_like_a_case_gets_a_warning(data):
     (warning,) = read_cases(data).warnings
 
-    assert "1 was taken for the columns' names, but looks like a case" in warning
+    assert "was taken for the columns' names, but looks like a case" in warning
     assert '"header": false' in warning
 
 
