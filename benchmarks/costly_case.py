@@ -11,8 +11,8 @@ from tests.support.stack import Stack
 class Call:
     """`status` is the one that it must get, so that a call which is refused for a slip does not pass.
 
-    `options` are those of `requests`. With `is_file` it uploads or streams a file, whose time and size may
-    grow with that file.
+    `options` are those of `requests`. With `is_file` it uploads a file or streams something stored, so its
+    time and size may grow with that.
     """
 
     name: str

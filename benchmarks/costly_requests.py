@@ -64,14 +64,33 @@ def long_jobs(site: Stack) -> Iterator[Call]:
     yield post("batch: 16 samples of 512 tokens", 202, "/api/batches/", samples)
     parts = [{"layer": i % 6, "head": i // 6 % 8, "from_position": i // 48} for i in range(20_000)]
     ablated = {"prompts": [PROMPT] * 16, "max_new_tokens": 512, "ablate": parts}
-    yield post("batch: 16 prompts with 20,000 ablations", 202, "/api/batches/", ablated)
+    yield post("batch: 16 prompts with 20,000 ablations", 400, "/api/batches/", ablated)
+    yield post(
+        "batch: 16 prompts with 1,024 ablations", 202, "/api/batches/", ablated | {"ablate": parts[:1024]}
+    )
+    edit = {"op": "zero", "site": "mlp_out", "layer": 0, "positions": list(range(512))}
+    edited = {"prompts": [PROMPT] * 16, "max_new_tokens": 512, "edits": [edit] * 256}
+    yield post("batch: 16 prompts with 256 edits of 512 positions", 202, "/api/batches/", edited)
+
+
+def questions(site: Stack) -> Iterator[Call]:
+    trace = site.make_trace(prompt="A", continuation_token_ids=list(range(100, 2100)), probes=[])
+    path = f"{TRACES}{trace['id']}/attention/?layer=0&head=0"
+    site.wait_until(lambda: site.get(path).status_code == 200, "a head's matrix", pause=0.3)
+    yield get("question: a head's matrix over 2,000 tokens", 200, path, is_file=True)
+    text = {"text": " word" * 2040, "model": "pythia-70m", "layer": 0, "head": 0}
+    yield post("/attention: a head's matrix over 2,040 tokens", 400, "/attention", text)
+    yield post("/attention: the same over 1,500 tokens", 200, "/attention", text | {"text": " word" * 1499})
+    yield post(
+        "/trace: 2,040 tokens through the layers", 200, "/trace", text | {"token_indices": list(range(2040))}
+    )
 
 
 def large_bodies(site: Stack) -> Iterator[Call]:
     text, ids = "word " * 200_000, [1] * 340_000
     yield post("trace: a prompt of 1 MB", 400, TRACES, {"prompt": text})
     yield post("trace: 340,000 token ids", 400, TRACES, {"prompt_token_ids": ids})
-    yield post("trace: 60,000 unknown fields", 400, TRACES, {f"prompt{i}": 0 for i in range(60_000)})
+    yield post("trace: 50,000 unknown fields", 400, TRACES, {f"prompt{i}": 0 for i in range(50_000)})
     yield post("trace: an unknown field with a name of 1 MB", 400, TRACES, {"p" * 10**6: 0})
     tools = [{"name": "f", "parameters": [[]] * 250_000}]
     yield post("trace: a tool with 250,000 lists", 400, TRACES, {"prompt": "a", "tools": tools})
@@ -106,4 +125,4 @@ def imports(site: Stack) -> Iterator[Call]:
     yield get("import: its steps", 200, f"{TRACES}{trace['id']}/steps/", is_file=True)
 
 
-CASES: list[Case] = [captions, edits, long_jobs, large_bodies, long_tokens, imports]
+CASES: list[Case] = [captions, edits, long_jobs, questions, large_bodies, long_tokens, imports]

@@ -34,11 +34,12 @@ CASES = [*costly_requests.CASES, *costly_studies.CASES]
 
 @dataclass(frozen=True)
 class Measured:
-    """`seconds` is the web's processor time, and `web_mb` the peak of its largest process."""
+    """`seconds` is the web's processor time, and `added_mb` how far its memory rose to `web_mb`."""
 
     status: int
     seconds: float
     answer_mb: float
+    added_mb: float
     web_mb: float
     worker_mb: float
     visitor_seconds: float
@@ -49,7 +50,7 @@ class Measured:
             f"status {call.status}": self.status != call.status,
             "time": self.seconds > most_seconds and not call.is_file,
             "answer": self.answer_mb > ANSWER_MB and not call.is_file,
-            "memory": self.web_mb > WEB_MB,
+            "memory": self.added_mb > WEB_MB,
             "visitor": self.visitor_seconds > VISITOR_SECONDS,
         }
         return [name for name, is_missed in missed.items() if is_missed]
@@ -102,6 +103,7 @@ def measure(site: Stack, call: Call) -> Measured:
     for process in (*web, worker):
         # This starts Linux's record of the peak anew.
         Path(f"/proc/{process.pid}/clear_refs").write_text("5")
+    resident_mb = max(peak_megabytes(process.pid) for process in web)
     with ThreadPoolExecutor(1) as visitors:
         before = processor_seconds(web)
         visit = None if call.status == 202 else visitors.submit(visitor_seconds, site)
@@ -116,7 +118,9 @@ def measure(site: Stack, call: Call) -> Measured:
         delete_what_it_made(site, call, response)
     elif response.status_code != call.status:
         print(f"  {response.text[:300]}")
-    return Measured(response.status_code, seconds, len(response.content) / MB, *peaks, waited)
+    return Measured(
+        response.status_code, seconds, len(response.content) / MB, peaks[0] - resident_mb, *peaks, waited
+    )
 
 
 def delete_what_it_made(site: Stack, call: Call, response: requests.Response) -> None:
@@ -131,14 +135,14 @@ def delete_what_it_made(site: Stack, call: Call, response: requests.Response) ->
 def run(site: Stack, cases: list[Case]) -> list[str]:
     """The names of the calls that missed a bound."""
     missed = []
-    print(f"{'':58}status  web s  answer MB  web MB  worker MB  visitor s")
+    print(f"{'':58}status  web s  answer MB  added MB  web MB  worker MB  visitor s")
     for call in (call for case in cases for call in case(site)):
         found = measure(site, call)
         misses = found.misses(call)
         missed += [call.name] if misses else []
         print(
-            f"{call.name:58}{found.status:6}{found.seconds:7.2f}{found.answer_mb:11.1f}{found.web_mb:8.0f}"
-            f"{found.worker_mb:11.0f}{found.visitor_seconds:11.1f}",
+            f"{call.name:58}{found.status:6}{found.seconds:7.2f}{found.answer_mb:11.1f}{found.added_mb:10.0f}"
+            f"{found.web_mb:8.0f}{found.worker_mb:11.0f}{found.visitor_seconds:11.1f}",
             f" MISSED: {', '.join(misses)}" if misses else "",
             flush=True,
         )

@@ -20,6 +20,8 @@ from inference.requests import Limits, Request
 PROBE_NUMBERS = {"logit_lens": 19, "attention": 23, "activations": 76}
 # The texts of a trace's edits may together be this many times as long as one trace.
 EDIT_CONTEXTS = 8
+# Or twice the model's heads and MLPs, if that is more.
+MAX_ABLATIONS = 1024
 # The settings that leave the model's own distribution as it is.
 NO_SAMPLER: Mapping[str, Any] = {
     "temperature": 1.0,
@@ -205,6 +207,11 @@ def _check_internals(
 ) -> None:
     for layer in layers:
         check_index("layers", layer, shape.num_layers)
+    if len(params.ablate) > (most := max(MAX_ABLATIONS, 2 * shape.num_layers * (shape.num_heads + 1))):
+        message = (
+            f"ablate may hold at most {most:,} entries; found {len(params.ablate):,}. Name each part once."
+        )
+        raise InvalidInput.of("ablate", message)
     _check_ablations(params.ablate, length, shape)
     per_token = 7 * params.max_k + len(layers) * sum(PROBE_NUMBERS[probe] for probe in params.probes)
     advice = "Lower max_new_tokens or max_k, or choose fewer layers or probes."

@@ -1,5 +1,6 @@
 """Reading and writing a trace's parts. Nothing else knows how they are laid out in the database."""
 
+import math
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from itertools import accumulate
@@ -41,9 +42,10 @@ class Preview(Struct, frozen=True):
         whole = cls(prompt, steps, len(prompt) < len(trace.prompt_tokens), len(steps) < len(trace.steps))
         return whole.shortened()
 
-    def shortened(self) -> "Preview":
-        """Within `PREVIEW_CHARACTERS`, which those that earlier releases stored may pass."""
-        prompt, steps = _leading(self.prompt_tokens[::-1])[::-1], _leading(self.steps)
+    def shortened(self, share: float = 1) -> "Preview":
+        """To this share of its tokens, and to `PREVIEW_CHARACTERS`, which a stored one may pass."""
+        prompt = _leading(self.prompt_tokens[::-1][: math.ceil(share * PREVIEW_PROMPT_TOKENS)])[::-1]
+        steps = _leading(self.steps[: math.ceil(share * PREVIEW_STEPS)])
         is_prompt_cut = self.is_prompt_cut or prompt != self.prompt_tokens
         return Preview(prompt, steps, is_prompt_cut, self.are_steps_cut or steps != self.steps)
 
@@ -135,10 +137,10 @@ def stored_bytes(rows: Iterable[TraceRow], *names: str) -> int:
     return parts.aggregate(size=Sum(Length("blob")))["size"] or 0
 
 
-def load_previews(rows: Iterable[TraceRow]) -> dict[str, Preview]:
+def load_previews(rows: Iterable[TraceRow], share: float = 1) -> dict[str, Preview]:
     """By trace id, in one query. A trace whose text is not complete has none."""
     parts = Part.objects.filter(trace__in=[row.pk for row in rows], name="preview")
-    return {part.trace_id: _unpack(part).shortened() for part in parts}
+    return {part.trace_id: _unpack(part).shortened(share) for part in parts}
 
 
 def load_small_infos(rows: Iterable[TraceRow]) -> dict[str, Info]:

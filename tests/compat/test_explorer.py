@@ -236,3 +236,9 @@ def test_the_tokens_are_numbered_and_spell_the_text(post, text):
 
     assert [token["index"] for token in tokens] == list(range(len(tokens)))
     assert "".join(token["token_str"] for token in tokens) == f"<|endoftext|>{text}"
+
+
+def test_a_matrix_too_large_to_send_is_refused_before_it_is_computed(post, db):
+    response = post("/attention", VALID["/attention"] | {"text": " a" * 1500, "model": "pythia-70m"})
+    assert response.status_code == 400
+    assert re.search("1501 tokens.*1500", response.json()["error"])

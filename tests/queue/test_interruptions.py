@@ -153,6 +153,22 @@ def test_a_text_that_many_edits_share_is_run_once(pool, monkeypatch):
     assert len(passes) == 2
 
 
+def test_a_part_that_is_ablated_twice_is_off_from_the_earlier_position(pool):
+    def steps(*starts):
+        ablate = [{"layer": 1, "mlp": True, "from_position": start} for start in starts]
+        params = parse_params({"prompt": "The cat sat on", "ablate": ablate, "seed": 1, "max_new_tokens": 1})
+        return engine.make_trace(pool.get(MODEL), Request(params)).steps
+
+    assert steps(3, 1, 2) == steps(1) != steps(3)
+
+
+def test_more_ablations_than_any_model_needs_are_refused(pool):
+    ablate = [{"layer": 0, "head": number % 8, "from_position": number // 8} for number in range(1025)]
+    request = Request(parse_params({"prompt": "a", "max_new_tokens": 200, "ablate": ablate}))
+    with pytest.raises(InvalidInput, match="at most 1,024 entries"):
+        plan(request, pool.get(MODEL).spec, DEFAULT_LIMITS)
+
+
 def test_edits_with_too_many_different_texts_are_refused_before_any_runs(pool):
     def planned(count):
         edits = [mean_of(f"{edit} {text}" for text in range(64)) for edit in range(count)]

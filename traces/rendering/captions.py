@@ -18,7 +18,7 @@ MAX_LEVELS = 10
 # A reference link repeats its address at each use, so a caption's length does not bound its HTML.
 MAX_HTML_BYTES = 12_000
 # Of processor time, for all the captions of one request.
-MAX_SECONDS = 0.75
+MAX_SECONDS = 0.6
 
 
 class _Captions(MarkdownIt):

@@ -24,6 +24,8 @@ from traces.services.access import limits
 MARKER = "<|endoftext|>"
 ERRORS = (400, 401, 403, 411, 413, 429, 500, 503)
 WORKER_ERRORS = (*ERRORS, 504)
+# The matrix is then about 18 MB, and is sent in one piece.
+MAX_ATTENTION_TOKENS = 1500
 
 
 class DistinctPositions(Positions):
@@ -137,6 +139,11 @@ class AttentionView(TextView):
         for name, index, count in (("layer", layer, shape.num_layers), ("head", head, shape.num_heads)):
             if not 0 <= index < count:
                 raise InvalidInput(f"{name} must be between 0 and {count - 1}")
+        if len(sequence.ids) > MAX_ATTENTION_TOKENS:
+            raise InvalidInput(
+                f"text has {len(sequence.ids)} tokens with the start marker; the limit here is "
+                f"{MAX_ATTENTION_TOKENS}. For a longer text, make a trace and read its attention under /api/."
+            )
         answer = self.ask(q.AttentionQuestion(sequence, layer, head))
         return json_response(
             AttentionPattern(answer.matrix, shape.num_heads, shape.num_layers, answer.tokens)
