@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from inference.format.trace import Choice, Token, Trace, Turn
+from inference.format.trace import Choice, Deletion, Token, Trace, Turn
 from inference.params import Params
 
 
@@ -36,6 +36,8 @@ class Request(Struct, frozen=True):
     reported: Reported | None = None
     # Where the messages lie in `prompt_token_ids` that were taken from a conversation.
     turns: list[Turn] = []
+    # What was deleted from another trace's tokens to give `prompt_token_ids`.
+    deletion: Deletion | None = None
 
 
 class Limits(Struct, frozen=True):

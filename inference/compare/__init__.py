@@ -8,6 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from inference.compare.alignment import Alignment, Mode, nothing_to_align
+from inference.compare.context import unseen
 from inference.errors import InvalidInput, Unsupported
 from inference.fields import MAX_INDEX
 from inference.format.lazy import AnyTrace, from_index
@@ -66,6 +67,12 @@ class Comparison(Struct, frozen=True):
     activations_unavailable: str | None
     warnings: list[str]
     spans: list[Span] = []
+    # The first steps that are set against each other. Where one trace was run without a span of the
+    # other's steps, it holds the earlier ones in its prompt.
+    first_step_a: int = 0
+    first_step_b: int = 0
+    # What either trace did not see of the other's context, in sentences.
+    unseen: list[str] = []
 
 
 def compare(a: Trace, b: Trace) -> Comparison:
@@ -93,7 +100,11 @@ def overview(alignment: Alignment) -> Comparison:
         summary_a=summarize_logprobs(alignment.a.logprobs),
         summary_b=summarize_logprobs(alignment.b.logprobs),
         activations_unavailable=activations_unavailable,
-        warnings=list(_warnings(a.info, b.info, alignment.mode)),
+        warnings=list(_warnings(a.info, b.info, alignment.mode, is_cut=alignment.cut is not None)),
+        first_step_a=alignment.a.first,
+        first_step_b=alignment.b.first,
+        # A cut prompt is all of the other's, but for the span that was deleted.
+        unseen=unseen(a, b) if alignment.cut is None else [],
     )
 
 
@@ -150,7 +161,7 @@ def diff_layers(alignment: Alignment) -> list[int]:
                 "An imported trace cannot be replayed for an activation diff. Score its text first."
             )
     layers = shared_activation_layers(a.trace.info, b.trace.info)
-    if alignment.mode == "token_id" and all(x != y for x, y in zip(a.ids, b.ids, strict=False)):
+    if alignment.mode == "token_id" and all(a.ids[i] != b.ids[j] for i, j in alignment.matched()):
         raise nothing_to_align("they chose a different token at every step")
     return layers
 
@@ -200,7 +211,7 @@ def shared_activation_layers(a: Info, b: Info) -> list[int]:
     return sorted(layers)
 
 
-def _warnings(a: Info, b: Info, mode: Mode) -> Iterator[str]:
+def _warnings(a: Info, b: Info, mode: Mode, *, is_cut: bool) -> Iterator[str]:
     if a.basis != b.basis:
         yield f"The bases differ ({a.basis} and {b.basis}), so the numbers compare only roughly."
     if mode == "position":
@@ -210,11 +221,14 @@ def _warnings(a: Info, b: Info, mode: Mode) -> Iterator[str]:
     if a.shape and b.shape and a.shape.num_layers != b.shape.num_layers:
         yield "The models differ in depth. Layers are paired by number, not by relative depth."
     stated_a, stated_b = a.params or a.reported, b.params or b.reported
-    if stated_a is None or stated_b is None:
+    if stated_a is None or stated_b is None or is_cut:
         return
     if {stated_a.use_chat_template, stated_b.use_chat_template} == {True, False}:
         wrapped, plain = ("A", "B") if stated_a.use_chat_template else ("B", "A")
         yield f"The prompt of {wrapped} is wrapped in a chat template, and that of {plain} is plain text."
+    elif any(getattr(stated, "prompt_token_ids", None) for stated in (stated_a, stated_b)):
+        # A prompt that is given by id states no system prompt or tools, whatever it holds.
+        return
     elif _system_prompt(stated_a) != _system_prompt(stated_b):
         yield "The system prompts differ."
     if stated_a.tools != stated_b.tools:

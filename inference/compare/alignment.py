@@ -2,6 +2,7 @@
 
 With one tokenizer, step is set against step. With two, a token of one may be a mere fragment of the
 other's, so numbers compare only over stretches of text at whose ends both have a token boundary.
+Steps of one trace that the other holds in its prompt are passed over.
 """
 
 import bisect
@@ -10,6 +11,7 @@ from array import array
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
+from inference.compare.cuts import find_cut
 from inference.errors import InvalidInput
 from inference.format.lazy import AnyTrace
 from inference.format.trace import Token
@@ -34,6 +36,9 @@ class Layout:
 
     def __init__(self, trace: AnyTrace, other: AnyTrace) -> None:
         self.trace = trace
+        self.prompt_length = len(trace.prompt_tokens)
+        # The first step that is compared.
+        self.first = 0
         self.ids: list[int | None] = []
         self.logprobs: list[float | None] = []
         # Special tokens' spellings, by step. They take no room in the text.
@@ -58,6 +63,10 @@ class Layout:
             self.text = "".join(token.text for token in trace.steps if not token.special)
         starts = (offset - origin for offset in self.stated_offsets)
         self.offsets = array("q", itertools.accumulate(itertools.chain(starts, [len(self.text)]), max))
+
+    def place(self, step: int) -> int:
+        """How far into the compared text a step starts."""
+        return self.offsets[step] - self.offsets[self.first]
 
     def text_of(self, steps: range) -> str:
         return self.text[self.offsets[steps.start] : self.offsets[steps.stop]]
@@ -87,6 +96,10 @@ class Alignment:
         fingerprint = a.info.tokenizer_fingerprint
         is_shared = fingerprint is not None and fingerprint == b.info.tokenizer_fingerprint
         self.mode: Mode = "token_id" if is_shared else "position"
+        self.cut = find_cut(a, b)
+        if self.cut is not None:
+            source = self.a if self.cut.side == "b" else self.b
+            source.first = self.cut.kept - source.prompt_length
         if self.mode == "position" and not self._agrees_anywhere():
             raise nothing_to_align("their tokenizers differ, and their texts agree nowhere")
 
@@ -94,7 +107,9 @@ class Alignment:
         """Every step of both, in order, each with the other's step that starts at the same place, if any."""
         a, b = self.a, self.b
         if self.mode == "token_id":
-            yield from itertools.zip_longest(range(a.count), range(b.count))
+            yield from itertools.zip_longest(range(a.first), ())
+            yield from itertools.zip_longest((), range(b.first))
+            yield from itertools.zip_longest(range(a.first, a.count), range(b.first, b.count))
             return
         i = j = 0
         while i < a.count or j < b.count:
@@ -109,7 +124,7 @@ class Alignment:
     def stretches(self) -> Iterator[Stretch]:
         """The smallest pieces of text that both spell at the same place, each with whole tokens."""
         a, b = self.a, self.b
-        start = self._next_shared_boundary(0, 0)
+        start = self._next_shared_boundary(a.first, b.first)
         while start is not None and start[0] < a.count and start[1] < b.count:
             i, j = start
             if i in a.special or j in b.special:
@@ -130,8 +145,7 @@ class Alignment:
         """The step on each side where they first differ. One that only ends early does not differ."""
         a, b = self.a, self.b
         if self.mode == "token_id":
-            step = next((n for n, (x, y) in enumerate(zip(a.ids, b.ids, strict=False)) if x != y), None)
-            return step, step
+            return next(((i, j) for i, j in self.matched() if a.ids[i] != b.ids[j]), (None, None))
         if a.text.startswith(b.text) or b.text.startswith(a.text):
             return None, None
         at = bisect.bisect_left(
@@ -141,10 +155,10 @@ class Alignment:
 
     def _next_shared_boundary(self, i: int, j: int) -> tuple[int, int] | None:
         a, b = self.a, self.b
-        while a.offsets[i] != b.offsets[j]:
-            if a.offsets[i] < b.offsets[j] and i < a.count:
+        while a.place(i) != b.place(j):
+            if a.place(i) < b.place(j) and i < a.count:
                 i = a.next_boundary(i)
-            elif b.offsets[j] < a.offsets[i] and j < b.count:
+            elif b.place(j) < a.place(i) and j < b.count:
                 j = b.next_boundary(j)
             else:
                 return None

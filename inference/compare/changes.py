@@ -42,7 +42,7 @@ class Changes:
     largest: list[Change]
     # None if no stretch has a value in both.
     total: float | None
-    # Whether `total` is over every step of both.
+    # Whether `total` is over every compared step of both.
     is_whole: bool
 
 
@@ -61,5 +61,5 @@ def changes_of(alignment: Alignment) -> Changes:
     return Changes(
         largest=[Change.over(alignment, stretch) for _, _, stretch in sorted(largest, reverse=True)],
         total=total if covered else None,
-        is_whole=covered == alignment.a.count + alignment.b.count,
+        is_whole=covered == sum(side.count - side.first for side in (alignment.a, alignment.b)),
     )

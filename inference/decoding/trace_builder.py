@@ -35,6 +35,7 @@ class TraceBuilder:
         is_by_id = self.plan.params.prompt_token_ids is not None
         encoder = model.spec.encoder
         self._turns = request.turns if is_by_id else encoder.turns(self.plan.params, self.plan.prompt_ids)
+        self._deletion = request.deletion if is_by_id else None
         self.edits = tensor_edits_for(self.plan.params.ablate, self.plan.edits)
         self._generated = ""
         # All that can be read in one pass.
@@ -93,6 +94,7 @@ class TraceBuilder:
             layers_without_attention=model.architecture.layers_without_attention,
             warnings=self._warnings,
             turns=self._turns,
+            deletion=self._deletion,
             edits=self.plan.edits,
         )
         return Trace(info, self._tokens[:start], self._tokens[start:], list(self._choices))

@@ -50,7 +50,7 @@ def _request_from(trace: Trace, step: int, token_ids: list[int], overrides: Mapp
             f"max_new_tokens counts the {given_count} steps that the branch starts with, "
             f"so it must be at least that; found {params.max_new_tokens}.",
         )
-    return Request(params, _prefix(trace, params, step, token_ids), trace.info.model.revision)
+    return with_same_prompt(trace, params, _prefix(trace, params, step, token_ids))
 
 
 def rerun_request(trace: Trace, overrides: Mapping[str, object], spec: ModelSpec | None = None) -> Request:
@@ -63,13 +63,20 @@ def rerun_request(trace: Trace, overrides: Mapping[str, object], spec: ModelSpec
     kept_steps = max((step + 1 for step, token in enumerate(steps) if token.forced), default=0)
     is_by_id = (kept_steps > 0 and not params.is_scoring) or (spec is not None and _has_drifted(trace, spec))
     prefix = _prefix(trace, params, kept_steps, []) if is_by_id else None
-    return Request(_within_bound(params, kept_steps), prefix, trace.info.model.revision)
+    return with_same_prompt(trace, _within_bound(params, kept_steps), prefix)
 
 
 def more_tokens_request(trace: Trace, count: int) -> Request:
     """Every step, then up to `count` more: the tokens that a longer run would have drawn."""
     params = with_more_tokens(trace, count)
-    return Request(params, _prefix(trace, params, len(trace.steps), []), trace.info.model.revision)
+    return with_same_prompt(trace, params, _prefix(trace, params, len(trace.steps), []))
+
+
+def with_same_prompt(trace: Trace, params: Params, prefix: Prefix | None) -> Request:
+    """A prompt that is given by id keeps what is known of it: its messages, and what it was cut from."""
+    info = trace.info
+    turns = [] if params.prompt_token_ids is None else info.turns
+    return Request(params, prefix, info.model.revision, turns=turns, deletion=info.deletion)
 
 
 def with_more_tokens(trace: Trace, count: int) -> Params:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from inference.derive import params_of
 from inference.errors import InvalidInput, Unsupported, check_index
 from inference.fields import MAX_INDEX, must_be
-from inference.format.trace import Trace, Turn
+from inference.format.trace import Deletion, Trace, Turn
 from inference.params import MAX_NEW_TOKENS, Params
 from inference.params.edits import Edit, after_deleting
 from inference.questions import PatchingQuestion, Sequence
@@ -48,9 +48,8 @@ def without_request(trace: Trace, start: int, end: int, token: int | None = None
         for turn in _turns_up_to(trace, kept)
     ]
     params = replace(params, ablate=ablate, edits=edits)
-    return Request(
-        params, None, trace.info.model.revision, turns=[turn for turn in turns if turn.start < turn.end]
-    )
+    turns = [turn for turn in turns if turn.start < turn.end]
+    return Request(params, None, trace.info.model.revision, turns=turns, deletion=Deletion(start, end))
 
 
 def patched_request(question: PatchingQuestion, corrupted: Trace, layer: int, column: int) -> Request:

@@ -5,10 +5,12 @@ from contextlib import suppress
 from dataclasses import replace
 
 from inference.compare.alignment import lent_first_token
+from inference.compare.context import conversation_of
 from inference.derive import SAMPLING_FIELDS, override, params_of
+from inference.derive.conversations import as_transcript, with_last_question
 from inference.errors import InvalidInput
 from inference.fields import without
-from inference.format.trace import Info, Trace
+from inference.format.trace import Info, Trace, Turn
 from inference.hub.prompt import PromptEncoder
 from inference.hub.spec import ModelSpec
 from inference.params import FIELDS, Ablation, Params, params_as_request, parse_params
@@ -17,6 +19,7 @@ from inference.plan import NO_SAMPLER, check_text_sizes, encode_request, texts_o
 from inference.requests import Limits, Request
 
 SCORE_FIELDS = [name for name in FIELDS if name not in SAMPLING_FIELDS and "continuation" not in name]
+PROMPT_FIELDS = ("prompt", "system_prompt", "messages", "prompt_token_ids", "tools", "chat_template_kwargs")
 # Kinds of response whose prompt is the very text that the model read, and not a message in a chat.
 PLAIN_SOURCES = ("OpenAI completions", "llama.cpp", "TGI", "SGLang", "vLLM")
 # No real text has this many characters for each token, so the rest of a longer one need not be tokenized.
@@ -29,6 +32,14 @@ def score_request(trace: Trace, overrides: Mapping[str, object], spec: ModelSpec
     has_all_ids = len(ids) == len(trace.tokens)
     has_same_ids = has_all_ids and trace.info.tokenizer_fingerprint == spec.encoder.fingerprint
     params = _prompting(trace, spec, has_same_ids=has_same_ids)
+    turns = trace.info.turns if params.prompt_token_ids is not None else []
+    if turns and _changes_only_the_question(overrides, turns):
+        params, turns = with_last_question(params, turns, FIELDS["prompt"].read(overrides), spec.encoder)
+        overrides = without(overrides, ("prompt",))
+    elif turns and _changes_prompting(overrides):
+        params = replace(params, prompt_token_ids=None, use_chat_template=None, add_bos=None)
+        params = replace(params, messages=conversation_of(trace) or None)
+    is_kept = "prompt" not in overrides or overrides.get("use_chat_template") is False
     params, overrides = _with_changed_conversation(params, overrides, spec.encoder)
     params = _with_changed_prompting(params, overrides)
     start = len(trace.prompt_tokens)
@@ -53,11 +64,27 @@ def score_request(trace: Trace, overrides: Mapping[str, object], spec: ModelSpec
         and "system_prompt" not in overrides
         and not _takes_system_prompt(params, spec.encoder)
     ):
-        params = replace(params, system_prompt=None)
+        is_kept = is_kept and bool(params.prompt) and not spec.encoder.uses_template(params)
+        prompt = as_transcript(params.conversation) if is_kept else params.prompt
+        params = replace(params, prompt=prompt, system_prompt=None)
     if params.ablate and "ablate" not in overrides and start > 0:
         new_ids = spec.encoder.encode_prompt(params)
         params = replace(params, ablate=tuple(_moved(part, ids[:start], new_ids) for part in params.ablate))
-    return Request(params)
+    if params.prompt_token_ids is None or overrides.get("prompt_token_ids") is not None:
+        return Request(params)
+    is_same = params.prompt_token_ids == tuple(ids[:start])
+    return Request(params, turns=turns, deletion=trace.info.deletion if is_same else None)
+
+
+def _changes_prompting(overrides: Mapping[str, object]) -> bool:
+    return overrides.get("use_chat_template") is False or not overrides.keys().isdisjoint(PROMPT_FIELDS)
+
+
+def _changes_only_the_question(overrides: Mapping[str, object], turns: list[Turn]) -> bool:
+    """Then a conversation that is given by id keeps all its other ids."""
+    others = without(overrides, ("prompt",))
+    has_question = bool(overrides.get("prompt")) and any(turn.role == "user" for turn in turns)
+    return has_question and not _changes_prompting(others)
 
 
 def part_that_fits(params: Params, spec: ModelSpec, limit: int) -> Params:
@@ -118,6 +145,11 @@ def _prompting(trace: Trace, spec: ModelSpec, *, has_same_ids: bool) -> Params:
     )
     if stated and stated.messages:
         return _checked(replace(asked, messages=stated.messages))
+    is_by_id = info.params is not None and info.params.prompt_token_ids is not None
+    if is_by_id and len(messages := conversation_of(trace)) > 1:
+        return (
+            _checked(Params(messages=messages)) if encoder.has_template else Params(as_transcript(messages))
+        )
     # A branch of a text with no prompt has its start token as one, which means nothing to another model.
     is_only_special = bool(trace.prompt_tokens) and all(token.special for token in trace.prompt_tokens)
     if is_only_special or not info.prompt:
@@ -176,13 +208,18 @@ def _with_changed_conversation(
         return params, overrides
     prompt, system = (FIELDS[name].read(overrides) for name in ("prompt", "system_prompt"))
     is_removed = "messages" in overrides or ("prompt" in overrides and not prompt)
-    if is_removed or overrides.get("use_chat_template") is False or (prompt and not encoder.has_template):
+    is_plain = overrides.get("use_chat_template") is False
+    if is_removed or (prompt and not encoder.has_template and not is_plain):
         plain = replace(params, messages=None, prompt=params.last_prompt or None)
         return replace(plain, use_chat_template=None, add_bos=None), overrides
     if "system_prompt" in overrides:
         rest = params.messages[params.messages[0].role in ("system", "developer") :]
         params = replace(params, messages=((Message("system", system), *rest) if system else rest) or None)
-    return params.with_prompt(prompt) if prompt else params, without(overrides, ("prompt", "system_prompt"))
+    params = params.with_prompt(prompt) if prompt else params
+    if is_plain:
+        plain = replace(params, messages=None, prompt=as_transcript(params.conversation) or None)
+        params = replace(plain, use_chat_template=None, add_bos=None)
+    return params, without(overrides, ("prompt", "system_prompt"))
 
 
 def _with_changed_prompting(params: Params, overrides: Mapping[str, object]) -> Params:

@@ -214,6 +214,13 @@ class ToolCall(Struct, frozen=True):
     id: str | None = None
 
 
+class Deletion(Struct, frozen=True):
+    """This trace's prompt is the start of another trace, less that one's positions `start` up to `end`."""
+
+    start: Index
+    end: Index
+
+
 class Info(Struct, frozen=True):
     """Everything about a trace that is not per token."""
 
@@ -250,6 +257,8 @@ class Info(Struct, frozen=True):
     edits: tuple[Edit, ...] = ()
     # The kind of server that reported it, for a model behind one.
     server: str | None = None
+    # For a trace that was run without a span of its source.
+    deletion: Deletion | None = None
     # The calls that a server's answer, or an imported one, ended in.
     tool_calls: tuple[ToolCall, ...] = ()
     # The prompt as a server rendered it, where it gives that text and not its tokens.

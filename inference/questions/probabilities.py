@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from inference import fields
+from inference.compare.cuts import find_cut
 from inference.errors import Unsupported, check_index
 from inference.format.trace import Hex, Index, ModelShape, Rank, Trace
 from inference.questions.base import BaseQuestion, PairQuery, Sequence, explained_position
@@ -65,9 +66,15 @@ class ProbabilitiesQuestion(BaseQuestion, frozen=True, tag="probabilities"):
                 "The tokenizers differ. Score the text of a under b's model, and compare with that."
             )
         position = explained_position(a, query.step, query.token)
-        start = len(a.prompt_tokens)
-        context = (
-            ids[:position] if position < start else sequence.ids[: len(b.prompt_tokens)] + ids[start:position]
-        )
+        start_a, start_b, cut = len(a.prompt_tokens), len(b.prompt_tokens), find_cut(a, b)
+        in_b = None
+        if cut is not None and cut.side == "b":
+            start_a, in_b = cut.kept, cut.in_cut(position)
+        elif cut is not None:
+            start_b, in_b = cut.kept, cut.in_source(position)
+        if position >= start_a:
+            context = sequence.ids[:start_b] + ids[start_a:position]
+        else:
+            context = sequence.ids[:in_b] if in_b else ids[:position]
         versus = [] if query.versus_token_id is None else [query.versus_token_id]
         return cls(replace(sequence, ids=context), [ids[position], *versus])

@@ -1,7 +1,9 @@
 """The compare page, against the comparison that the API gives."""
 
 import json
+import math
 import re
+from urllib.parse import parse_qs, urlparse
 
 import pytest
 from playwright.sync_api import expect
@@ -40,7 +42,12 @@ def ablated(site, original):
 def test_the_first_divergence_is_marked_and_each_pairs_differences_are_shown(page, site, original, branch):
     steps = answer(site, "/api/compare/", a=original["id"], b=branch["id"])["steps"]
     open_view(page, address(original, branch))
-    expect(page.locator("#verdict")).to_have_text("The texts part at step 3.")
+    own = steps[3]["a"]
+    expect(page.locator("#verdict")).to_contain_text(
+        f"The texts part at step 3: A took “{label(own['token'])}” ({math.exp(own['logprob']):.1%}), "
+        "and B took “␣dog”"
+    )
+    expect(page.locator("#finding")).to_have_count(0)
     expect(page.locator(".is-divergence[aria-current]")).to_have_text([steps[3]["a"]["text"], " dog"])
 
     page.get_by_role("group", name="Text B").press("ArrowRight")
@@ -60,7 +67,7 @@ def test_the_headline_and_the_list_lead_to_what_changed_most(page, site, origina
     most, second, *_ = sorted(steps, key=lambda step: -abs(step["logprob_difference"]))
     open_view(page, f"{address(original, ablated)}&colour=logprob")
     expect(page.locator("#verdict")).to_contain_text(f"“{label(most['a']['token'])}” changed most")
-    expect(page.locator("#verdict")).to_contain_text(shown(most["logprob_difference"], 2, "+"))
+    expect(page.locator(".largest a").first).to_contain_text(shown(most["logprob_difference"], 2, "+"))
     page.locator(".largest a").nth(1).click()
     expect(cells(page, "Log-probability").last).to_have_text(shown(second["logprob_difference"], sign="+"))
     colours = "diff-[5-8]" if second["logprob_difference"] > 0 else "diff-[0-3]"
@@ -101,10 +108,38 @@ def test_the_dialog_keeps_plain_text_and_a_word_is_compared_whole(page, site, er
     page.get_by_label("Prompting").select_option("")
     page.get_by_role("button", name="Score and compare").click()
     expect(page.locator("#verdict")).to_contain_text("“␣1937” changed most")
-    (span,) = site.get(f"/api/compare/?{page.url.partition('?')[2]}").json()["spans"]
+    (span,) = answer(site, "/api/compare/", a=a["id"], b=parse_qs(urlparse(page.url).query)["b"][0])["spans"]
     page.locator("#text-a .token").last.click()
     expect(cells(page, "Log-probability").last).to_have_text(shown(span["logprob_difference"], sign="+"))
-    expect(page.locator("#text-a .token[class*=diff-]")).to_have_count(5)
+    expect(page.locator("#text-a .token[class*=diff-]:not(.is-prompt)")).to_have_count(5)
+    expect(page.locator("#text-a .is-prompt[class*=diff-]")).to_have_count(4)
+
+
+def test_a_pin_stays_the_same_word_across_a_swap_and_from_b(page, site):
+    a = site.make_trace(prompt="The capital of Poland is", continuation=" Warsaw", probes=[])
+    b = derived(site, a, "score", model="smollm2-135m-instruct")
+    for trace, start in ((a, f"{address(a, b)}&"), (b, f"{b['url']}?")):
+        page.goto(f"{start}pin={trace['steps'][0]['token_id']}")
+        if trace is b:
+            page.get_by_role("link", name="Compare with the original").click()
+        for _ in range(2):
+            expect(page.locator("#pair tr", has=page.locator(".hint", has_text="rank"))).to_contain_text(
+                "␣Warsaw"
+            )
+            with page.expect_navigation():
+                page.get_by_role("link", name="Swap A and B").click()
+
+
+def test_only_the_token_that_a_user_put_in_says_so(page, site, original):
+    cooler = derived(site, original, "branch", step=3, text=" dog", temperature=0.3)
+    scored = derived(site, original, "score", probes=[])
+    for trace, step, words in (
+        (cooler, 1, "Kept from the trace that this one branched from."),
+        (cooler, 3, "Put here by a user"),
+        (scored, 1, "Part of the text that was scored."),
+    ):
+        page.goto(f"{trace['url']}?token={5 + step}")
+        expect(page.locator(".verdict")).to_contain_text(words)
 
 
 def test_the_lens_and_the_activation_diff_show_where_an_ablation_acts(page, site, original, ablated):

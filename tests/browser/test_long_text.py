@@ -54,7 +54,7 @@ def test_the_part_of_an_import_that_fits_can_be_scored(new_page, long, errors):
     expect(page.locator("#outcome [role=alert]")).to_contain_text("first 1,023 tokens")
     assert "400" in errors.pop()
     page.get_by_role("button", name="Score the part that fits").click()
-    expect(page.locator("#verdict")).to_contain_text("the text that both have scored", timeout=120_000)
+    expect(page.locator("#overall")).to_contain_text("text that both have scored", timeout=120_000)
 
 
 def test_the_largest_difference_leads_to_its_window(new_page, site, long):

@@ -24,6 +24,8 @@ class PageTrace(Struct, frozen=True):
     cannot_branch: str | None = None
     # Of a conversation. Empty for any other text.
     blocks: list[Block] = []
+    # Of a branch: the step from which its user put tokens in. Those before it were kept.
+    branch_step: int | None = None
 
     @property
     def shown_prompt(self) -> list[Token]:

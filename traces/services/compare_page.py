@@ -8,7 +8,9 @@ from msgspec.structs import replace
 
 from inference.compare import Comparison, aligned_steps, overview
 from inference.compare.alignment import Alignment, Pair
-from inference.compare.changes import Change, Changes, changes_of
+from inference.compare.changes import Change
+from inference.compare.findings import Findings, findings_of
+from inference.compare.prompts import align_prompts
 from traces.models import TraceRow
 from traces.rendering.abridging import clipped
 from traces.rendering.page_trace import PageTrace
@@ -39,9 +41,16 @@ class ComparePage(Struct, frozen=True):
     # Without its long lists.
     comparison: Comparison
     steps: list[PairedSteps]
-    # Empty with one tokenizer.
+    # Those that the two do not spell with the same ids. The steps of a prompt's are negative.
     spans: list[Change]
+    # The positions of the tokens that pair up before the compared steps, and whether their ids are the same.
+    prompt_pairs: list[tuple[int, int]]
     shares_prompt: bool
+    # Whether both have one model, prompt and edits.
+    are_alike: bool
+    # The position of A's token under study, and whether its probability under B is still to be asked for.
+    studied: int | None
+    asks_studied: bool
     # The step of A that changed most.
     most_changed: int | None
     # How many steps of the activation diff come before the window.
@@ -51,14 +60,16 @@ class ComparePage(Struct, frozen=True):
 @dataclass(frozen=True)
 class Compared:
     page: ComparePage
-    changes: Changes
+    findings: Findings
 
 
-def compare_page(a: TraceRow, b: TraceRow, token_a: int | None, token_b: int | None) -> Compared:
-    """The window is that of A's token, or else of B's, or else of where the texts part."""
+def compare_page(
+    a: TraceRow, b: TraceRow, token_a: int | None, token_b: int | None, studied: int | None = None
+) -> Compared:
+    """The window is that of A's token, or else of B's, the one under study, or where the texts part."""
     sides = (a, outline_of(a)), (b, outline_of(b))
     with heavy.computing(a, b):
-        return _compared(*sides, token_a, token_b)
+        return _compared(*sides, token_a, token_b, studied)
 
 
 def _compared(
@@ -66,18 +77,30 @@ def _compared(
     side_b: tuple[TraceRow, Outline],
     token_a: int | None,
     token_b: int | None,
+    studied: int | None,
 ) -> Compared:
     (a, outline_a), (b, outline_b) = side_a, side_b
     alignment = align(a, b)
-    comparison, changes = overview(alignment), changes_of(alignment)
+    comparison, prompts = overview(alignment), align_prompts(alignment)
+    findings = findings_of(alignment, prompts, studied)
+    changes, studied = findings.changes, studied if findings.studied else None
     if token_a is None or token_a >= outline_a.token_count:
+        usual = comparison.first_divergence or comparison.first_step_a
         is_in_b = token_b is not None and token_b < outline_b.token_count
-        token_a = None if is_in_b else outline_a.prompt_length + (comparison.first_divergence or 0)
+        token_a = None if is_in_b else studied or outline_a.prompt_length + usual
     window_a, window_b = _windows(alignment, outline_a, outline_b, token_a, token_b)
     steps_a, steps_b = _steps_in(window_a, outline_a), _steps_in(window_b, outline_b)
     by_id = alignment.mode == "token_id"
     diffed = () if comparison.activations_unavailable else alignment.matched()
     earlier = itertools.takewhile(lambda pair: pair[0] < steps_a.start, diffed)
+    shown_a, shown_b = _positions_in(window_a, outline_a), _positions_in(window_b, outline_b)
+    shares_prompt = prompts is not None and prompts.alignment.mode == "token_id"
+    spans = [
+        change
+        for change in (prompts.changes() if prompts and not shares_prompt else ())
+        if outline_a.prompt_length + change.steps_a[0] in shown_a
+    ]
+    spans += [] if by_id else _spans(alignment, steps_a, steps_b)
     page = ComparePage(
         a=page_trace(a, outline_a, window_a),
         b=page_trace(b, outline_b, window_b),
@@ -86,12 +109,18 @@ def _compared(
             PairedSteps(s.step_a, s.step_b, s.same_token, s.lens_difference, s.first_leads_a, s.first_leads_b)
             for s in aligned_steps(alignment, steps_a)
         ],
-        spans=[] if by_id else _spans(alignment, steps_a, steps_b),
-        shares_prompt=by_id and _share_prompt(alignment),
+        spans=[replace(span, text=clipped(span.text, SPAN_TEXT_LENGTH)) for span in spans],
+        prompt_pairs=[
+            (i, j) for i, j in (prompts.pairs() if prompts else ()) if i in shown_a and j in shown_b
+        ],
+        shares_prompt=shares_prompt,
+        are_alike=findings.are_alike,
+        studied=studied,
+        asks_studied=bool(findings.studied and findings.studied.is_askable and not findings.are_alike),
         most_changed=changes.largest[0].steps_a[0] if changes.largest else None,
         diff_start=sum(not by_id or alignment.a.ids[i] == alignment.b.ids[j] for i, j in earlier),
     )
-    return Compared(page, changes)
+    return Compared(page, findings)
 
 
 def _windows(
@@ -114,6 +143,10 @@ def _windows(
     return window_at(starts_a, place, a.token_count), window_at(starts_b, place, b.token_count)
 
 
+def _positions_in(window: Window | None, outline: Outline) -> range:
+    return range(outline.token_count) if window is None else range(window.start, window.end)
+
+
 def _steps_in(window: Window | None, outline: Outline) -> range:
     if window is None:
         return range(outline.step_count)
@@ -126,9 +159,4 @@ def _spans(alignment: Alignment, steps_a: range, steps_b: range) -> list[Change]
         lambda one: one.a.start < steps_a.stop or one.b.start < steps_b.stop, alignment.stretches()
     )
     shown = (one for one in begun if one.a.stop > steps_a.start or one.b.stop > steps_b.start)
-    return [replace(Change.over(alignment, one), text=clipped(one.text, SPAN_TEXT_LENGTH)) for one in shown]
-
-
-def _share_prompt(alignment: Alignment) -> bool:
-    pairs = itertools.zip_longest(alignment.a.trace.prompt_tokens, alignment.b.trace.prompt_tokens)
-    return all(x is not None and y is not None and x.token_id == y.token_id for x, y in pairs)
+    return [Change.over(alignment, one) for one in shown]

@@ -21,5 +21,7 @@ def align(a: TraceRow, b: TraceRow) -> Alignment:
     return Alignment(open_ended(a, "lens"), open_ended(b, "lens"))
 
 
-def compare_url(a: TraceRow, b: TraceRow) -> str:
-    return f"/compare/?{urlencode({'a': a.pk, 'b': b.pk})}"
+def compare_url(a: TraceRow, b: TraceRow, studied: int | None = None) -> str:
+    """With `studied`, the page is about the token of `a` at that position."""
+    about = {} if studied is None else {"studied": studied}
+    return f"/compare/?{urlencode({'a': a.pk, 'b': b.pk} | about)}"

@@ -196,9 +196,11 @@ def score(viewer: Viewer, row: TraceRow, data: Data) -> Created:
         request = deriving.score_request(trace, entry, only(data, SCORE_FIELDS))
         return _queue_child(viewer, row, request, data, relation="score")
     spec, may_truncate = spec_of(alias), TRUNCATE.read(data)
-    whole = score_request(trace, only(data, SCORE_FIELDS), spec).params
+    request = score_request(trace, only(data, SCORE_FIELDS), spec)
+    whole = request.params
     limits.admit_text(viewer, *texts_of(whole).values())
-    request = with_served_prompt(whole, trace, only(data, SCORE_FIELDS), spec)
+    if trace.info.server is not None:
+        request = with_served_prompt(whole, trace, only(data, SCORE_FIELDS), spec)
     if request.params.prompt_token_ids != whole.prompt_token_ids and trace.info.params is not None:
         data = {**data, "title": data.get("title") or default_title(trace.info.params)}
     whole = request.params
@@ -209,7 +211,7 @@ def score(viewer: Viewer, row: TraceRow, data: Data) -> Created:
                 trace, spec, len(fitted.continuation_token_ids or ()), fitted.prompt != whole.prompt
             )
         data = _titled(data, f"Part of: {row.title}")
-    return _queue_child(viewer, row, Request(fitted, turns=request.turns), data, relation="score")
+    return _queue_child(viewer, row, msgspec.structs.replace(request, params=fitted), data, relation="score")
 
 
 def _too_long(trace: Trace, spec: ModelSpec, fitting: int, cuts_prompt: bool) -> InvalidInput:

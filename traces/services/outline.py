@@ -87,6 +87,7 @@ def page_trace(row: TraceRow, outline: Outline, window: Window | None) -> PageTr
         window=window,
         next_surprise=onward[0] if window and onward else None,
         blocks=blocks_within(outline.blocks, start, end),
+        branch_step=row.parent_step if row.relation == "branch" else None,
     )
 
 

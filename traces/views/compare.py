@@ -14,7 +14,7 @@ from inference.format.summary import Summary
 from traces.forms.labels import with_labels
 from traces.models import TraceRow
 from traces.rendering.facts import Badge, badges, facts
-from traces.rendering.findings import listed, verdict
+from traces.rendering.findings import headline, listed
 from traces.rendering.page_trace import PageTrace
 from traces.responses import HTML, read_traces
 from traces.services.access.lookup import get_trace
@@ -102,15 +102,17 @@ def _picker(
 def _comparison(
     request: HttpRequest, row_a: TraceRow, row_b: TraceRow, *, is_embed: bool = False
 ) -> HttpResponse:
-    compared = compare_page(row_a, row_b, asked_token(request), asked_token(request, "token_b"))
+    compared = compare_page(
+        row_a, row_b, *(asked_token(request, name) for name in ("token", "token_b", "studied"))
+    )
     page, comparison = compared.page, compared.page.comparison
     a, b = _side("a", row_a, page.a, comparison.summary_a), _side("b", row_b, page.b, comparison.summary_b)
     context = {
         "a": a,
         "b": b,
         "sides": [a, b],
-        "verdict": verdict(compared.changes, comparison.first_divergence),
-        "largest": [listed(change) for change in compared.changes.largest],
+        "headline": headline(compared.findings, comparison.unseen),
+        "largest": [listed(change) for change in compared.findings.changes.largest],
         "comparison": comparison,
         "page": page,
         "is_embed": is_embed,

@@ -30,8 +30,26 @@ export function exactChance(logprob) {
   const power = logprob / Math.LN10 + 2;
   if (power >= -3) return chance(logprob);
   const [digits, carry] = (10 ** (power - Math.floor(power))).toExponential(1).split("e");
-  const exponent = String(-Math.floor(power) - Number(carry));
-  return `${digits}×10⁻${exponent.replace(/\d/g, (digit) => "⁰¹²³⁴⁵⁶⁷⁸⁹"[Number(digit)])}%`;
+  return `${digits}×10⁻${superscript(-Math.floor(power) - Number(carry))}%`;
+}
+
+/**
+ * The ratio of two probabilities, larger over smaller, such as "50 times".
+ * @param {number} nats The difference of their logarithms.
+ */
+export function times(nats) {
+  const power = Math.abs(nats) / Math.LN10;
+  if (power >= 6) {
+    const [digits, carry] = (10 ** (power % 1)).toExponential(1).split("e");
+    return `${digits}×10${superscript(Math.floor(power) + Number(carry))} times`;
+  }
+  const ratio = 10 ** power;
+  return `${ratio.toLocaleString("en", { maximumSignificantDigits: ratio < 1.1 ? 3 : 2 })} times`;
+}
+
+/** @param {number} exponent */
+function superscript(exponent) {
+  return String(exponent).replace(/\d/g, (digit) => "⁰¹²³⁴⁵⁶⁷⁸⁹"[Number(digit)]);
 }
 
 /**

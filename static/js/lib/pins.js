@@ -46,12 +46,15 @@ export function setPinned(selection, trace, id, isPinned) {
 }
 
 /**
- * The address of a comparison, with the pins of the page that leads to it.
+ * The address of a comparison, with the pins of the trace page that leads to it.
  * @param {string} address
  */
 export function withPins(address) {
   const [url, pin] = [new URL(address, location.href), new URLSearchParams(location.search).get("pin")];
+  const id = /^\/t\/([\w-]+)/.exec(location.pathname)?.[1];
+  for (const key of ["pin", "pins_of"]) url.searchParams.delete(key);
   if (pin) url.searchParams.set("pin", pin);
-  else url.searchParams.delete("pin");
+  // The ids are those of this trace's tokenizer, and a comparison takes them as A's unless it is told.
+  if (pin && id && id !== url.searchParams.get("a")) url.searchParams.set("pins_of", id);
   return url.href;
 }

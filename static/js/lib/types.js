@@ -114,6 +114,7 @@
  * @property {Token[]} tokens
  * @property {number} prompt_length
  * @property {string[]} parts The names of the parts stored so far.
+ * @property {number | null} branch_step Of a branch: the first step that its user put in.
  * @property {string | null} cannot_branch Why its server cannot go on from a step, if so.
  * @property {string | null} cannot_rerun Why the model cannot be asked again, if so.
  * @property {Window | null} window Of a long text, the tokens that the page has.

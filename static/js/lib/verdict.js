@@ -25,7 +25,8 @@ export function mainDistribution({ info }, choice) {
  * @param {number} index
  * @param {Choice} [choice]
  */
-export function verdict({ tokens, prompt_length, info }, index, choice) {
+export function verdict(trace, index, choice) {
+  const { tokens, prompt_length, info } = trace;
   const { logprob, rank, top_logprob, forced } = tokens[index];
   if (logprob === null) {
     const isFirst = index === 0 && (prompt_length > 0 || !info?.source);
@@ -38,7 +39,7 @@ export function verdict({ tokens, prompt_length, info }, index, choice) {
 
   const standing = `${rank === 1 ? "first" : ordinal(rank)} choice, at ${percent(probability)}`;
   if (index < prompt_length) return `Part of the prompt. It would have been the model’s ${standing}.`;
-  if (forced) return `Put here by a user, not sampled. It was the model’s ${standing}.`;
+  if (forced) return `${origin(trace, index - prompt_length)}. It was the model’s ${standing}.`;
   if (rank === 1)
     return `The model’s ${standing}${probability < UNSURE ? ", among many that it found likely" : ""}.`;
 
@@ -47,6 +48,20 @@ export function verdict({ tokens, prompt_length, info }, index, choice) {
   const isPenalised = info?.params?.temperature === 0 || choice?.processed?.selected_rank === 1;
   const cause = isPenalised ? `${adjustment(info?.params)} doing` : "The sampler’s luck";
   return `${cause}: this was the model’s ${standing}${first}.`;
+}
+
+/**
+ * How a token that this trace's sampler did not draw came to be here. An earlier trace may have sampled it.
+ * @param {Trace} trace
+ * @param {number} step
+ */
+function origin({ info, branch_step }, step) {
+  if (info?.params?.continuation != null || info?.params?.continuation_token_ids != null)
+    return "Part of the text that was scored";
+  if (branch_step == null) return "Given to the model, not sampled in this run";
+  return step < branch_step
+    ? "Kept from the trace that this one branched from"
+    : "Put here by a user, not sampled";
 }
 
 /**

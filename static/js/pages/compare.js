@@ -13,6 +13,7 @@ import { ABSENT, placeWindow } from "heatmap/lib/window.js";
 import { startFinding } from "heatmap/pages/compare/finding.js";
 import { startPairPanel } from "heatmap/pages/compare/pair-panel.js";
 import { LETTERS, pairFinder, pairsOf, tokensOf } from "heatmap/pages/compare/pairs.js";
+import { pinSides } from "heatmap/pages/compare/pins.js";
 import { startTexts } from "heatmap/pages/compare/texts.js";
 import { startViews } from "heatmap/pages/compare/views.js";
 
@@ -25,11 +26,12 @@ const pairs = pairsOf(page);
 const pairWith = pairFinder(page, pairs);
 const selection = new Selection({ keepsHistory: window === top });
 
-/** The URL names a token of A, or one of B that has no partner. At first, it is where the texts part. */
+/** The URL names a token of A, or one of B that has no partner. At first, it is the headline's. */
 function selected() {
   const [inA, inB] = [selection.index("token", a.tokens.length), selection.index("token_b", b.tokens.length)];
   if (inA === null && inB !== null) return pairWith("b", inB);
-  return pairWith("a", inA ?? a.prompt_length + (comparison.first_divergence ?? 0));
+  const step = comparison.first_divergence ?? comparison.first_step_a;
+  return pairWith("a", inA ?? page.studied ?? a.prompt_length + step);
 }
 
 /** @type {Compared} */
@@ -65,7 +67,7 @@ for (const link of document.querySelectorAll("a[data-token]")) {
 const [textFigure, viewFigure] = [startTexts(compared, pairWith), startViews(compared)];
 startDialogs({ title: "Compare", api: "" }, selection);
 startPairPanel(compared);
-startFinding(compared, page.most_changed);
+startFinding(compared, page);
 startFigureMenu({
   figures: { text: () => [textFigure()], view: () => [viewFigure()].filter((figure) => figure !== null) },
   sheet: (kind) => ({
@@ -76,7 +78,16 @@ startFigureMenu({
 });
 find("#swap").addEventListener("click", ({ currentTarget }) => {
   const [query, pair] = [new URLSearchParams(selection.search), selected()];
-  const swapped = { a: b.id, b: a.id, token: pair.b, token_b: pair.b === null ? pair.a : null };
+  // The token under study is one of A, so it stays only if B has it too.
+  const studied = page.studied === null || page.asks_studied ? null : pairWith("a", page.studied);
+  const swapped = {
+    a: b.id,
+    b: a.id,
+    token: pair.b,
+    token_b: pair.b === null ? pair.a : null,
+    studied: studied?.isSame || studied?.span ? studied.b : null,
+    pins_of: query.has("pin") ? (traces[pinSides(compared)[0]]?.id ?? null) : null,
+  };
   for (const [key, value] of Object.entries(swapped)) {
     if (value === null) query.delete(key);
     else query.set(key, String(value));

@@ -84,6 +84,36 @@ def test_scoring_keeps_the_conversation_and_a_prompt_replaces_its_last_question(
     assert asked(plain, ["prompt", "messages"]) == {"prompt": "It is", "messages": None}
 
 
+def test_a_chat_that_is_scored_as_plain_text_keeps_its_earlier_messages(api, made):
+    source = made(messages=FOUR_TURNS, max_new_tokens=1)
+    system, question, reply, _ = (message["content"] for message in FOUR_TURNS)
+    start = f"System:\n{system}\n\nUser:\n{question}\n\nAssistant:\n{reply}\n\nUser:\n"
+    for changes, last in (({}, "And of Italy?"), ({"model": "gpt2", "prompt": "Spain?"}, "Spain?")):
+        plain = made(source, "score/", use_chat_template=False, probes=[], **changes)
+        assert asked(plain, ["prompt"]) == {"prompt": f"{start}{last}\n\nAssistant:\n"}
+        assert api.read("/api/compare/", a=source["id"], b=plain["id"])["unseen"] == []
+    alone = made(source, "score/", model="gpt2", prompt="It is", probes=[])
+    assert api.read("/api/compare/", a=source["id"], b=alone["id"])["unseen"] == [
+        "B did not see the system prompt and 2 earlier messages of A."
+    ]
+
+
+def test_a_chat_without_a_word_keeps_its_earlier_messages_when_it_is_scored(api, made, template_ids):
+    source = made(messages=FOUR_TURNS, max_new_tokens=1, probes=[])
+    start = api.read(route(source, "parts/info/"))["turns"][1]["start"]
+    first_word = api.read(route(source, "parts/prompt_tokens/"))[start]["text"]
+    without = made(source, "without/", start=start, end=start + 1)
+    cut = [FOUR_TURNS[0], said("user", FOUR_TURNS[1]["content"].removeprefix(first_word)), FOUR_TURNS[2]]
+    for parent in (without, made(without, "rerun/"), made(without, "score/")):
+        scored = made(parent, "score/", prompt="And of Spain?")
+        assert prompt_ids(scored) == template_ids([*cut, said("user", "And of Spain?")])
+        assert api.detail(scored)["prompt"] == "And of Spain?"
+        assert api.read("/api/compare/", a=parent["id"], b=scored["id"])["unseen"] == []
+    brief = made(without, "score/", system_prompt="Be kind.")
+    assert prompt_ids(brief) == template_ids([said("system", "Be kind."), *cut[1:], FOUR_TURNS[3]])
+    assert cut[1]["content"] in api.detail(made(without, "score/", model="gpt2"))["prompt"]
+
+
 def test_an_import_is_scored_with_all_its_messages_and_its_sampler(api, made, store, pool, template_ids):
     sampler = {"temperature": 0.7, "min_p": 0.02, "frequency_penalty": 1.0}
     log = answered({"messages": FOUR_TURNS, "logit_bias": {"5": 9}, **sampler}, "Rome", ".")

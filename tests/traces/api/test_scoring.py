@@ -171,6 +171,23 @@ def test_a_token_that_an_ablated_run_did_not_sample_is_read_under_it_exactly(api
             assert token["rank"] == pytest.approx(1 + int((exact > own).sum()), rel=1e-3)
 
 
+def test_a_token_is_read_under_a_run_without_a_span_where_that_run_has_it(api, made, pool, run_jobs):
+    a = made(prompt=SHOPS, temperature=0, max_new_tokens=4, probes=[])
+    ids = prompt_ids(api, a) + api.token_ids(a)
+    for start, token in ((3, 9), (14, 16), (15, 16)):
+        b = api.queue(route(a, "without/"), {"start": start, "end": start + 1, "token": token})
+        run_jobs()
+        assert b["compare_url"].endswith(f"&studied={token}")
+        for position in (token, 17):
+            query = {"a": a["id"], "b": b["id"], "token": position}
+            (found,) = api.computed("/api/compare/token/", run_jobs, **query).json()["tokens"]
+            exact = exact_logprobs(pool, "gpt2", ids[:start] + ids[start + 1 : position])[ids[position]]
+            assert found["logprob"] == pytest.approx(float(exact), abs=1e-3)
+    (found,) = api.computed("/api/compare/token/", run_jobs, a=b["id"], b=a["id"], step=0).json()["tokens"]
+    exact = exact_logprobs(pool, "gpt2", ids[:16])[found["token_id"]]
+    assert found["logprob"] == pytest.approx(float(exact), abs=1e-3)
+
+
 def test_a_token_is_not_read_under_another_tokenizer_or_past_the_vocabulary(api, store, cat_trace):
     a, other = store(), store(replace(cat_trace, info=replace(cat_trace.info, tokenizer_fingerprint="other")))
     error = refusal(api.get("/api/compare/token/", a=a["id"], b=other["id"], step=0), 409)

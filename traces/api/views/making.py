@@ -86,7 +86,8 @@ class WithoutView(ApiView):
         Nothing is tokenized again, and ablations and edits follow their tokens.
         """
         row = get_trace(self.viewer, trace_id)
-        return _child_response(row, derive.without(self.viewer, row, self.body))
+        created = derive.without(self.viewer, row, self.body)
+        return _child_response(row, created, derive.WITHOUT_INPUT["token"].read(self.body))
 
 
 class PatchView(ApiView):
@@ -119,6 +120,8 @@ class ScoreView(ApiView):
         return _child_response(row, derive.score(self.viewer, row, self.body))
 
 
-def _child_response(parent: TraceRow, created: submit.Created) -> HttpResponse:
-    answer = AcceptedChild(**asdict(Accepted.of(created)), compare_url=compare_url(parent, created.row))
+def _child_response(parent: TraceRow, created: submit.Created, studied: int | None = None) -> HttpResponse:
+    answer = AcceptedChild(
+        **asdict(Accepted.of(created)), compare_url=compare_url(parent, created.row, studied)
+    )
     return json_response(answer, 202)

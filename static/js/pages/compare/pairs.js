@@ -19,6 +19,8 @@
  * @property {"token_id" | "position"} mode
  * @property {number | null} first_divergence
  * @property {number | null} first_divergence_b
+ * @property {number} first_step_a The first step of A that is set against one of B.
+ * @property {number} first_step_b
  * @property {number[]} lens_layers
  * @property {string | null} activations_unavailable
  *
@@ -35,7 +37,11 @@
  * @property {Comparison} comparison
  * @property {AlignedStep[]} steps
  * @property {Span[]} spans
+ * @property {[a: number, b: number][]} prompt_pairs
  * @property {boolean} shares_prompt
+ * @property {boolean} are_alike
+ * @property {number | null} studied
+ * @property {boolean} asks_studied
  * @property {number | null} most_changed
  * @property {number} diff_start
  *
@@ -67,10 +73,9 @@
  * @property {Scale} scale Fixed, so that two comparisons compare.
  * @property {{ from: string, to: string }} ends
  */
-import { brief, NO_VALUE, range, signed } from "heatmap/lib/numbers.js";
+import { brief, NO_VALUE, signed } from "heatmap/lib/numbers.js";
 import { divergingScale } from "heatmap/lib/scales.js";
 import { positionName } from "heatmap/lib/tokens.js";
-import { shownRange } from "heatmap/lib/window.js";
 
 /** @type {Letter[]} */
 export const LETTERS = ["a", "b"];
@@ -101,17 +106,21 @@ export const MEASURES = {
 };
 
 /**
- * The aligned steps, after the prompt's tokens if the two prompts are the same.
+ * The aligned steps, after the prompt's tokens if the two prompts are the same text.
  * @param {Page} page
  * @returns {Pair[]}
  */
 export function pairsOf(page) {
-  const { a, b, comparison, steps, shares_prompt } = page;
-  const { start, end } = shownRange(a);
-  const prompt = shares_prompt ? range(start, Math.min(end, a.prompt_length)) : [];
+  const { a, b, comparison, steps, prompt_pairs, shares_prompt } = page;
   const isByStep = comparison.mode === "token_id";
   return [
-    ...prompt.map((index) => ({ a: index, b: index, isSame: true, isByStep })),
+    ...prompt_pairs.map(([inA, inB]) => ({
+      a: inA,
+      b: inB,
+      isSame: a.tokens[inA].token === b.tokens[inB].token,
+      isByStep: shares_prompt,
+      span: spanWith(page, "a", inA - a.prompt_length),
+    })),
     ...steps.map((step) => ({
       a: a.prompt_length + step.step_a,
       b: b.prompt_length + step.step_b,

@@ -13,11 +13,19 @@ import { canPin } from "heatmap/lib/pins.js";
 import { placeIn } from "heatmap/lib/tokenizer.js";
 import { LETTERS } from "heatmap/pages/compare/pairs.js";
 
+/**
+ * The sides whose model can be run. The ids in the URL are those of the first, which `pins_of` names.
+ * @param {Compared} compared
+ */
+export function pinSides({ traces, selection }) {
+  const letters = selection.text("pins_of") === traces.b.id ? LETTERS.toReversed() : LETTERS;
+  return letters.filter((letter) => canPin(traces[letter]));
+}
+
 /** @param {Compared} compared */
 export function createPins(compared) {
   const { traces, sources, selection, selected } = compared;
-  /** The ids in the URL are from the first side whose model can be run. */
-  const [owner, other] = LETTERS.filter((letter) => canPin(traces[letter]));
+  const [owner, other] = pinSides(compared);
   if (!owner) return null;
 
   /** @param {Letter} letter @param {number[]} ids @param {Waiting} waiting @returns {Promise<Pin[]>} */

@@ -17,8 +17,20 @@ import { ABSENT } from "heatmap/lib/window.js";
  * @param {number | null} index
  */
 export function hasParted({ traces: { a, b }, comparison }, index) {
-  const end = comparison.first_divergence ?? b.tokens.length - b.prompt_length;
-  return comparison.mode === "token_id" && index !== null && index - a.prompt_length >= end;
+  const { mode, first_divergence, first_step_a, first_step_b } = comparison;
+  const end = first_divergence ?? first_step_a + b.tokens.length - b.prompt_length - first_step_b;
+  return mode === "token_id" && index !== null && index - a.prompt_length >= end;
+}
+
+/**
+ * The index in B of the place that a token of A has, or -1. The two must share a tokenizer.
+ * @param {Compared} compared
+ * @param {number} index
+ */
+export function placeInB({ traces: { a, b }, comparison, pairs }, index) {
+  const step = index - a.prompt_length - comparison.first_step_a;
+  if (step >= 0) return b.prompt_length + comparison.first_step_b + step;
+  return pairs.find((pair) => pair.a === index)?.b ?? -1;
 }
 
 /**
@@ -33,7 +45,7 @@ export async function readUnder(compared, letter, { index, rival = null }, waiti
   const { a, [letter]: trace } = compared.traces;
   const ids = [a.tokens[index].token_id, ...(rival === null ? [] : [rival])];
   if (letter === "a" || !hasParted(compared, index - 1)) {
-    const stored = await storedAt(compared, letter, index - a.prompt_length + trace.prompt_length);
+    const stored = await storedAt(compared, letter, letter === "a" ? index : placeInB(compared, index));
     const found = ids.flatMap((id) => stored.find(({ token_id }) => id !== null && token_id === id) ?? []);
     if (found.length === ids.length) return found;
   }

@@ -7,7 +7,7 @@
  */
 import { startDialogs } from "heatmap/components/dialogs.js";
 import { get, sendOnce } from "heatmap/lib/http.js";
-import { withPins } from "heatmap/lib/pins.js";
+import { comparisonFrom } from "heatmap/pages/trace/comparison.js";
 import { score } from "heatmap/pages/trace/scoring.js";
 
 /**
@@ -26,7 +26,7 @@ export function startTraceDialogs(trace, selection, api) {
     async "compare-form"(_, { other }) {
       const id = other.match(/\/t\/([\w-]+)/)?.[1] ?? other.trim();
       await get(`/api/traces/${encodeURIComponent(id)}/steps/?after=1000000`);
-      location.assign(withPins(`/compare/?${new URLSearchParams({ a: String(trace.id), b: id })}`));
+      location.assign(comparisonFrom(`/compare/?${new URLSearchParams({ a: String(trace.id), b: id })}`));
     },
   };
 

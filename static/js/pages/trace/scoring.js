@@ -1,7 +1,7 @@
 /** The forms that score a trace's text anew: the Compare dialog's, "Score it" and "Look inside". */
 import { find } from "heatmap/lib/dom.js";
 import { Refusal, sendOnce } from "heatmap/lib/http.js";
-import { withPins } from "heatmap/lib/pins.js";
+import { comparisonFrom } from "heatmap/pages/trace/comparison.js";
 
 /**
  * Score, and open the comparison. If the text is too long, the form shows its ways on.
@@ -25,7 +25,7 @@ export async function score(api, form, { model, prompt, prompting, truncate }, o
     // Another tokenizer gives other positions, so only the view is kept.
     const view = new URLSearchParams(location.search).get("view");
     const alone = made.url + (view ? `?${new URLSearchParams({ view })}` : "");
-    location.assign(opens === "url" ? alone : withPins(made.compare_url));
+    location.assign(opens === "url" ? alone : comparisonFrom(made.compare_url));
   } catch (error) {
     waysOn.hidden = !(error instanceof Refusal && "truncate" in error.fields);
     if (prompting !== "chat" || !(error instanceof Refusal && "use_chat_template" in error.fields))

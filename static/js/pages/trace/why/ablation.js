@@ -73,9 +73,7 @@ export function createAblator(context) {
   function run(parts) {
     const before = ablate.map((off) => request(partOf(off), off.from_position ?? 0));
     const body = { ablate: [...before, ...parts.map((part) => request(part, fromPosition()))] };
-    const versus = selection.index("versus", shape?.vocab_size ?? 0);
-    const query = `&studied=${token()}${versus === null ? "" : `&versus=${versus}`}&token=${token()}`;
-    runner.compare(selection.flag("same_text") && !isScored ? "score" : "rerun", body, query);
+    runner.compare(selection.flag("same_text") && !isScored ? "score" : "rerun", body);
   }
 
   function update() {

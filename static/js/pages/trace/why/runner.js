@@ -6,10 +6,10 @@
  */
 import { html } from "heatmap/lib/dom.js";
 import { messageOf } from "heatmap/lib/http.js";
-import { withPins } from "heatmap/lib/pins.js";
+import { comparisonFrom } from "heatmap/pages/trace/comparison.js";
 
 /** @param {ViewContext} context */
-export function createRunner({ source, closed }) {
+export function createRunner({ source, closed, token }) {
   const element = html("p", { class: "notice is-error", role: "alert" });
   let isRunning = false;
 
@@ -40,7 +40,7 @@ export function createRunner({ source, closed }) {
   return {
     element,
     run,
-    /** @type {(route: Derivation, body: object, query?: string) => void} Then show it beside this trace. */
-    compare: (route, body, query = "") => run(route, body, (made) => withPins(`${made.compare_url}${query}`)),
+    /** @type {(route: Derivation, body: object) => void} Then show it beside this trace, on this token. */
+    compare: (route, body) => run(route, body, (made) => comparisonFrom(String(made.compare_url), token())),
   };
 }

@@ -1,0 +1,90 @@
+"""What a comparison's headline reports: the changes, where the texts part, and the token under study."""
+
+import itertools
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from inference.compare.alignment import Alignment, Layout
+from inference.compare.changes import Change, Changes, changes_of
+from inference.compare.cuts import Letter
+from inference.compare.prompts import Prompts
+from inference.format.lazy import from_index
+from inference.format.trace import Token
+
+
+class Placed(NamedTuple):
+    """A token of a prompt has a negative step."""
+
+    step: int
+    position: int
+    token: Token
+
+
+@dataclass(frozen=True)
+class Studied:
+    """The token of A from which the comparison was opened."""
+
+    placed: Placed
+    # Its stretch, if both traces have that after the same text, with a probability.
+    change: Change | None
+    # Whether B, whose own text is another by then, can be asked about it.
+    is_askable: bool
+
+
+@dataclass(frozen=True)
+class Findings:
+    changes: Changes
+    # A's token and B's where the texts part.
+    parting: tuple[Placed, Placed] | None
+    studied: Studied | None
+    # The trace that was run without a span of the other, and that span's text.
+    deleted: tuple[Letter, str] | None
+    has_prompt: bool
+    # B's log-probability for a prompt that both have, less A's.
+    prompt_difference: float | None
+    # Whether both have one model, prompt and edits, and so give any text the same probability.
+    are_alike: bool
+
+
+def findings_of(alignment: Alignment, prompts: Prompts | None, studied: int | None) -> Findings:
+    """`studied` is a position in A. One that has no prediction is ignored."""
+    a, b, cut = alignment.a, alignment.b, alignment.cut
+    i, j = alignment.divergence()
+    deleted = None
+    if cut is not None and cut.start < cut.end:
+        source = (a if cut.side == "b" else b).trace
+        tokens = itertools.islice(itertools.chain(source.prompt_tokens, source.steps), cut.start, cut.end)
+        deleted = cut.side, "".join(token.text for token in tokens)
+    has_same_ids = prompts is not None and prompts.alignment.mode == "token_id" and deleted is None
+    conditions = [(info.model, info.dtype, info.ablate, info.edits) for info in (a.trace.info, b.trace.info)]
+    return Findings(
+        changes=changes_of(alignment),
+        parting=None if i is None or j is None else (_placed(a, i), _placed(b, j)),
+        studied=_studied(alignment, prompts, studied - a.prompt_length)
+        if studied and studied < a.prompt_length + a.count
+        else None,
+        deleted=deleted,
+        has_prompt=any(not token.special for side in (a, b) for token in side.trace.prompt_tokens),
+        prompt_difference=changes_of(prompts.alignment).total if prompts and cut is None else None,
+        are_alike=has_same_ids and conditions[0] == conditions[1],
+    )
+
+
+def _placed(side: Layout, step: int) -> Placed:
+    position = side.prompt_length + step
+    tokens, index = (side.trace.steps, step) if step >= 0 else (side.trace.prompt_tokens, position)
+    return Placed(step, position, next(from_index(tokens, index)))
+
+
+def _studied(alignment: Alignment, prompts: Prompts | None, step: int) -> Studied:
+    is_compared = step >= alignment.a.first
+    if is_compared:
+        divergence, _ = alignment.divergence()
+        end = alignment.a.count if divergence is None else divergence
+        agreed = itertools.takewhile(lambda one: one.a.stop <= end, alignment.stretches())
+        found = (Change.over(alignment, stretch) for stretch in agreed if step in stretch.a)
+    else:
+        found = (one for one in (prompts.changes() if prompts else ()) if step in range(*one.steps_a))
+    change = next((one for one in found if one.difference is not None), None)
+    is_askable = change is None and is_compared and alignment.mode == "token_id"
+    return Studied(_placed(alignment.a, step), change, is_askable)
