@@ -14,7 +14,7 @@ from torch import Tensor
 
 from inference.errors import ModelUnavailable
 from inference.network.architecture import Architecture, Block, weight_of
-from inference.network.attention import IMPLEMENTATION
+from inference.network.attention import IMPLEMENTATIONS
 from inference.network.edits import TensorEdit
 from inference.network.half_weights import stored
 from inference.network.model import Capabilities, Row
@@ -62,12 +62,13 @@ def require_causal(network: Any, ids: list[int], expected: Tensor) -> None:
 
 def open_attention(network: Any, ids: list[int], expected: Tensor) -> None:
     """Switch to the attention function that can be read, unless the model then gives other numbers."""
-    try:
-        network.set_attn_implementation(IMPLEMENTATION)
-        if agree(own_logits(network, ids), expected, network.dtype):
-            return
-    except Exception:
-        logger.info("The model does not accept a custom attention function.", exc_info=True)
+    for implementation in IMPLEMENTATIONS:
+        try:
+            network.set_attn_implementation(implementation)
+            if agree(own_logits(network, ids), expected, network.dtype):
+                return
+        except Exception:
+            logger.info("The model does not accept the attention function %s.", implementation, exc_info=True)
     network.set_attn_implementation("eager")
 
 
@@ -114,7 +115,7 @@ def _lens_matches(architecture: Architecture, residual: Tensor, expected: Tensor
 def _has_attention(architecture: Architecture, state: LayerState) -> bool:
     tokens = state["resid_pre"].shape[1]
     seen = state.attention
-    return seen is not None and seen.weights.shape == (1, architecture.num_heads, tokens, tokens)
+    return seen is not None and seen.weights(0, tokens).shape == (1, architecture.num_heads, tokens, tokens)
 
 
 def _has_submodules(architecture: Architecture, state: LayerState) -> bool:

@@ -33,10 +33,10 @@ class LayerState:
     def __getitem__(self, name: str) -> Tensor:
         return self.tensors[name]
 
-    def row(self, row: int, tokens: int | None = None) -> "LayerState":
-        """One row's tensors, without the batch axis, and without the padding after its `tokens`."""
-        tensors = {name: values[row, :tokens] for name, values in self.tensors.items()}
-        return LayerState(self.layer, tensors, self.attention and self.attention.row(row, tokens))
+    def row(self, row: int) -> "LayerState":
+        """One row's tensors, without the batch axis."""
+        tensors = {name: values[row] for name, values in self.tensors.items()}
+        return LayerState(self.layer, tensors, self.attention and self.attention.row(row))
 
 
 @dataclass(frozen=True)

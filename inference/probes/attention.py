@@ -4,9 +4,11 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from inference.format.trace import Attention, HeadScores
 from inference.network.architecture import Architecture
+from inference.network.attention import AttentionState, query_blocks
 from inference.network.replay import LayerState
 from inference.probes.lists import FIRST_TOKEN, as_lists, stacked
 from inference.probes.replayer import Replayer
@@ -29,8 +31,8 @@ class AttentionRows(NamedTuple):
     qk_alignment_angle: Tensor
 
 
-class HeadRows(NamedTuple):
-    """Each [heads]. Induction is NaN for a text with no repeats."""
+class HeadSums(NamedTuple):
+    """Sums over a text's rows after the first, each [heads]."""
 
     previous_token: Tensor
     sink: Tensor
@@ -43,15 +45,20 @@ class AttentionReader:
 
     def __init__(self, architecture: Architecture, ids: Tensor) -> None:
         self._architecture = architecture
-        self._targets = induction_targets(ids)
+        self._ids = ids
         self._rows: list[AttentionRows] = []
-        self._heads: list[HeadRows] = []
+        self._heads: list[HeadSums] = []
 
     def read(self, state: LayerState) -> None:
         if (seen := state.attention) is not None:
-            entropy = row_entropy(seen.weights)
-            self._rows.append(summarize_rows(seen.query, seen.key, seen.value, seen.weights, entropy))
-            self._heads.append(score_heads(seen.weights, entropy, self._targets))
+            rows, sums = [], []
+            for start, end in query_blocks(0, len(self._ids)):
+                weights = seen.weights(start, end)
+                entropy = row_entropy(weights)
+                rows.append(summarize_rows(seen, weights, entropy))
+                sums.append(sum_head_scores(weights, entropy, self._ids[:end]))
+            self._rows.append(AttentionRows(*map(torch.cat, zip(*rows, strict=True))))
+            self._heads.append(HeadSums(*(column.sum(dim=0) for column in stacked(sums, dim=0).values())))
 
     def result(self, layers: list[int]) -> Attention | None:
         if not self._rows:
@@ -61,11 +68,13 @@ class AttentionReader:
             # Position p has only p + 1 keys.
             for position, row in enumerate(lists[name][:TOP_POSITIONS]):
                 row[:] = [keys[: position + 1] for keys in row]
-        scores = stacked(self._heads, dim=0)
-        induction = scores.pop("induction")
+        sums = HeadSums(**stacked(self._heads, dim=0))
+        rows, repeats = len(self._ids) - 1, len(self._ids) - len(self._ids.unique())
         head_scores = HeadScores(
-            induction=as_lists(induction) if self._targets.any() else None,
-            **{name: as_lists(column) for name, column in scores.items()},
+            previous_token=as_lists((sums.previous_token / rows).clamp(max=1)),
+            sink=as_lists((sums.sink / rows).clamp(max=1)),
+            entropy=as_lists(sums.entropy / rows),
+            induction=as_lists((sums.induction / repeats).clamp(max=1)) if repeats else None,
         )
         architecture = self._architecture
         return Attention(
@@ -82,7 +91,9 @@ class AttentionReader:
 
 def head_matrix(replayer: Replayer, question: AttentionQuestion) -> HeadMatrix:
     def take(state: Any) -> Tensor:
-        return state.attention.weights[question.head].clamp(max=1)
+        tokens = state.attention.query.shape[1]
+        blocks = (state.attention.weights(*block)[question.head] for block in query_blocks(0, tokens))
+        return torch.cat([functional.pad(rows, (0, tokens - rows.shape[1])) for rows in blocks]).clamp(max=1)
 
     replayer.model.require_heads(question.layer, "layer")
     (matrix,) = replayer.collect(take, [question.layer])
@@ -95,22 +106,24 @@ def row_entropy(weights: Tensor) -> Tensor:
     return logs.mul_(weights).sum(dim=-1).neg_().clamp_(min=0)
 
 
-def summarize_rows(
-    query: Tensor, key: Tensor, value: Tensor, weights: Tensor, entropy: Tensor
-) -> AttentionRows:
-    """query: [heads, tokens, dim]; key, value: [key-value heads, tokens, dim]; entropy: [heads, tokens].
+def summarize_rows(seen: AttentionState, weights: Tensor, entropy: Tensor) -> AttentionRows:
+    """For a block of queries. weights: [heads, queries, keys up to the last]; entropy: [heads, queries].
 
     Keys that a row cannot see fill its top positions last, with a weight of -1.
     """
-    query, key, value = query.float(), key.float(), value.float()
+    heads, queries, end = weights.shape
+    start = end - queries
+    query, key, value = (part[:, start:end].float() for part in (seen.query, seen.key, seen.value))
     mean = weights.mean(dim=0).clamp_(max=1)
-    unseen = torch.ones_like(mean, dtype=torch.bool).triu_(1)
-    top_weights, top_positions = mean.masked_fill(unseen, -1).topk(min(TOP_POSITIONS, len(mean)))
-    key_by_head = key.repeat_interleave(len(query) // len(key), dim=0)
-    most_attended = key_by_head.gather(1, weights.argmax(dim=-1, keepdim=True).expand_as(query))
+    unseen = torch.ones_like(mean, dtype=torch.bool).triu_(start + 1)
+    kept = min(TOP_POSITIONS, seen.key.shape[1])
+    ranked = functional.pad(mean.masked_fill(unseen, -1), (0, max(0, kept - end)), value=-1)
+    top_weights, top_positions = ranked.topk(kept)
+    key_heads = torch.arange(heads, device=key.device) // (heads // len(key))
+    most_attended = seen.key[key_heads[:, None], weights.argmax(dim=-1)].float()
     return AttentionRows(
         entropy=entropy.mean(dim=0),
-        self_weight=mean.diagonal().clone(),
+        self_weight=mean.diagonal(start).clone(),
         bos_weight=mean[:, 0].clone(),
         top_positions=top_positions,
         top_weights=top_weights,
@@ -123,22 +136,19 @@ def summarize_rows(
 
 def angle(a: Tensor, b: Tensor) -> Tensor:
     """Degrees between vectors along the last axis. Unlike acos, this stays exact near 0 and 180."""
-    a, b = (torch.nn.functional.normalize(vectors, dim=-1) for vectors in (a, b))
+    a, b = (functional.normalize(vectors, dim=-1) for vectors in (a, b))
     return torch.rad2deg(2 * torch.atan2((a - b).norm(dim=-1), (a + b).norm(dim=-1)))
 
 
-def induction_targets(ids: Tensor) -> Tensor:
-    """[tokens] -> [queries, keys]: 1 where the key follows an earlier occurrence of the query's token."""
-    earlier_occurrences = (ids[:, None] == ids[None, :]).tril_(-1)
-    return earlier_occurrences.roll(1, dims=1).float()
-
-
-def score_heads(weights: Tensor, entropy: Tensor, targets: Tensor) -> HeadRows:
-    """Means over the rows after the first. weights: [heads, tokens, tokens]; entropy: [heads, tokens]."""
-    rows_with_repeat = targets.amax(dim=1).sum()
-    return HeadRows(
-        previous_token=weights.diagonal(-1, 1, 2).mean(dim=1).clamp(max=1),
-        sink=weights[:, 1:, 0].mean(dim=1).clamp(max=1),
-        entropy=entropy[:, 1:].mean(dim=1),
-        induction=(weights.flatten(1) @ targets.flatten() / rows_with_repeat).clamp(max=1),
+def sum_head_scores(weights: Tensor, entropy: Tensor, ids: Tensor) -> HeadSums:
+    """For the last of these ids as queries. weights: [heads, queries, ids]; entropy: [heads, queries]."""
+    start = len(ids) - weights.shape[1]
+    after_first = slice(1 if start == 0 else 0, None)
+    # 1 where the key follows an earlier occurrence of the query's token.
+    targets = (ids[start:, None] == ids[None, :]).tril_(start - 1).roll(1, dims=1).float()
+    return HeadSums(
+        previous_token=weights.diagonal(start - 1, 1, 2).sum(dim=1),
+        sink=weights[:, after_first, 0].sum(dim=1),
+        entropy=entropy[:, after_first].sum(dim=1),
+        induction=weights.flatten(1) @ targets.flatten(),
     )

@@ -6,12 +6,10 @@ from typing import Any
 import numpy as np
 
 from inference.errors import Unsupported
-from inference.network.replay import LayerState
 from inference.probes.replayer import Replayer
 from inference.questions import SidecarQuestion
 
 SIDECAR_VERSION = "2.0.0"
-ARRAYS = {"attention_weights": "weights", "q_last": "query", "k_last": "key", "v_last": "value"}
 
 
 def sidecar(replayer: Replayer, question: SidecarQuestion) -> bytes:
@@ -34,8 +32,10 @@ def sidecar(replayer: Replayer, question: SidecarQuestion) -> bytes:
     return file.getvalue()
 
 
-def _last_rows(state: LayerState) -> dict[str, np.ndarray]:
+def _last_rows(state: Any) -> dict[str, np.ndarray]:
+    seen, tokens = state.attention, state.attention.query.shape[1]
+    arrays = {"q_last": seen.query, "k_last": seen.key, "v_last": seen.value}
     return {
-        f"layer_{state.layer}_{name}": getattr(state.attention, field)[:, -1].float().cpu().numpy().copy()
-        for name, field in ARRAYS.items()
+        f"layer_{state.layer}_{name}": values[:, -1].float().cpu().numpy().copy()
+        for name, values in ({"attention_weights": seen.weights(tokens - 1, tokens)} | arrays).items()
     }

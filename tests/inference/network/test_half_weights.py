@@ -14,6 +14,7 @@ from tests.support.tracing import assert_exact
 @pytest.mark.parametrize("family", EVERY_FAMILY)
 def test_every_family_keeps_its_size_its_views_and_its_numbers(tmp_path, monkeypatch, load, family):
     monkeypatch.setattr(half_weights, "CPU_TILE", 1000)
+    monkeypatch.setattr("inference.network.attention.QUERY_BLOCK", 3)
     model = pool_of(save_tiny_model(family, tmp_path, saved_as="bfloat16")).get("mine")
     published = load_file(tmp_path / "model.safetensors").values()
     # Vectors are held in float32, and the output layer may have a packed copy.

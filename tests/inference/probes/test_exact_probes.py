@@ -35,9 +35,19 @@ ALL_PROBES = {"probes": list(PROBES), "use_chat_template": False}
     scope="module", params=[*product(REAL + TINY, (True, False)), *product(TINY_EXPERTS, [False])], ids=str
 )
 def case(request, load, pool_for):
-    model = load(*request.param)
-    trace = trace_of(model, **ALL_PROBES)
-    return model, trace, Judge(model, ids_of(trace)), functools.partial(answer, pool=pool_for(*request.param))
+    """On the stock path, attention goes in blocks, as that of a long text does."""
+    alias, tuned = request.param
+    model = load(alias, tuned)
+    with pytest.MonkeyPatch.context() as patch:
+        if not tuned:
+            patch.setattr("inference.network.attention.QUERY_BLOCK", 4)
+        trace = trace_of(model, **ALL_PROBES)
+        yield (
+            model,
+            trace,
+            Judge(model, ids_of(trace)),
+            functools.partial(answer, pool=pool_for(alias, tuned)),
+        )
 
 
 def column(rows, place):
