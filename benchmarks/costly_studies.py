@@ -25,6 +25,13 @@ def study_labels(site: Stack) -> Iterator[Call]:
     study = {"variants": [{"prompt": "Say:"}], "labels": labels, "cases": [{"text": "word " * 1000}]}
     yield post("study: 100 labels × 16 spellings of a 1,000-token cell", 400, STUDIES, study)
     yield post("study: its preview", 400, f"{STUDIES}preview/", study)
+    largest = study | {"cases": [{"text": f"{'word ' * 10}{n}"} for n in range(3)]} | variants(16)
+    yield post("study: the largest preview of such spellings", 200, f"{STUDIES}preview/", largest)
+    paths = {"variants": [{"prompt": "".join(f"{{{{list.{n}}}}}" for n in range(24))}]}
+    paths_cases = {"cases": [{"list": ["a"] * 24}] * 20_000}
+    yield post(
+        "study: a preview of 24 paths into 20,000 cases", 200, f"{STUDIES}preview/", paths | paths_cases
+    )
     named = {"labels": {f"{i:x>100}": [f" {i}."] for i in range(100)}, "cases": [{"text": "this"}]}
     yield post("study: 100 labels with long names, 16 variants", 400, STUDIES, named | variants(16))
 

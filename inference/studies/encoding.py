@@ -10,6 +10,7 @@ from inference.hub.spec import ModelSpec
 from inference.plan import Plan, check_embedded, plan, token_limit
 from inference.requests import Limits, Request
 from inference.studies.definition import Filled, Labels, light, spelled_alike
+from inference.studies.sizes import MAX_SPELLING_BYTES
 
 Ids = tuple[int, ...]
 # Each label's distinct spellings, by its name: their texts, by their ids.
@@ -54,6 +55,10 @@ def encode_row(
 
 def encode_labels(labels: Labels, prompt_ids: Sequence[int], spec: ModelSpec) -> Spellings:
     """Refuses two spellings of which one begins the other: its probability holds the other's."""
+    # A study is refused for this when it is made, but one that is resumed may be older than the limit.
+    if (size := sum(len(text.encode()) for text in itertools.chain(*labels.values()))) > MAX_SPELLING_BYTES:
+        message = f"The labels' spellings hold {size:,} bytes together; the limit is {MAX_SPELLING_BYTES:,}."
+        raise InvalidInput.of("labels", message)
     spellings: Spellings = {name: {} for name in labels}
     for name, texts in labels.items():
         for text in texts:

@@ -48,7 +48,7 @@ def mcnemar_p(only_a: int, only_b: int) -> float:
 def paired_interval(count: int, only_a: int, only_b: int) -> Interval:
     """For b's accuracy less a's on the same `count` cases. It excludes 0 exactly when `mcnemar_p` < 0.05.
 
-    It is the melded interval of Fay and Lumbard, Statistics in Medicine 40 (2021), 1147.
+    It is Fay and Lumbard's melded interval.
     """
     return _lower_limit(count, only_a, only_b), -_lower_limit(count, only_b, only_a)
 

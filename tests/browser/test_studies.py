@@ -1,5 +1,6 @@
 """Making a study in the form, and reading its page."""
 
+import json
 import re
 
 import pytest
@@ -128,6 +129,48 @@ def test_the_form_warns_of_a_missing_space_and_loses_nothing_to_a_refusal_or_a_r
     expect(page.locator(".filled")).to_contain_text("<|im_start|>")
 
 
+def test_the_form_spells_true_as_a_model_does_and_warns_of_the_answer_in_the_prompt(page):
+    page.goto("/studies/new/")
+    drop_file(page, "cases.csv", "text,label\nOwls hoot.,TRUE\nCows fly.,FALSE\n")
+    expect(page.get_by_label("Spelling 3 of label 2")).to_have_value("␣True")
+    page.get_by_label("Prompt", exact=True).fill("{{text}} {{label}} True or false:")
+    expect(page.locator("#preview-notices")).to_contain_text("holds the expected label")
+
+
+def test_the_form_takes_each_cases_conversation_from_a_column(page):
+    page.goto("/studies/new/")
+    cases = [{"input": [{"role": "user", "content": f"Do {who} hoot?"}]} for who in ("owls", "cows")]
+    drop_file(page, "cases.jsonl", "\n".join(map(json.dumps, cases)))
+    page.get_by_role("button", name="{{input}}").click()
+    expect(page.locator("#preview-notices")).to_contain_text("conversation's JSON")
+    page.get_by_role("button", name="From a column").click()
+    page.get_by_role("button", name="{{input}}").click()
+    expect(page.locator(".filled")).to_contain_text(re.compile("user.Do␣owls␣hoot"))
+    expect(page.locator("#preview-notices")).to_be_empty()
+    assert_accessible(page)
+
+
+def test_options_show_their_text_and_the_accuracy_per_byte(page, site):
+    question = "She cut the paper with"
+    cases = [
+        {"doc": {"q": question, "options": ["it", "a pair of sharp scissors", ""]}, "gold": "B"},
+        {"doc": {"q": question, "options": ["a knife", "a knife", "a cow"]}, "gold": "A"},
+    ]
+    labels = {name: [f" {{{{doc.options[{place}]}}}}"] for place, name in enumerate("ABC")}
+    study = make_study(
+        site, cases=cases, variants=[{"prompt": "{{doc.q}}"}], labels=labels, expected="{{gold}}"
+    )
+    page.goto(study["url"])
+    expect(page.locator("#finding h2")).to_contain_text(
+        "0 of 2 cases right: 0%. 1 failed row counts as not right."
+    )
+    expect(page.locator("#scores")).to_contain_text(re.compile("Accuracy per byte.*50.0%"))
+    expect(page.locator(".case-text").first).to_have_text(question)
+    expect(page.locator("td.is-expected")).to_contain_text("a pair of sharp scissors")
+    expect(page.locator("td.is-predicted")).to_contain_text("itPer byte: ✓B")
+    assert_accessible(page)
+
+
 def test_an_example_generates_coloured_text_and_runs_again_with_a_change(page):
     page.goto("/studies/new/")
     page.get_by_role("link", name=EXAMPLES["temperatures"].offer).click()
@@ -188,7 +231,7 @@ def test_filters_live_in_the_link_and_the_offline_page_agrees(page, site, names,
             expect(page.locator(".case-number")).to_have_count(len(found))
             assert listed(page) == found
     page.goto(f"{names['url']}embed/?show=wrong")
-    expect(page.locator("#finding h2")).to_contain_text("100% right against 0%")
+    expect(page.locator("#finding h2")).to_contain_text("66.7% right against 0%")
     expect(page.locator("#open")).to_have_attribute("href", f"{names['url']}?show=wrong")
 
 
@@ -202,7 +245,7 @@ def test_the_means_are_drawn_and_saved_as_figures(page, site, names):
 
     page.goto(names["url"])
     overview = saved()
-    assert all(part in overview for part in ("100%", "Confusion matrix", "Margins", "{{receiver}}", "gpt2@"))
+    assert all(part in overview for part in ("66.7%", "Confusion matrix", "Margins", "{{receiver}}", "gpt2@"))
     page.get_by_role("tab", name="Mean attribution").click()
     expect(page.locator("#tab-panel")).to_contain_text("1 case left out (3)")
     shares = site.get(f"/api/studies/{names['id']}/attribution/").json()

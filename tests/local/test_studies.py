@@ -132,6 +132,13 @@ def test_a_table_with_no_header_gives_the_same_study(run, tiny_folder, tmp_path,
         lab.study(file, **STUDY)
 
 
+def test_a_data_frames_lists_and_dicts_can_be_reached_by_paths(lab):
+    frame = pd.DataFrame({"doc": [{"q": "Schön?"}], "choices": [np.array(["the cat", "a dog"])]})
+    labels = {"A": [" {{choices[0]}}"], "B": [" {{choices[1]}}"]}
+    rows = lab.study(frame, variants=[{"prompt": "{{doc.q}}"}], labels=labels, expected="B").to_dataframe()
+    assert (rows.doc[0], rows.expected_text[0]) == ('{"q": "Schön?"}', " a dog")
+
+
 def test_without_labels_each_row_is_generated(run, tiny_folder, capsys):
     variants = [{"model": str(tiny_folder), "prompt": "{{text}}", "max_new_tokens": 3}]
 

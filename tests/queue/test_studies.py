@@ -126,3 +126,32 @@ def test_a_failure_that_is_no_one_cases_ends_the_study_with_its_cause(api, run_j
 def test_a_small_study_does_not_wait_for_a_large_one(api):
     large, small = make_study(api, cases=COMPLAINTS["cases"] * 100), make_study(api, **ONE_VARIANT)
     assert list(Job.objects.values_list("study", flat=True)[:3]) == [large["id"], small["id"], large["id"]]
+
+
+def test_a_study_that_is_stopped_early_has_a_fair_sample_under_every_variant(api, runner):
+    cases = [{"text": "so " * (1 + case // 20), "label": "no"} for case in range(200)]
+    study = make_study(api, cases=cases)
+    for _ in range(2):
+        runner.run_next_job()
+    api.post(route(study, "cancel/"))
+    first, second = ([row["case"] for row in rows_of(api, study, variant=variant)] for variant in range(2))
+    assert first == second and len(first) == 8
+    assert min(first) < 100 < max(first)
+
+
+def test_a_job_that_an_earlier_release_queued_still_runs(api, run_jobs):
+    study = make_study(api, **ONE_VARIANT)
+    Job.objects.update(payload=b'{"variant":0,"start":0,"end":3}')
+    run_jobs()
+    assert (api.read(route(study))["status"], len(rows_of(api, study))) == ("done", 3)
+
+
+def test_a_trace_does_not_wait_for_the_end_of_a_long_row(api, runner, before_second_row):
+    labels = {"yes": [" a b", " c d", " e f"], "no": [" g h", " i j"]}
+    study, traces = make_study(api, cases=COMPLAINTS["cases"][:1], labels=labels, **ONE_VARIANT), []
+    before_second_row(lambda: traces.append(Visitor().submit(max_new_tokens=1)))
+    runner.run_next_job()
+    runner.run_next_job()
+    assert (api.detail(traces[0])["status"], rows_of(api, study)) == ("done", [])
+    runner.run_next_job()
+    assert api.read(route(study))["status"] == "done"

@@ -1,5 +1,6 @@
 """What a release has stored or exported must open in every later one. Never change its folder."""
 
+import base64
 import io
 import json
 import math
@@ -154,6 +155,9 @@ def test_conversations_causes_studies_and_collections_open_after_an_upgrade(fold
     for path, kept in json.loads((folder / "answers.json").read_text()).items():
         if path.startswith("/api/studies/") and "is_owner" in kept:
             kept["is_owner"] = True
+            # These two are worked out from the rows, by other methods since. The next test holds them.
+            for figures in (*kept["variants"], *kept["comparisons"]):
+                figures.pop("mean_perplexity" if "name" in figures else "difference_interval")
         assert kept == as_far_as(kept, Visitor.holding({"manage_key": "key"}).read(path)), path
     # Its two studies have the same cases, which are now stored once.
     assert len(set(Study.objects.values_list("case_table"))) == 1
@@ -161,6 +165,31 @@ def test_conversations_causes_studies_and_collections_open_after_an_upgrade(fold
     for row in (*TraceRow.objects.all(), *Study.objects.all(), *Collection.objects.all()):
         for page in ("", "card.png"):
             assert Visitor().get(row.get_absolute_url() + page).status_code == 200
+
+
+def test_a_stored_study_gives_the_corrected_figures(transactional_db, tmp_path):
+    dumped = [json.loads(line) for line in (FINDINGS[0] / "findings.jsonl").read_text().splitlines()]
+    results = [one["fields"] for one in dumped if one["model"] == "traces.studyresult"]
+    rows = [json.loads(base64.b64decode(result["row"])) for result in results]
+    # As that release stored a case whose wrong option was empty.
+    wrong = {"predicted": "wrong", "correct": False, "margin": -1.0}
+    rows[0] |= wrong | {
+        "logprobs": {"right": -3.0, "wrong": -2.0},
+        "spellings": {"right": " Mary", "wrong": " "},
+    }
+    results[0] |= wrong | {"row": base64.b64encode(json.dumps(rows[0]).encode()).decode()}
+    (tmp_path / "dump.jsonl").write_text("\n".join(map(json.dumps, dumped)))
+    upgrade_from(tmp_path / "dump.jsonl")
+
+    labelled, generated = (f"/api/studies/{results[place]['study']}/" for place in (0, -1))
+    detail, first = Visitor().read(labelled), Visitor().read(f"{labelled}rows/")["results"][0]
+    assert (first["predicted"], first["logprobs"]) == ("right", {"right": -3.0, "wrong": None})
+    assert (detail["variants"][0]["accuracy"], detail["variants"][0]["accuracy_per_byte"]) == (1, 1)
+    (pair,) = detail["comparisons"]
+    assert pair["p_value"] == 0.5 and pair["difference_interval"][0] < 0 < pair["difference_interval"][1]
+    logprobs = [token["logprob"] for row in rows for token in row["tokens"] or ()]
+    pooled = math.exp(-sum(logprobs) / len(logprobs))
+    assert Visitor().read(generated)["variants"][0]["mean_perplexity"] == pytest.approx(pooled, rel=1e-5)
 
 
 @each_findings

@@ -1,5 +1,8 @@
 """A study's rows against plain `transformers`, which scores each spelling by itself."""
 
+import itertools
+import tracemalloc
+
 import pytest
 import torch
 import transformers
@@ -9,6 +12,7 @@ from inference.params import parse_params
 from inference.requests import Request
 from inference.studies import scoring
 from inference.studies.running import run_rows
+from inference.studies.summary import summarize_rows
 from tests.support.reference import plain_logits, plain_model
 from tests.support.studies import COMPLAINTS, define
 from tests.support.tiny_models import TEXT
@@ -134,3 +138,85 @@ def test_a_generated_row_is_the_trace_of_its_request(load, tiny_catalog):
         chosen = logprobs[range(len(ids) - 1), ids[1:]][-len(row.tokens) :]
         assert row.perplexity == pytest.approx((-chosen.mean()).exp().item(), rel=1e-4)
         assert row.least_likely_token == row.tokens[chosen.argmin()]
+
+
+def choices(*lines):
+    """A multiple-choice study. Each line is a question, four options and the right one's letter."""
+    return {
+        "cases": [dict(zip(("q", *"abcd", "ans"), line.split(","), strict=True)) for line in lines],
+        "variants": [{"model": "tiny-gpt2", "prompt": "{{q}}"}],
+        "labels": {name.upper(): [f" {{{{{name}}}}}"] for name in "abcd"},
+        "expected": "{{ans}}",
+    }
+
+
+def test_an_empty_option_takes_no_part_in_its_row(load, tiny_catalog):
+    definition, cases = define(tiny_catalog, choices("the,cat sat on,dog had a,log and a, ,A"))
+    model = load("tiny-gpt2")
+    (row,), folder = rows_of(model, definition, 0, cases), model.spec.files.folder
+    network, tokenizer = plain_model(folder), transformers.PreTrainedTokenizerFast.from_pretrained(folder)
+    wanted = {
+        name: one_by_one(network, tokenizer.encode("the"), [tokenizer.encode(f" {text}")])
+        for name, text in zip("ABC", cases[0][1:], strict=False)
+    }
+    assert one_by_one(network, tokenizer.encode("the"), [tokenizer.encode(" ")]) > max(wanted.values())
+    assert row.logprobs == pytest.approx(wanted | {"D": None}, abs=2e-4)
+    assert (row.predicted, list(row.spellings)) == (max(wanted, key=wanted.get), ["A", "B", "C"])
+    assert row.margin == pytest.approx(wanted["A"] - max(wanted["B"], wanted["C"]), abs=4e-4)
+
+
+def test_a_repeated_option_fails_alone_and_a_blank_expected_is_only_left_out(load, tiny_catalog):
+    study = choices(
+        "a,cat,cat,dog,log,C",
+        "a,cat,mat,dog,log,A",
+        "a,the cat,the cat sat,dog,log,C",
+        "a,cat,mat,dog,,D",
+        "a,cat,mat,dog,log, ",
+    )
+    definition, cases = define(tiny_catalog, study)
+    rows = rows_of(load("tiny-gpt2"), definition, 0, cases)
+    codes = ["overlapping_labels", None, "overlapping_labels", "empty_option", None]
+    assert [row.error and row.error.code for row in rows] == codes
+    assert (rows[4].predicted, rows[4].correct) == (rows[1].predicted, None)
+    (variant,) = summarize_rows(definition, rows).variants
+    assert (variant.graded, variant.ungraded, variant.accuracy) == (4, 1, rows[1].correct / 4)
+
+
+def test_rows_come_in_the_order_of_their_cases_and_not_short_or_failed_ones_first(
+    load, tiny_catalog, monkeypatch
+):
+    monkeypatch.setattr(scoring, "BATCH_TOKENS", 30)
+    cases = [{"text": "q" * length} for length in (50, 40, 500, 2, 30, 1, 45, 3, 500)]
+    study = {"cases": cases, "variants": [{"model": "tiny-gpt2", "prompt": "{{text}}"}]}
+    definition, cases = define(tiny_catalog, study | {"labels": {"a": ["z"], "b": ["x"]}})
+    batches = list(run_rows(load("tiny-gpt2"), definition, 0, enumerate(cases)))
+    assert [row.case for batch in batches for row in batch] == list(range(9)) and len(batches) > 3
+
+
+@pytest.mark.parametrize("family", ["gpt2", "lfm2"])
+def test_a_long_row_that_is_stopped_after_every_batch_still_ends_with_the_same_numbers(
+    load, tiny_catalog, family, monkeypatch
+):
+    monkeypatch.setattr(scoring, "BATCH_TOKENS", 20)
+    labels = {name: [f"{name} {{{{text}}}}"] for name in "qwzxjk"}
+    study = {"cases": [{"text": TEXT[:40]}], "variants": [{"model": f"tiny-{family}", "prompt": "the cat"}]}
+    definition, cases = define(tiny_catalog, study | {"labels": labels})
+    model = load(f"tiny-{family}")
+    firsts = (next(run_rows(model, definition, 0, enumerate(cases))) for _ in range(6))
+    stops, (row,) = next((count, rows) for count, rows in enumerate(firsts) if rows)
+    folder = model.spec.files.folder
+    network, tokenizer = plain_model(folder), transformers.PreTrainedTokenizerFast.from_pretrained(folder)
+    wanted = {
+        name: one_by_one(network, tokenizer.encode("the cat"), [tokenizer.encode(f"{name} {TEXT[:40]}")])
+        for name in labels
+    }
+    assert stops > 1 and row.logprobs == pytest.approx(wanted, abs=2e-4)
+
+
+def test_a_rows_memory_grows_only_with_the_tokens_of_its_spellings():
+    spellings = {str(n): {tuple(itertools.repeat(n, 1000)): ""} for n in range(20)}
+    tracemalloc.start()
+    assert len(scoring.Scored(0, [1], spellings).root.following) == 20
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 20 * 1000 * 500
