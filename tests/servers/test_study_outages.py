@@ -1,12 +1,14 @@
 """A study outlasts a server's passing failures, and can be resumed after a lasting one."""
 
+import json
 from datetime import timedelta
 
 import pytest
+from django.core.management import call_command
 from django.utils import timezone
 
 from inference.servers.connection import ATTEMPTS
-from tests.support.studies import make_study, route, rows_of
+from tests.support.studies import COMPLAINTS, make_study, route, rows_of
 from tests.support.visitor import refusal
 from traces.conf import site_catalog
 from traces.models import Job, Study
@@ -17,7 +19,7 @@ from traces.worker.server_runner import ServerRunner
 
 @pytest.fixture(autouse=True)
 def short_pauses(monkeypatch):
-    monkeypatch.setattr(study_rows, "LONGEST_PAUSE", 0.01)
+    monkeypatch.setattr("inference.studies.outages.LONGEST_PAUSE", 0.01)
     monkeypatch.setattr(study_rows, "WAKE_SECONDS", 0.01)
 
 
@@ -85,3 +87,14 @@ def test_resuming_on_a_later_day_counts_against_the_servers_daily_cap(lab, visit
     Study.objects.update(created_at=timezone.now() - timedelta(days=1))
     assert "100 tokens of capped" in refusal(visitor.post(route(study, "resume/")), 429)["message"]
     assert (visitor.read(route(study))["status"], Job.objects.count()) == ("cancelled", 0)
+
+
+def test_a_study_in_a_terminal_waits_out_a_failing_server_too(lab, tmp_path):
+    study = {"cases": COMPLAINTS["cases"], "variants": [{"model": "lab", "prompt": "{{text}}"}]}
+    (tmp_path / "study.json").write_text(json.dumps(study))
+    lab.faults = [None] + [503] * 3 * ATTEMPTS
+    call_command("study", tmp_path / "study.json", f"--out={tmp_path}")
+    assert ((tmp_path / "rows.csv").read_text().count("Hello there"), len(lab.bodies)) == (
+        3,
+        3 + 3 * ATTEMPTS,
+    )

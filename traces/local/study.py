@@ -1,11 +1,12 @@
 """A study with no server: read from a file, run in this process, and written to a folder."""
 
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from inference.errors import InvalidInput
+from inference.errors import HeatmapError, InvalidInput
 from inference.fields import expect, refuse_unknown
 from inference.format.readers.own_json import read_json
 from inference.hub.spec import ModelSpec, read_spec
@@ -13,6 +14,7 @@ from inference.studies.cases import HEADER, MAX_BYTES, Cases, cases_from_records
 from inference.studies.checks import check_study
 from inference.studies.definition import Cells, Definition
 from inference.studies.order import portions
+from inference.studies.outages import TRANSIENT, pause_after
 from inference.studies.parsing import DEFINITION_INPUT, in_variant, parse_definition
 from inference.studies.placeholders import placeholders_in
 from inference.studies.rows import Row
@@ -35,12 +37,24 @@ class LocalStudy:
 
     def run(self, workbench: Workbench, on_progress: OnProgress) -> Iterator[Row]:
         aliases, done = [str(variant.params.model) for variant in self.definition.variants], 0
+        failing_since: float | None = None
         for variant, cases in portions(aliases, len(self.cases), lambda _: SLICE_CASES):
-            numbered = [(case, self.cases[case]) for case in cases]
-            for rows in workbench.rows(self.definition, variant, numbered, on_progress):
-                done += len(rows)
-                on_progress("studying", done, len(self.cases) * len(aliases))
-                yield from rows
+            left = {case: self.cases[case] for case in cases}
+            while left:
+                try:
+                    for rows in workbench.rows(self.definition, variant, list(left.items()), on_progress):
+                        for row in rows:
+                            del left[row.case]
+                        done, failing_since = done + len(rows), None
+                        on_progress("studying", done, len(self.cases) * len(aliases))
+                        yield from rows
+                except HeatmapError as error:
+                    # A server that has not answered once was probably never started.
+                    if error.code not in TRANSIENT or (error.code == "server_unreachable" and not done):
+                        raise
+                    failing_since = failing_since or time.monotonic()
+                    on_progress("retrying", done, len(self.cases) * len(aliases))
+                    time.sleep(pause_after(error, time.monotonic() - failing_since))
 
     def write(self, folder: Path, rows: Sequence[Row]) -> list[Path]:
         rows = sorted(rows, key=lambda row: (row.case, row.variant))

@@ -28,6 +28,7 @@ STAGES = {
     "probing": "Reading the layers",
     "sweeping": "Sweeping",
     "studying": "Running the cases",
+    "retrying": "The server failed; trying again",
 }
 STUDY_COLUMNS = ("Variant", "Rows", "Accuracy [95%]", "Per byte", "Margin [95%]", "Coverage", "Perplexity")
 

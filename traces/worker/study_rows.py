@@ -6,12 +6,14 @@ from datetime import timedelta
 from functools import partial
 
 import msgspec
+from django.conf import settings
 from django.db.models import Max
 from django.utils import timezone
 
 from inference.errors import HeatmapError
 from inference.format.parts import unpack
 from inference.studies.definition import Cells, Definition
+from inference.studies.outages import TRANSIENT, pause_after
 from inference.studies.rows import Row
 from traces.models import Job, Priority, Status, Study
 from traces.models.text import storable
@@ -24,18 +26,9 @@ from traces.worker.slices import SliceOver
 # Takes the definition, a variant and numbered cases, and gives their rows in batches.
 Measure = Callable[[Definition, int, list[tuple[int, Cells]]], Iterator[list[Row]]]
 
-# The failures of a server that may pass by themselves.
-TRANSIENT = (
-    "server_error",
-    "server_rate_limited",
-    "server_unreachable",
-    "server_timeout",
-    "server_cut_short",
-)
-# A study fails once its server has given no row for this long.
-PATIENCE = timedelta(minutes=10)
-SHORTEST_PAUSE, LONGEST_PAUSE = 1.0, 60.0
 WAKE_SECONDS = 0.25
+# A study is accepted on an estimate of its size. It is stopped at this many times the limit.
+OVERRUN = 2
 
 
 class StudySlice:
@@ -94,13 +87,8 @@ class StudySlice:
         """Wait, and put the job behind the study's others. Raises `error` once the patience is spent."""
         self._attempt.write_one(self._job, partial(_note_failure, error))
         since = Study.objects.filter(pk=self._job.study_id).values_list("retrying_since", flat=True).first()
-        waited = timezone.now() - since if since else timedelta()
-        if waited >= PATIENCE:
-            minutes = f"{PATIENCE.total_seconds() / 60:g} minutes"
-            raise HeatmapError(f"{error.message} It was tried for {minutes}.", code=error.code)
-        # To wait as long again as it has been failing doubles the pause each time.
-        pause = max(SHORTEST_PAUSE, waited.total_seconds(), getattr(error, "retry_after", 0))
-        until = time.monotonic() + min(pause, LONGEST_PAUSE)
+        pause = pause_after(error, (timezone.now() - since).total_seconds() if since else 0)
+        until = time.monotonic() + pause
         while time.monotonic() < until and not (self._should_stop() or self._do_others_wait()):
             self._attempt.start_clock(self._job)
             self._attempt.check(self._job)
@@ -127,6 +115,13 @@ def _store(rows: list[Row], job: Job, *, is_last: bool, is_paused: bool) -> None
     store_rows(study, (row for row in rows if (row.case, row.variant) not in stored))
     status = Status.DONE if study.rows_done == study.row_count else Status.RUNNING
     Study.objects.filter(pk=study.pk).update(status=status, **NOT_RETRYING)
+    if (
+        study.stored_bytes > (most := OVERRUN * settings.HEATMAP_MAX_STUDY_MB) * 2**20
+        and status != Status.DONE
+    ):
+        message = f"This study has stored more than {most:g} MB. Split its cases into several studies."
+        endings.fail(job, HeatmapError(message, code="study_too_large"))
+        return
     if is_last:
         _drop(job)
         return

@@ -28,7 +28,7 @@ SIXTEEN = [{"prompt": "{{text}}", "max_new_tokens": 400}] * 16
         (
             lambda: {"cases": [{"text": "a"}] * 500, "variants": SIXTEEN, "labels": None, "expected": None},
             "study_too_large",
-            "fewer new tokens",
+            "fewer tokens",
         ),
         (
             lambda: {
@@ -51,6 +51,15 @@ def test_a_table_with_too_many_cells_is_refused(api, monkeypatch, cases):
     monkeypatch.setattr("inference.studies.cases.table.MAX_CELLS", 5)
     error = refusal(api.post("/api/studies/", COMPLAINTS | {"cases": cases}), 400)
     assert "more than 5 cells" in error["message"]
+
+
+def test_the_texts_that_a_study_scores_count_towards_its_size(api, settings):
+    settings.HEATMAP_MAX_STUDY_MB = 1
+    study = {
+        "cases": [{"text": "word " * 200}] * 50,
+        "variants": [{"prompt": "So", "continuation": "{{text}}"}],
+    }
+    assert "results would take about 1.1 MB" in refusal(api.post("/api/studies/", study), 400)["message"]
 
 
 @pytest.fixture
