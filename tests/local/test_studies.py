@@ -104,7 +104,7 @@ def test_one_command_runs_a_study_with_no_database(tiny_folder, tmp_path):
         assert row.logprob_yes == pytest.approx(logprobs.sum().item(), abs=1e-3)
 
 
-@pytest.mark.filterwarnings("ignore:The file is not UTF-8")
+@pytest.mark.filterwarnings("ignore:The file was read as")
 def test_the_same_cases_in_any_file_give_the_same_study(run, files, lab, study):
     listed = run(cases=CASES)
 
@@ -128,7 +128,7 @@ def test_a_table_with_no_header_gives_the_same_study(run, tiny_folder, tmp_path,
     assert run(cases=file.name, header=False, **here).margin.tolist() == margins
     sent = lab.study(file, **numbered, header=False).to_dataframe()
     assert sent.column2.tolist() == study.to_dataframe().text.tolist()
-    with pytest.raises(InvalidInput, match="If the table has no header, say so"):
+    with pytest.raises(InvalidInput, match="If the table has no header"):
         lab.study(file, **STUDY)
 
 

@@ -72,7 +72,9 @@ def read_study(
     file: Path, cases_file: Path | None, workbench: Workbench, *, no_header: bool = False
 ) -> LocalStudy:
     """`file` holds what the API takes. All that can be checked without the weights is."""
-    data = _request_in(file) | ({"header": False} if no_header else {})
+    data = _request_in(file)
+    if no_header:
+        data["header"] = False
     cases = _cases(data, file.parent, cases_file, workbench.limits.max_study_rows)
     variants = []
     for index, variant in enumerate(DEFINITION_INPUT["variants"].read(data)):

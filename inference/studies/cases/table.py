@@ -11,7 +11,7 @@ from inference.format.readers.sheet import MAX_COLUMNS, Header, Row, filled
 MAX_CASES = 20_000
 MAX_CELLS = 1_000_000
 MAX_BYTES = 20 * 2**20
-NO_HEADER = 'If the table has no header, say so: in the form, with "header": false, or with --no-header.'
+NO_HEADER = 'If the table has no header, tick "No header", send "header": false, or give --no-header.'
 
 _IGNORED_IN_NAMES = re.compile(r"[\s_\-\ufeff\u200b]+")
 _RULE = re.compile(r"[\s:]*[-=]{3,}[\s:]*")
