@@ -3,7 +3,7 @@
 Its chat route would do for a first answer, but its parsers hold back reasoning and tool calls.
 """
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from typing import Annotated, Any
 from urllib.parse import urlencode
 
@@ -12,8 +12,18 @@ from msgspec import Meta, Struct
 from inference.format.readers.draft import Draft, Entry
 from inference.format.readers.servers.llamacpp import READER
 from inference.format.trace import Index, Token
+from inference.params import Params
 from inference.servers.connection import Connection
-from inference.servers.protocol import Protocol, Start, chat_of, measured, omissions, tokens_of
+from inference.servers.protocol import (
+    CANNOT_CLOSE,
+    Protocol,
+    Start,
+    chat_of,
+    closes_reply,
+    measured,
+    omissions,
+    tokens_of,
+)
 
 # How far down the candidates to look for a token that is only a part of a character.
 DEEP_LIST = 4096
@@ -68,6 +78,11 @@ class LlamaCpp(Protocol):
     def __init__(self, connection: Connection) -> None:
         super().__init__(connection)
         self._special_names: dict[int, str] = {}
+
+    @classmethod
+    def faults(cls, params: Params) -> Iterator[tuple[str, str]]:
+        if closes_reply(params):
+            yield "messages", f"{CANNOT_CLOSE}; end messages with the user's"
 
     async def defaults(self) -> dict[str, Any]:
         url = f"{self.connection.root}/props?{urlencode({'model': self.name})}"

@@ -13,7 +13,8 @@ from inference.hub.prompt import PromptEncoder
 from inference.hub.spec import ModelSpec
 from inference.hub.turns import searched_turns
 from inference.params import Params
-from inference.requests import Request
+from inference.plan import token_limit
+from inference.requests import DEFAULT_LIMITS, Limits, Request
 
 # A change to one of these asks for another prompt than the server's.
 PROMPT_FIELDS = (
@@ -23,7 +24,9 @@ PROMPT_FIELDS = (
 _MARKER = re.compile(r"<[^<>\s]+>|\[/?[A-Z_]+\]")
 
 
-def with_served_prompt(params: Params, trace: Trace, changed: Collection[str], spec: ModelSpec) -> Request:
+def with_served_prompt(
+    params: Params, trace: Trace, changed: Collection[str], spec: ModelSpec, limits: Limits = DEFAULT_LIMITS
+) -> Request:
     """`params` score the trace's text after its conversation, which the local template may wrap otherwise."""
     info, encoder = trace.info, spec.encoder
     is_served_chat = info.server is not None and info.params is not None and info.params.use_chat_template
@@ -35,7 +38,11 @@ def with_served_prompt(params: Params, trace: Trace, changed: Collection[str], s
             params = replace(params, continuation=None, continuation_token_ids=tuple(step_ids))
     else:
         text = info.rendered_prompt or "".join(token.text for token in trace.prompt_tokens)
-        if not text or not _can_read(text, info.params, encoder):
+        if (
+            not text
+            or encoder.is_far_longer(text, limits.max_tokens)
+            or not _can_read(text, info.params, encoder)
+        ):
             return Request(params)
         # As Ollama does, the tokenizer adds its start token if the text has none.
         add_bos = None if info.rendered_prompt else False
@@ -43,6 +50,9 @@ def with_served_prompt(params: Params, trace: Trace, changed: Collection[str], s
     with suppress(InvalidInput):
         if encoder.encode_prompt(params) == ids:
             return Request(params)
+    if len(ids) >= token_limit(spec.shape, limits):
+        # It cannot be read whole in any case, and only a prompt that is text can be cut to fit.
+        return Request(params)
     turns = searched_turns(info.params.conversation, encoder.vocabulary.tokens(ids))
     return Request(replace(params.with_prompt_ids(ids), use_chat_template=None, add_bos=None), turns=turns)
 

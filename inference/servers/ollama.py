@@ -18,7 +18,15 @@ from inference.format.readers.servers.ollama import Response, read
 from inference.params import Params
 from inference.params.conversation import function_of
 from inference.servers.connection import Connection, ServerFailed
-from inference.servers.protocol import Protocol, Start, chat_of, is_prefilled, omissions
+from inference.servers.protocol import (
+    CANNOT_CLOSE,
+    Protocol,
+    Start,
+    chat_of,
+    closes_reply,
+    is_prefilled,
+    omissions,
+)
 
 FIRST_WITH_LLAMA_SERVER = (0, 30)
 # Until about this release, a model that sets no repetition penalty has one all the same.
@@ -215,7 +223,10 @@ class Ollama(Protocol):
             return (await self.call("api/chat", body, Rendered)).debug_info.rendered_template
 
         if not is_prefilled(params):
-            return await rendered(messages)
+            text = await rendered(messages)
+            if closes_reply(params) and text.rstrip().endswith(messages[-1]["content"].rstrip()):
+                raise self.connection.failure(CANNOT_CLOSE, "server_refused")
+            return text
         *earlier, last = messages
         marked = await rendered([*earlier, last | {"content": last["content"] + END_OF_PREFILL}])
         text, found, _ = marked.rpartition(END_OF_PREFILL)

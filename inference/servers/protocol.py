@@ -12,10 +12,11 @@ from inference.format.readers.draft import Draft, Entry
 from inference.format.readers.spelling import is_marker, piece_of
 from inference.format.trace import Choice, Token
 from inference.params import Params
-from inference.params.conversation import function_of
+from inference.params.conversation import Message, function_of
 from inference.servers.connection import Connection
 
 T = TypeVar("T")
+CANNOT_CLOSE = "would continue the assistant's last message, and cannot start a new reply after it"
 
 
 @dataclass
@@ -142,7 +143,7 @@ def measured(entry: Entry) -> float | None:
 def chat_of(params: Params) -> dict[str, Any]:
     """The conversation's part of a body, in OpenAI's shape."""
     chat = {
-        "messages": params.conversation,
+        "messages": params.conversation[:-1] if closes_reply(params) else params.conversation,
         "tools": params.tools,
         "chat_template_kwargs": params.chat_template_kwargs,
     }
@@ -150,8 +151,16 @@ def chat_of(params: Params) -> dict[str, Any]:
     return body
 
 
+def closes_reply(params: Params) -> bool:
+    """An empty message after the assistant's reply closes that reply, and asks for a new one."""
+    last = params.conversation[-2:]
+    return [one.role for one in last] == ["assistant"] * 2 and last[1] == Message("assistant", "")
+
+
 def is_prefilled(params: Params) -> bool:
-    return bool(params.conversation) and params.conversation[-1].role == "assistant"
+    return (
+        bool(params.conversation) and params.conversation[-1].role == "assistant" and not closes_reply(params)
+    )
 
 
 def is_special(token: str) -> bool:

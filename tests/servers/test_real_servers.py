@@ -1,5 +1,6 @@
 """The real llama.cpp and Ollama, against plain `transformers` on the same weights."""
 
+import json
 import math
 
 import pytest
@@ -8,6 +9,7 @@ import torch
 from transformers import AutoTokenizer
 
 from inference.hub.spec import read_spec
+from inference.params import FIELDS
 from inference.plan import encode_request
 from inference.servers.listing import list_models
 from tests.support.model_servers import LOCAL_TWIN, NAME, THINKER, twin_folder
@@ -15,6 +17,7 @@ from tests.support.reference import plain_logits, plain_model
 from tests.support.visitor import route
 from traces import storage
 from traces.conf import site_catalog
+from traces.forms.pasted import read_pasted
 from traces.models import TraceRow
 
 TOLERANCE = 0.03
@@ -140,6 +143,20 @@ def test_spellings_of_several_tokens_give_the_local_models_predictions(kind, run
     assert {row["predicted"] for row in rows} == {"spam", "ham"}
 
 
+def test_a_chats_labels_give_the_local_models_predictions(kind, run_study, twin):
+    texts, labels = ["Name a yellow fruit.", "Name a red fruit."], {"y": ["A yellow"], "r": ["A red"]}
+    system = "Answer with one word."
+    variant = {"model": "real", "prompt": "{{text}}", "system_prompt": system}
+    _, rows = run_study(cases=[{"text": t} for t in texts], variants=[variant], labels=labels, expected=None)
+    for text, row in zip(texts, rows, strict=True):
+        chat = [{"role": "system", "content": system}, {"role": "user", "content": text}]
+        prompt = twin[0].apply_chat_template(chat, add_generation_prompt=True, tokenize=False)
+        true = {name: label_logprob(twin, prompt, own) for name, own in labels.items()}
+        known = {name: logprob for name, logprob in row["logprobs"].items() if logprob is not None}
+        assert known == pytest.approx({name: true[name] for name in known}, abs=2 * TOLERANCE)
+        assert row["predicted"] == max(true, key=true.get)
+
+
 @pytest.mark.parametrize("kind", ["llama.cpp"], indirect=True)
 def test_llama_cpp_scores_spellings_that_it_does_not_list(kind, run_study, twin):
     labels = {"rare": [" a pair of sharp scissors"], "animal": [" 🦒"]}
@@ -149,19 +166,27 @@ def test_llama_cpp_scores_spellings_that_it_does_not_list(kind, run_study, twin)
     assert row["logprobs"] == pytest.approx(true, abs=2 * TOLERANCE)
 
 
-@pytest.mark.parametrize("kind", ["llama.cpp"], indirect=True)
-def test_llama_cpp_gives_the_text_that_an_application_got(kind, llama_cpp, visitor, finish):
+@pytest.mark.parametrize("stated", [{}, {"temperature": 1.6, "top_p": 0.8}])
+def test_a_pasted_request_gives_the_text_that_the_application_got(kind, visitor, finish, stated):
     messages = [{"role": "user", "content": "Invent a story."}]
-    settings = {"temperature": 1.6, "top_p": 0.8, "min_p": 0.05, "seed": 7}
-    body = {"messages": messages, "top_k": 40, "repeat_penalty": 1.2, "max_tokens": 16, **settings}
-    got = requests.post(f"{llama_cpp}/chat/completions", json=body, timeout=120).json()
-    ours = {"sample_top_k": 40, "repetition_penalty": 1.2, "max_new_tokens": 16, **settings}
-    assert finish(ask(visitor, messages=messages, **ours))["text"] == got["choices"][0]["message"]["content"]
+    body = {"model": NAME, "messages": messages, "max_tokens": 16, "seed": 7, **stated}
+    url = site_catalog().get("real").server.url
+    got = requests.post(f"{url}/chat/completions", json=body, timeout=120).json()
+    pasted = read_pasted(json.dumps(body), site_catalog())
+    fields = {name: value for name, value in pasted.values.items() if name in FIELDS} | {"messages": messages}
+    assert finish(ask(visitor, **fields))["text"] == got["choices"][0]["message"]["content"]
+    assert "as the server behind real does" in pasted.remarks[-1]
 
 
 @pytest.fixture
 def thinker(ollama, use_models):
     use_models(f'[models.real]\nurl = "{ollama}"\nserver = "ollama"\nname = "{THINKER}"')
+
+
+def test_a_pasted_request_takes_the_defaults_of_ollamas_modelfile(thinker):
+    body = {"messages": CHAT, "options": {"top_p": 0.5}}
+    values = read_pasted(json.dumps(body), site_catalog(), chosen="real").values
+    assert [values[name] for name in ("temperature", "sample_top_k", "top_p")] == [0.6, 20, 0.5]
 
 
 @pytest.mark.parametrize(

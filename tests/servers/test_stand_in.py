@@ -199,6 +199,13 @@ def test_a_message_is_placed_in_the_servers_prompt_only_where_that_is_certain(
     assert [(turn["start"], turn["end"]) for turn in turns] == spans
 
 
+def test_an_empty_last_message_asks_for_a_new_reply(lab, visitor, finish):
+    for model in ("lab", "vllm"):
+        finish(ask(visitor, model, messages=[*PREFILLED, {"role": "assistant", "content": ""}]))
+    assert lab.bodies[0]["messages"] == PREFILLED
+    assert bytes(lab.bodies[1]["prompt"]).endswith(b"assistant:So|assistant:")
+
+
 def test_vllm_scores_another_servers_text(lab, visitor, finish):
     scored = finish(visitor.queue(route(finish(ask(visitor, "lab")), "score/"), {"model": "vllm"}))
     assert bytes(lab.bodies[1]["prompt"]) == b"system:Be brief|user:Hi|assistant:Hello there"

@@ -12,7 +12,7 @@ from typing import Any, Literal
 
 from django.core.exceptions import ValidationError
 
-from inference.catalog import Catalog
+from inference.catalog import Catalog, CatalogEntry
 from inference.errors import InvalidInput
 from inference.fields import Integer, describe_value
 from inference.format.readers.encoding import unfence
@@ -21,6 +21,7 @@ from inference.format.readers.records import Skip, decode, split_values
 from inference.format.readers.request import SETTING_NAMES, ParsedRequest, read_request
 from inference.params import FIELDS, MAX_BATCH, MAX_NEW_TOKENS
 from inference.params.conversation import JsonObject, Message
+from inference.servers.defaults import stated_defaults
 from traces.forms.commands import JSON_START, Command, read_command
 
 Api = Literal["OpenAI", "Ollama", "llama.cpp", "TGI", "this site"]
@@ -52,6 +53,7 @@ DEFAULTS: dict[Api, dict[str, float]] = {
     "TGI": {"temperature": 1.0, "top_p": 1.0},
     "this site": {},
 }
+SERVER_APIS: dict[str, Api] = {"llama.cpp": "llama.cpp", "ollama": "Ollama"}
 # These say how the answer is delivered, or what a trace does anyway.
 NOT_NEEDED = frozenset(
     {"stream", "stream_options", "user", "store", "metadata", "keep_alive", "cache_prompt", "visibility"}
@@ -83,7 +85,8 @@ class Pasted:
     remarks: list[str] = field(default_factory=list)
 
 
-def read_pasted(text: str, catalog: Catalog) -> Pasted:
+def read_pasted(text: str, catalog: Catalog, chosen: str | None = None) -> Pasted:
+    """`chosen` is the alias that the form has, which stands for a request that names no model."""
     command = _command(unfence(text.lstrip("\ufeff").encode(errors="replace")).decode().strip())
     body, *others = _bodies(command)
     pasted = Pasted(_api(command.address, body, catalog))
@@ -102,7 +105,9 @@ def read_pasted(text: str, catalog: Catalog) -> Pasted:
     )
     _drop_foreign_ids(request, pasted)
     pasted.stated |= pasted.values.keys()
-    _fill_defaults(pasted)
+    _fill_defaults(
+        pasted, catalog.entries.get(pasted.values.get("model", "") if request.model else chosen or "")
+    )
     if pasted.unused[MOST_NOTES:]:
         pasted.unused[MOST_NOTES:] = [f"And {len(pasted.unused) - MOST_NOTES:,} more."]
     return pasted
@@ -274,9 +279,16 @@ def _drop_foreign_ids(request: ParsedRequest, pasted: Pasted) -> None:
             pasted.unused.append(f"{name}: its token ids are those of {owner}, so it was left out.")
 
 
-def _fill_defaults(pasted: Pasted) -> None:
-    unstated = {name: value for name, value in DEFAULTS[pasted.api].items() if name not in pasted.stated}
+def _fill_defaults(pasted: Pasted, entry: CatalogEntry | None) -> None:
+    """A model behind a server gets that server's defaults, whichever of its routes the request was for."""
+    defaults, whose = DEFAULTS[pasted.api], str(pasted.api)
+    if entry and entry.server and (api := SERVER_APIS.get(entry.server.kind)) and pasted.api != "this site":
+        told = stated_defaults(entry)
+        # Ollama's copy of OpenAI's route puts OpenAI's defaults over the model's own.
+        copied = defaults if (api, pasted.api) == ("Ollama", "OpenAI") else {}
+        defaults, whose = DEFAULTS[api] | told | copied, f"the server behind {entry.alias}" if told else api
+    unstated = {name: value for name, value in defaults.items() if name not in pasted.stated}
     pasted.values |= unstated
     if unstated:
         listed = ", ".join(f"{FIELDS[name].rule.label.lower()} {value:g}" for name, value in unstated.items())
-        pasted.remarks.append(f"Not stated, so set as {pasted.api} does by default: {listed}.")
+        pasted.remarks.append(f"Not stated, so set as {whose} does by default: {listed}.")

@@ -108,7 +108,8 @@ class TraceForm(SharingForm):
     def clean(self) -> dict[str, Any]:
         if self.cleaned_data.get("mode") == "paste":
             try:
-                self.report = read_pasted(self.cleaned_data.get("pasted") or "", site_catalog())
+                text, chosen = self.cleaned_data.get("pasted") or "", self.cleaned_data.get("model")
+                self.report = read_pasted(text, site_catalog(), chosen)
             except ValidationError as error:
                 self.add_error("pasted", error)
         if self.data.get("mode") == "score" and not any(map(self.data.get, SCORED)):
