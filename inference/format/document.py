@@ -1,13 +1,14 @@
 """The layout of a trace file, schema 2.0.0, as it is written and as it is read.
 
 Reading is the more forgiving: Token-Heatmap's own files drop some fields, and its float sums stray
-just past their bounds. What is written is held to the schema by `validation`.
+just past their bounds. A `WrittenStep` has the bounds of the schema itself.
 """
 
 import sys
-from typing import Annotated
+from typing import Annotated, Generic
 
 from msgspec import UNSET, Meta, Struct, UnsetType
+from typing_extensions import TypeVar
 
 from inference.format.trace import Angle, Count, Index, Probability, Rank
 
@@ -15,10 +16,12 @@ SCHEMA_VERSION = "2.0.0"
 EPS = 1e-12
 _LARGEST = sys.float_info.max
 
-RoughShare = Annotated[float, Meta(ge=0, le=1.01)]
-RoughEntropy = Annotated[float, Meta(ge=-0.01, le=_LARGEST)]
+_RoughShare = Annotated[float, Meta(ge=0, le=1.01)]
+_RoughEntropy = Annotated[float, Meta(ge=-0.01, le=_LARGEST)]
 Finite = Annotated[float, Meta(ge=-_LARGEST, le=_LARGEST)]
 Magnitude = Annotated[float, Meta(ge=0, le=_LARGEST)]
+Share = TypeVar("Share", bound=_RoughShare, default=_RoughShare)
+Entropy = TypeVar("Entropy", bound=_RoughEntropy, default=_RoughEntropy)
 
 
 class Node(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -30,43 +33,43 @@ class Selected(Node, frozen=True):
     token: str
 
 
-class Candidate(Node, frozen=True):
+class Candidate(Node, Generic[Share], frozen=True):
     rank: Rank
     token_id: Index
     token: str
-    prob: RoughShare
+    prob: Share
     logprob: Finite
 
 
-class Candidates(Node, frozen=True):
+class Candidates(Node, Generic[Share, Entropy], frozen=True):
     k_used: Count
-    entropy: RoughEntropy
+    entropy: Entropy
     top_mass_used: Magnitude
-    selected_prob: RoughShare
+    selected_prob: Share
     selected_logprob: Finite
     selected_rank: Rank
-    candidates: list[Candidate]
+    candidates: list[Candidate[Share]]
 
 
-class LensLayer(Node, frozen=True):
+class LensLayer(Node, Generic[Share, Entropy], frozen=True):
     layer_idx: Index
-    top_k: list[Candidate]
-    entropy: RoughEntropy
+    top_k: list[Candidate[Share]]
+    entropy: Entropy
     selected_token_rank: Rank
-    selected_token_prob: RoughShare
+    selected_token_prob: Share
 
 
-class Attended(Node, frozen=True):
+class Attended(Node, Generic[Share], frozen=True):
     position: Index
-    weight: RoughShare
+    weight: Share
 
 
-class AttentionLayer(Node, frozen=True):
+class AttentionLayer(Node, Generic[Share, Entropy], frozen=True):
     layer: Index
-    entropy: RoughEntropy
-    self_weight: RoughShare
-    bos_weight: RoughShare
-    top_positions: list[Attended]
+    entropy: Entropy
+    self_weight: Share
+    bos_weight: Share
+    top_positions: list[Attended[Share]]
     q_norm: Magnitude | None = None
     k_norm: Magnitude | None = None
     v_norm: Magnitude | None = None
@@ -78,26 +81,29 @@ class Neuron(Node, frozen=True):
     value: Finite
 
 
-class Activation(Node, frozen=True):
+class Activation(Node, Generic[Share], frozen=True):
     layer: Index
     submodule: str
     l2_norm: Magnitude
     mean_abs: Magnitude
-    sparsity: RoughShare
+    sparsity: Share
     top_neurons: list[Neuron]
 
 
-class Step(Node, frozen=True):
+class Step(Node, Generic[Share, Entropy], frozen=True):
     step: Index
     selected: Selected
-    raw: Candidates
-    processed: Candidates
+    raw: Candidates[Share, Entropy]
+    processed: Candidates[Share, Entropy]
     token_id: Index | None = None
     decoded_text_offset: Index | None = None
-    logit_lens: list[LensLayer] | None = None
-    attention: list[AttentionLayer] | None = None
+    logit_lens: list[LensLayer[Share, Entropy]] | None = None
+    attention: list[AttentionLayer[Share, Entropy]] | None = None
     attention_sidecar_ref: str | UnsetType | None = UNSET
-    activations: list[Activation] | None = None
+    activations: list[Activation[Share]] | None = None
+
+
+WrittenStep = Step[Probability, Magnitude]
 
 
 class GenerationParams(Node, frozen=True):

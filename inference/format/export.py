@@ -23,7 +23,7 @@ from inference.format.trace import (
     Token,
     Trace,
 )
-from inference.format.validation import validate_trace
+from inference.format.validation import encode_checked, validate_trace
 from inference.params.conversation import system_message
 
 SidecarRef = Callable[[int], str]
@@ -44,19 +44,17 @@ def json_chunks(trace: Trace, sidecar_ref: SidecarRef | None = None) -> Iterator
         raise Unsupported(reason, code="incomplete_trace")
     if trace.attention and not _has_vectors(trace.attention):
         trace = msgspec.structs.replace(trace, attention=None)
-    header = msgspec.to_builtins(_header(trace))
-    validate_trace(header | {"steps": []})
-    # Each step is checked inside a header without the prompt, or the work would grow with its square.
-    frame = header | {"tokens": {"prompt_token_ids": [], "prompt_tokens": []}}
-    frame["metadata"] = header["metadata"] | {"prompt": "", "generated_text": "", "system_prompt": None}
+    header = _header(trace)
+    encode_checked(header.tokens, doc.PromptTokens, "tokens")
+    frame = msgspec.structs.replace(header, tokens=doc.PromptTokens([], []))
+    validate_trace(msgspec.to_builtins(frame) | {"steps": []})
 
     def chunks() -> Iterator[bytes]:
         yield msgspec.json.encode(header)[:-1] + b',"steps":['
         choices = from_index(trace.candidates or [], len(trace.prompt_tokens))
         for number, (token, choice) in enumerate(zip(trace.steps, choices, strict=True)):
-            step = msgspec.to_builtins(_step(trace, number, token, choice, sidecar_ref))
-            validate_trace(frame | {"steps": [step]})
-            yield (b",\n" if number else b"\n") + msgspec.json.encode(step)
+            step = _step(trace, number, token, choice, sidecar_ref)
+            yield (b",\n" if number else b"\n") + encode_checked(step, doc.WrittenStep, f"step {number}")
         yield b"\n]}\n"
 
     return chunks()

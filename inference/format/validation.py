@@ -6,7 +6,6 @@ from functools import cache
 from importlib.resources import files
 from typing import Any, Literal
 
-import jsonschema_rs
 import msgspec
 
 from inference.errors import InferenceFailed
@@ -26,11 +25,24 @@ def validate_trace(document: Any) -> None:
 def validate(document: Any, name: SchemaName) -> None:
     """Raise `InvalidDocument`, with the place and the cause, unless these plain values fit the schema."""
     # JSON has no NaN or infinity, so a document that holds one does not survive being written.
-    if msgspec.json.decode(msgspec.json.encode(document)) != document:
-        for location in _non_finite(document):
-            raise _invalid(name, location, "a number is not finite")
-    if not _fast_validator(name).is_valid(document):
-        _explain(document, name)
+    for location in _non_finite(document):
+        raise _invalid(name, location, "a number is not finite")
+    for error in _validator(name).iter_errors(document):
+        cause = error.message if len(error.message) <= 200 else f"...{error.message[-200:]}"
+        raise _invalid(name, error.absolute_path, cause)
+
+
+def encode_checked(value: object, kind: Any, place: str) -> bytes:
+    """The JSON of a part of a trace file that is too large for `jsonschema` to check in good time.
+
+    `kind` has the schema's bounds. NaN and infinity are encoded as null, which it does not take for a number.
+    """
+    encoded = msgspec.json.encode(value)
+    try:
+        msgspec.json.decode(encoded, type=kind)
+    except msgspec.ValidationError as error:
+        raise InvalidDocument(f"The document does not fit schema trace-2.0.0 in {place}: {error}.") from error
+    return encoded
 
 
 @cache
@@ -58,17 +70,11 @@ def _unknown_fields(value: Any, rule: dict[str, Any], definitions: dict[str, Any
 
 
 @cache
-def _fast_validator(name: SchemaName) -> Any:
-    return jsonschema_rs.validator_for(load_schema(name))
-
-
-def _explain(document: Any, name: SchemaName) -> None:
-    """`jsonschema` has the last word. It is some 200 times slower, so it only sees what was refused."""
+def _validator(name: SchemaName) -> Any:
+    # It is slow to import, and most commands never need it.
     from jsonschema import Draft202012Validator
 
-    for error in Draft202012Validator(load_schema(name)).iter_errors(document):
-        cause = error.message if len(error.message) <= 200 else f"...{error.message[-200:]}"
-        raise _invalid(name, error.absolute_path, cause)
+    return Draft202012Validator(load_schema(name))
 
 
 def _non_finite(value: Any, location: Location = ()) -> Iterator[Location]:

@@ -1,11 +1,14 @@
 import json
 import math
 
-import jsonschema_rs
+import msgspec
 import pytest
 from jsonschema import Draft202012Validator
 
-from inference.format.validation import InvalidDocument, load_schema, validate, validate_trace
+from inference.format.document import WrittenStep
+from inference.format.export import to_document
+from inference.format.validation import InvalidDocument, encode_checked, load_schema, validate, validate_trace
+from tests.support.made_up import plain_trace
 from tests.support.needs import shared_file
 
 NAMES = ("trace-2.0.0", "activation-diff-1.0.0")
@@ -64,7 +67,7 @@ def test_our_schema_and_the_published_one_accept_and_reject_the_same_documents(n
     Draft202012Validator.check_schema(ours)
     document = fullest(theirs, theirs)
     assert document == fullest(ours, ours)
-    we_accept, they_accept = (jsonschema_rs.validator_for(schema).is_valid for schema in (ours, theirs))
+    we_accept, they_accept = (Draft202012Validator(schema).is_valid for schema in (ours, theirs))
 
     verdicts = [(we_accept(changed), they_accept(changed), changed) for changed in single_changes(document)]
 
@@ -87,3 +90,43 @@ def test_a_number_that_is_not_finite_is_refused(number):
     document["steps"][0]["raw"]["selected_logprob"] = number
     with pytest.raises(InvalidDocument, match=r"steps\[0\]\.raw\.selected_logprob: a number is not finite"):
         validate_trace(document)
+
+
+def changed_numbers(value):
+    """Copies of a document that each have one other number."""
+    if isinstance(value, list):
+        yield from ([changed] for changed in changed_numbers(value[0]))
+    elif isinstance(value, dict):
+        for name, field in value.items():
+            # The export itself keeps this sum within 1.
+            if name != "top_mass_used":
+                yield from (value | {name: changed} for changed in changed_numbers(field))
+    elif value == 1:
+        yield from (-1, -1e-9, 0, 0.5, 1.001, 2, 180.5)
+
+
+def test_the_type_that_checks_an_exports_steps_has_the_schemas_bounds():
+    schema = load_schema(NAMES[0])
+    validator = Draft202012Validator({"$ref": "#/$defs/step", "$defs": schema["$defs"]})
+
+    def is_written(step):
+        try:
+            return bool(encode_checked(step, WrittenStep, "a step"))
+        except InvalidDocument:
+            return False
+
+    steps = list(changed_numbers(fullest(schema["$defs"]["step"], schema)))
+    assert [step for step in steps if is_written(step) != validator.is_valid(step)] == []
+    assert set(map(is_written, steps)) == {True, False}
+
+
+@pytest.mark.parametrize("entropy", [math.nan, -0.001])
+def test_an_export_is_valid_and_stops_at_a_step_that_is_not(entropy):
+    trace = plain_trace()
+    validate_trace(to_document(trace))
+    last = trace.candidates[-1]
+    trace.candidates[-1] = msgspec.structs.replace(
+        last, raw=msgspec.structs.replace(last.raw, entropy=entropy)
+    )
+    with pytest.raises(InvalidDocument, match=rf"step {len(trace.steps) - 1}: .*raw\.entropy"):
+        to_document(trace)
