@@ -1,13 +1,13 @@
-"""A stored trace that is read a batch of tokens at a time, so that a long one is never in memory whole."""
+"""A stored trace that is read a token at a time, so that a long one is never in memory whole."""
 
 import gzip
 import io
 import itertools
-import re
 import zlib
 from collections.abc import Iterator, Sequence
 from typing import Any, Generic, TypeVar, overload
 
+import ijson
 import msgspec
 from msgspec import Raw, Struct
 
@@ -15,23 +15,19 @@ from inference.format.trace import Choice, Info, Token, Trace
 
 Item = TypeVar("Item")
 
-BATCH_BYTES = 2**18
-# Where one object of a list ends and the next begins. No JSON string can hold this, as a quote inside
-# one is escaped and no letter follows a closing one; and neither a token nor a choice has a list of objects.
-_BETWEEN_ITEMS = re.compile(rb'\},\{"[a-z]')
+BUFFER_BYTES = 2**16
 
 
 class PackedList(Sequence[Item], Generic[Item]):
     """A stored list of tokens or choices. Each reading unpacks it anew, from its start."""
 
     def __init__(self, blob: bytes, kind: type[Item]) -> None:
-        self._blob = blob
-        self._decoder: msgspec.json.Decoder[list[Item]] = msgspec.json.Decoder(list[kind])  # type: ignore[valid-type]
+        self._blob, self._kind = blob, kind
         self._length: int | None = None
 
     def __len__(self) -> int:
         if self._length is None:
-            self._length = sum(map(_count, self._batches()))
+            self._length = sum(1 for _ in plain_items(self._blob))
         return self._length
 
     def __iter__(self) -> Iterator[Item]:
@@ -50,27 +46,14 @@ class PackedList(Sequence[Item], Generic[Item]):
         return list(itertools.islice(self.from_index(start), count))
 
     def from_index(self, start: int) -> Iterator[Item]:
-        seen = 0
-        for batch in self._batches():
-            if seen < start and seen + (count := _count(batch)) <= start:
-                seen += count
-                continue
-            items = self._decoder.decode(batch)
-            yield from items[max(0, start - seen) :]
-            seen += len(items)
-        self._length = seen
+        items = itertools.islice(plain_items(self._blob), start, None)
+        return (msgspec.convert(item, self._kind, str_keys=True) for item in items)
 
-    def _batches(self) -> Iterator[bytes]:
-        """JSON lists that together hold the items."""
-        with gzip.GzipFile(fileobj=io.BytesIO(self._blob)) as file:
-            pending = bytearray(file.read(BATCH_BYTES))
-            while more := file.read(BATCH_BYTES):
-                searched = len(pending)
-                pending += more
-                if found := _BETWEEN_ITEMS.search(pending, searched):
-                    yield bytes(pending[: found.start() + 1] + b"]")
-                    pending[: found.start() + 2] = b"["
-            yield bytes(pending)
+
+def plain_items(blob: bytes) -> Iterator[Any]:
+    """The items of a stored list as plain values, parsed as it unzips."""
+    with gzip.GzipFile(fileobj=io.BytesIO(blob)) as file:
+        yield from ijson.items(file, "item", use_float=True, buf_size=BUFFER_BYTES)
 
 
 class PackedRows(Sequence[Any]):
@@ -123,7 +106,3 @@ AnyTrace = Trace | LazyTrace
 def from_index(items: Sequence[Item], start: int) -> Iterator[Item]:
     """The items from `start` on, without building those before it."""
     return items.from_index(start) if isinstance(items, PackedList) else itertools.islice(items, start, None)
-
-
-def _count(batch: bytes) -> int:
-    return len(msgspec.json.decode(batch, type=list[Raw]))

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw
 
-from inference.format.lazy import PackedList
+from inference.format.lazy import plain_items
 from inference.format.parts import Chunks, encoded_chunks, items_chunks
 
 LIST_PARTS = ("prompt_tokens", "steps", "candidates")
@@ -18,7 +18,7 @@ WHOLE_FIELDS = ("layers", "submodules")
 def part_chunks(blob: bytes, name: str, start: int, end: int) -> Chunks:
     """As JSON: items `start` up to `end` of a list, or a probe's readings of those tokens."""
     if name in LIST_PARTS:
-        return items_chunks(itertools.islice(PackedList(blob, Raw).from_index(start), max(0, end - start)))
+        return items_chunks(itertools.islice(plain_items(blob), start, max(start, end)))
     return encoded_chunks(_probe_between(blob, start, end))
 
 

@@ -20,6 +20,6 @@ LISTS = st.tuples(st.just(Token), TOKENS) | st.tuples(st.just(Choice), st.lists(
 @given(listed=LISTS, batch=st.integers(1, 300), start=st.integers(0, 9), end=st.integers(0, 12))
 def test_any_slice_reads_back(listed, batch, start, end):
     kind, items = listed
-    with mock.patch.object(lazy, "BATCH_BYTES", batch):
+    with mock.patch.object(lazy, "BUFFER_BYTES", batch):
         packed = lazy.PackedList(pack(items, list[kind]), kind)
         assert (packed[start:end], len(packed), list(packed)) == (items[start:end], len(items), items)
