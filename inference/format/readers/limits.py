@@ -1,5 +1,9 @@
 """How much one file may hold, and the error that refuses a file."""
 
+from typing import Any
+
+import numpy as np
+
 from inference.errors import InvalidInput
 
 MAX_BYTES = 50 * 2**20
@@ -18,6 +22,10 @@ MAX_TRACES = 1_000
 MAX_TOKEN_LENGTH = 2_000
 MAX_CANDIDATES = 1_000
 MAX_NAME_LENGTH = 200
+
+TOO_DEEP = f"The JSON is nested more than {MAX_DEPTH} levels deep, which is the limit."
+_BRACKETS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 
 
 class BadFile(InvalidInput):
@@ -56,6 +64,25 @@ def check_count(count: int, limit: int, what: str) -> None:
 def check_size(size: int, limit: int, what: str = "The file") -> None:
     if size > limit:
         raise BadFile(f"{what} is over the limit of {limit / 2**20:g} MB.", code="payload_too_large")
+
+
+def check_structure(text: bytes) -> None:
+    """Hold JSON to the limits before any parser sees it.
+
+    No parser at hand has limits of its own, and a streaming one takes too long over a file that is refused.
+    """
+    check_count(text.count(b","), MAX_VALUES, "JSON values")
+    marks = text.replace(b"\\\\", b"").replace(b'\\"', b"").translate(_BRACKETS, _NOT_STRUCTURE)
+    depth = containers = quotes = 0
+    for start in range(0, len(marks), 2**20):
+        block: Any = np.frombuffer(marks[start : start + 2**20], dtype=np.int8)
+        is_quote = block == ord('"')
+        changes = block[~is_quote & ((quotes + is_quote.cumsum()) % 2 == 0)]
+        if depth + changes.cumsum().max(initial=0) > MAX_DEPTH:
+            raise BadFile(TOO_DEEP)
+        depth, quotes = depth + changes.sum(), quotes + is_quote.sum()
+        containers += (changes == 1).sum()
+        check_count(containers, MAX_CONTAINERS, "JSON lists and objects")
 
 
 def quote(text: str, length: int = 60) -> str:

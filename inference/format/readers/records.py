@@ -3,46 +3,49 @@
 A value stays as text until a reader asks for the fields it knows, so the rest costs no memory.
 """
 
+import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import msgspec
-import numpy as np
 from msgspec import Raw
 
 from inference.format.readers.limits import (
     MAX_CONTAINERS,
-    MAX_DEPTH,
     MAX_RECORDS,
-    MAX_VALUES,
+    TOO_DEEP,
     BadFile,
     check_count,
+    check_structure,
     quote,
 )
 
 T = TypeVar("T")
 
 WHOLE_FILE = "The file"
-TOO_DEEP = f"The JSON is nested more than {MAX_DEPTH} levels deep, which is the limit."
 
 _HTTP_HEADERS = re.compile(rb"(?:HTTP/[0-9.]+ [0-9]{3}.*\n(?:[\w-]+:.*\n){0,200}\r?\n){1,9}")
 _STREAM_START = re.compile(rb"\s*+(?:data|event|id|retry|):")
 _JSON_START = re.compile(rb'\s*+(?:[{\[]|"[{\[]\W*\\"|"(?:data|event):)')
 _ONE_OF_LINES = re.compile(rb'\{"[^\n]*+\s*+(?=\{"|\Z)')
-_STREAM_LINE = re.compile(rb"(data:)?([^\r\n]*)")
+_STREAM_LINE = re.compile(rb"(data:[ \t]*+)?([^\r\n]*)")
 # Joining files leaves byte-order marks in the middle.
 _BETWEEN_VALUES = re.compile(rb"(?:[\s,\x1a\x1e]++|\xef\xbb\xbf)*+")
 _BETWEEN_EVENTS = re.compile(rb"(?:\s++|\xef\xbb\xbf|(?:event|id|retry|):[^\r\n]*+|data: *+(?![^\r\n]))*+")
-_BYTE_IN_ERROR = re.compile(r"(?:JSON is malformed: )?(.*) \(byte (\d+)\)")
 # Python writes these two, and JSON has neither: numbers that are not finite, and half a surrogate pair.
 _UP_TO_NON_FINITE = re.compile(
     rb'((?:[^"IN-]++|"(?:[^"\\\n]++|\\.)*+"|(?!-?Infinity|NaN)[IN-])*+)(?:-?Infinity|NaN)'
 )
 _ESCAPE = re.compile(rb"(\\ud[89ab]..\\ud[c-f]..|\\\\)|\\ud[89a-f][0-9a-f]{2}", re.IGNORECASE)
-_BRACKETS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
-_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
+# It only finds where a value ends or breaks, so it keeps nothing of objects and numbers.
+_LOCATOR = json.JSONDecoder(object_pairs_hook=len, parse_float=len, parse_int=len)
+_FIRST_WINDOW = 4096
+# A window that ends in the middle of a word or an escape seems broken this far before its end.
+_LONGEST_WORD = 12
+_UNFINISHED = re.compile(rb"[\w.+\\-]{1,12}\s*")
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,7 +110,7 @@ def split_values(text: bytes, *, is_strict: bool = False) -> Iterator[Value | Sk
     """
     if headers := _HTTP_HEADERS.match(text):
         text = b"\n" * headers[0].count(b"\n") + text[headers.end() :]
-    _check_nesting(text)
+    check_structure(text)
     text = text if is_strict else _to_strict_json(text)
     values = _events(text) if _STREAM_START.match(text) else _documents(text)
     for count, value in enumerate(values, start=1):
@@ -135,7 +138,7 @@ def _documents(text: bytes) -> Iterator[Value | Skip]:
         line += text.count(b"\n", start, found)
         own_line = _ONE_OF_LINES.match(text, found) if found == 0 or text[found - 1] == ord("\n") else None
         try:
-            json, start = _next_value(text, found, len(text))
+            json, start = _next_value(text, found, own_line.end() if own_line else len(text), len(text))
         except _Broken as broken:
             start = own_line.end() if own_line else len(text)
             broken.offset = min(broken.offset, found + len(text[found:start].rstrip()))
@@ -163,7 +166,7 @@ def _events(text: bytes) -> Iterator[Value | Skip]:
             check_count(stream, MAX_RECORDS, "streams")
         else:
             try:
-                json, stop = _next_value(text, *event.span(2))
+                json, stop = _next_value(text, event.start(2), start, start)
                 if stop < start:
                     raise _Broken(stop, "trailing characters")
                 yield Value(json, f"Line {line}", stream)
@@ -176,20 +179,37 @@ def _skip(filler: re.Pattern[bytes], text: bytes, start: int) -> int:
     return found.end() if found else start
 
 
-def _next_value(text: bytes, start: int, end: int) -> tuple[Raw, int]:
-    """The JSON value at `start`, and where the next one begins."""
+def _next_value(text: bytes, start: int, likely_end: int, end: int) -> tuple[Raw, int]:
+    """The JSON value at `start`, and where the next one may begin."""
     try:
+        with suppress(msgspec.DecodeError):
+            return msgspec.json.decode(memoryview(text)[start:likely_end], type=Raw), likely_end
+        end = _end_of_value(text, start, end)
         return msgspec.json.decode(memoryview(text)[start:end], type=Raw), end
     except RecursionError as error:
         # An unclosed string on an earlier line hid this nesting from the first check.
         raise BadFile(TOO_DEEP) from error
     except msgspec.DecodeError as error:
-        if (found := _BYTE_IN_ERROR.fullmatch(str(error))) is None:
-            raise _Broken(end, "it stops in the middle, so the file was cut short") from error
-        cause, offset = found[1], start + int(found[2])
-    if cause == "trailing characters":
-        return _next_value(text, start, offset - 1)
-    raise _Broken(offset, cause)
+        raise _Broken(start, "this value holds NaN, Infinity or half of a surrogate pair") from error
+
+
+def _end_of_value(text: bytes, start: int, end: int, size: int = _FIRST_WINDOW) -> int:
+    """It looks at a growing window, so that many short values do not each cost as much as the file."""
+    stop = min(start + size, end)
+    # The locator does hold a list's items in memory.
+    if text.count(b",", start, stop) > MAX_CONTAINERS:
+        raise _Broken(start, "this value is damaged or cut short, and too large to say where")
+    # In Latin-1, a character's index is its byte's. The line break ends a string that is left open.
+    window = text[start:stop].decode("latin-1") + "\n"
+    try:
+        return start + _LOCATOR.raw_decode(window)[1]
+    except json.JSONDecodeError as error:
+        offset, cause = start + error.pos, error.msg.removesuffix(" at")
+    if stop < end and offset > stop - _LONGEST_WORD:
+        return _end_of_value(text, start, end, size * 8)
+    if offset >= start + len(window.rstrip()) or _UNFINISHED.fullmatch(text, offset, end):
+        raise _Broken(end, "it stops in the middle, so the file was cut short")
+    raise _Broken(offset, cause[0].lower() + cause[1:])
 
 
 def _to_strict_json(text: bytes) -> bytes:
@@ -202,19 +222,3 @@ def _to_strict_json(text: bytes) -> bytes:
     if b"\\ud" in text or b"\\uD" in text:
         text = _ESCAPE.sub(lambda match: match[1] or rb"\ufffd", text)
     return text
-
-
-def _check_nesting(text: bytes) -> None:
-    """Count brackets outside strings, in blocks and without parsing, so that a refusal is quick."""
-    check_count(text.count(b","), MAX_VALUES, "JSON values")
-    marks = text.replace(b"\\\\", b"").replace(b'\\"', b"").translate(_BRACKETS, _NOT_STRUCTURE)
-    depth = containers = quotes = 0
-    for start in range(0, len(marks), 2**20):
-        block: Any = np.frombuffer(marks[start : start + 2**20], dtype=np.int8)
-        is_quote = block == ord('"')
-        changes = block[~is_quote & ((quotes + is_quote.cumsum()) % 2 == 0)]
-        if depth + changes.cumsum().max(initial=0) > MAX_DEPTH:
-            raise BadFile(TOO_DEEP)
-        depth, quotes = depth + changes.sum(), quotes + is_quote.sum()
-        containers += (changes == 1).sum()
-        check_count(containers, MAX_CONTAINERS, "JSON lists and objects")

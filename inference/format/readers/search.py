@@ -18,9 +18,16 @@ from inference.format.readers import archive_json, failures, inspect_log, trace_
 from inference.format.readers.conversation import message_text, role_of
 from inference.format.readers.draft import Draft, Reader
 from inference.format.readers.lenient import decode_leniently, decoder
-from inference.format.readers.limits import MAX_DEPTH, MAX_NAME_LENGTH, BadFile, Budget, OverBudget, quote
-from inference.format.readers.records import (
+from inference.format.readers.limits import (
+    MAX_DEPTH,
+    MAX_NAME_LENGTH,
     TOO_DEEP,
+    BadFile,
+    Budget,
+    OverBudget,
+    quote,
+)
+from inference.format.readers.records import (
     WHOLE_FILE,
     Record,
     Skip,

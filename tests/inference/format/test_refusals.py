@@ -140,3 +140,16 @@ def test_no_link_or_path_inside_a_file_is_opened(tmp_path):
     assert touched == []
     assert "never opened" in trace.info.warnings[-1]
     assert to_document(trace)["steps"][0]["attention_sidecar_ref"] is None
+
+
+def test_a_file_that_is_cut_anywhere_is_said_to_be_cut_short():
+    whole = json.dumps(chat(entry("é\n", -1.5e-7), stream=False, usage=None)).encode()
+    for length in range(2, len(whole)):
+        with pytest.raises(BadFile, match="cut short"):
+            read_file(whole[:length])
+
+
+@pytest.mark.parametrize("padding", range(4050, 4100))
+def test_values_that_follow_each_other_on_one_line_are_told_apart_whatever_their_length(padding):
+    one = json.dumps({"note": "a" * padding, "é": [True, None, -1.5e-7], "response": chat(entry("a"))})
+    assert len(read_file((one * 3).encode()).traces) == 3
