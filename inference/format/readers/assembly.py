@@ -196,24 +196,7 @@ def _warnings(
         yield "The tokens do not join to the response's own text. They are shown as the server listed them."
     elif 0 < stated_count < sum(not is_marker(token.token) and bool(token.token) for token in steps):
         yield f"The response lists {len(steps)} tokens, but its usage says {stated_count}."
-    # Elsewhere a higher count is usual: it takes in hidden reasoning, and the other choices.
-    is_short = draft.source == "llama.cpp" and stated_count > len(steps) + 1
-    if is_short or any(map(_is_merged, draft.entries)):
-        counts = f" ({stated_count} tokens in {len(steps)} entries)" if stated_count else ""
-        yield (
-            f"The server merged tokens that are parts of one character{counts}. "
-            "Such an entry has the numbers of its last part only, so the text is less likely than it looks."
-        )
     if any(len(entry.top_logprobs or ()) > MAX_CANDIDATES for entry in draft.entries):
         yield f"Only the {MAX_CANDIDATES:,} likeliest candidates for each token were kept."
     if unknown := sum(token.logprob is None for token in steps):
         yield f"The response has no measured log-probability for {unknown} of its {len(steps)} tokens."
-
-
-def _is_merged(entry: Entry) -> bool:
-    alternatives = entry.top_logprobs if entry.id is not None and entry.bytes else None
-    return any(
-        other.id == entry.id and 0 < len(other.bytes or ()) < len(entry.bytes or ())
-        for other in alternatives or ()
-        if not _ID_LABEL.fullmatch(other.token)
-    )

@@ -7,6 +7,7 @@ import msgspec
 
 from inference.format.archive import Saved
 from inference.format.readers.assembly import ENDINGS, assemble
+from inference.format.readers.doubts import warn_of_merged_tokens
 from inference.format.readers.draft import Draft
 from inference.format.readers.limits import (
     MAX_BYTES,
@@ -87,8 +88,10 @@ def _join(found: Iterable[Found]) -> list[Found]:
 
 def _finish(part: Piece) -> Saved | Skip | None:
     draft = part.draft
-    if draft.is_scored and (trace := assemble(draft)):
-        return Saved(trace, draft.title)
+    if draft.is_scored:
+        warn_of_merged_tokens(draft)
+        if trace := assemble(draft):
+            return Saved(trace, draft.title)
     if not draft.is_last and not any(draft.text):
         return None
     advice = " ".join([*draft.warnings[:1], ENDINGS.get(draft.finish_reason) or part.reader.how_to_ask])

@@ -50,6 +50,32 @@ def clear_invalid_logprobs(draft: Draft) -> bool:
     return is_scored
 
 
+def warn_of_merged_tokens(draft: Draft) -> None:
+    """llama.cpp and Ollama merge the tokens of one character, and give the numbers of only the last."""
+    stated_count = draft.token_count or 0
+    # Elsewhere a higher count is usual: it takes in hidden reasoning, and the other choices.
+    is_short = draft.source == "llama.cpp" and stated_count > len(draft.entries) + 1
+    if is_short or any(_is_merged(entry, draft.source) for entry in draft.entries):
+        counts = f" ({stated_count} tokens in {len(draft.entries)} entries)" if stated_count else ""
+        draft.warnings.append(
+            f"The server merged tokens that are parts of one character{counts}. "
+            "Such an entry has the numbers of its last part only, so the text is less likely than it looks."
+        )
+
+
+def _is_merged(entry: Entry, source: str) -> bool:
+    """Whether the candidate that was chosen is only a part of the entry. Ollama gives no ids to tell by."""
+    listed = entry.top_logprobs or ()
+    if source == "Ollama" and not entry.token.isascii():
+        chosen = [other.token for other in listed if other.logprob == entry.logprob]
+        return bool(chosen) and entry.token not in chosen
+    return entry.id is not None and any(
+        other.id == entry.id and 0 < len(other.bytes or ()) < len(entry.bytes or ())
+        for other in listed
+        if not other.token.startswith("token_id:")
+    )
+
+
 def is_same_token(chosen: Entry, other: Entry) -> bool:
     if chosen.id is not None and other.id is not None:
         return chosen.id == other.id

@@ -219,3 +219,9 @@ def test_logits_are_not_taken_for_logprobs_even_where_one_looks_like_them():
 def test_a_very_unlikely_token_keeps_its_number_where_nothing_calls_it_the_likeliest():
     trace = read_one(chat(entry("a", -41.5, [("a", -41.5)]), entry("b", -30.0, [("c", -0.1)])))
     assert (numbers(trace), trace.info.warnings) == ([(-41.5, None), (-30.0, None)], [])
+
+
+@pytest.mark.parametrize(("candidate", "is_merged"), [("\ufffd", True), ("東", False)])
+def test_a_character_that_ollama_merged_from_several_tokens_is_warned_of(candidate, is_merged):
+    response = {"response": "東", "done": True, "logprobs": [entry("東", -0.01, [(candidate, -0.01)])]}
+    assert any("merged" in warning for warning in read_one(response).info.warnings) == is_merged
