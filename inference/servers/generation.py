@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from inference.catalog import CatalogEntry
 from inference.errors import HeatmapError
-from inference.format.readers.draft import Draft
+from inference.format.readers.response import ParsedResponse
 from inference.format.trace import Choice, Token
 from inference.requests import Decoded, Event, Finished, Request, Started, Stepped
 from inference.servers.exchange import exchange
@@ -60,7 +60,7 @@ def _follow(
         raise protocol.connection.cut_short()
 
 
-async def _answer(protocol: Protocol, request: Request) -> AsyncIterator[Start | Draft]:
+async def _answer(protocol: Protocol, request: Request) -> AsyncIterator[Start | ParsedResponse]:
     """The start, and then the pieces of the answer."""
     start, params = Start(request.params), request.params
     if request.reported is not None:

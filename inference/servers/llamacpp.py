@@ -9,7 +9,7 @@ from urllib.parse import urlencode
 
 from msgspec import Meta, Struct
 
-from inference.format.readers.draft import Draft, Entry
+from inference.format.readers.response import Entry, ParsedResponse
 from inference.format.readers.servers.llamacpp import READER
 from inference.format.trace import Index, Token
 from inference.params import Params
@@ -104,7 +104,7 @@ class LlamaCpp(Protocol):
         pieces = [one.piece.encode() if isinstance(one.piece, str) else bytes(one.piece) for one in listed]
         return tokens_of([one.id for one in listed], pieces)
 
-    async def stream(self, start: Start) -> AsyncIterator[Draft]:
+    async def stream(self, start: Start) -> AsyncIterator[ParsedResponse]:
         """The order of the samplers, and how far back the penalties look, are left to the server."""
         body = self.settings(start.params) | {
             "model": self.name,

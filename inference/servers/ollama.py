@@ -13,7 +13,7 @@ from typing import Any
 from msgspec import Struct, field
 
 from inference.format.readers.alignment import LOST
-from inference.format.readers.draft import Draft, Entry
+from inference.format.readers.response import Entry, ParsedResponse
 from inference.format.readers.servers.ollama import Response, read
 from inference.params import Params
 from inference.params.conversation import function_of
@@ -120,7 +120,7 @@ class Ollama(Protocol):
             start.warnings += omissions(start.params, start.rendered)
             self._prompt = await self._without_added_start(start.rendered)
 
-    async def stream(self, start: Start) -> AsyncIterator[Draft]:
+    async def stream(self, start: Start) -> AsyncIterator[ParsedResponse]:
         text, entries = self._text_of(start), list[Entry]()
         options = self.settings(start.params) | {"num_predict": await self._room(text, start.tokens_left)}
         body = self._body(text, options) | {"logprobs": True, "top_logprobs": start.params.max_k}

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator
 
-from inference.format.readers.draft import Draft
+from inference.format.readers.response import ParsedResponse
 from inference.format.readers.servers.openai_choices import READER
 from inference.servers.protocol import Protocol, Start, chat_of
 
@@ -16,7 +16,7 @@ class OpenAI(Protocol):
     maximum = {"temperature": 2}
     continues = False
 
-    async def stream(self, start: Start) -> AsyncIterator[Draft]:
+    async def stream(self, start: Start) -> AsyncIterator[ParsedResponse]:
         # Some compatible servers refuse a penalty that they lack, even at 0.
         settings = {name: v for name, v in self.settings(start.params).items() if v or "penalty" not in name}
         body = settings | chat_of(start.params)

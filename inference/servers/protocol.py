@@ -7,8 +7,8 @@ from typing import Any, ClassVar, TypeVar
 import msgspec
 
 from inference.format.readers.alignment import running_texts
-from inference.format.readers.doubts import NOT_MEASURED
-from inference.format.readers.draft import Draft, Entry
+from inference.format.readers.invalid_logprobs import NOT_MEASURED
+from inference.format.readers.response import Entry, ParsedResponse
 from inference.format.readers.spelling import is_marker, piece_of
 from inference.format.trace import Choice, Token
 from inference.params import Params
@@ -93,11 +93,11 @@ class Protocol:
         """How many it reads for the prompt and the given steps. Needed if it continues only by text."""
         raise NotImplementedError
 
-    def stream(self, start: Start) -> AsyncIterator[Draft]:
+    def stream(self, start: Start) -> AsyncIterator[ParsedResponse]:
         """The pieces of the answer. Stop strings are not sent, since servers drop the tokens that match."""
         raise NotImplementedError
 
-    async def score(self, start: Start) -> Draft:
+    async def score(self, start: Start) -> ParsedResponse:
         """The numbers of the given steps. Needed if it honours `continuation`."""
         raise NotImplementedError
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from inference.format.readers.alignment import LOST
-from inference.format.readers.draft import Entry
+from inference.format.readers.response import Entry
 from inference.format.readers.spelling import escaped, token_bytes
 from inference.format.trace import Token
 from inference.params import Params

@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from inference.catalog import CatalogEntry
 from inference.format.readers.assembly import assemble, plain_text
-from inference.format.readers.draft import Draft
 from inference.format.readers.limits import BadFile, quote
+from inference.format.readers.response import ParsedResponse
 from inference.format.trace import Choice, FinishReason, Info, ModelRef, Token, Trace
 from inference.hub.turns import searched_turns
 from inference.params import PROBES, Params
@@ -47,17 +47,17 @@ class Transcript:
         self.entry, self.connection, self.protocol = entry, connection, protocol_of(entry)
         self.is_complete = False
         self._start = Start(request.params)
-        self._draft = Draft(self.protocol.label)
+        self._parsed = ParsedResponse(self.protocol.label)
         self._finish_reason: FinishReason | None = None
         self._text, self._decoder = "", codecs.getincrementaldecoder("utf-8")("replace")
 
     @property
     def step_count(self) -> int:
-        return len(self._kept) + len(self._draft.entries)
+        return len(self._kept) + len(self._parsed.entries)
 
     @property
     def is_empty(self) -> bool:
-        return not self.step_count and not self._draft.calls
+        return not self.step_count and not self._parsed.calls
 
     @property
     def _kept(self) -> list[Token]:
@@ -71,7 +71,7 @@ class Transcript:
             self._end("length")
         return self._kept
 
-    def add(self, piece: Draft) -> list[Token]:
+    def add(self, piece: ParsedResponse) -> list[Token]:
         """Returns the piece's steps, to show at once. `trace` reads all pieces again as a whole."""
         params, part = self._start.params, self._assemble(piece)
         steps: list[Token] = []
@@ -82,7 +82,7 @@ class Transcript:
             earlier = len(self._text)
             text = self._decoder.decode(bytes.fromhex(step.bytes) if step.bytes else step.text.encode())
             self._text += "" if step.special else text
-            is_merged = len(self._draft.entries) + len(steps) in self._start.merged
+            is_merged = len(self._parsed.entries) + len(steps) in self._start.merged
             steps.append(replace(_unmeasured(step) if is_merged else step, text=text))
             if any(stop in self._text[max(0, earlier - len(stop) + 1) :] for stop in stops):
                 self._end("stop")
@@ -90,9 +90,9 @@ class Transcript:
         if part and len(steps) < len(part.steps):
             self._end(self._finish_reason or "length")
             piece.entries, piece.text = piece.entries[: len(steps)], [plain_text(steps)]
-        self._draft.extend(piece)
+        self._parsed.extend(piece)
         if piece.is_last and not self.is_complete:
-            self._end(None if params.is_scoring else self._draft.finish_reason)
+            self._end(None if params.is_scoring else self._parsed.finish_reason)
         return steps
 
     def check_ending(self) -> None:
@@ -103,7 +103,7 @@ class Transcript:
             self._require_logprobs()
 
     def trace(self) -> Trace:
-        start, answer = self._start, self._assemble(self._draft)
+        start, answer = self._start, self._assemble(self._parsed)
         drawn = answer.steps if answer else []
         choices = (answer and answer.candidates) or [Choice()] * len(drawn)
         merged = {index for index in start.merged.copy() if index < len(drawn)}
@@ -131,7 +131,7 @@ class Transcript:
             prompt=params.last_prompt,
             text=plain_text(kept + drawn),
             finish_reason=self._finish_reason,
-            tool_calls=self._draft.tool_calls,
+            tool_calls=self._parsed.tool_calls,
             rendered_prompt=start.rendered,
             generated_at=datetime.now(UTC),
             unavailable=unavailable,
@@ -146,24 +146,24 @@ class Transcript:
         self.is_complete, self._finish_reason = True, reason
 
     def _require_logprobs(self) -> None:
-        draft = self._draft
-        has_ended_at_once = self._kept and not draft.entries and not any(draft.text)
-        if draft.is_scored or has_ended_at_once:
+        parsed = self._parsed
+        has_ended_at_once = self._kept and not parsed.entries and not any(parsed.text)
+        if parsed.is_scored or has_ended_at_once:
             return
-        if draft.finish_reason == "tool_calls":
-            names = quote(", ".join(call.name for call in draft.tool_calls) or "a tool", 200)
+        if parsed.finish_reason == "tool_calls":
+            names = quote(", ".join(call.name for call in parsed.tool_calls) or "a tool", 200)
             what = f"answered with a call of {names}, and gives no logprobs for a tool call"
-        elif any(draft.text) or any(draft.reasoning):
+        elif any(parsed.text) or any(parsed.reasoning):
             what = "answered with no logprobs. It may not give them for this model"
         else:
             what = "answered with no text and no logprobs"
         raise self.connection.failure(what, "server_no_logprobs")
 
-    def _assemble(self, draft: Draft) -> Trace | None:
-        if not draft.entries:
+    def _assemble(self, parsed: ParsedResponse) -> Trace | None:
+        if not parsed.entries:
             return None
-        # The readers repair a draft in place, and would warn of one that has not ended.
-        copy = dataclasses.replace(deepcopy(draft), is_last=True, token_count=None, prompt_entries=[])
+        # The readers repair a response in place, and would warn of one that has not ended.
+        copy = dataclasses.replace(deepcopy(parsed), is_last=True, token_count=None, prompt_entries=[])
         try:
             return assemble(copy)
         except BadFile as error:

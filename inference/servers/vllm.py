@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from inference.format.readers.draft import Draft, Entry, id_label
+from inference.format.readers.response import Entry, ParsedResponse, id_label
 from inference.format.readers.servers.openai_choices import READER
 from inference.format.readers.spelling import bpe_letters, is_marker, sentencepiece
 from inference.format.trace import Index, Token
@@ -72,7 +72,7 @@ class Vllm(Protocol):
     async def tokenize(self, text: str) -> list[Token]:
         return await self._tokens({"prompt": text, "add_special_tokens": False})
 
-    async def stream(self, start: Start) -> AsyncIterator[Draft]:
+    async def stream(self, start: Start) -> AsyncIterator[ParsedResponse]:
         asked = {"max_tokens": start.tokens_left, "logprobs": start.params.max_k, "stream": True}
         # Candidates come as a map. Keyed by their text, those that are spelled alike overwrite each other.
         asked["return_tokens_as_token_ids"] = True
@@ -82,13 +82,15 @@ class Vllm(Protocol):
             )
             yield piece
 
-    async def score(self, start: Start) -> Draft:
+    async def score(self, start: Start) -> ParsedResponse:
         """`prompt_logprobs` cannot be streamed, and comes only with at least one new token."""
         asked = {"max_tokens": 1, "prompt_logprobs": start.params.max_k}
         entries = [entry async for piece in self._complete(start, asked) for entry in piece.prompt_entries]
-        return Draft(self.label, [start.params.continuation or ""], entries=entries[len(start.prompt) :])
+        return ParsedResponse(
+            self.label, [start.params.continuation or ""], entries=entries[len(start.prompt) :]
+        )
 
-    async def _complete(self, start: Start, asked: dict[str, Any]) -> AsyncIterator[Draft]:
+    async def _complete(self, start: Start, asked: dict[str, Any]) -> AsyncIterator[ParsedResponse]:
         body = asked | {"model": self.name, "prompt": start.ids, "return_token_ids": True}
         async for chunk in self.connection.stream(f"{self.connection.v1}/completions", body, READER.shape):
             for piece in READER.read(chunk):

@@ -1,4 +1,4 @@
-"""From a reader's draft to a trace. What the server did not say stays unknown."""
+"""From a parsed response to a trace. What the server did not say stays unknown."""
 
 import math
 import re
@@ -7,15 +7,15 @@ from itertools import chain
 
 from inference.format.readers.alignment import LOST, Fit, align, running_texts
 from inference.format.readers.consistency import check_trace
-from inference.format.readers.doubts import (
+from inference.format.readers.invalid_logprobs import (
     clear_invalid_logprobs,
     drop_repeats,
     is_same_token,
     lists_extra_tokens,
 )
-from inference.format.readers.draft import Draft, Entry
 from inference.format.readers.limits import MAX_CANDIDATES, MAX_NAME_LENGTH
 from inference.format.readers.prompts import is_unknown, separate_prompt
+from inference.format.readers.response import Entry, ParsedResponse
 from inference.format.readers.spelling import Spelling, is_marker, likely_spellings, piece_of, token_bytes
 from inference.format.trace import Choice, Distribution, Info, ModelRef, Piece, Token, Trace
 
@@ -29,42 +29,42 @@ ENDINGS: dict[str | None, str] = {
 }
 
 
-def assemble(draft: Draft) -> Trace | None:
+def assemble(parsed: ParsedResponse) -> Trace | None:
     """None if none of its numbers is a log-probability at all."""
-    separate_prompt(draft)
-    entries = draft.prompt_entries + draft.entries
+    separate_prompt(parsed)
+    entries = parsed.prompt_entries + parsed.entries
     for entry in _with_alternatives(entries):
         if entry.token.startswith("token_id:") and (label := _ID_LABEL.fullmatch(entry.token)):
             entry.id = int(label[1])
-    if not clear_invalid_logprobs(draft):
+    if not clear_invalid_logprobs(parsed):
         return None
-    stated_text = "".join(draft.text)
-    asked = draft.asked = draft.asked.before(stated_text)
-    spelling, fit, is_whole = _best_fit(draft, entries, stated_text)
-    if is_whole and fit.covered and fit.absent and drop_repeats(draft, fit):
-        spelling, fit, is_whole = _best_fit(draft, entries, stated_text)
-    prompt_fit = align(_pieces(draft.prompt_entries, spelling), asked.prompt or "")
-    usual_length = _usual_length(entries) if draft.appends_chosen or _lengths_vary(entries) else None
-    prompt_rows = list(_rows(draft.prompt_entries, prompt_fit, spelling, usual_length))
-    step_rows = list(_rows(draft.entries, fit, spelling, usual_length))
+    stated_text = "".join(parsed.text)
+    asked = parsed.asked = parsed.asked.before(stated_text)
+    spelling, fit, is_whole = _best_fit(parsed, entries, stated_text)
+    if is_whole and fit.covered and fit.absent and drop_repeats(parsed, fit):
+        spelling, fit, is_whole = _best_fit(parsed, entries, stated_text)
+    prompt_fit = align(_pieces(parsed.prompt_entries, spelling), asked.prompt or "")
+    usual_length = _usual_length(entries) if parsed.appends_chosen or _lengths_vary(entries) else None
+    prompt_rows = list(_rows(parsed.prompt_entries, prompt_fit, spelling, usual_length))
+    step_rows = list(_rows(parsed.entries, fit, spelling, usual_length))
     prompt_tokens, steps = ([token for token, _ in rows] for rows in (prompt_rows, step_rows))
     choices = [choice for _, choice in chain(prompt_rows, step_rows)]
     has_only_ids = not is_whole and any(_ID_LABEL.fullmatch(token.token) for token in steps)
-    is_prompt_spelled = not any(map(is_unknown, draft.prompt_entries[1:])) and not any(
+    is_prompt_spelled = not any(map(is_unknown, parsed.prompt_entries[1:])) and not any(
         _ID_LABEL.fullmatch(token.token) for token in prompt_tokens
     )
-    warnings = _warnings(draft, steps, fit, is_whole, has_only_ids)
+    warnings = _warnings(parsed, steps, fit, is_whole, has_only_ids)
     info = Info(
-        model=ModelRef(repository=(draft.model or asked.model or "")[:MAX_NAME_LENGTH] or None),
+        model=ModelRef(repository=(parsed.model or asked.model or "")[:MAX_NAME_LENGTH] or None),
         basis="reported",
         reported=asked.settings,
-        source=draft.source,
+        source=parsed.source,
         prompt=asked.prompt or (plain_text(prompt_tokens) if is_prompt_spelled else "") or None,
         text=stated_text if has_only_ids else plain_text(steps),
-        finish_reason=draft.finish_reason,
-        tool_calls=draft.tool_calls,
-        generated_at=draft.created,
-        warnings=list(dict.fromkeys([*draft.warnings, *warnings])),
+        finish_reason=parsed.finish_reason,
+        tool_calls=parsed.tool_calls,
+        generated_at=parsed.created,
+        warnings=list(dict.fromkeys([*parsed.warnings, *warnings])),
     )
     trace = Trace(info, prompt_tokens, steps, choices if any(choice.reported for choice in choices) else None)
     check_trace(trace)
@@ -85,14 +85,14 @@ def _pieces(entries: list[Entry], spelling: Spelling) -> list[bytes]:
     return [token_bytes(entry.token, entry.bytes, spelling) for entry in entries]
 
 
-def _best_fit(draft: Draft, entries: list[Entry], stated_text: str) -> tuple[Spelling, Fit, bool]:
+def _best_fit(parsed: ParsedResponse, entries: list[Entry], stated_text: str) -> tuple[Spelling, Fit, bool]:
     """The spelling under which the tokens join to the response's text, and whether they wholly do."""
     # The logprobs may or may not cover the reasoning, and the text may repeat the prompt or a prefill.
-    echo = draft.asked.prefill or "".join(entry.token for entry in draft.prompt_entries)
-    texts = dict.fromkeys(["".join(draft.reasoning) + stated_text, stated_text.removeprefix(echo)])
+    echo = parsed.asked.prefill or "".join(entry.token for entry in parsed.prompt_entries)
+    texts = dict.fromkeys(["".join(parsed.reasoning) + stated_text, stated_text.removeprefix(echo)])
     tried = []
     for spelling in likely_spellings(entry.token for entry in _with_alternatives(entries)):
-        pieces = _pieces(draft.entries, spelling)
+        pieces = _pieces(parsed.entries, spelling)
         for text in texts:
             fit = align(pieces, text)
             if not text[fit.covered :].strip(f" \n{LOST}"):
@@ -179,24 +179,24 @@ def _alternatives(entry: Entry, usual_length: int | None) -> tuple[list[Entry], 
 
 
 def _warnings(
-    draft: Draft, steps: list[Token], fit: Fit, is_whole: bool, has_only_ids: bool
+    parsed: ParsedResponse, steps: list[Token], fit: Fit, is_whole: bool, has_only_ids: bool
 ) -> Iterator[str]:
-    stated_count = draft.token_count or 0
-    yield from draft.asked.warnings
-    if not draft.is_last:
+    stated_count = parsed.token_count or 0
+    yield from parsed.asked.warnings
+    if not parsed.is_last:
         yield "Nothing marks the end of the response, so its last tokens may be missing."
-    if draft.finish_reason in ENDINGS:
-        yield ENDINGS[draft.finish_reason]
-    temperature = draft.asked.settings and draft.asked.settings.temperature
-    if draft.source == "SGLang" and temperature not in (None, 0, 1):
+    if parsed.finish_reason in ENDINGS:
+        yield ENDINGS[parsed.finish_reason]
+    temperature = parsed.asked.settings and parsed.asked.settings.temperature
+    if parsed.source == "SGLang" and temperature not in (None, 0, 1):
         yield f"By default, SGLang's probabilities are taken after the temperature, here {temperature}."
     if has_only_ids:
         yield "The response gives token ids without their text, so the tokens are shown as ids."
-    elif not is_whole or (fit.covered and not any(draft.reasoning) and lists_extra_tokens(draft, fit)):
+    elif not is_whole or (fit.covered and not any(parsed.reasoning) and lists_extra_tokens(parsed, fit)):
         yield "The tokens do not join to the response's own text. They are shown as the server listed them."
     elif 0 < stated_count < sum(not is_marker(token.token) and bool(token.token) for token in steps):
         yield f"The response lists {len(steps)} tokens, but its usage says {stated_count}."
-    if any(len(entry.top_logprobs or ()) > MAX_CANDIDATES for entry in draft.entries):
+    if any(len(entry.top_logprobs or ()) > MAX_CANDIDATES for entry in parsed.entries):
         yield f"Only the {MAX_CANDIDATES:,} likeliest candidates for each token were kept."
     if unknown := sum(token.logprob is None for token in steps):
         yield f"The response has no measured log-probability for {unknown} of its {len(steps)} tokens."

@@ -7,8 +7,7 @@ import msgspec
 
 from inference.format.archive import Saved
 from inference.format.readers.assembly import ENDINGS, assemble
-from inference.format.readers.doubts import warn_of_merged_tokens
-from inference.format.readers.draft import Draft
+from inference.format.readers.invalid_logprobs import warn_of_merged_tokens
 from inference.format.readers.limits import (
     MAX_BYTES,
     MAX_TOKENS,
@@ -18,6 +17,7 @@ from inference.format.readers.limits import (
     check_size,
 )
 from inference.format.readers.records import WHOLE_FILE, Skip
+from inference.format.readers.response import ParsedResponse
 from inference.format.readers.search import FORMATS, Found, Piece
 
 _NO_PLACE = re.compile(rf"\A{WHOLE_FILE}[:,] (\w+)")
@@ -26,8 +26,8 @@ _NO_PLACE = re.compile(rf"\A{WHOLE_FILE}[:,] (\w+)")
 def collect(found: Iterable[Found]) -> tuple[list[Saved], list[str]]:
     """The traces, and a warning for each part that gave none. A file with no trace at all is refused."""
     parts = _join(found)
-    drafts = [part.draft for part in parts if isinstance(part, Piece)]
-    check_size(sum(map(_prompt_length, drafts)), MAX_BYTES, "The prompts' total")
+    responses = [part.parsed for part in parts if isinstance(part, Piece)]
+    check_size(sum(map(_prompt_length, responses)), MAX_BYTES, "The prompts' total")
     results = [result for part in parts if (result := _finish(part) if isinstance(part, Piece) else part)]
     traces = [result for result in results if isinstance(result, Saved)]
     skips = [result for result in results if isinstance(result, Skip)]
@@ -46,17 +46,17 @@ def _worded(skip: Skip) -> str:
 def _join(found: Iterable[Found]) -> list[Found]:
     """The parts in the order in which they start, each stream's pieces joined into its first."""
     parts: list[Found] = []
-    latest: dict[Hashable, dict[int, Draft]] = {}
+    latest: dict[Hashable, dict[int, ParsedResponse]] = {}
     token_count = skip_count = 0
     for part in found:
         if isinstance(part, Piece):
-            piece = part.draft
+            piece = part.parsed
             # Some servers give each event of a stream an id of its own.
             key = (part.reader, part.stream, piece.title, piece.key if part.stream is None else None)
             choices = latest.setdefault(key, {}) if piece.choice is not None else latest.get(key, {})
             if piece.choice is None:
-                for draft in choices.values() if piece.token_count else ():
-                    draft.extend(piece)
+                for parsed in choices.values() if piece.token_count else ():
+                    parsed.extend(piece)
                 continue
             piece.is_last = part.stream is None if piece.is_last is None else piece.is_last
             earlier = choices.get(piece.choice)
@@ -78,7 +78,7 @@ def _join(found: Iterable[Found]) -> list[Found]:
             parts.append(part)
         check_count(token_count, MAX_TOKENS, "tokens")
         if max(skip_count, len(parts) - skip_count) > MAX_TRACES:
-            if not any(isinstance(p, Saved) or (isinstance(p, Piece) and p.draft.is_scored) for p in parts):
+            if not any(isinstance(p, Saved) or (isinstance(p, Piece) and p.parsed.is_scored) for p in parts):
                 # What is wrong with the first says more than the limit would.
                 break
             check_count(skip_count, MAX_TRACES, "parts that cannot be read")
@@ -87,21 +87,21 @@ def _join(found: Iterable[Found]) -> list[Found]:
 
 
 def _finish(part: Piece) -> Saved | Skip | None:
-    draft = part.draft
-    if draft.is_scored:
-        warn_of_merged_tokens(draft)
-        if trace := assemble(draft):
-            return Saved(trace, draft.title)
-    if not draft.is_last and not any(draft.text):
+    parsed = part.parsed
+    if parsed.is_scored:
+        warn_of_merged_tokens(parsed)
+        if trace := assemble(parsed):
+            return Saved(trace, parsed.title)
+    if not parsed.is_last and not any(parsed.text):
         return None
-    advice = " ".join([*draft.warnings[:1], ENDINGS.get(draft.finish_reason) or part.reader.how_to_ask])
-    return Skip(f"{part.place}: this {draft.source} response has no logprobs. {advice}")
+    advice = " ".join([*parsed.warnings[:1], ENDINGS.get(parsed.finish_reason) or part.reader.how_to_ask])
+    return Skip(f"{part.place}: this {parsed.source} response has no logprobs. {advice}")
 
 
-def _token_count(draft: Draft) -> int:
-    return len(draft.entries) + len(draft.prompt_entries)
+def _token_count(parsed: ParsedResponse) -> int:
+    return len(parsed.entries) + len(parsed.prompt_entries)
 
 
-def _prompt_length(draft: Draft) -> int:
+def _prompt_length(parsed: ParsedResponse) -> int:
     """A file states a request once, and each choice's trace stores it."""
-    return len(draft.asked.prompt or "") + len(msgspec.json.encode(draft.asked.settings))
+    return len(parsed.asked.prompt or "") + len(msgspec.json.encode(parsed.asked.settings))

@@ -4,7 +4,7 @@ from dataclasses import replace
 from itertools import accumulate
 from typing import Any
 
-from inference.format.readers.draft import Draft, Entry
+from inference.format.readers.response import Entry, ParsedResponse
 
 _UNKNOWN = "<unknown>"
 # Past this many readings of a prompt at once, it has no single one.
@@ -21,51 +21,54 @@ def is_unknown(entry: Entry) -> bool:
     return entry.special and entry.logprob is None and entry.token in (_UNKNOWN, f"<id:{entry.id}>")
 
 
-def separate_prompt(draft: Draft) -> None:
-    if draft.may_echo and draft.entries:
-        _split_echoed_tokens(draft)
-        _split_echoed_text(draft)
-    if draft.asked.prompt and any(map(is_unknown, draft.prompt_entries)):
-        _name_unknown_tokens(draft.prompt_entries, draft.asked.prompt)
-    if unknown := sum(map(is_unknown, draft.prompt_entries[1:] + draft.entries)):
-        draft.warnings.append(
+def separate_prompt(parsed: ParsedResponse) -> None:
+    if parsed.may_echo and parsed.entries:
+        _split_echoed_tokens(parsed)
+        _split_echoed_text(parsed)
+    if parsed.asked.prompt and any(map(is_unknown, parsed.prompt_entries)):
+        _name_unknown_tokens(parsed.prompt_entries, parsed.asked.prompt)
+    if unknown := sum(map(is_unknown, parsed.prompt_entries[1:] + parsed.entries)):
+        parsed.warnings.append(
             f"At {unknown} of its positions, the response does not say which of the listed tokens stands "
             'there, since saving may have reordered them. Ask vLLM with "return_token_ids": true.'
         )
-    if not draft.entries:
-        draft.entries, draft.prompt_entries, draft.text = draft.prompt_entries, [], []
-        draft.asked, draft.finish, draft.token_count = replace(draft.asked, prompt=None), None, None
-        draft.warnings.append("Only the prompt has logprobs, so its tokens are shown as the steps.")
+    if not parsed.entries:
+        parsed.entries, parsed.prompt_entries, parsed.text = parsed.prompt_entries, [], []
+        parsed.asked, parsed.finish, parsed.token_count = replace(parsed.asked, prompt=None), None, None
+        parsed.warnings.append("Only the prompt has logprobs, so its tokens are shown as the steps.")
 
 
-def _split_echoed_tokens(draft: Draft) -> None:
-    entries, prompt = draft.entries, draft.asked.prompt or ""
+def _split_echoed_tokens(parsed: ParsedResponse) -> None:
+    entries, prompt = parsed.entries, parsed.asked.prompt or ""
     # Nothing comes before a prompt's first token, so it has no logprob.
-    starts_unscored = entries[0].logprob is None and draft.appends_chosen
-    if draft.prompt_count and draft.prompt_count + (draft.token_count or 0) == len(entries):
-        length = draft.prompt_count if starts_unscored or draft.token_count else 0
+    starts_unscored = entries[0].logprob is None and parsed.appends_chosen
+    if parsed.prompt_count and parsed.prompt_count + (parsed.token_count or 0) == len(entries):
+        length = parsed.prompt_count if starts_unscored or parsed.token_count else 0
     elif not starts_unscored:
         return
     elif prompt and "".join(entry.token for entry in entries).startswith(prompt):
         ends = list(accumulate(len(entry.token) for entry in entries))
         length = ends.index(len(prompt)) + 1 if len(prompt) in ends else 0
     else:
-        length = len(draft.prompt_entries)
+        length = len(parsed.prompt_entries)
     if 0 < length < len(entries):
-        draft.prompt_entries, draft.entries = entries[:length], entries[length:]
+        parsed.prompt_entries, parsed.entries = entries[:length], entries[length:]
     elif starts_unscored:
-        draft.prompt_entries, draft.token_count = [], None
-        draft.asked = replace(draft.asked, prompt=None)
-        draft.warnings.append("The response echoes its prompt, which is shown as steps like the rest.")
+        parsed.prompt_entries, parsed.token_count = [], None
+        parsed.asked = replace(parsed.asked, prompt=None)
+        parsed.warnings.append("The response echoes its prompt, which is shown as steps like the rest.")
 
 
-def _split_echoed_text(draft: Draft) -> None:
+def _split_echoed_text(parsed: ParsedResponse) -> None:
     """With TGI's `return_full_text`, or `echo`, the text begins with a prompt that the tokens lack."""
-    text, written = "".join(draft.text), "".join(entry.token for entry in draft.entries if not entry.special)
+    text, written = (
+        "".join(parsed.text),
+        "".join(entry.token for entry in parsed.entries if not entry.special),
+    )
     start = text.removesuffix(written)
-    has_every_token = draft.token_count == len(draft.entries)
-    if start != text and start.strip() and (has_every_token or start == draft.asked.prompt):
-        draft.text, draft.asked = [written], replace(draft.asked, prompt=start)
+    has_every_token = parsed.token_count == len(parsed.entries)
+    if start != text and start.strip() and (has_every_token or start == parsed.asked.prompt):
+        parsed.text, parsed.asked = [written], replace(parsed.asked, prompt=start)
 
 
 def _name_unknown_tokens(entries: list[Entry], prompt: str) -> None:

@@ -16,7 +16,6 @@ from msgspec import Raw
 from inference.format.archive import Saved
 from inference.format.readers import archive_json, failures, inspect_log, trace_json
 from inference.format.readers.conversation import message_text, role_of
-from inference.format.readers.draft import Draft, Reader
 from inference.format.readers.lenient import decode_leniently, decoder
 from inference.format.readers.limits import (
     MAX_DEPTH,
@@ -41,6 +40,7 @@ from inference.format.readers.request import (
     REQUEST_KEYS,
     Asked,
 )
+from inference.format.readers.response import ParsedResponse, Reader
 from inference.format.readers.servers import READERS
 from inference.format.readers.servers.openai_choices import ENTRIES_READER, ENTRY_READER
 
@@ -77,9 +77,9 @@ _MOST_COPIES = 100
 
 @dataclass(slots=True)
 class Piece:
-    """A draft, with where it was found. `stream` tells event streams apart."""
+    """A parsed response, with where it was found. `stream` tells event streams apart."""
 
-    draft: Draft
+    parsed: ParsedResponse
     reader: Reader
     place: str
     stream: Hashable
@@ -217,27 +217,27 @@ class Search:
 
     def _read(self, reader: Reader, json: Raw, spot: _Spot) -> list[Found]:
         pieces: list[Found] = []
-        for draft in reader.read(decode_leniently(json, reader.shape, self._budget)):
-            self._budget.spend(2 + (len(draft.entries) + len(draft.prompt_entries)) // 2)
-            pieces.append(Piece(draft, reader, spot.place, spot.stream))
+        for parsed in reader.read(decode_leniently(json, reader.shape, self._budget)):
+            self._budget.spend(2 + (len(parsed.entries) + len(parsed.prompt_entries)) // 2)
+            pieces.append(Piece(parsed, reader, spot.place, spot.stream))
         return pieces
 
-    def _describe(self, found: list[Found], record: Record, responses: Iterable[str]) -> list[Found]:
-        """Give the drafts what this object knows of their request. They were under the keys `responses`."""
-        drafts = [one.draft for one in found if isinstance(one, Piece)]
-        if not drafts:
+    def _describe(self, found: list[Found], record: Record, keys: Iterable[str]) -> list[Found]:
+        """Give the responses what this object knows of their request. They were under its `keys`."""
+        responses = [one.parsed for one in found if isinstance(one, Piece)]
+        if not responses:
             return found
-        beside = {key: json for key, json in record.fields.items() if key not in responses}
+        beside = {key: json for key, json in record.fields.items() if key not in keys}
         # Most chunks of a stream have only the model's name, which their reader took.
         is_plain = (
             not responses
             and _REQUEST_ONLY_KEYS.isdisjoint(beside.keys() - {"model"})
             and "request" not in beside
         )
-        asked = NOTHING_ASKED if is_plain and drafts[0].model else self.request(beside)
+        asked = NOTHING_ASKED if is_plain and responses[0].model else self.request(beside)
         title = _title(record)
-        for draft in drafts:
-            draft.asked, draft.title = draft.asked.filled_from(asked), draft.title or title
+        for parsed in responses:
+            parsed.asked, parsed.title = parsed.asked.filled_from(asked), parsed.title or title
         return found
 
     def request(self, fields: dict[str, Raw], depth: int = _REQUEST_DEPTH) -> Asked:
@@ -303,7 +303,7 @@ class _Turns:
         asked, self._asked, self._is_in_step = self._asked, NOTHING_ASKED, self._asked is not NOTHING_ASKED
         for one in found:
             if isinstance(one, Piece):
-                one.draft.asked = one.draft.asked.filled_from(asked)
+                one.parsed.asked = one.parsed.asked.filled_from(asked)
             yield one
 
 
@@ -323,7 +323,7 @@ def _is_entry(record: Record) -> bool:
 
 
 def _is_scored(found: Found) -> bool:
-    return isinstance(found, Saved) or (isinstance(found, Piece) and found.draft.is_scored)
+    return isinstance(found, Saved) or (isinstance(found, Piece) and found.parsed.is_scored)
 
 
 def _without_copies(groups: list[list[Found]]) -> list[Found]:
@@ -331,36 +331,38 @@ def _without_copies(groups: list[list[Found]]) -> list[Found]:
     if len(groups) < 2:
         return groups[0] if groups else []
     kept: dict[int, list[Found]] = {}
-    originals: dict[Hashable, list[Draft]] = {}
+    originals: dict[Hashable, list[ParsedResponse]] = {}
     for number, group in sorted(enumerate(groups), key=lambda pair: _fullness(pair[1]), reverse=True):
-        drafts = [one.draft for one in group if isinstance(one, Piece)]
-        tokens = _tokens(drafts)
-        same = (one for one in originals.get(tokens, [])[:_MOST_COPIES] if _may_be_copy(drafts[0], one))
+        responses = [one.parsed for one in group if isinstance(one, Piece)]
+        tokens = _tokens(responses)
+        same = (one for one in originals.get(tokens, [])[:_MOST_COPIES] if _may_be_copy(responses[0], one))
         if tokens and (original := next(same, None)):
-            original.asked = original.asked.filled_from(drafts[0].asked)
-            original.title = original.title or drafts[0].title
-        elif tokens or not drafts or any(any(draft.text) or draft.prompt_entries for draft in drafts):
+            original.asked = original.asked.filled_from(responses[0].asked)
+            original.title = original.title or responses[0].title
+        elif (
+            tokens or not responses or any(any(parsed.text) or parsed.prompt_entries for parsed in responses)
+        ):
             kept[number] = group
             # The group may be the pieces of one stream, or a list of whole responses.
-            for part in [drafts, *([draft] for draft in drafts)] if tokens else ():
+            for part in [responses, *([parsed] for parsed in responses)] if tokens else ():
                 originals.setdefault(_tokens(part), []).append(part[0])
     return [one for number in sorted(kept) for one in kept[number]]
 
 
-def _tokens(drafts: list[Draft]) -> tuple[tuple[str, float | None], ...]:
-    return tuple((entry.token, entry.logprob) for draft in drafts for entry in draft.entries)
+def _tokens(responses: list[ParsedResponse]) -> tuple[tuple[str, float | None], ...]:
+    return tuple((entry.token, entry.logprob) for parsed in responses for entry in parsed.entries)
 
 
-def _may_be_copy(one: Draft, other: Draft) -> bool:
+def _may_be_copy(one: ParsedResponse, other: ParsedResponse) -> bool:
     """A copy may lack the prompt or the title, but has no other."""
     pairs = ((one.asked.prompt, other.asked.prompt), (one.title, other.title))
     return all(first == second or None in (first, second) for first, second in pairs)
 
 
 def _fullness(group: list[Found]) -> tuple[int, int]:
-    drafts = [one.draft for one in group if isinstance(one, Piece)]
-    known = max((sum(map(bool, (d.model, any(d.text), d.finish, d.created))) for d in drafts), default=0)
-    return sum(len(draft.entries) for draft in drafts), known
+    responses = [one.parsed for one in group if isinstance(one, Piece)]
+    known = max((sum(map(bool, (d.model, any(d.text), d.finish, d.created))) for d in responses), default=0)
+    return sum(len(parsed.entries) for parsed in responses), known
 
 
 def _title(record: Record) -> str | None:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from inference.format.archive import Saved
 from inference.format.readers.alignment import running_texts
 from inference.format.readers.consistency import check_trace
-from inference.format.readers.floor import best_logprob, best_prob
+from inference.format.readers.epsilon import best_logprob, best_prob
 from inference.format.readers.limits import MAX_TOKENS, BadFile, check_count, quote
 from inference.format.readers.sheet import Sheet, column_name, find_sheets, read_number, read_whole_number
 from inference.format.readers.spelling import piece_of

@@ -15,10 +15,10 @@ from inference.format.archive import Saved
 from inference.format.readers.alignment import LOST, align, running_texts
 from inference.format.readers.assembly import plain_text
 from inference.format.readers.consistency import check_trace
-from inference.format.readers.draft import moment
-from inference.format.readers.floor import best_logprob, best_prob
+from inference.format.readers.epsilon import best_logprob, best_prob
 from inference.format.readers.limits import MAX_TOKENS, BadFile, check_count, quote
 from inference.format.readers.records import Record, decode, unexpected
+from inference.format.readers.response import moment
 from inference.format.readers.spelling import is_marker, piece_of
 from inference.format.readers.trace_probes import read_activations, read_attention, read_lens
 from inference.format.trace import Choice, Distribution, Info, ModelRef, ReportedSettings, Token, Trace

@@ -5,7 +5,7 @@ from operator import attrgetter
 from typing import Any
 
 from inference.format import document as doc
-from inference.format.readers.floor import best_prob
+from inference.format.readers.epsilon import best_prob
 from inference.format.trace import Activations, Attention, Lens, Piece
 
 _VECTOR_FIELDS = ("q_norm", "k_norm", "v_norm", "qk_alignment_angle")

@@ -1,4 +1,4 @@
-"""A reader for each server's responses. Each is a function from one parsed response, or chunk, to drafts."""
+"""A reader for each server's responses. Each makes a `ParsedResponse` of every choice, or piece of one."""
 
 from inference.format.readers.servers import (
     cohere,

@@ -7,8 +7,8 @@ from typing import Any
 from msgspec import Struct, field
 
 from inference.format.readers.conversation import text_of
-from inference.format.readers.draft import CallPiece, Draft, Entry, Reader
 from inference.format.readers.records import Record
+from inference.format.readers.response import CallPiece, Entry, ParsedResponse, Reader
 from inference.format.trace import Index
 
 _EVENT = re.compile(rb'"(?:message|content|citation|tool-call|tool-plan)-(?:start|delta|end)"')
@@ -41,25 +41,25 @@ class Event(Struct):
     logprobs: Chunk | list[Chunk] | None = None
 
 
-def read(response: Response) -> Iterator[Draft]:
-    draft = Draft("Cohere", [text_of(response.message.content)], finish=response.finish_reason)
+def read(response: Response) -> Iterator[ParsedResponse]:
+    parsed = ParsedResponse("Cohere", [text_of(response.message.content)], finish=response.finish_reason)
     calls = response.message.tool_calls or []
-    draft.calls = calls if isinstance(calls, list) else [calls]
+    parsed.calls = calls if isinstance(calls, list) else [calls]
     for chunk in response.logprobs or ():
         ids = chunk.token_ids or [None] * len(chunk.logprobs or [None])
-        scores = draft.beside(ids, chunk.logprobs, "logprobs")
-        draft.entries += [Entry("", score, id=token_id) for token_id, score in zip(ids, scores, strict=True)]
-        draft.entries[-1].token = chunk.text or ""
+        scores = parsed.beside(ids, chunk.logprobs, "logprobs")
+        parsed.entries += [Entry("", score, id=token_id) for token_id, score in zip(ids, scores, strict=True)]
+        parsed.entries[-1].token = chunk.text or ""
         if len(ids) > 1:
-            draft.warnings.append(_SHARED_TEXT)
-    yield draft
+            parsed.warnings.append(_SHARED_TEXT)
+    yield parsed
 
 
-def read_event(event: Event) -> Iterator[Draft]:
+def read_event(event: Event) -> Iterator[ParsedResponse]:
     chunks = [event.logprobs] if isinstance(event.logprobs, Chunk) else event.logprobs
-    for draft in read(Response(event.delta.message, event.delta.finish_reason, chunks)):
-        draft.is_last = event.type == "message-end"
-        yield draft
+    for parsed in read(Response(event.delta.message, event.delta.finish_reason, chunks)):
+        parsed.is_last = event.type == "message-end"
+        yield parsed
 
 
 def _is_whole(record: Record) -> bool:

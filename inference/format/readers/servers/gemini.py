@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from inference.format.readers.draft import CallPiece, Draft, Entry, Function, Reader, moment
+from inference.format.readers.response import CallPiece, Entry, Function, ParsedResponse, Reader, moment
 from inference.format.trace import Index
 
 
@@ -57,12 +57,12 @@ class Response(Struct):
     create_time: str | None = None
 
 
-def read(response: Response) -> Iterator[Draft]:
+def read(response: Response) -> Iterator[ParsedResponse]:
     for place, answer in enumerate(response.candidates or ()):
         parts = (answer.content or Content()).parts or []
         finish = answer.finishReason or answer.finish_reason
         logprobs = answer.logprobsResult or answer.logprobs_result or Logprobs()
-        draft = Draft(
+        parsed = ParsedResponse(
             source="Gemini",
             text=[part.text or "" for part in parts if not part.thought],
             calls=[CallPiece(call) for part in parts if (call := part.functionCall or part.function_call)],
@@ -74,11 +74,11 @@ def read(response: Response) -> Iterator[Draft]:
             created=moment(response.createTime or response.create_time),
         )
         chosen = logprobs.chosenCandidates or logprobs.chosen_candidates or []
-        listed = draft.beside(chosen, logprobs.topCandidates or logprobs.top_candidates, "topCandidates")
-        draft.entries = list(map(_entry, chosen, listed))
+        listed = parsed.beside(chosen, logprobs.topCandidates or logprobs.top_candidates, "topCandidates")
+        parsed.entries = list(map(_entry, chosen, listed))
         if any(part.thought for part in parts):
-            draft.warnings.append("The model's thoughts have no logprobs, so they were left out.")
-        yield draft
+            parsed.warnings.append("The model's thoughts have no logprobs, so they were left out.")
+        yield parsed
 
 
 def _entry(scored: Scored, alternatives: Alternatives | None = None) -> Entry:

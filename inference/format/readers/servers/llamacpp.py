@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from inference.format.readers.draft import Draft, Entry, Reader, log
+from inference.format.readers.response import Entry, ParsedResponse, Reader, log
 from inference.format.trace import Index
 
 
@@ -29,8 +29,8 @@ class Response(Struct):
     tokens_predicted: int | None = None
 
 
-def read(response: Response) -> Iterator[Draft]:
-    draft = Draft(
+def read(response: Response) -> Iterator[ParsedResponse]:
+    parsed = ParsedResponse(
         source="llama.cpp",
         text=[response.content],
         choice=response.index,
@@ -39,7 +39,7 @@ def read(response: Response) -> Iterator[Draft]:
         finish=response.stop_type,
         token_count=response.tokens_predicted,
     )
-    yield draft.take(list(map(_entry, response.completion_probabilities or ())))
+    yield parsed.take(list(map(_entry, response.completion_probabilities or ())))
 
 
 def _entry(scored: Scored) -> Entry:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct, field
 
-from inference.format.readers.draft import CallPiece, Draft, Entry, Reader, moment
+from inference.format.readers.response import CallPiece, Entry, ParsedResponse, Reader, moment
 
 
 class Message(Struct):
@@ -24,8 +24,8 @@ class Response(Struct):
     created_at: str | None = None
 
 
-def read(response: Response) -> Iterator[Draft]:
-    yield Draft(
+def read(response: Response) -> Iterator[ParsedResponse]:
+    yield ParsedResponse(
         source="Ollama",
         text=[response.message.content or response.response or ""],
         reasoning=[response.message.thinking or response.thinking or ""],

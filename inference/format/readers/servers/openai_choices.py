@@ -10,8 +10,8 @@ from typing import Any
 from msgspec import Struct, field
 
 from inference.format.readers.conversation import text_of
-from inference.format.readers.draft import CallPiece, Draft, Entry, Function, Reader, moment
 from inference.format.readers.records import Record
+from inference.format.readers.response import CallPiece, Entry, Function, ParsedResponse, Reader, moment
 from inference.format.readers.servers.vllm import Position, read_positions
 from inference.format.trace import Index
 
@@ -107,12 +107,12 @@ class LangChainMetadata(Answer):
     token_usage: Usage | None = None
 
 
-def read(response: Response) -> Iterator[Draft]:
+def read(response: Response) -> Iterator[ParsedResponse]:
     usage = response.usage or Usage()
     for place, answer in enumerate(response.choices or [Answer()]):
         message = answer.message or answer.delta or Message()
         is_whole = bool(answer.finish_reason or (answer.message and not answer.delta))
-        draft = Draft(
+        parsed = ParsedResponse(
             source=CHAT,
             text=[text_of(answer.text or message.content) + text_of(message.refusal)],
             reasoning=[text_of(message.reasoning_content or message.reasoning)],
@@ -126,37 +126,37 @@ def read(response: Response) -> Iterator[Draft]:
             prompt_count=usage.prompt_tokens,
             token_count=usage.completion_tokens,
         )
-        _add_entries(draft, answer)
+        _add_entries(parsed, answer)
         if positions := answer.prompt_logprobs or response.prompt_logprobs:
             ids = answer.prompt_token_ids or response.prompt_token_ids
-            draft.prompt_entries = read_positions(draft, positions, ids)
+            parsed.prompt_entries = read_positions(parsed, positions, ids)
         elif isinstance(response.prompt, list) and len(response.prompt) == 1:
             (echo,) = read(Response(response.prompt))
-            draft.prompt_entries = echo.entries
-        yield draft
+            parsed.prompt_entries = echo.entries
+        yield parsed
 
 
-def _add_entries(draft: Draft, answer: Answer) -> None:
+def _add_entries(parsed: ParsedResponse, answer: Answer) -> None:
     logprobs, ids = answer.logprobs, answer.token_ids
     if isinstance(logprobs, float):
-        token, token_id = draft.text[0] or draft.reasoning[0], (answer.delta or Message()).token_id
+        token, token_id = parsed.text[0] or parsed.reasoning[0], (answer.delta or Message()).token_id
         if token or token_id is not None:
-            draft.entries = [Entry(token, logprobs, None, _alternatives(answer.top_logprobs), token_id)]
-        draft.appends_chosen = True
+            parsed.entries = [Entry(token, logprobs, None, _alternatives(answer.top_logprobs), token_id)]
+        parsed.appends_chosen = True
     elif not isinstance(logprobs, Logprobs):
-        draft.take(logprobs)
+        parsed.take(logprobs)
     elif tokens := logprobs.tokens:
-        draft.source, draft.appends_chosen, ids = "OpenAI completions", True, ids or logprobs.token_ids
-        draft.may_echo = answer.message is None and answer.delta is None
-        scores = draft.beside(tokens, logprobs.token_logprobs, "token_logprobs")
-        listed = map(_alternatives, draft.beside(tokens, logprobs.top_logprobs, "top_logprobs"))
-        draft.entries = [
+        parsed.source, parsed.appends_chosen, ids = "OpenAI completions", True, ids or logprobs.token_ids
+        parsed.may_echo = answer.message is None and answer.delta is None
+        scores = parsed.beside(tokens, logprobs.token_logprobs, "token_logprobs")
+        listed = map(_alternatives, parsed.beside(tokens, logprobs.top_logprobs, "top_logprobs"))
+        parsed.entries = [
             Entry(t or "", s, None, top) for t, s, top in zip(tokens, scores, listed, strict=True)
         ]
     else:
-        draft.take(logprobs.reasoning_content).take(logprobs.content).take(logprobs.refusal)
-    if ids and len(ids) == len(draft.entries):
-        for entry, stated_id in zip(draft.entries, ids, strict=True):
+        parsed.take(logprobs.reasoning_content).take(logprobs.content).take(logprobs.refusal)
+    if ids and len(ids) == len(parsed.entries):
+        for entry, stated_id in zip(parsed.entries, ids, strict=True):
             entry.id = stated_id
 
 
@@ -166,15 +166,15 @@ def _alternatives(listed: Alternatives) -> list[Entry]:
     return [pair if isinstance(pair, Entry) else Entry(*pair) for pair in pairs or ()]
 
 
-def _read_langchain(message: LangChainMessage) -> Iterator[Draft]:
+def _read_langchain(message: LangChainMessage) -> Iterator[ParsedResponse]:
     answer = message.response_metadata
     answer.text = text_of(message.content)
-    for draft in read(Response([answer], message.id, answer.model_name, usage=answer.token_usage)):
-        draft.is_last, draft.may_echo = (
+    for parsed in read(Response([answer], message.id, answer.model_name, usage=answer.token_usage)):
+        parsed.is_last, parsed.may_echo = (
             bool(answer.finish_reason) or not message.type.endswith("Chunk"),
             False,
         )
-        yield draft
+        yield parsed
 
 
 def _has_logprobs(record: Record) -> bool:
@@ -209,5 +209,5 @@ PART_READERS = (
         _is_logprobs,
     ),
 )
-ENTRIES_READER = Reader((), list[Entry], lambda entries: [Draft(CHAT).take(entries)], _ADVICE)
-ENTRY_READER = Reader((), Entry, lambda entry: [Draft(CHAT, is_last=False).take([entry])], _ADVICE)
+ENTRIES_READER = Reader((), list[Entry], lambda entries: [ParsedResponse(CHAT).take(entries)], _ADVICE)
+ENTRY_READER = Reader((), Entry, lambda entry: [ParsedResponse(CHAT, is_last=False).take([entry])], _ADVICE)

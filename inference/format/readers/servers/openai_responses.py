@@ -6,8 +6,8 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from inference.format.readers.draft import CallPiece, Draft, Entry, Function, Reader, moment
 from inference.format.readers.request import Asked
+from inference.format.readers.response import CallPiece, Entry, Function, ParsedResponse, Reader, moment
 
 SOURCE = "OpenAI Responses"
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
@@ -49,9 +49,9 @@ class Event(Struct):
     logprobs: list[Entry] | None = None
 
 
-def read(response: Response) -> Iterator[Draft]:
+def read(response: Response) -> Iterator[ParsedResponse]:
     parts = [part for item in response.output or () if item.type == "message" for part in item.content or ()]
-    yield Draft(
+    yield ParsedResponse(
         source=SOURCE,
         text=[part.text or "" for part in parts],
         calls=[CallPiece(one, one.call_id) for one in response.output or () if one.type == "function_call"],
@@ -61,14 +61,14 @@ def read(response: Response) -> Iterator[Draft]:
     ).take([entry for part in parts for entry in part.logprobs or ()])
 
 
-def read_event(event: Event) -> Iterator[Draft]:
+def read_event(event: Event) -> Iterator[ParsedResponse]:
     if event.type == "response.output_text.delta":
-        yield Draft(SOURCE, [event.delta], is_last=False).take(event.logprobs)
+        yield ParsedResponse(SOURCE, [event.delta], is_last=False).take(event.logprobs)
     elif event.response is not None:
         # A token appears in four events. The closing one serves only if the deltas had fewer.
-        for draft in read(event.response):
-            draft.is_last, draft.repeats = event.type in _LAST_EVENTS, True
-            yield draft
+        for parsed in read(event.response):
+            parsed.is_last, parsed.repeats = event.type in _LAST_EVENTS, True
+            yield parsed
 
 
 _ADVICE = 'Add "include": ["message.output_text.logprobs"] and "top_logprobs": 5 to the request.'

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec import UNSET, Struct, UnsetType, field
 
-from inference.format.readers.draft import Draft, Entry, Reader, id_label
+from inference.format.readers.response import Entry, ParsedResponse, Reader, id_label
 from inference.format.trace import Index
 
 
@@ -36,11 +36,11 @@ class Response(Struct):
     meta_info: MetaInfo = field(default_factory=MetaInfo)
 
 
-def read(response: Response) -> Iterator[Draft]:
+def read(response: Response) -> Iterator[ParsedResponse]:
     meta = response.meta_info
     steps, prompt = meta.output_token_logprobs or [], meta.input_token_logprobs or []
     finish = meta.finish_reason.type if isinstance(meta.finish_reason, Finish) else meta.finish_reason
-    draft = Draft(
+    parsed = ParsedResponse(
         source="SGLang",
         text=[response.text],
         key=meta.id,
@@ -50,17 +50,17 @@ def read(response: Response) -> Iterator[Draft]:
         repeats=meta.completion_tokens == len(steps),
         finish=finish or None,
     )
-    draft.entries = list(
-        map(_entry, steps, draft.beside(steps, meta.output_top_logprobs, "lists of candidates"))
+    parsed.entries = list(
+        map(_entry, steps, parsed.beside(steps, meta.output_top_logprobs, "lists of candidates"))
     )
     # Unless `logprob_start_len` is 0, the list is only the prompt's end: by default, one unscored token.
     left_out = (meta.prompt_tokens or 0) - len(prompt)
     if len(prompt) > 1 or left_out <= 0:
-        listed = draft.beside(prompt, meta.input_top_logprobs, "lists of candidates")
-        draft.prompt_entries = list(map(_entry, prompt, listed))
+        listed = parsed.beside(prompt, meta.input_top_logprobs, "lists of candidates")
+        parsed.prompt_entries = list(map(_entry, prompt, listed))
         if left_out > 0:
-            draft.warnings.append(f"The response lacks the first {left_out} tokens of its prompt.")
-    yield draft
+            parsed.warnings.append(f"The response lacks the first {left_out} tokens of its prompt.")
+    yield parsed
 
 
 def _entry(scored: Scored, alternatives: list[Scored] | None = None) -> Entry:

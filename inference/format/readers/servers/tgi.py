@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from inference.format.readers.draft import Draft, Entry, Reader
 from inference.format.readers.records import Record
 from inference.format.readers.request import Asked
+from inference.format.readers.response import Entry, ParsedResponse, Reader
 from inference.format.trace import Index
 
 
@@ -37,19 +37,19 @@ class Response(Struct):
     top_tokens: list[Scored] | None = None
 
 
-def read(response: Response) -> Iterator[Draft]:
+def read(response: Response) -> Iterator[ParsedResponse]:
     details = response.details or Details()
-    draft = _draft(details, response.generated_text)
+    parsed = _parsed(details, response.generated_text)
     if response.token is not None:
-        draft.entries = [_entry(response.token, response.top_tokens)]
-        draft.is_last = response.generated_text is not None or response.details is not None
-    yield draft
+        parsed.entries = [_entry(response.token, response.top_tokens)]
+        parsed.is_last = response.generated_text is not None or response.details is not None
+    yield parsed
     for choice, other in enumerate(details.best_of_sequences or (), start=1):
-        yield _draft(other, other.generated_text, choice)
+        yield _parsed(other, other.generated_text, choice)
 
 
-def _draft(details: Details, text: str | None, choice: int = 0) -> Draft:
-    draft = Draft(
+def _parsed(details: Details, text: str | None, choice: int = 0) -> ParsedResponse:
+    parsed = ParsedResponse(
         source="TGI",
         text=[text or ""],
         choice=choice,
@@ -59,10 +59,10 @@ def _draft(details: Details, text: str | None, choice: int = 0) -> Draft:
         token_count=details.generated_tokens or len(details.tokens or ()),
     )
     if details.seed is not None:
-        draft.asked = Asked.of({"seed": details.seed})
+        parsed.asked = Asked.of({"seed": details.seed})
     tokens = details.tokens or []
-    draft.entries = list(map(_entry, tokens, draft.beside(tokens, details.top_tokens, "top_tokens")))
-    return draft
+    parsed.entries = list(map(_entry, tokens, parsed.beside(tokens, details.top_tokens, "top_tokens")))
+    return parsed
 
 
 def _entry(token: Scored, alternatives: list[Scored] | None = None) -> Entry:

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from inference.format.readers.draft import Draft, Entry, Reader, id_label
 from inference.format.readers.prompts import unknown_token
+from inference.format.readers.response import Entry, ParsedResponse, Reader, id_label
 from inference.format.trace import Index, Rank
 
 
@@ -33,22 +33,24 @@ class Response(Struct):
     prompt_logprobs: list[Position] | None = None
 
 
-def read(response: Response) -> Iterator[Draft]:
+def read(response: Response) -> Iterator[ParsedResponse]:
     for place, output in enumerate(response.outputs or ()):
         choice = place if output.index is None else output.index
-        draft = Draft("vLLM", [output.text], choice=choice, finish=output.finish_reason)
-        draft.entries = read_positions(draft, output.logprobs, output.token_ids)
-        draft.prompt_entries = read_positions(draft, response.prompt_logprobs, response.prompt_token_ids)
-        yield draft
+        parsed = ParsedResponse("vLLM", [output.text], choice=choice, finish=output.finish_reason)
+        parsed.entries = read_positions(parsed, output.logprobs, output.token_ids)
+        parsed.prompt_entries = read_positions(parsed, response.prompt_logprobs, response.prompt_token_ids)
+        yield parsed
 
 
-def read_positions(draft: Draft, positions: list[Position] | None, ids: list[int] | None) -> list[Entry]:
+def read_positions(
+    parsed: ParsedResponse, positions: list[Position] | None, ids: list[int] | None
+) -> list[Entry]:
     """Saving may reorder a map's keys, so their order is never taken to say which token stands there."""
     if not positions:
         return []
     # How many were asked for, at most: a token whose rank is past its list's length came on top of them.
     asked = min((len(p) - any((s.rank or 0) > len(p) for s in p.values()) for p in positions if p), default=0)
-    stated = draft.beside(positions, ids, "token ids")
+    stated = parsed.beside(positions, ids, "token ids")
     return [
         _entry(position or {}, token_id, asked) for position, token_id in zip(positions, stated, strict=True)
     ]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from inference.format.readers.alignment import LOST, Fit
-from inference.format.readers.draft import Draft, Entry
+from inference.format.readers.response import Entry, ParsedResponse
 from inference.format.readers.spelling import is_marker
 
 # OpenAI's stand-in for "not among the 20 likeliest". Others use it, or something lower, for minus infinity.
@@ -18,19 +18,19 @@ _TOLERANCE = 0.05
 _LEAST_OF_LIKELIEST = math.log(1e-6)
 
 
-def clear_invalid_logprobs(draft: Draft) -> bool:
+def clear_invalid_logprobs(parsed: ParsedResponse) -> bool:
     """Whether any of the numbers was a log-probability, even if it is contradicted."""
-    entries = draft.prompt_entries + draft.entries
+    entries = parsed.prompt_entries + parsed.entries
 
     def warn(warning: str, cleared: Iterator[Entry]) -> None:
         if count := sum(1 for _ in cleared):
-            draft.warnings.append(f"{warning} ({count} of {len(entries)} tokens).")
+            parsed.warnings.append(f"{warning} ({count} of {len(entries)} tokens).")
 
     warn("A log-probability above 0 is impossible, so it is unknown", _clear_impossible(entries))
     warn(
         "A log-probability of 0 with no candidates, where other tokens have them, is a placeholder, "
         "so it is unknown",
-        _clear_placeholders(draft.entries),
+        _clear_placeholders(parsed.entries),
     )
     is_scored = any(entry.logprob is not None for entry in entries)
     warn(
@@ -50,14 +50,14 @@ def clear_invalid_logprobs(draft: Draft) -> bool:
     return is_scored
 
 
-def warn_of_merged_tokens(draft: Draft) -> None:
+def warn_of_merged_tokens(parsed: ParsedResponse) -> None:
     """llama.cpp and Ollama merge the tokens of one character, and give the numbers of only the last."""
-    stated_count = draft.token_count or 0
+    stated_count = parsed.token_count or 0
     # Elsewhere a higher count is usual: it takes in hidden reasoning, and the other choices.
-    is_short = draft.source == "llama.cpp" and stated_count > len(draft.entries) + 1
-    if is_short or any(_is_merged(entry, draft.source) for entry in draft.entries):
-        counts = f" ({stated_count} tokens in {len(draft.entries)} entries)" if stated_count else ""
-        draft.warnings.append(
+    is_short = parsed.source == "llama.cpp" and stated_count > len(parsed.entries) + 1
+    if is_short or any(_is_merged(entry, parsed.source) for entry in parsed.entries):
+        counts = f" ({stated_count} tokens in {len(parsed.entries)} entries)" if stated_count else ""
+        parsed.warnings.append(
             f"The server merged tokens that are parts of one character{counts}. "
             "Such an entry has the numbers of its last part only, so the text is less likely than it looks."
         )
@@ -83,30 +83,30 @@ def is_same_token(chosen: Entry, other: Entry) -> bool:
     return chosen.token == other.token and _agree(chosen, other)
 
 
-def drop_repeats(draft: Draft, fit: Fit) -> bool:
+def drop_repeats(parsed: ParsedResponse, fit: Fit) -> bool:
     """Drop entries that the text lacks and that repeat an earlier one to the last digit. True if any were."""
-    has_extra = 0 < (draft.token_count or 0) < len(draft.entries)
+    has_extra = 0 < (parsed.token_count or 0) < len(parsed.entries)
     end = _last_placed(fit)
     seen, kept = set(), []
-    for index, entry in enumerate(draft.entries):
+    for index, entry in enumerate(parsed.entries):
         is_extra = index in fit.absent and (has_extra or (index < end and entry.logprob))
         if not is_extra or (entry.token, entry.logprob) not in seen:
             kept.append(entry)
         seen.add((entry.token, entry.logprob))
-    if dropped := len(draft.entries) - len(kept):
-        witnesses = "text and usage say" if draft.token_count == len(kept) else "text says"
-        draft.warnings.append(
-            f"The response lists {len(draft.entries)} tokens, but its {witnesses} {len(kept)}. "
+    if dropped := len(parsed.entries) - len(kept):
+        witnesses = "text and usage say" if parsed.token_count == len(kept) else "text says"
+        parsed.warnings.append(
+            f"The response lists {len(parsed.entries)} tokens, but its {witnesses} {len(kept)}. "
             "Those that it lists twice are shown once."
         )
-        draft.entries = kept
+        parsed.entries = kept
     return bool(dropped)
 
 
-def lists_extra_tokens(draft: Draft, fit: Fit) -> bool:
+def lists_extra_tokens(parsed: ParsedResponse, fit: Fit) -> bool:
     """Whether the text lacks words from its midst. Servers do cut markers, and reasoning between them."""
     end = _last_placed(fit)
-    absent = [draft.entries[index] for index in fit.absent if index < end]
+    absent = [parsed.entries[index] for index in fit.absent if index < end]
     words = [entry for entry in absent if entry.token.strip() and not entry.special]
     return bool(words) and not any(is_marker(entry.token) for entry in words)
 

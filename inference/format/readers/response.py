@@ -42,7 +42,7 @@ class Entry(Struct, gc=False):
     id: Index | None = None
     rank: Rank | None = None
     special: bool = False
-    # Other names for the same, which `Draft.take` moves over: llama.cpp's with `post_sampling_probs`,
+    # Other names for the same, which `take` moves over: llama.cpp's with `post_sampling_probs`,
     # and that of JavaScript's SDKs.
     prob: float | None = None
     top_probs: "list[Entry] | None" = None
@@ -65,7 +65,7 @@ class CallPiece(Struct):
 
 
 @dataclass(slots=True)
-class Draft:
+class ParsedResponse:
     """One choice of a response, or one piece of it if the response was streamed."""
 
     source: str
@@ -97,7 +97,7 @@ class Draft:
     token_count: int | None = None
     warnings: list[str] = field(default_factory=list)
 
-    def take(self, entries: list[Entry] | None) -> "Draft":
+    def take(self, entries: list[Entry] | None) -> "ParsedResponse":
         """Add entries as a file has them."""
         for entry in entries or ():
             entry.top_logprobs = entry.top_logprobs or entry.top_probs or entry.topLogprobs
@@ -118,7 +118,7 @@ class Draft:
             )
         return values if values and len(values) == len(tokens) else [None] * len(tokens)
 
-    def extend(self, piece: "Draft") -> None:
+    def extend(self, piece: "ParsedResponse") -> None:
         if piece.entries and not self.entries:
             self.source, self.may_echo, self.appends_chosen = (
                 piece.source,
@@ -177,7 +177,7 @@ class Reader:
 
     keys: tuple[str, ...]
     shape: Any
-    read: Callable[[Any], Iterable[Draft]]
+    read: Callable[[Any], Iterable[ParsedResponse]]
     how_to_ask: str
     accepts: Callable[[Record], bool] = lambda record: True
     # Events repeat one another's tokens, so one that gives none must not be searched for them.
