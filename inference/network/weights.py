@@ -117,7 +117,7 @@ def _matrices_in(half: torch.dtype | None) -> Iterator[None]:
             return nn.Parameter(torch.empty_like(parameter, dtype=half))
         return None
 
-    with nn.modules.module.register_module_parameter_registration_hook(narrow):
+    with nn.modules.module.register_module_parameter_registration_hook(narrow):  # type: ignore[arg-type]
         yield
 
 
