@@ -32,19 +32,21 @@ class KeptAnswer(Struct, frozen=True):
 
 
 class Saved(Struct, frozen=True):
-    """A trace as a file gives it. Only an archive has a request or answers."""
+    """A trace as a file gives it. Only an archive has a request or answers, or says that it was private."""
 
     trace: Trace
     title: str | None = None
     request: Request | None = None
     answers: list[KeptAnswer] = []
     description: str = ""
+    is_private: bool = False
 
 
 def write_archive(saved: Saved) -> bytes:
     parts = {name: encoded_chunks(getattr(saved.trace, name)) for name in PART_TYPES}
     answers = [(answer.question, [bytes(answer.json)]) for answer in saved.answers]
-    return b"".join(archive_chunks(parts, saved.title, saved.request, answers, saved.description))
+    chunks = archive_chunks(parts, saved.title, saved.request, answers, saved.description, saved.is_private)
+    return b"".join(chunks)
 
 
 def archive_chunks(
@@ -53,6 +55,7 @@ def archive_chunks(
     request: Request | None,
     answers: Iterable[tuple[ExportedQuestion, Chunks]],
     description: str = "",
+    is_private: bool = False,
 ) -> Iterator[bytes]:
     """The file that reads back as `Saved`. The caller keeps `answers` within the two limits above."""
     document = {
@@ -60,6 +63,7 @@ def archive_chunks(
         "trace": object_chunks({name: parts.get(name, [b"null"]) for name in PART_TYPES}),
         "title": encoded_chunks(title),
         "description": encoded_chunks(description),
+        "is_private": encoded_chunks(is_private),
         "request": encoded_chunks(request),
         "answers": list_chunks(
             object_chunks({"question": encoded_chunks(question), "json": json}) for question, json in answers

@@ -1,4 +1,4 @@
-"""The bundle: a ZIP file of many archives, written as a stream."""
+"""The bundle: a ZIP file of many archives and other files, written as a stream."""
 
 import io
 from collections.abc import Iterable, Iterator

@@ -21,9 +21,10 @@ from django.views.generic import FormView
 from traces.accounts.attempts import count_sign_up
 from traces.accounts.forms import PasswordForm, SignUpForm, TokenForm
 from traces.models import ApiToken
-from traces.services import adoption, leaving
+from traces.services import adoption
 from traces.services.access.lookup import ID
 from traces.services.access.viewers import browser_of, viewer_of
+from traces.services.account_export.writing import exporter, owns_anything
 from traces.services.errors import Forbidden, LimitReached, headers_of
 
 
@@ -100,7 +101,7 @@ def account(request: HttpRequest) -> HttpResponse:
         "tokens": user.api_tokens.all(),
         "adoptable": adoption.adoptable(browser_of(request)),
         "adopted": adoption.taken_unasked(user.pk, browser_of(request)),
-        "owns_anything": leaving.owns_anything(viewer_of(request)),
+        "owns_anything": owns_anything(exporter(viewer_of(request))),
     }
     return render(request, "accounts/account.html", context, status=201 if secret else 200)
 

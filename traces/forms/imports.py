@@ -1,4 +1,5 @@
-from typing import Any
+import io
+from typing import IO, Any
 
 from django import forms
 
@@ -13,6 +14,12 @@ class ImportForm(SharingForm):
     text = TextField(
         label="Or paste it", required=False, widget=forms.Textarea({"rows": 6, "spellcheck": "false"})
     )
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        visibility = self.fields["visibility"]
+        visibility.initial = ""
+        visibility.widget.choices = [("", "Automatic"), *visibility.widget.choices]
 
     def clean(self) -> dict[str, Any]:
         has_file, has_text = self.cleaned_data.get("file") is not None, bool(self.cleaned_data.get("text"))
@@ -29,7 +36,7 @@ class ImportForm(SharingForm):
         else:
             super().add_refusal(error)
 
-    def content(self) -> tuple[bytes, str]:
-        """The bytes to import, and the file's name if they came as one."""
+    def content(self) -> tuple[IO[bytes], str]:
+        """What to import, and its name if it came as a file."""
         file = self.cleaned_data["file"]
-        return (self.cleaned_data["text"].encode(), "") if file is None else (file.read(), file.name)
+        return (io.BytesIO(self.cleaned_data["text"].encode()), "") if file is None else (file, file.name)

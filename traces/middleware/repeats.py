@@ -23,7 +23,7 @@ from inference.errors import InvalidInput
 from traces.middleware.errors import refusal
 from traces.middleware.history import PAGE_VIEW_COOKIE
 from traces.models.secret import digest
-from traces.services import submissions
+from traces.services import idempotency
 from traces.services.access.addresses import address_of
 from traces.services.access.viewers import browser_of
 from traces.services.errors import TryLater
@@ -74,11 +74,11 @@ class RepeatMiddleware(MiddlewareMixin):
                 f"since whoever guesses it gets your answer; found {len(key)}. Use a random UUID."
             )
             return refusal(request, InvalidInput(message), view)
-        submission = submissions.Request(
+        submission = idempotency.Request(
             _fingerprint(request, key), digest(request.COOKIES.get(PAGE_VIEW_COOKIE, ""))
         )
         try:
-            while earlier := submissions.begin(submission):
+            while earlier := idempotency.begin(submission):
                 answer = msgspec.msgpack.decode(earlier.answer, type=Answer)
                 # Back brings a form back with its old key, and sending it then is meant.
                 is_deliberate = answer.status == HTTPStatus.FOUND and earlier.was_seen
@@ -98,9 +98,9 @@ class RepeatMiddleware(MiddlewareMixin):
             # The work is done by now, so a failure to note it must not hide the answer.
             with suppress(db.Error):
                 if isinstance(response, HttpResponse) and response.status_code in TOOK_EFFECT:
-                    submissions.finish(submission, msgspec.msgpack.encode(Answer.of(request, response)))
+                    idempotency.finish(submission, msgspec.msgpack.encode(Answer.of(request, response)))
                 else:
-                    submissions.release(submission)
+                    idempotency.release(submission)
         return response
 
 

@@ -40,6 +40,8 @@ class Study(Owned):
     case_table = models.ForeignKey(CaseTable, models.PROTECT, related_name="studies")
     case_count = models.PositiveIntegerField()
     variant_count = models.PositiveSmallIntegerField()
+    # Restored from a ZIP file: this site has not checked it against its models, or measured its rows.
+    is_imported = models.BooleanField(db_default=False, default=False)
     rows_done = models.PositiveIntegerField(default=0)
     # Of its definition, cases and results, for the quota. Cases count even if another study shares them.
     stored_bytes = models.PositiveBigIntegerField(default=0)

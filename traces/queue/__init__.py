@@ -11,7 +11,15 @@ from traces.queue.kept import (
     imported_answer_bytes,
 )
 from traces.queue.standings import Standing, queue_position, standing
-from traces.queue.studies import cancel_study, queue_study, remove_study, resume_study, rows_done
+from traces.queue.studies import (
+    cancel_study,
+    queue_study,
+    remove_study,
+    resume_study,
+    rows_done,
+    store_rows,
+    store_study,
+)
 from traces.queue.waiting import TooManyWaiters, waiting_place
 from traces.queue.workers import (
     ModelState,
@@ -54,6 +62,8 @@ __all__ = [
     "rows_done",
     "run_and_wait",
     "standing",
+    "store_rows",
+    "store_study",
     "wait_for_first_step",
     "waiting_place",
     "worker_available",

@@ -14,7 +14,7 @@ from inference.questions import Question
 from traces import queue, storage
 from traces.models import Status, TraceRow
 from traces.rendering.offline import BULKY_PARTS, offline_chunks
-from traces.services.access.lookup import load_ended, open_ended, require_ended
+from traces.services.access.lookup import is_closed, load_ended, open_ended, require_ended
 from traces.services.errors import Conflict
 from traces.services.questions import completed
 from traces.services.replaying import cannot_rerun
@@ -50,7 +50,9 @@ def trace_csv(row: TraceRow) -> Iterator[bytes]:
 def archive(row: TraceRow) -> Iterator[bytes]:
     parts = _stored_json(row, *PART_TYPES) | {"info": encoded_chunks(open_ended(row).info)}
     answers = _kept_answers(row, MAX_ANSWER_BYTES)
-    return archive_chunks(parts, row.title, storage.load_request(row), answers, row.description)
+    return archive_chunks(
+        parts, row.title, storage.load_request(row), answers, row.description, is_closed(row)
+    )
 
 
 def offline_page(row: TraceRow) -> Iterator[bytes]:

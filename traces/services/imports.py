@@ -1,37 +1,45 @@
-"""Adding the traces in a file to the site: all of them, or none."""
+"""Adding what a file holds to the site: all of it, or none. Nothing comes back more open than it was."""
 
 import gc
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import IO
 
 from django.conf import settings
 
 from inference.fields import Data
-from inference.format.archive import Saved
-from inference.format.parts import pack
-from inference.format.readers import read_file
-from inference.params import Params
-from traces import queue, storage
-from traces.models import TraceRow
-from traces.models.owned import TITLE_LENGTH
-from traces.rendering.titles import default_title
+from inference.format.readers import bundle_zip, read_file
+from traces.models import Collection, Owned, Study, TraceRow, Visibility
 from traces.services.access import limits
 from traces.services.access.ownership import claim
 from traces.services.access.viewers import Viewer
+from traces.services.account_export.restoring import restore
 from traces.services.errors import BodyTooLarge
-from traces.services.sharing import parse_sharing
-from traces.services.submit import Created
+from traces.services.imported_traces import TRACES_PER_REQUEST, store_imported, title_of
+from traces.services.sharing import Sharing, parse_sharing
 
-# A batch's output has a trace on each line. This many count as one request against the rate limit.
-TRACES_PER_REQUEST = 20
+
+@dataclass(frozen=True)
+class Added:
+    row: Owned
+    manage_key: str
 
 
 @dataclass(frozen=True)
 class Imported:
-    traces: list[Created]
+    """`is_restored` is true of a ZIP file, which alone can have studies and collections."""
+
+    traces: list[Added]
     warnings: list[str]
+    studies: list[Added] = field(default_factory=list)
+    collections: list[Added] = field(default_factory=list)
+    is_restored: bool = False
+
+    @property
+    def everything(self) -> list[Added]:
+        return [*self.traces, *self.studies, *self.collections]
 
 
 @contextmanager
@@ -46,49 +54,46 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-@_collector_paused()
 def import_file(viewer: Viewer, data: bytes, *, name: str = "", sharing: Data | None = None) -> Imported:
     """`name` is the file's, a last resort for the title. `sharing` holds `SHARING_FIELDS`."""
     limits.check(viewer)
     chosen, limit = parse_sharing(viewer, sharing or {}), settings.HEATMAP_MAX_IMPORT_BYTES
+    is_chosen = "visibility" in (sharing or {})
     if len(data) > limit:
         raise BodyTooLarge(f"The file must be at most {limit:,} bytes ({limit / 2**20:.3g} MB).")
-    contents = read_file(data, limit)
-    created = []
-    for saved in contents.traces:
-        owner = claim(viewer)
-        row = TraceRow(
-            title=_title(saved, chosen.title, name, is_alone=len(contents.traces) == 1),
-            description=chosen.description or saved.description,
-            visibility=chosen.visibility,
-            client=viewer.client,
-            **owner.columns,
-        )
-        created.append(Created(row, owner.manage_key))
-    pairs = [(each.row, saved) for each, saved in zip(created, contents.traces, strict=True)]
-    requests = {row.pk: storage.pack_parts(request=saved.request) for row, saved in pairs}
-    answers = [
-        (row, kept.question, pack(kept.value, kept.question.answer_type))
-        for row, saved in pairs
-        for kept in saved.answers
-    ]
-
-    @contextmanager
-    def admitted() -> Iterator[None]:
-        with limits.admit(viewer, math.ceil(len(pairs) / TRACES_PER_REQUEST)):
-            yield
-            storage.write_parts(requests)
-            for row, question, blob in answers:
-                queue.keep_answer(row, question, blob)
-
-    storage.store_finished([(row, saved.trace) for row, saved in pairs], within=admitted())
-    return Imported(created, contents.warnings)
+    if bundle_zip.recognises(data):
+        return _restore(viewer, bundle_zip.Bundle.of(data, limit), chosen, is_chosen)
+    with _collector_paused():
+        contents = read_file(data, limit)
+        added, pairs = [], []
+        for saved in contents.traces:
+            owner = claim(viewer)
+            row = TraceRow(
+                title=title_of(saved, chosen.title, name, is_alone=len(contents.traces) == 1),
+                description=chosen.description or saved.description,
+                visibility=Visibility.PRIVATE if saved.is_private and not is_chosen else chosen.visibility,
+                client=viewer.client,
+                **owner.columns,
+            )
+            added.append(Added(row, owner.manage_key))
+            pairs.append((row, saved))
+        store_imported(pairs, within=limits.admit(viewer, math.ceil(len(pairs) / TRACES_PER_REQUEST)))
+    return Imported(added, contents.warnings)
 
 
-def _title(saved: Saved, given: str | None, file_name: str, *, is_alone: bool) -> str:
-    info, own = saved.trace.info, saved.title if saved.title and saved.title.strip() else ""
-    if given and own and not is_alone:
-        # A batch's names tell its traces apart, so it is the given title that is cut to fit.
-        return f"{given[: max(TITLE_LENGTH - len(own) - 2, TITLE_LENGTH // 4)]}: {own}"
-    text = next((text for text in (info.prompt, info.text) if text and text.strip()), file_name)
-    return given or own or default_title(Params(prompt=text))
+def import_whole_zip(operator: Viewer, file: IO[bytes], sharing: Data) -> Imported:
+    """For the command: a ZIP file of any size, which is read a trace or a study at a time."""
+    bundle = bundle_zip.Bundle(file, settings.HEATMAP_MAX_IMPORT_BYTES, is_bounded=False)
+    return _restore(operator, bundle, parse_sharing(operator, sharing), "visibility" in sharing)
+
+
+def _restore(viewer: Viewer, bundle: bundle_zip.Bundle, chosen: Sharing, is_chosen: bool) -> Imported:
+    """A visibility that was chosen is the widest that anything gets."""
+    if not is_chosen and viewer.may_publish:
+        chosen = replace(chosen, visibility=Visibility.PUBLIC)
+    copies = restore(viewer, bundle, chosen)
+    traces, studies, collections = (
+        [Added(copy.row, copy.manage_key) for copy in copies.made if isinstance(copy.row, kind)]
+        for kind in (TraceRow, Study, Collection)
+    )
+    return Imported(traces, copies.warnings, studies, collections, is_restored=True)

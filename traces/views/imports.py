@@ -8,7 +8,10 @@ from django.views.decorators.http import require_http_methods
 from inference.errors import HeatmapError
 from inference.fields import only
 from traces.forms.imports import ImportForm
+from traces.rendering.text import printable
+from traces.services.access import heavy
 from traces.services.access.viewers import viewer_of
+from traces.services.adoption import name_of
 from traces.services.imports import Imported, import_file
 from traces.services.sharing import SHARING_FIELDS
 from traces.views.form_page import form_page
@@ -20,9 +23,10 @@ def import_page(request: HttpRequest) -> HttpResponse:
     form = ImportForm(viewer, request.POST, request.FILES) if request.method == "POST" else ImportForm(viewer)
     refusal = None
     if form.is_valid():
-        content, name = form.content()
+        (file, name), sharing = form.content(), only(form.values(), SHARING_FIELDS)
         try:
-            imported = import_file(viewer, content, name=name, sharing=only(form.values(), SHARING_FIELDS))
+            with heavy.importing(file):
+                imported = import_file(viewer, file.read(), name=name, sharing=sharing)
         except HeatmapError as error:
             refusal = error
         else:
@@ -32,10 +36,11 @@ def import_page(request: HttpRequest) -> HttpResponse:
 
 
 def _show(request: HttpRequest, imported: Imported) -> HttpResponse:
-    """One trace's own page gives its warnings. Several are listed, under the warnings of them all."""
-    if len(imported.traces) == 1:
-        return redirect(imported.traces[0].row)
-    messages.success(request, f"Imported {len(imported.traces)} traces.")
+    """One trace's own page gives its warnings. Anything more is listed, under the warnings of it all."""
+    rows = [added.row for added in imported.everything]
+    if len(rows) == 1 and not imported.is_restored:
+        return redirect(rows[0])
+    messages.success(request, f"Imported {name_of(rows)}.")
     for warning in imported.warnings:
-        messages.warning(request, warning)
+        messages.warning(request, printable(warning))
     return redirect(f"{reverse('gallery')}?mine=true")

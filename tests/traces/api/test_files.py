@@ -182,7 +182,7 @@ def test_the_import_command_publishes_good_files_and_names_bad_ones(db, tmp_path
         call_command("import", *(tmp_path / name for name in ("bad", "missing", "good")))
 
     out, err = capsys.readouterr()
-    assert out.startswith(f"{TraceRow.objects.in_gallery().get().get_absolute_url()}\t2 steps")
+    assert out.startswith(f"{TraceRow.objects.get(visibility='unlisted').get_absolute_url()}\t2 steps")
     assert "bad: The file starts with" in err and "missing: No such file" in err and "\x1b" not in err
 
 

@@ -17,6 +17,7 @@ from traces.api.responses import json_response
 from traces.models import TraceRow
 from traces.responses import download
 from traces.services import exports
+from traces.services.access import heavy
 from traces.services.access.lookup import get_trace
 from traces.services.imports import import_file
 from traces.services.sharing import SHARING_FIELDS
@@ -37,10 +38,10 @@ class OneFile(Rule):
 
 
 FILE = Field("file", OneFile("The file to import."))
-UPLOAD = Body({"file": FILE, **SHARING_FIELDS}, media_type=MultiPartParser.media_type)
+UPLOAD = Body({"file": FILE, **SHARING_FIELDS}, has_defaults=False, media_type=MultiPartParser.media_type)
 
 
-class ImportedTrace(Struct, frozen=True):
+class ImportedCopy(Struct, frozen=True):
     id: str
     url: str
     manage_key: str
@@ -49,7 +50,9 @@ class ImportedTrace(Struct, frozen=True):
 class ImportResult(Struct, frozen=True):
     """`warnings` say what was left out of the file, or assumed about it."""
 
-    traces: list[ImportedTrace]
+    traces: list[ImportedCopy]
+    studies: list[ImportedCopy]
+    collections: list[ImportedCopy]
     warnings: list[str]
 
 
@@ -58,9 +61,10 @@ class ImportsView(ApiView):
 
     @operation("import_file", "Files", {201: ImportResult}, errors=[429], body=UPLOAD)
     def post(self, request: Request) -> HttpResponse:
-        """Import a trace file, an archive, or a server's saved response.
+        """Import a trace file, an archive, a server's saved response, or an account's ZIP file.
 
         The format is detected from the content. A file that is refused leaves nothing behind.
+        What a ZIP file holds keeps its visibility, unless `visibility` is narrower.
         """
         try:
             files, fields = request.FILES.getlist("file"), request.POST.dict()
@@ -68,9 +72,13 @@ class ImportsView(ApiView):
             raise InvalidInput("The form has too many fields or files.") from error
         file = FILE.read({"file": files})
         refuse_unknown({**fields, **request.FILES}, UPLOAD.fields)
-        imported = import_file(self.viewer, file.read(), name=file.name or "", sharing=fields)
-        traces = [ImportedTrace(t.row.pk, t.row.get_absolute_url(), t.manage_key) for t in imported.traces]
-        return json_response(ImportResult(traces, imported.warnings), 201)
+        with heavy.importing(file):
+            imported = import_file(self.viewer, file.read(), name=file.name or "", sharing=fields)
+        traces, studies, collections = (
+            [ImportedCopy(one.row.pk, one.row.get_absolute_url(), one.manage_key) for one in added]
+            for added in (imported.traces, imported.studies, imported.collections)
+        )
+        return json_response(ImportResult(traces, studies, collections, imported.warnings), 201)
 
 
 class ExportView(ApiView):

@@ -61,11 +61,18 @@ def show(item: CollectionItem, viewer: Viewer | None = None) -> Shown:
     # A caption often quotes its subject, so it is withheld with it.
     caption = item.caption if owner or not withheld else ""
     known = (item.pk, ItemKind(item.kind), caption, item.is_contribution, withheld)
-    if withheld and not (owner and _is_known_to(owner, item)):
+    if withheld and not (owner and own_address(item, owner)):
         return Shown(*known)
     titles = dict.fromkeys(subject.title for subject in item.subjects if subject)
     url, embed_url = addresses_of(item, with_other=_reason(item, item.other_trace) is None)
     return Shown(*known, " vs. ".join(titles), url, None if withheld else embed_url)
+
+
+def own_address(item: CollectionItem, owner: Viewer) -> str | None:
+    """The item's link as far as the collection's owner may know it, whether it is withheld or not."""
+    if not all(_is_known_to(owner, item, subject) for subject in item.subjects):
+        return None
+    return addresses_of(item, with_other=_is_known_to(owner, item, item.other_trace))[0]
 
 
 def display(items: Iterable[CollectionItem], viewer: Viewer) -> list[Displayed]:
@@ -99,12 +106,9 @@ def is_wider(visibility: str, than: str) -> bool:
     return _NARROWEST_FIRST.index(Visibility(visibility)) > _NARROWEST_FIRST.index(Visibility(than))
 
 
-def _is_known_to(owner: Viewer, item: CollectionItem) -> bool:
-    """True if all that the item withholds is the owner's own, or a contribution that was made to them."""
-    return all(
-        subject is not None and (owner.owns(subject) or _reason(item, subject) in (None, "anonymous"))
-        for subject in item.subjects
-    )
+def _is_known_to(owner: Viewer, item: CollectionItem, subject: Owned | None) -> bool:
+    """True of a subject that is shown, is the owner's own, or is a contribution that was made to them."""
+    return subject is not None and (owner.owns(subject) or _reason(item, subject) in (None, "anonymous"))
 
 
 def _withheld(item: CollectionItem) -> Withheld | None:

@@ -6,6 +6,7 @@ from django.utils import timezone
 
 from inference.errors import InvalidInput
 from inference.fields import Boolean, Data, Field, by_name, without
+from inference.studies.cases import Cases
 from traces import queue
 from traces.conf import site_catalog
 from traces.models import Status, Study, TraceRow, Visibility
@@ -17,7 +18,7 @@ from traces.services.manage import CHANGE_INPUT, change_sharing
 from traces.services.studies.copies import open_copies
 from traces.services.studies.describe import definition_of
 from traces.services.studies.results import cases_of
-from traces.services.studies.submit import server_requests
+from traces.services.studies.submit import check_cost, server_requests
 
 STUDY_CHANGE_INPUT = CHANGE_INPUT | by_name(
     Field("close_copies", Boolean("For a private study: make its open_copies private too."), False)
@@ -84,8 +85,14 @@ def resume(viewer: Viewer, study_id: str) -> Study:
             message = f"This site no longer has the model {variant.params.model}, so the study cannot go on."
             raise Conflict(message, code="unknown_model")
         servers.require_access(viewer, site_catalog().get(variant.params.model))
+    if study.is_imported:
+        cells = list(cases_of(study))
+        check_cost(
+            viewer, definition, Cases(definition.columns, cells, [f"Case {n + 1}" for n in range(len(cells))])
+        )
     # All its rows were counted against the daily caps when it was made, and that count lasts a day.
-    is_counted = (timezone.now() - study.created_at).total_seconds() < servers.DAY_SECONDS
+    is_recent = (timezone.now() - study.created_at).total_seconds() < servers.DAY_SECONDS
+    is_counted = is_recent and not study.is_imported
     to_servers = [] if is_counted else server_requests(definition, list(cases_of(study)), done)
     with limits.admit(viewer, queues=Study):
         if queue.resume_study(study, definition):

@@ -82,7 +82,7 @@ def submit(viewer: Viewer, data: Data, file: bytes | None = None) -> Created:
     study = Study(
         title=sharing.title or default_title(definition.variants[0].params),
         **sharing.columns,
-        search_text=_search_text(definition),
+        search_text=search_text_of(definition),
         **owner.columns,
     )
     to_servers = server_requests(definition, cases.rows)
@@ -142,6 +142,11 @@ def checked_definition(viewer: Viewer, data: Data, cases: Cases) -> Definition:
         definition = parse_definition(data, cases, site_catalog())
     for variant in definition.variants:
         servers.require_access(viewer, site_catalog().get(variant.params.model))
+    return check_cost(viewer, definition, cases)
+
+
+def check_cost(viewer: Viewer, definition: Definition, cases: Cases) -> Definition:
+    """The checks against this site's models and limits. Returns the definition with their revisions."""
 
     def admit(size: int) -> AbstractContextManager[None]:
         if size > limits.LONG_TEXT_BYTES:
@@ -184,7 +189,7 @@ def server_requests(
     return [requests for requests in by_variant if requests]
 
 
-def _search_text(definition: Definition) -> str:
+def search_text_of(definition: Definition) -> str:
     texts = [text for variant in definition.variants for _, text in texts_in(variant.params)]
     names = [variant.name for variant in definition.variants]
     return searchable(" ".join([*names, *definition.labels, *texts])[:SEARCHED_CHARACTERS])

@@ -1,4 +1,4 @@
-"""Views for leaving the site: take all one's traces along, and delete the account."""
+"""Views for an account's data: download all of it, or delete it with the account."""
 
 from functools import partial
 from typing import cast
@@ -16,8 +16,9 @@ from django.views.decorators.http import require_http_methods, require_safe
 
 from traces.accounts.forms import DeleteAccountForm
 from traces.responses import streamed
-from traces.services import adoption, leaving
+from traces.services import account_deletion, adoption
 from traces.services.access.viewers import browser_of, viewer_of
+from traces.services.account_export import writing
 from traces.services.errors import Conflict
 
 
@@ -25,11 +26,12 @@ from traces.services.errors import Conflict
 @require_safe
 def download_traces(request: HttpRequest) -> HttpResponseBase:
     """For an account, an API token, or a browser with no account."""
-    viewer = viewer_of(request)
-    if not leaving.owns_anything(viewer):
-        raise Conflict("There is nothing to download: you have no traces here. Are you signed in?")
-    traces = leaving.own_traces(viewer)
-    response = streamed(request, traces, partial(leaving.bundle, viewer, traces), "application/zip")
+    viewer = writing.exporter(viewer_of(request))
+    if not writing.owns_anything(viewer):
+        advice = "Are you signed in?" if viewer.is_anonymous else "First move them into your account."
+        raise Conflict(f"There is nothing to download: you have no traces here. {advice}")
+    traces = writing.own_traces(viewer)
+    response = streamed(request, traces, partial(writing.zip_chunks, viewer, traces), "application/zip")
     response["Content-Disposition"] = f'attachment; filename="traces-{timezone.now():%Y-%m-%d}.zip"'
     return response
 
@@ -41,7 +43,7 @@ def delete_account(request: HttpRequest) -> HttpResponse:
     user = cast(User, request.user)
     form = DeleteAccountForm(request, request.POST if request.method == "POST" else None)
     if form.is_valid():
-        leaving.delete_account(user)
+        account_deletion.delete_account(user)
         logout(request)
         messages.success(
             request, "Your account is deleted, with its traces, studies, collections and tokens."
