@@ -36,7 +36,6 @@ ADDRESSES: dict[Api, str] = {
 OWN_KEYS: dict[Api, set[str]] = {
     "this site": {
         "use_chat_template",
-        "system_prompt",
         "sample_top_k",
         "continuation",
         "continuation_token_ids",
@@ -56,7 +55,8 @@ DEFAULTS: dict[Api, dict[str, float]] = {
 SERVER_APIS: dict[str, Api] = {"llama.cpp": "llama.cpp", "ollama": "Ollama"}
 # These say how the answer is delivered, or what a trace does anyway.
 NOT_NEEDED = frozenset(
-    {"stream", "stream_options", "user", "store", "metadata", "keep_alive", "cache_prompt", "visibility"}
+    {"stream", "stream_options", "user", "store", "metadata", "keep_alive", "cache_prompt"}
+    | {"title", "visibility"}
     | {"logprobs", "top_logprobs", "n_probs", "include", "responseLogprobs", "response_logprobs"}
     | {"details", "decoder_input_details", "top_n_tokens"}
     | {"return_logprob", "top_logprobs_num", "return_text_in_logprobs"}
@@ -66,6 +66,8 @@ SCORED_KEYS = ("continuation", "continuation_token_ids")
 SAMPLE_KEYS = ("n", "samples", "candidateCount", "candidate_count")
 BY_TOKEN_ID = ("logit_bias", "prompt_token_ids", "continuation_token_ids")
 MOST_NOTES = 20
+# Of a log, this many lines are searched for a request.
+MOST_VALUES = 1000
 SAMPLES = Integer(minimum=1, maximum=MAX_BATCH)
 
 _COMMAND = re.compile(r"(?i)\b(?:curl|wget|Invoke-WebRequest|Invoke-RestMethod|iwr|irm)\b")
@@ -144,7 +146,7 @@ def _bodies(command: Command) -> list[JsonObject]:
 
 
 def _requests_in_text(text: str) -> Iterator[JsonObject]:
-    for value in split_values(text.encode()):
+    for value in islice(split_values(text.encode()), MOST_VALUES):
         if isinstance(value, Skip):
             raise BadFile(value.reason + value.excerpt)
         found = decode(value.json, object, "The request")

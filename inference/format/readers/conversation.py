@@ -20,9 +20,7 @@ _FUNCTION_KEYS = {key: key for key in ("name", "description", "parameters", "str
 
 
 def as_message(item: Any) -> Any:
-    """Gemini takes a user's text by itself. LangChain takes a role and a text, and wraps what it saves."""
-    if isinstance(item, str):
-        return {"role": "user", "content": item}
+    """LangChain takes a pair of role and text, and wraps a message that it saves."""
     if isinstance(item, list) and len(item) == 2:
         return {"role": item[0], "content": item[1]}
     if isinstance(item, dict) and "content" not in item:
@@ -124,7 +122,7 @@ def _call(call: Any) -> Any:
     if not isinstance(call, dict):
         return call
     function = function_of(call)
-    arguments = next((function[key] for key in ("arguments", "args", "input") if key in function), {})
+    arguments: Any = next((function[key] for key in ("arguments", "args", "input") if key in function), {})
     name = function.get("name") or function.get("function")
     named = {"type": "function", "function": {"name": name, "arguments": arguments}}
     return {"id": call["id"], **named} if call.get("id") else named

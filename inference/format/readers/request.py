@@ -44,12 +44,11 @@ GROUPS = (
     *("model_parameters", "options", "config", "inferenceConfig", "extra_body"),
 )
 _MODEL_KEYS = ("model", "model_name")
-_MESSAGE_KEYS = ("messages", "contents", "input")
 _SYSTEM_KEYS = ("system", "system_prompt", "instructions", "systemInstruction", "system_instruction")
 _FLAGS = ("raw", "think", "continue_final_message", "add_generation_prompt")
 _GROUPED_KEYS = frozenset((*GROUPS, *_SYSTEM_KEYS, *_FLAGS)).union(*SETTING_NAMES.values())
 # An import reads no other key, so a recording's headers and addresses are never kept.
-REQUEST_KEYS = _GROUPED_KEYS | {*_MODEL_KEYS, *_MESSAGE_KEYS, "prompt", "inputs", "text"}
+REQUEST_KEYS = _GROUPED_KEYS | {*_MODEL_KEYS, "messages", "contents", "input", "prompt", "inputs", "text"}
 
 # Another server may take numbers that this site does not.
 _Length = Annotated[int, Meta(gt=0, lt=2**31)]
@@ -130,22 +129,28 @@ def _take_text(request: ParsedRequest, *keys: str) -> str | None:
     return None
 
 
+def _take_messages(fields: JsonObject) -> tuple[str, list[Any]]:
+    """The conversation's key and items. Gemini and the Responses API also take a user's bare text."""
+    match fields:
+        case {"messages": [_, *_]}:
+            return "messages", fields.pop("messages")
+        case {"contents": str() | dict() | list() as contents} if contents:
+            del fields["contents"]
+            listed = contents if isinstance(contents, list) else [contents]
+            return "contents", [{"parts": one} if isinstance(one, str) else one for one in listed]
+        # A wrapper's `input` may be anything, and beside a `prompt` it is what the prompt was made of.
+        case {"input": [dict(), *_]}:
+            return "input", fields.pop("input")
+        case {"input": str(text)} if text and "prompt" not in fields:
+            return "input", [{"role": "user", "content": fields.pop("input")}]
+    return "", []
+
+
 def _read_messages(request: ParsedRequest) -> None:
     """Leaves `messages` empty for a request that is not a chat."""
-    unread = request.unread
-    # A wrapper's `input` may be anything, and beside a `prompt` it is the data that the prompt was made of.
-    kinds = {
-        "messages": list,
-        "contents": list | dict | str,
-        "input": list if "prompt" in unread else list | str,
-    }
-    key = next(
-        (key for key in _MESSAGE_KEYS if unread.get(key) and isinstance(unread[key], kinds[key])), None
-    )  # type: ignore[arg-type]
-    if key is None:
+    key, listed = _take_messages(request.unread)
+    if not listed:
         return
-    listed = unread.pop(key)
-    listed = listed if isinstance(listed, list) else [listed]
     if len(listed) == 1 and isinstance(listed[0], list) and all(isinstance(one, dict) for one in listed[0]):
         # LangChain logs a batch of one conversation.
         listed = listed[0]

@@ -150,3 +150,9 @@ def test_of_several_requests_none_is_taken_and_a_warning_says_so():
     log = answered({"prompt": "One"}, "A") | {"retry": {"prompt": "Two"}}
     info = read_file(json.dumps(log).encode()).traces[0].trace.info
     assert info.prompt is None and "several requests" in info.warnings[0]
+
+
+@pytest.mark.parametrize("given", [["Paris", "Rome"], [464, 3290], {"city": "Paris"}])
+def test_a_wrappers_own_input_is_not_taken_for_a_conversation(given):
+    info = imported({"input": given}, "A").info
+    assert (info.prompt, info.reported, info.warnings) == (None, None, [])
