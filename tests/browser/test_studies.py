@@ -60,7 +60,7 @@ def listed(page):
     """Each row of the table, as its case's number and its variant."""
     page.wait_for_selector(".study-views .slot[aria-busy=false]")
     numbers, variants = (page.locator(one).all_text_contents() for one in (".case-number", "td.is-variant"))
-    return list(zip(variants, map(int, numbers), strict=True))
+    return list(zip(variants, (int(one.replace(",", "")) for one in numbers), strict=True))
 
 
 @pytest.mark.parametrize("device", [DESKTOP, PHONE], ids=["desktop", "phone"])
