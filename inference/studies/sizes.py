@@ -21,6 +21,8 @@ MAX_SPELLING_BYTES = 100_000
 MAX_LOOKUPS = 500_000
 # Handling one more text or placeholder costs about as much as tokenizing this many bytes.
 TEXT_OVERHEAD, PLACEHOLDER_OVERHEAD = 40, 4
+# A nested cell is decoded at least this many times as fast as a text is tokenized.
+DECODING_SPEED = 16
 
 # A number for each case.
 ByCase = NDArray[np.int64]
@@ -61,6 +63,10 @@ class CaseSizes:
                 texts = [cells[source.column] for cells in cases.rows]
                 self._sizes[source][:] = [len(text.encode()) for text in texts]
                 self.blank[source] = [case for case, text in enumerate(texts) if not text.strip()]
+        columns = {source.column for source in sources if source.path}
+        self._nested_sizes = np.array(
+            [sum(len(cells[at]) for at in columns) for cells in cases.rows], np.int64
+        )
         if nested := [source for source in sources if source.path]:
             self._measure_nested(nested, cases)
 
@@ -85,7 +91,8 @@ class CaseSizes:
         """What it costs to fill in and tokenize each row, in bytes of ordinary text."""
         texts = [*self._texts(variant), *self._spellings]
         placeholders = sum(text.count("{{") for text in texts)
-        return self._of(texts) + TEXT_OVERHEAD * len(texts) + PLACEHOLDER_OVERHEAD * placeholders
+        overhead = TEXT_OVERHEAD * len(texts) + PLACEHOLDER_OVERHEAD * placeholders
+        return self._of(texts) + overhead + self._nested_sizes // DECODING_SPEED
 
     def check(self) -> None:
         every_text = chain.from_iterable(map(self._texts, range(len(self._definition.variants))))

@@ -162,7 +162,7 @@ def test_options_show_their_text_and_the_accuracy_per_byte(page, site):
     )
     page.goto(study["url"])
     expect(page.locator("#finding h2")).to_contain_text(
-        "0 of 2 cases right: 0%. 1 failed row counts as not right."
+        "0 of 2 cases right: 0%. That counts 1 failed row as not right."
     )
     expect(page.locator("#scores")).to_contain_text(re.compile("Accuracy per byte.*50.0%"))
     expect(page.locator(".case-text").first).to_have_text(question)

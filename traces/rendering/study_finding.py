@@ -113,14 +113,13 @@ def _accuracy_finding(summary: StudySummary, graded: list[int]) -> Finding:
 
 def _without_verdict(variants: Sequence[VariantSummary]) -> str:
     """A sentence for the headline, since these rows lower an accuracy without being wrong answers."""
-    clauses, total = [], 0
+    clauses = []
     for one in variants:
         if count := one.graded - one.scored:
             kinds = {"failed": one.failed, "unknown": one.unknown}
             kind = " or ".join(name for name, rows in kinds.items() if rows)
             clauses.append(counted(count, f"{kind} row") + (f" of “{one.name}”" if variants[1:] else ""))
-            total += count
-    return f" {_listed(clauses, 'and')} count{'s' * (total == 1)} as not right." if total else ""
+    return f" That counts {_listed(clauses, 'and')} as not right." if clauses else ""
 
 
 def _per_byte(variants: Sequence[VariantSummary], *, is_alone: bool) -> Iterator[str]:

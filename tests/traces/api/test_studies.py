@@ -38,7 +38,7 @@ def test_a_study_gives_its_finding_and_its_rows_in_any_order(api, run_jobs):
     assert places(rows) == [(case, variant) for case in range(4) for variant in range(2)]
     for index, variant in enumerate(detail["variants"]):
         own = rows[index:6:2]
-        assert (variant["failed"], variant["accuracy"]) == (1, sum(row["correct"] for row in own) / 3)
+        assert (variant["failed"], variant["accuracy"]) == (1, sum(row["correct"] for row in own) / 4)
         assert variant["mean_margin"] == pytest.approx(sum(row["margin"] for row in own) / 3)
 
     ran, failed = rows[:6], rows[6:]

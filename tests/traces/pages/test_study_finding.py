@@ -46,13 +46,13 @@ def summary(*, expects=True, likeliest=-1.0, **outcomes):
             "No clear winner: “b” leads “a”, by 33.3 points on the 3 cases that both have run, "
             "which could be noise.",
         ),
-        ({"a": "ruuu"}, "The model gets 1 of 4 cases right: 25.0%. 3 unknown rows count as not right."),
-        ({"a": "uu"}, "The model gets 0 of 2 cases right: 0%. 2 unknown rows count as not right."),
-        ({"a": "rfb"}, "The model gets 1 of 2 cases right: 50.0%. 1 failed row counts as not right."),
+        ({"a": "ruuu"}, "The model gets 1 of 4 cases right: 25.0%. That counts 3 unknown rows as not right."),
+        ({"a": "uu"}, "The model gets 0 of 2 cases right: 0%. That counts 2 unknown rows as not right."),
+        ({"a": "rfb"}, "The model gets 1 of 2 cases right: 50.0%. That counts 1 failed row as not right."),
         (
             {"a": "rrrrrrrr", "b": "fffuuurr"},
             "“a” is better than “b”: 100% right against 25.0%. "
-            "6 failed or unknown rows of “b” count as not right.",
+            "That counts 6 failed or unknown rows of “b” as not right.",
         ),
         ({"a": "ff"}, "No row gave a result."),
     ],
