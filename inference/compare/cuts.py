@@ -42,7 +42,7 @@ def _cut_from(source: AnyTrace, cut: AnyTrace, side: Letter) -> Cut | None:
     params, theirs, deletion = cut.info.params, source.info.params, cut.info.deletion
     if params is None or theirs is None or params.prompt_token_ids is None:
         return None
-    prompt, length = list(params.prompt_token_ids), len(source.prompt_tokens)
+    prompt, length = [token.token_id for token in cut.prompt_tokens], len(source.prompt_tokens)
     ids = [token.token_id for tokens in (source.prompt_tokens, source.steps) for token in tokens]
     if deletion is not None and deletion != source.info.deletion:
         start, end = deletion.start, deletion.end

@@ -40,6 +40,8 @@ class Findings:
     # The trace that was run without a span of the other, and that span's text.
     deleted: tuple[Letter, str] | None
     has_prompt: bool
+    # The first steps of A and of B that are compared.
+    first_steps: tuple[int, int]
     # B's log-probability for a prompt that both have, less A's.
     prompt_difference: float | None
     # Whether both have one model, prompt and edits, and so give any text the same probability.
@@ -65,6 +67,7 @@ def findings_of(alignment: Alignment, prompts: Prompts | None, studied: int | No
         else None,
         deleted=deleted,
         has_prompt=any(not token.special for side in (a, b) for token in side.trace.prompt_tokens),
+        first_steps=(a.first, b.first),
         prompt_difference=changes_of(prompts.alignment).total if prompts and cut is None else None,
         are_alike=has_same_ids and conditions[0] == conditions[1],
     )

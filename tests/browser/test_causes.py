@@ -53,7 +53,7 @@ def test_madrid_is_the_prompts_strongest_word_and_the_answer_changes_without_it(
     expect(page.locator("#verdict")).to_contain_text("B was run without “Madrid”.")
     expect(page.locator("#verdict")).to_contain_text(
         f"“␣Madrid” at step {step['step']} falls from {math.exp(found['total']):.1%} in A "
-        f"to {math.exp(found['total'] - effect):.1%} in B"
+        f"to {100 * math.exp(found['total'] - effect):#.2g}% in B"
     )
     expect(page.locator("#text-a [aria-current]")).to_have_text(" Madrid")
 

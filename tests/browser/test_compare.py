@@ -117,17 +117,25 @@ def test_the_dialog_keeps_plain_text_and_a_word_is_compared_whole(page, site, er
 
 def test_a_pin_stays_the_same_word_across_a_swap_and_from_b(page, site):
     a = site.make_trace(prompt="The capital of Poland is", continuation=" Warsaw", probes=[])
-    b = derived(site, a, "score", model="smollm2-135m-instruct")
-    for trace, start in ((a, f"{address(a, b)}&"), (b, f"{b['url']}?")):
-        page.goto(f"{start}pin={trace['steps'][0]['token_id']}")
-        if trace is b:
-            page.get_by_role("link", name="Compare with the original").click()
+
+    def assert_pinned_on_both_sides():
         for _ in range(2):
-            expect(page.locator("#pair tr", has=page.locator(".hint", has_text="rank"))).to_contain_text(
-                "␣Warsaw"
-            )
+            row = page.locator("#pair tr", has=page.locator(".hint", has_text="rank"))
+            expect(row).to_contain_text("␣Warsaw", timeout=120_000)
             with page.expect_navigation():
                 page.get_by_role("link", name="Swap A and B").click()
+
+    page.goto(f"{a['url']}?pin={a['steps'][0]['token_id']}&token=4")
+    page.get_by_role("button", name="Compare").click()
+    page.locator("#score-model").select_option("smollm2-135m-instruct")
+    page.get_by_role("button", name="Score and compare").click()
+    expect(page.locator("#verdict")).to_contain_text("“␣is” at prompt token 4", timeout=120_000)
+    assert_pinned_on_both_sides()
+
+    b = site.wait_for({"id": parse_qs(urlparse(page.url).query)["b"][0]})
+    page.goto(f"{b['url']}?pin={b['steps'][0]['token_id']}")
+    page.get_by_role("link", name="Compare with the original").click()
+    assert_pinned_on_both_sides()
 
 
 def test_only_the_token_that_a_user_put_in_says_so(page, site, original):

@@ -68,7 +68,11 @@ def _in_a_alone(studied: Studied, are_alike: bool) -> str:
 def _about_the_text(found: Findings) -> Iterator[str]:
     changes, studied = found.changes, found.studied and found.studied.change
     top = changes.largest[0] if changes.largest else None
-    most = top and top != studied and f"“{_label(top.text)}” changed most: it {_change(top)}."
+    most = (
+        top
+        and top != studied
+        and f"“{_label(top.text)}” changed most: at step {top.steps_a[0]} it {_change(top)}."
+    )
     if found.parting is not None:
         yield _parting(*found.parting, are_alike=found.are_alike)
         if most:
@@ -80,9 +84,18 @@ def _about_the_text(found: Findings) -> Iterator[str]:
     else:
         if most:
             yield most
-        scope = "the whole text" if changes.is_whole else "the text that both have scored"
-        scope = f"After the prompt, {scope.replace('whole ', '')}" if found.has_prompt else scope.capitalize()
-        yield f"{scope} is {_likelier(changes.total)} (B − A is {_signed(changes.total)} nats)."
+        yield f"{_scope(found)} is {_likelier(changes.total)} (B − A is {_signed(changes.total)} nats)."
+
+
+def _scope(found: Findings) -> str:
+    """What the total is over."""
+    text = "the text" if found.changes.is_whole else "the text that both have scored"
+    for letter, step in zip("AB", found.first_steps, strict=True):
+        if step:
+            return f"From step {step} of {letter} on, {text}"
+    if found.has_prompt:
+        return f"After the prompt, {text}"
+    return "The whole text" if found.changes.is_whole else text.capitalize()
 
 
 def _parting(a: Placed, b: Placed, *, are_alike: bool) -> str:

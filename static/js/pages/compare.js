@@ -73,7 +73,10 @@ startFigureMenu({
   sheet: (kind) => ({
     name: `comparison ${kind}`,
     prompts: prompts(),
-    captions: LETTERS.map((letter) => `${letter.toUpperCase()}: ${traces[letter].caption}`),
+    captions: [
+      ...LETTERS.map((letter) => `${letter.toUpperCase()}: ${traces[letter].caption}`),
+      find("#context").textContent ?? "",
+    ].filter(Boolean),
   }),
 });
 find("#swap").addEventListener("click", ({ currentTarget }) => {

@@ -92,7 +92,10 @@ def test_a_run_without_the_models_own_word_goes_on_from_the_token(kept, deletion
         f"B was run without “{word}”. “␣Rome” at step 3 falls from 90.0% in A to 30.0% in B, "
         "so it is 3 times as likely in A."
     )
-    assert said(b, STORY)[0].startswith(f"A was run without “{word}”. “␣Rome” changed most: it rises")
+    assert said(b, STORY)[0].startswith(
+        f"A was run without “{word}”. “␣Rome” changed most: at step 0 it rises"
+    )
+    assert said(STORY, b)[1].startswith("From step 3 of A on, the text is 3 times as likely in A")
     assert compare(b, b).first_step_a == 0
 
 

@@ -42,7 +42,10 @@ export function stepsView({ traces, pairs, selected, select }) {
     cellHeight: 28,
     rowLabelWidth: 72,
     rowLabel: (row) => ROWS[row],
-    columnLabel: (column) => (pairs[column].step ? `step ${pairs[column].step.step_a}` : "prompt"),
+    columnLabel: (column) => {
+      const step = (pairs[column].a ?? 0) - traces.a.prompt_length;
+      return step < 0 ? "prompt" : `step ${step}`;
+    },
     cell(row, column) {
       if (row < 2) return { swatch: "unknown", text: labels(column)[row], isMarked: !pairs[column].isSame };
       const measure = measures[row - 2];

@@ -32,11 +32,13 @@ export function startTexts({ traces, comparison, selection, selected, select }, 
     (colour) => selection.set({ colour }),
   );
   const key = html("div");
+  const hasOtherSteps = divergence.a !== null || comparison.first_step_a + comparison.first_step_b > 0;
   const note = html(
     "p",
     { class: "hint" },
     divergence.a !== null &&
       "A bar marks where the texts part. Past it, even the same token follows different texts. ",
+    hasOtherSteps && "Each side’s log-probability and perplexity are those of its own, different steps. ",
     comparison.mode === "position" &&
       "Tokens that spell one stretch of text together share its colour. Perplexity is per token, so it does not compare. ",
     "The prompt is in bold. A token that the other side lacks, or that has no value, has no colour.",
