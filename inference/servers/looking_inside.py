@@ -14,7 +14,7 @@ from inference.hub.spec import ModelSpec
 from inference.hub.turns import searched_turns
 from inference.params import Params
 from inference.plan import token_limit
-from inference.requests import DEFAULT_LIMITS, Limits, Request
+from inference.requests import Limits, Request
 
 # A change to one of these asks for another prompt than the server's.
 PROMPT_FIELDS = (
@@ -25,7 +25,7 @@ _MARKER = re.compile(r"<[^<>\s]+>|\[/?[A-Z_]+\]")
 
 
 def with_served_prompt(
-    params: Params, trace: Trace, changed: Collection[str], spec: ModelSpec, limits: Limits = DEFAULT_LIMITS
+    params: Params, trace: Trace, changed: Collection[str], spec: ModelSpec, limits: Limits
 ) -> Request:
     """`params` score the trace's text after its conversation, which the local template may wrap otherwise."""
     info, encoder = trace.info, spec.encoder

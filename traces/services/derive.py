@@ -200,7 +200,7 @@ def score(viewer: Viewer, row: TraceRow, data: Data) -> Created:
     whole = request.params
     limits.admit_text(viewer, *texts_of(whole).values())
     if trace.info.server is not None:
-        request = with_served_prompt(whole, trace, only(data, SCORE_FIELDS), spec)
+        request = with_served_prompt(whole, trace, only(data, SCORE_FIELDS), spec, site_limits())
     if request.params.prompt_token_ids != whole.prompt_token_ids and trace.info.params is not None:
         data = {**data, "title": data.get("title") or default_title(trace.info.params)}
     whole = request.params
