@@ -234,3 +234,11 @@ def test_a_data_frames_cells_go_as_the_text_that_they_show(lab):
     ]
     with pytest.raises(InvalidInput, match="no such column"):
         lab.study({"text": ["a", "b"]}, variants)
+
+
+def test_a_cancelled_study_is_resumed_from_a_notebook(lab, site):
+    variants = [{"prompt": "{{text}}", "max_new_tokens": 24}]
+    made = site.post("/api/studies/", {"cases": CASES * 4, "variants": variants}).json()
+    cancelled = site.post(f"/api/studies/{made['id']}/cancel/", headers={"X-Manage-Key": made["manage_key"]})
+    resumed = lab.resume(made["url"], manage_key=made["manage_key"])
+    assert (cancelled.json()["status"], resumed.status, len(resumed.rows)) == ("cancelled", "done", 12)

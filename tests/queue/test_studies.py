@@ -123,6 +123,14 @@ def test_a_failure_that_is_no_one_cases_ends_the_study_with_its_cause(api, run_j
     assert "ZeroDivisionError" in detail["error"]["message"]
 
 
+def test_a_study_that_stores_far_more_than_was_estimated_is_stopped_and_keeps_its_rows(api, run_jobs):
+    study = make_study(api)
+    Study.objects.update(stored_bytes=512 * 2**20)
+    run_jobs()
+    detail = api.read(route(study))
+    assert (detail["error"]["code"], detail["rows_done"], Job.objects.count()) == ("study_too_large", 1, 0)
+
+
 def test_a_small_study_does_not_wait_for_a_large_one(api):
     large, small = make_study(api, cases=COMPLAINTS["cases"] * 100), make_study(api, **ONE_VARIANT)
     assert list(Job.objects.values_list("study", flat=True)[:3]) == [large["id"], small["id"], large["id"]]

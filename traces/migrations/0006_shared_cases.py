@@ -1,12 +1,13 @@
 """Equal tables of cases are stored once, and their search index, which held every column, is dropped."""
 
 import hashlib
+from typing import Any
 
 import django.db.models.deletion
 from django.db import migrations, models
 
 
-def share_cases(apps, schema_editor):
+def share_cases(apps: Any, schema_editor: Any) -> None:
     Study, StudyCase, CaseTable = (apps.get_model("traces", n) for n in ("Study", "StudyCase", "CaseTable"))
     for study_id in list(Study.objects.values_list("pk", flat=True)):
         cases, digest = StudyCase.objects.filter(study=study_id), hashlib.sha256()
@@ -22,7 +23,7 @@ def share_cases(apps, schema_editor):
     schema_editor.connection.check_constraints()
 
 
-def reference(related_name, on_delete, **options):
+def reference(related_name: str, on_delete: Any, **options: Any) -> "models.ForeignKey[Any, Any]":
     return models.ForeignKey("traces.casetable", on_delete, related_name=related_name, **options)
 
 

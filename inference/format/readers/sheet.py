@@ -92,7 +92,7 @@ def find_header(sample: Sequence[Row], count_names: CountNames) -> Header | None
 
 
 def filled(cells: list[str]) -> int:
-    return sum(bool(cell.strip()) for cell in cells)
+    return sum(map(bool, map(str.strip, cells)))
 
 
 def extent(cells: list[str]) -> int:

@@ -81,4 +81,6 @@ def _rows(sheet: Sheet, *, has_quotes: bool = True) -> Iterator[Row]:
                 f"has no column. Put quotes around a text that holds {DELIMITERS[sheet.delimiter]}."
             )
         # Windows and browsers write the line breaks inside a cell their own way too.
-        yield line, [cell.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n") for cell in cells]
+        if "\r" in "".join(cells):
+            cells = [cell.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n") for cell in cells]
+        yield line, cells

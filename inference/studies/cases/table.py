@@ -139,12 +139,13 @@ def list_names(names: Sequence[str]) -> str:
 def _body(header: Header, rows: Iterable[Row]) -> Iterator[Row]:
     """Without ruled lines, or the header that joining two files repeats. In one column, they may be cases."""
     names = [cell.strip() for cell in header.cells]
+    is_wide = filled(names) > 1
     for number, cells in rows:
         is_repeat = len(cells) == len(names) and all(
             cell.strip(" \ufeff") == name for cell, name in zip(cells, names, strict=True)
         )
         is_rule = all(_RULE.fullmatch(cell) for cell in cells if cell)
-        if number > header.number and not (filled(names) > 1 and (is_repeat or is_rule)):
+        if number > header.number and not (is_wide and (is_repeat or is_rule)):
             yield number, cells
 
 

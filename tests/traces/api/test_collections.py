@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.visitor import QUICK, Visitor, refusal, route
-from traces.models import ApiToken, Collection, Study, TraceRow
+from traces.models import ApiToken, CaseTable, Collection, Study, TraceRow
 from traces.rendering.captions import caption_html
 
 API = "/api/collections/"
@@ -29,7 +29,10 @@ def make(owner, *urls, **fields):
 
 
 def make_study(**columns):
-    return Study.objects.create(version=1, case_count=2, variant_count=1, status="done", **columns)
+    table, _ = CaseTable.objects.get_or_create(pk="empty")
+    return Study.objects.create(
+        case_table=table, version=1, case_count=2, variant_count=1, status="done", **columns
+    )
 
 
 def at(collection, tail=""):

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from tests.support.studies import make_study
 from tests.support.visitor import Visitor
-from traces.models import Collection, Study
+from traces.models import CaseTable, Collection, Study
 from traces.services.gallery import PAGE_SIZE
 
 
@@ -85,7 +85,7 @@ def test_traces_studies_and_collections_are_listed_together_by_age(visitor, stor
     store(title="Old trace", visibility="public")
     make_study(Visitor(), title="A study", description="One", visibility="public")
     Study.objects.update(status="done", model_labels=sizes["model_labels"])
-    Study.objects.create(title="Running", visibility="public", **sizes)
+    Study.objects.create(title="Running", visibility="public", case_table=CaseTable.objects.get(), **sizes)
     Collection.objects.create(title="A collection", description="One", visibility="public")
     Collection.objects.create(title="Hidden", visibility="public", is_hidden=True)
     store(title="New trace", visibility="public")

@@ -4,7 +4,7 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from inference.errors import InvalidInput
+from inference.errors import InvalidInput, Unsupported
 from inference.fields import Boolean, Data, Field, by_name, without
 from inference.studies.cases import Cases
 from traces import queue
@@ -83,7 +83,7 @@ def resume(viewer: Viewer, study_id: str) -> Study:
             continue
         if variant.params.model not in site_catalog().entries:
             message = f"This site no longer has the model {variant.params.model}, so the study cannot go on."
-            raise Conflict(message, code="unknown_model")
+            raise Unsupported(message)
         servers.require_access(viewer, site_catalog().get(variant.params.model))
     if study.is_imported:
         cells = list(cases_of(study))
