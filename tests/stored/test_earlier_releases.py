@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from django.core.management import call_command
 from django.db import connection, transaction
 from django.db.migrations.executor import MigrationExecutor
 
@@ -54,8 +55,8 @@ def upgrade_from(dump):
                 fields = {model._meta.get_field(name): value for name, value in row["fields"].items()}
                 model.objects.create(pk=row["pk"], **{f.attname: f.to_python(v) for f, v in fields.items()})
     finally:
-        executor = MigrationExecutor(connection)
-        executor.migrate(executor.loader.graph.leaf_nodes())
+        # The command, since it also puts the search index back on a table that was rebuilt.
+        call_command("migrate", verbosity=0)
 
 
 def assert_is_the_cat(row, folder):
