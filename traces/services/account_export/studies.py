@@ -74,7 +74,7 @@ def restore_study(copies: Copies, name: str) -> None:
         raise BadFile(
             f"{quote(name)}: the study's rows do not fit its definition, or one is there twice."
         ) from error
-    ending = {"status": Status.DONE} if study.rows_done == study.row_count else {}
+    ending: dict[str, str] = {"status": Status.DONE} if study.rows_done == study.row_count else {}
     if not ending and record.status == Status.FAILED:
         ending = {"status": Status.FAILED, **error_columns(record.error)}
     Study.objects.filter(pk=study.pk).update(visibility=visibility, **ending)
@@ -82,7 +82,7 @@ def restore_study(copies: Copies, name: str) -> None:
 
 
 def _read_cases(copies: Copies, name: str, record: layout.StudyRecord) -> list[list[str]]:
-    cases = []
+    cases: list[list[str]] = []
     for case in islice(copies.bundle.records(name, dict[str, str]), record.case_count):
         if case.keys() != set(record.columns):
             raise BadFile(f"{quote(name)}: case {len(cases) + 1} has other columns than its study.")
