@@ -12,6 +12,7 @@ from cryptography.fernet import Fernet
 from django.conf import settings
 from django.db import IntegrityError, transaction
 from django.db.models import Q
+from django.db.models.functions import Length
 from django.utils import timezone
 
 from traces.models import Submission
@@ -20,6 +21,8 @@ from traces.queue.waiting import polls
 from traces.services.errors import TryLater
 
 ANSWER_LIFETIME = timedelta(days=1)
+# Kept answers are in no quota, so a large one makes way for the next large one after a short while.
+LARGE_ANSWER_BYTES, LARGE_ANSWER_LIFETIME = 2**16, timedelta(minutes=10)
 # A first request that is still unanswered after this long died with its process.
 ABANDONED_AFTER = timedelta(minutes=2)
 DOUBLE_CLICK = timedelta(seconds=0.5)
@@ -73,6 +76,10 @@ def begin(request: Request) -> Earlier | None:
 
 
 def finish(request: Request, answer: bytes) -> None:
+    if len(answer) > LARGE_ANSWER_BYTES:
+        earlier = Submission.objects.filter(received_at__lt=timezone.now() - LARGE_ANSWER_LIFETIME)
+        # Base64 makes a stored answer a third longer.
+        earlier.alias(size=Length("answer")).filter(size__gt=LARGE_ANSWER_BYTES * 4 // 3).delete()
     Submission.objects.filter(pk=request.id).update(answer=request.cipher.encrypt(answer).decode())
 
 

@@ -47,6 +47,21 @@ def test_after_signing_out_a_reload_does_not_show_the_token(browser, member):
     assert ApiToken.objects.count() == 1
 
 
+def test_a_large_answer_makes_way_for_the_next_and_a_small_one_stays(db, store):
+    item = {"url": f"/t/{store(visibility='public')['id']}/", "caption": "a" * 2000}
+
+    def made(title, count):
+        body = {"title": title, "items": [item] * count}
+        return Visitor(Idempotency_Key=KEY).post("/api/collections/", body).json()["id"]
+
+    small, large = made("Small", 1), made("Large", 40)
+    made("Soon after", 40)
+    assert made("Large", 40) == large
+    let_pass(minutes=11)
+    made("Later", 40)
+    assert Submission.objects.count() == 2 and made("Small", 1) == small
+
+
 def test_a_refusal_is_not_kept(db, settings):
     script = Visitor(Idempotency_Key=KEY)
     settings.HEATMAP_ANONYMOUS_RUN = False

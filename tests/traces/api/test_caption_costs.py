@@ -4,11 +4,13 @@ from importlib import import_module
 
 import pytest
 from django.apps import apps
+from msgspec.structs import replace
 
 from tests.support.visitor import Visitor, refusal
+from traces import storage
 from traces.models import Collection, CollectionItem
 from traces.rendering import captions
-from traces.services.collections import editing
+from traces.services.collections import editing, showing
 
 API = "/api/collections/"
 REPEATED_LINK = f"[a]: https://x.example/{'é' * 900}\n\n" + "[a] " * 250
@@ -98,3 +100,19 @@ def test_stored_captions_are_rendered_by_the_upgrade_and_none_is_lost(owner, col
     page = Visitor().get(collection["url"]).text
     assert "<strong>bold</strong>" in page and "[a] [a]" in page and "&gt;" * 11 + " deep &lt;b&gt;" in page
     assert [item["caption"] for item in owner.read(f"{API}{collection['id']}/")["items"]] == stored
+
+
+def test_a_crowded_page_shows_less_of_each_trace(collect, monkeypatch):
+    collection = collect("", "").json()
+    assert Visitor().get(collection["url"]).text.count('<span class="token ') == 2 * (5 + 6)
+    monkeypatch.setattr(showing, "WHOLE_PREVIEWS", 2 / 16)
+    assert Visitor().get(collection["url"]).text.count('<span class="token ') == 2 * (2 + 4)
+
+
+def test_a_card_shows_only_the_start_of_very_long_tokens(api, store, cat_trace):
+    steps = [replace(step, token="ж" * 2000, text="ж" * 2000) for step in cat_trace.steps]
+    trace = store(replace(cat_trace, steps=steps), visibility="public")
+    # As release 1.1.0 stored it.
+    storage.write_parts({trace["id"]: storage.pack_parts(preview=storage.Preview([], steps, False, False))})
+    page = api.get("/").text
+    assert page.count("ж") == 800 and "ж</span>…" in page

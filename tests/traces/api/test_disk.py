@@ -1,6 +1,7 @@
 """The quota, the bound on kept answers, and a full disk."""
 
 import errno
+import io
 import shutil
 import sqlite3
 
@@ -17,6 +18,7 @@ from tests.support.visitor import QUICK, Visitor, refusal, route
 from traces import storage
 from traces.disk import is_disk_full
 from traces.models import Answer, Part, TraceRow
+from traces.services.access import heavy
 
 
 def upload(visitor, content):
@@ -196,3 +198,11 @@ def test_a_full_disk_is_told_from_other_faults(cause, is_full):
     error = OperationalError()
     error.__cause__ = cause
     assert is_disk_full(error) == is_full
+
+
+def test_large_imports_take_turns_and_small_ones_do_not_wait(api, archive, settings):
+    settings.HEATMAP_WAIT_SECONDS = 0.01
+    with heavy.importing(io.BytesIO(bytes(heavy.LARGE_FILE_BYTES))):
+        assert refusal(upload(api, archive), 503)["code"] == "busy"
+        assert refusal(upload(api, b"{}"), 400)["code"] == "invalid_file"
+    assert upload(api, archive).status_code == 201

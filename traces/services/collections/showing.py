@@ -15,6 +15,8 @@ from traces.services.access.viewers import Viewer
 from traces.services.collections.links import addresses_of
 
 Withheld = Literal["deleted", "closed", "unlisted", "anonymous"]
+# Past this many traces on a page, each shows less of its text, so that the page's cost stops growing.
+WHOLE_PREVIEWS = 150
 _NARROWEST_FIRST = [Visibility.PRIVATE, Visibility.UNLISTED, Visibility.PUBLIC]
 
 
@@ -81,9 +83,8 @@ def display(items: Iterable[CollectionItem], viewer: Viewer) -> list[Displayed]:
     subjects = {
         shown.id: [] if shown.withheld else list(filter(None, item.subjects)) for shown, item in pairs
     }
-    previews = storage.load_previews(
-        row for rows in subjects.values() for row in rows if isinstance(row, TraceRow)
-    )
+    traces = [row for rows in subjects.values() for row in rows if isinstance(row, TraceRow)]
+    previews = storage.load_previews(traces, share=WHOLE_PREVIEWS / max(len(traces), WHOLE_PREVIEWS))
     return [
         Displayed(
             shown,
