@@ -7,6 +7,7 @@ row's verdict is worked out again without that option.
 import gzip
 import json
 import math
+from typing import Any
 
 from django.db import migrations, models
 
@@ -14,13 +15,13 @@ BATCH = 200
 COPIED = ("predicted", "correct", "margin", "coverage")
 
 
-def options_of(study):
+def options_of(study: Any) -> set[str]:
     """The labels whose every spelling holds a column."""
     labels = json.loads(gzip.decompress(bytes(study.definition)))["labels"]
     return {name for name, spellings in labels.items() if all("{{" in text for text in spellings)}
 
 
-def drop_empty_options(row, options):
+def drop_empty_options(row: dict[str, Any], options: set[str]) -> bool:
     """Returns whether it changed the row. One with a number unknown, or no answer left, stays as it is."""
     logprobs, expected = row.get("logprobs") or {}, row.get("expected")
     empty = {
@@ -32,25 +33,25 @@ def drop_empty_options(row, options):
     others = [logprob for name, logprob in kept.items() if name != expected]
     row["logprobs"] = {name: kept.get(name) for name in logprobs}
     row["spellings"] = {name: row["spellings"][name] for name in kept}
-    row["predicted"] = max(kept, key=kept.get)
+    row["predicted"] = max(kept, key=kept.__getitem__)
     row["correct"] = None if expected is None else row["predicted"] == expected
     row["margin"] = float(f"{kept[expected] - max(others):.7g}") if expected in kept and others else None
     row["coverage"] = float(f"{min(1, sum(map(math.exp, kept.values()))):.7g}")
     return True
 
 
-def correct_per_byte(row):
+def correct_per_byte(row: dict[str, Any]) -> bool | None:
     logprobs, spellings = row.get("logprobs") or {}, row.get("spellings") or {}
     if row.get("correct") is None or not spellings or any(logprobs.get(name) is None for name in spellings):
         return None
 
-    def per_byte(name):
-        return logprobs[name] / max(1, len(spellings[name].removeprefix(" ").encode()))
+    def per_byte(name: str) -> float:
+        return float(logprobs[name]) / max(1, len(spellings[name].removeprefix(" ").encode()))
 
-    return max(spellings, key=per_byte) == row["expected"]
+    return bool(max(spellings, key=per_byte) == row["expected"])
 
 
-def update_rows(apps, schema_editor):
+def update_rows(apps: Any, schema_editor: Any) -> None:
     alias = schema_editor.connection.alias
     studies, results = (
         apps.get_model("traces", name).objects.using(alias) for name in ("Study", "StudyResult")

@@ -175,7 +175,7 @@ def _records_of(table: Any) -> list[dict[str, str]]:
 
 def _nested_as_json(cell: Any) -> Any:
     """pandas would write a list or a dict as Python, which no path can reach into."""
-    if not (isinstance(cell, Mapping | list | tuple) or getattr(cell, "ndim", 0)):
+    if not (isinstance(cell, Mapping | list | tuple) or getattr(cell, "ndim", 0) > 0):
         return cell
     return json.dumps(
         as_json(cell),
