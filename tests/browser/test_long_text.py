@@ -59,7 +59,7 @@ def test_the_part_of_an_import_that_fits_can_be_scored(new_page, long, errors):
 
 def test_the_largest_difference_leads_to_its_window(new_page, site, long):
     page = new_page(**PHONE)
-    open_view(page, f"/compare/?a={long['id']}&b={imported(site, scale=2)['id']}")
+    open_view(page, f"/compare/?a={long['id']}&b={imported(site, scale=0.5)['id']}")
     page.get_by_role("link", name="step 3999").click()
     expect(page.locator(".side [aria-current]")).to_have_text([" w3999", " w3999"])
     page.get_by_role("region", name="Trace B").get_by_role("link", name="Later").click()
