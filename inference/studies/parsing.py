@@ -61,7 +61,7 @@ class Variants(Rule):
     def schema(self) -> Schema:
         rules = {"name": NAME} | {name: field.rule for name, field in FIELDS.items()}
         schemas = {name: rule.schema() for name, rule in rules.items()}
-        schemas["messages"] = {"oneOf": [schemas["messages"], {"type": "string"}]}
+        schemas["messages"] |= {"type": ["array", "string"]}
         variant = object_schema({name: schemas[name] | {"description": r.help} for name, r in rules.items()})
         return {"type": "array", "items": variant, "minItems": 1, "maxItems": MAX_VARIANTS}
 
