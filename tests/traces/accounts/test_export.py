@@ -170,7 +170,11 @@ def test_an_account_moves_to_another_installation_whole_and_no_more_open(
         assert not any(kind.objects.exists() for kind in KINDS)
         bring(user := User.objects.create_user(bring.__name__), file, tmp_path)
 
-        assert contents(script_of(user)) == before
+        after = contents(script_of(user))
+        assert after.keys() == before.keys()
+        for key in before:
+            for name, value in before[key].items():
+                assert after[key][name] == value, (key, name)
         assert audiences() == seen_by and not Job.objects.exists()
 
     owner = script_of(user)

@@ -88,7 +88,7 @@ def _weight(summary: StudySummary) -> int:
 # It takes all of a study's rows to work out, and changes only when one is added.
 @cached(LRUCache(SUMMARY_CACHE_CELLS, _weight), key=lambda study: (study.pk, study.rows_done), lock=Lock())
 def summary_of(study: Study) -> StudySummary:
-    outcomes = study.results.values_list(*Outcome._fields)
+    outcomes = study.results.order_by("case", "variant").values_list(*Outcome._fields)
     return summarize_outcomes(definition_of(study), map(Outcome._make, outcomes))
 
 
