@@ -50,7 +50,7 @@ HEATMAP_DATABASE_MB = env.number("HEATMAP_DATABASE_MB", 0)
 HEATMAP_KEPT_ANSWERS_MB = env.number("HEATMAP_KEPT_ANSWERS_MB", 2048)
 HEATMAP_MAX_BODY_BYTES = env.integer("HEATMAP_MAX_BODY_BYTES", 2**20)
 HEATMAP_MAX_IMPORT_BYTES = env.integer("HEATMAP_MAX_IMPORT_BYTES", 50 * 2**20)
-# The two limits above are kept by `traces.middleware.body_limit`, which also covers uploads.
+# The two limits above are kept by `traces.web.limits`, which also covers uploads.
 DATA_UPLOAD_MAX_MEMORY_SIZE = None
 HEATMAP_TRUSTED_PROXIES = env.networks("HEATMAP_TRUSTED_PROXIES")
 
@@ -108,12 +108,12 @@ MIDDLEWARE = [
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "heatmap_site.logs.log_requests",
     "corsheaders.middleware.CorsMiddleware",
-    "traces.middleware.errors.ErrorMiddleware",
-    "traces.middleware.browser.BrowserCookieMiddleware",
-    "traces.middleware.history.HistoryMiddleware",
-    "traces.middleware.body_limit.BodyLimitMiddleware",
-    "traces.middleware.slow_requests.SlowRequestMiddleware",
-    "traces.middleware.repeats.RepeatMiddleware",
+    "traces.web.error_pages.ErrorMiddleware",
+    "traces.web.browser.BrowserCookieMiddleware",
+    "traces.web.browser.HistoryMiddleware",
+    "traces.web.limits.BodyLimitMiddleware",
+    "traces.web.limits.SlowRequestMiddleware",
+    "traces.web.idempotency.RepeatMiddleware",
     # Inside that, so that a page which is sent again keeps the policy that has its nonce.
     "csp.middleware.CSPMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
@@ -156,7 +156,7 @@ SPECTACULAR_SETTINGS: dict[str, Any] = {
     "DESCRIPTION": "Make, read and compare token-by-token traces of language models.",
     "VERSION": "1.1.0",
     "OAS_VERSION": "3.1.0",
-    "POSTPROCESSING_HOOKS": ["traces.api.openapi.resolve_types"],
+    "POSTPROCESSING_HOOKS": ["traces.web.openapi.resolve_types"],
 }
 
 # Compatibility routes, the only ones that pages of other origins may call
@@ -227,7 +227,7 @@ HEATMAP_BATCH_TOKENS = env.integer("HEATMAP_BATCH_TOKENS", 3072)
 
 CELERY_BROKER_URL = env.url("HEATMAP_BROKER_URL", ("redis", "rediss")) or "filesystem://localhost"
 if CELERY_BROKER_URL == "filesystem://localhost":
-    CELERY_BROKER_TRANSPORT = "traces.queue.transport:Transport"
+    CELERY_BROKER_TRANSPORT = "traces.jobs.transport:Transport"
     CELERY_BROKER_TRANSPORT_OPTIONS = {"folder": str(HEATMAP_DATA_DIR / "broker"), "polling_interval": 0.02}
 else:
     # Without these, and with retries, a dead broker would hang the request that publishes.

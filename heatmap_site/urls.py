@@ -2,7 +2,7 @@ from django.contrib import admin
 from django.urls import include, path
 from django.views.generic import RedirectView
 
-from traces.api.views.site import HealthView
+from traces.ops.api import HealthView
 
 urlpatterns = [
     # The site's own form also offers to revoke API tokens.
@@ -10,8 +10,8 @@ urlpatterns = [
     path("admin/", admin.site.urls),
     path("health", HealthView.as_view(), name="health"),
     path("account/", include("traces.accounts.urls")),
-    path("api/", include("traces.api.urls")),
-    path("", include("traces.api.compat.urls")),
-    path("", include("traces.monitoring.urls")),
+    path("api/", include("traces.api_urls")),
+    path("", include("traces.compat.urls")),
+    path("", include("traces.ops.urls")),
     path("", include("traces.urls")),
 ]

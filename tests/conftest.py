@@ -70,8 +70,8 @@ def pool():
 
 @pytest.fixture
 def runner(db, pool):
+    from traces.jobs.heartbeat import Presence
     from traces.tasks import Runner
-    from traces.worker.presence import Presence
 
     return Runner(pool, Presence(serves=list(pool.catalog.entries)))
 
@@ -90,7 +90,7 @@ def run_jobs(runner):
 @pytest.fixture
 def background_worker(transactional_db, runner):
     """The worker's runner and watchdog in threads of this process, for requests that wait for their job."""
-    from traces.worker.watchdog import Watchdog
+    from traces.jobs.watchdog import Watchdog
 
     watchdog, stop = Watchdog(runner.presence, lambda: runner.attempts), threading.Event()
 

@@ -21,19 +21,19 @@ from inference.studies.averaging import average
 from inference.studies.means import Mean
 from inference.studies.running import run_rows
 from traces.conf import site_catalog, site_limits
+from traces.jobs import retry
+from traces.jobs.answers import Payload, Work, models_of, pack_result
+from traces.jobs.downloads import Downloads
+from traces.jobs.heartbeat import Presence
+from traces.jobs.interruptions import Interruptions, Specs, cost_of, costliest_job
+from traces.jobs.lease import Attempt, LostJob, drop_connection
+from traces.jobs.report import Report
+from traces.jobs.slices import Slice, SliceOver
+from traces.jobs.stages import show_downloads, show_stage
 from traces.models import Answer, Job, Priority, Stage, Status
-from traces.queue.answers import Payload, Work, models_of, pack_result
-from traces.worker import endings
-from traces.worker.attempt import Attempt, LostJob, drop_connection
-from traces.worker.batching import gather_batch
-from traces.worker.downloads import Downloads
-from traces.worker.interruptions import Interruptions, Specs, cost_of, costliest_job
-from traces.worker.presence import Presence
-from traces.worker.recorder import Recorder, Stopped
-from traces.worker.report import Report
-from traces.worker.slices import Slice, SliceOver
-from traces.worker.stages import show_downloads, show_stage
-from traces.worker.study_rows import StudySlice
+from traces.studies.job import StudySlice
+from traces.trace.batching import gather_batch
+from traces.trace.recorder import Recorder, Stopped
 
 logger = logging.getLogger(__name__)
 
@@ -117,7 +117,7 @@ class Runner:
         except DeviceLost as error:
             # Any of the jobs may have caused it, or none. Each has its retry, in a new process.
             with suppress(LostJob):
-                attempt.write_each(partial(endings.retry_or_fail, error=error))
+                attempt.write_each(partial(retry.retry_or_fail, error=error))
             raise
         finally:
             self.attempts = self.attempts[:-1]
@@ -253,7 +253,7 @@ class Runner:
             raise
         except Exception as error:
             with suppress(LostJob):
-                attempt.write_one(job, partial(endings.fail, error=_readable(error)))
+                attempt.write_one(job, partial(retry.fail, error=_readable(error)))
                 outcome = Status.FAILED
         finally:
             self._log(report, attempt, job, outcome)
@@ -298,11 +298,11 @@ class Runner:
 def _end_failed_batch(attempt: Attempt, recorder: Recorder | None, error: HeatmapError) -> str:
     """For an error that the engine could not pin on one trace. Returns the jobs' outcome."""
     if recorder is None:
-        attempt.write_each(partial(endings.fail, error=error))
+        attempt.write_each(partial(retry.fail, error=error))
     elif len(recorder.requests) == 1:
         recorder.fail(0, error)
     else:
-        attempt.write_each(partial(endings.retry_or_fail, error=error))
+        attempt.write_each(partial(retry.retry_or_fail, error=error))
         return RETRIED
     return Status.FAILED
 

@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 from tests.support.chromium import DESKTOP, PHONE, assert_accessible
 from tests.support.views import open_view
-from traces.rendering.heat import palette
+from traces.render.heat import palette
 
 SVG = "{http://www.w3.org/2000/svg}"
 SHAPES = {"svg", "title", "style", "g", "rect", "path", "circle", "text", "tspan"}

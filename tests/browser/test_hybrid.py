@@ -18,7 +18,7 @@ def hybrid(tmp_path_factory):
     from inference.params import PROBES
     from inference.questions import AttributionQuestion, Sequence
     from tests.support.tracing import ids_of, trace_of
-    from traces.rendering.offline import offline_chunks
+    from traces.render.offline import offline_chunks
 
     folder = save_tiny_model("granite_mamba", tmp_path_factory.mktemp("hybrid"))
     pool = pool_of(folder)

@@ -10,7 +10,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from tests.support.chromium import DESKTOP, PHONE, assert_accessible, drop_file, wait_for_end
 from tests.support.stack import owner_headers
-from traces.forms.study_examples import EXAMPLES
+from traces.studies.examples import EXAMPLES
 
 ANIMALS = ["The cat sat", "The dog ran", "A cow stood", "My horse ate", "The bird sang", "A <b>fox</b> hid"]
 CASES = [(text, label) for text, label in zip(ANIMALS, ["yes", "no"] * 3, strict=True)]

@@ -8,10 +8,10 @@ from django.db import OperationalError
 
 from inference.hub.spec import read_spec
 from tests.support.tiny_models import save_tiny_model
+from traces.jobs import synchronous
+from traces.jobs.heartbeat import Presence
 from traces.models import ApiToken, Job
-from traces.queue import ephemeral
-from traces.services import model_specs
-from traces.worker.presence import Presence
+from traces.trace import model_specs
 
 BODIES = {
     "/attention": {"text": "the cat", "layer": 0, "head": 0},
@@ -126,7 +126,7 @@ def test_a_call_that_outlasts_its_wait_is_withdrawn(db, post, refusals, settings
 
 
 def test_a_call_does_not_wait_out_its_time_when_there_is_no_worker(db, refusals, monkeypatch, settings):
-    monkeypatch.setattr(ephemeral, "NO_WORKER_SECONDS", 0)
+    monkeypatch.setattr(synchronous, "NO_WORKER_SECONDS", 0)
     settings.HEATMAP_WAIT_SECONDS = 3600
 
     statuses, messages = refusals()
@@ -194,7 +194,7 @@ def test_a_fault_of_the_site_is_json_too(db, refusals, monkeypatch, fault, expec
     def fail(*_):
         raise fault("the cat")
 
-    monkeypatch.setattr(ephemeral, "queue_answer", fail)
+    monkeypatch.setattr(synchronous, "queue_answer", fail)
 
     statuses, messages = refusals()
 

@@ -8,7 +8,7 @@ from django.core.exceptions import ImproperlyConfigured
 from django.test import Client
 
 from tests.support.needs import ROOT
-from traces.api.compat import urls
+from traces.compat import urls
 
 EXPLORER = ["/tokenize", "/trace", "/attention", "/predict"]
 METHODS = dict.fromkeys([*EXPLORER, "/v1/traces"], "POST") | {"/v1/models": "GET", "/health": "GET"}

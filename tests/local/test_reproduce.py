@@ -17,7 +17,7 @@ from tests.support.visitor import Visitor, route
 from traces import storage
 from traces.conf import site_catalog
 from traces.models import TraceRow
-from traces.services.reproduce import reproduce
+from traces.trace.reproduce import reproduce
 
 ODD = 'it\'s "$HOME" `id` \\n !! é 😊'
 REQUESTS = {

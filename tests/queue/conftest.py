@@ -6,7 +6,7 @@ from django.utils import timezone
 from inference import engine
 from inference.params import Params
 from inference.requests import Request
-from traces import queue
+from traces.jobs import queue
 from traces.models import Job, Priority, TraceRow
 
 

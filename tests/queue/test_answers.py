@@ -12,11 +12,13 @@ from inference.params import Params
 from inference.questions import AttentionQuestion, Sequence, SidecarQuestion
 from inference.requests import Request
 from tests.support.servers import wait_until
-from traces import queue
+from traces.errors import NotReady, TooManyWaiters
+from traces.jobs import answers, queue
+from traces.jobs.answers import Pending, Ready, keep_answer, kept_answers, queue_answer
+from traces.jobs.cleanup import clean_up
+from traces.jobs.heartbeat import Presence
+from traces.jobs.synchronous import Abandoned, TimedOut, run_and_wait
 from traces.models import Answer, Job, Part, TraceRow
-from traces.queue.answers import queue_answer
-from traces.worker.cleanup import clean_up
-from traces.worker.presence import Presence
 
 SEQUENCE = Sequence("pythia-70m", [510, 5798, 2206])
 QUESTION = AttentionQuestion(SEQUENCE, layer=1, head=2)
@@ -35,9 +37,9 @@ def test_a_question_is_queued_and_charged_once_and_then_kept(row, run_jobs):
     charges = []
 
     def ask():
-        return queue.ask(row, QUESTION, client="ann", admit=lambda: charges.append(1))
+        return answers.ask(row, QUESTION, client="ann", admit=lambda: charges.append(1))
 
-    assert ask() == ask() == queue.Pending("queued", worker_available=False)
+    assert ask() == ask() == Pending("queued", worker_available=False)
     run_jobs()
 
     assert ask().value.tokens == ["The", " cat", " sat"]
@@ -47,65 +49,65 @@ def test_a_question_is_queued_and_charged_once_and_then_kept(row, run_jobs):
 
 
 def test_kept_answers_can_be_listed_and_given_to_another_trace(row, run_jobs):
-    queue.ask(row, QUESTION, client="ann")
-    assert queue.kept_answers(row) == []
+    answers.ask(row, QUESTION, client="ann")
+    assert kept_answers(row) == []
     run_jobs()
-    ((question, ready),) = queue.kept_answers(row)
+    ((question, ready),) = kept_answers(row)
 
     copy = TraceRow.objects.create()
-    queue.keep_answer(copy, question, ready.blob)
+    keep_answer(copy, question, ready.blob)
 
-    assert queue.ask(copy, QUESTION, client="bob") == ready
+    assert answers.ask(copy, QUESTION, client="bob") == ready
 
 
 def test_a_quick_answer_comes_in_the_same_call(background_worker, row):
-    assert isinstance(queue.ask(row, QUESTION, client="ann", wait=120), queue.Ready)
+    assert isinstance(answers.ask(row, QUESTION, client="ann", wait=120), Ready)
 
 
 def test_a_file_comes_back_as_its_bytes(row, run_jobs):
     question = SidecarQuestion(SEQUENCE, step=0, position=2, layers=[0])
-    queue.ask(row, question, client="ann")
+    answers.ask(row, question, client="ann")
     run_jobs()
 
-    assert np.load(io.BytesIO(queue.ask(row, question, client="ann").value)).files
+    assert np.load(io.BytesIO(answers.ask(row, question, client="ann").value)).files
 
 
 def test_a_failed_question_says_why_and_can_be_asked_again_later(row, run_jobs):
     question = AttentionQuestion(Sequence("pythia-70m", [510], revision="withdrawn"), layer=0, head=0)
-    queue.ask(row, question, client="ann")
+    answers.ask(row, question, client="ann")
     run_jobs()
 
     with pytest.raises(ModelUnavailable, match="withdrawn"):
-        queue.ask(row, question, client="ann")
+        answers.ask(row, question, client="ann")
     Answer.objects.update(expires_at=timezone.now() - timedelta(seconds=1))
-    assert isinstance(queue.ask(row, question, client="ann"), queue.Pending)
+    assert isinstance(answers.ask(row, question, client="ann"), Pending)
     assert Job.objects.count() == 1
 
 
 def test_a_waiting_call_gets_its_result_or_its_error_and_leaves_nothing(background_worker):
     request = Request(Params("The cat", model="pythia-70m", max_new_tokens=3, probes=(), seed=1))
 
-    assert len(queue.run_and_wait(request, client="ann", timeout=120).steps) == 3
-    assert len(queue.run_and_wait(QUESTION, client="ann").matrix) == 3
+    assert len(run_and_wait(request, client="ann", timeout=120).steps) == 3
+    assert len(run_and_wait(QUESTION, client="ann").matrix) == 3
     with pytest.raises(InvalidInput, match="layer must be between 0 and 5"):
-        queue.run_and_wait(AttentionQuestion(SEQUENCE, layer=9, head=0), client="ann")
+        run_and_wait(AttentionQuestion(SEQUENCE, layer=9, head=0), client="ann")
     assert is_nothing_kept()
 
 
 @pytest.mark.parametrize(
     ("presence", "is_gone", "error"),
     [
-        (Presence(["gpt2"]), False, queue.NotReady),
-        (Presence(["pythia-70m"], loading="pythia-70m"), False, queue.NotReady),
-        (Presence(["pythia-70m"]), False, queue.TimedOut),
-        (Presence(["pythia-70m"]), True, queue.Abandoned),
+        (Presence(["gpt2"]), False, NotReady),
+        (Presence(["pythia-70m"], loading="pythia-70m"), False, NotReady),
+        (Presence(["pythia-70m"]), False, TimedOut),
+        (Presence(["pythia-70m"]), True, Abandoned),
     ],
 )
 def test_a_call_that_gets_no_answer_says_why_and_leaves_nothing(db, presence, is_gone, error):
     presence.publish()
 
     with pytest.raises(error):
-        queue.run_and_wait(QUESTION, client="ann", timeout=0.05, is_abandoned=lambda: is_gone)
+        run_and_wait(QUESTION, client="ann", timeout=0.05, is_abandoned=lambda: is_gone)
     assert is_nothing_kept()
 
 
@@ -123,17 +125,17 @@ def test_calls_past_the_cap_are_refused_at_once(transactional_db, settings):
 
     def wait():
         try:
-            queue.run_and_wait(QUESTION, client="ann", is_abandoned=lambda: bool(released))
+            run_and_wait(QUESTION, client="ann", is_abandoned=lambda: bool(released))
         finally:
             connection.close()
 
     with ThreadPoolExecutor() as threads:
         waiters = [threads.submit(wait) for _ in range(2)]
         wait_until(lambda: Job.objects.count() == 2)
-        with pytest.raises(queue.TooManyWaiters):
-            queue.run_and_wait(QUESTION, client="bob")
+        with pytest.raises(TooManyWaiters):
+            run_and_wait(QUESTION, client="bob")
         released.append(True)
 
-    assert [type(waiter.exception()) for waiter in waiters] == [queue.Abandoned] * 2
-    with pytest.raises(queue.NotReady):
-        queue.run_and_wait(QUESTION, client="bob", timeout=0)
+    assert [type(waiter.exception()) for waiter in waiters] == [Abandoned] * 2
+    with pytest.raises(NotReady):
+        run_and_wait(QUESTION, client="bob", timeout=0)

@@ -14,9 +14,11 @@ from inference.questions import AttentionQuestion, Sequence
 from inference.requests import Decoded, Finished, Stepped
 from tests.queue.conftest import fresh
 from tests.support.stored import load_whole_trace
-from traces import queue, storage
+from traces import storage
+from traces.jobs import answers, queue
+from traces.jobs.answers import Pending, Ready
+from traces.jobs.cleanup import clean_up, write_off
 from traces.models import Job, Priority, Status
-from traces.worker.cleanup import clean_up, write_off
 
 CLIENTS = ("ann", "bob", "cy")
 
@@ -146,13 +148,13 @@ def test_a_question_is_answered_between_two_traces_of_a_batch(three, run_jobs, a
     question = AttentionQuestion(Sequence("pythia-70m", [510, 5798]), layer=0, head=0)
 
     def ask():
-        seen.append(type(queue.ask(rows[0], question, client="dee")))
+        seen.append(type(answers.ask(rows[0], question, client="dee")))
 
     after_event(lambda event: isinstance(event, Decoded), ask)
     after_event(lambda event: isinstance(event, Finished) and event.index == 1, ask)
     run_jobs()
 
-    assert seen == [queue.Pending, queue.Ready]
+    assert seen == [Pending, Ready]
     assert endings(rows) == ["done"] * 3
 
 

@@ -9,7 +9,7 @@ from django.db.models.sql import DeleteQuery
 from tests.support.studies import make_study, route
 from tests.support.visitor import Visitor, refusal
 from traces.models import Answer, Study, StudyTrace, TraceRow
-from traces.services.studies import opening
+from traces.studies import opening
 
 
 @pytest.fixture

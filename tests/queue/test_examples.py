@@ -5,9 +5,10 @@ import pytest
 from django.test import Client
 
 from tests.support.visitor import Visitor
-from traces import examples, storage
-from traces.examples import add_waiting_examples, example_rows, queue_examples
-from traces.examples.listed import CHAT_MODEL, EXAMPLES, GPT2, IN_RELEASE_1_0, MARY
+from traces import storage
+from traces.gallery.examples import seed
+from traces.gallery.examples.listed import CHAT_MODEL, EXAMPLES, GPT2, IN_RELEASE_1_0, MARY
+from traces.gallery.examples.seed import add_waiting_examples, example_rows, queue_examples
 from traces.models import Collection, Job, OneTimeTask, Priority, Status, Study, TraceRow
 
 SERVED = [GPT2, CHAT_MODEL, "pythia-70m"]
@@ -26,7 +27,7 @@ TITLES_IN_1_0 = [
 def downloaded(settings, monkeypatch):
     """The aliases that are on this machine, as far as the examples can tell."""
     settings.HEATMAP_EXAMPLES, aliases = True, {GPT2}
-    monkeypatch.setattr(examples, "is_cached", lambda entry: entry.alias in aliases)
+    monkeypatch.setattr(seed, "is_cached", lambda entry: entry.alias in aliases)
     return aliases
 
 
@@ -91,14 +92,14 @@ def test_a_first_start_makes_real_examples_and_what_each_says_is_true(run_jobs, 
         front = Client().get("/")
         tour = front.context["cards"][0].row
         items = api.read(f"/api/collections/{tour.pk}/")["items"]
-        assert len(items) == len(examples.tour.STOPS) and not any(item["withheld"] for item in items)
+        assert len(items) == len(seed.tour.STOPS) and not any(item["withheld"] for item in items)
         urls = [ability.url for ability in front.context["showcase"].abilities]
         assert {api.get(url).status_code for url in urls + [item["embed_url"] for item in items]} == {200}
         said = " ".join(row.description for row in rows.values())
         assert set(re.findall(r"\d+%", " ".join(item["caption"] for item in items))) <= set(
             re.findall(r"\d+%", said)
         )
-        study = api.read(f"/api/studies/{examples.study.find().pk}/")
+        study = api.read(f"/api/studies/{seed.study.find().pk}/")
         alone, shown = study["variants"]
         assert f"{shown['correct']} of the {study['case_count']} right" in study["description"]
         assert alone["predicted_counts"]["positive"] == study["case_count"]

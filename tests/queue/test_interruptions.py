@@ -12,9 +12,10 @@ from inference.questions import AttentionQuestion, PatchingQuestion, Sequence
 from inference.requests import DEFAULT_LIMITS, Request
 from tests.queue.conftest import fresh
 from tests.support.stored import load_whole_trace
-from traces import queue, storage
+from traces import storage
+from traces.jobs import interruptions, queue, slices
+from traces.jobs.answers import ask
 from traces.models import Job, Status
-from traces.worker import interruptions, slices
 
 MODEL = "pythia-70m"
 STEERING = {"op": "add", "site": "resid_pre", "layer": 1, "plus": ["Love"], "minus": ["Hate"], "strength": 9}
@@ -88,14 +89,14 @@ def test_a_question_is_answered_inside_a_sweep_and_changes_nothing(
 
     def visit(number):
         if number % 2 == 0 and number // 2 <= len(looks):
-            queue.ask(rows[0], looks[number // 2 - 1], client="bob")
+            ask(rows[0], looks[number // 2 - 1], client="bob")
 
-    queue.ask(rows[0], sweep, second=rows[1], client="ann")
+    ask(rows[0], sweep, second=rows[1], client="ann")
     at_checkpoints(visit)
     runner.run_next_job()
 
-    assert queue.ask(rows[0], sweep, second=rows[1], client="ann").value == answer(sweep, pool)
-    assert all(queue.ask(rows[0], look, client="bob").value == answer(look, pool) for look in looks)
+    assert ask(rows[0], sweep, second=rows[1], client="ann").value == answer(sweep, pool)
+    assert all(ask(rows[0], look, client="bob").value == answer(look, pool) for look in looks)
 
 
 def test_a_job_of_about_the_same_size_waits_for_its_turn(enqueue, runner, at_checkpoints):

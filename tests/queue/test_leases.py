@@ -8,12 +8,12 @@ from django.db import connection
 from django.utils import timezone
 
 from tests.support.stored import database_limited_to
-from traces import queue
+from traces.jobs import queue
+from traces.jobs.cleanup import clean_up, write_off
+from traces.jobs.heartbeat import ModelState, Presence, model_states, worker_available
+from traces.jobs.lease import Attempt, LostJob
+from traces.jobs.watchdog import Watchdog
 from traces.models import Job, Status, TraceRow, Worker
-from traces.worker.attempt import Attempt, LostJob
-from traces.worker.cleanup import clean_up, write_off
-from traces.worker.presence import Presence
-from traces.worker.watchdog import Watchdog
 
 MODELS = ["pythia-70m"]
 
@@ -111,11 +111,11 @@ def test_a_worker_stuck_past_the_hard_deadline_fails_its_job_and_exits(enqueue, 
 
 def test_a_model_stays_ready_when_swapped_out_but_not_when_its_worker_falls_silent(db):
     Presence(MODELS, ever_loaded=frozenset(MODELS)).publish()
-    assert queue.model_states()["pythia-70m"] == queue.ModelState("available", ready=True)
-    assert not queue.worker_available("gpt2")
+    assert model_states()["pythia-70m"] == ModelState("available", ready=True)
+    assert not worker_available("gpt2")
 
     Worker.objects.update(alive_until=timezone.now() - timedelta(seconds=1))
-    assert queue.model_states()["pythia-70m"] == queue.ModelState("no_worker", ready=False)
+    assert model_states()["pythia-70m"] == ModelState("no_worker", ready=False)
 
 
 def test_only_old_anonymous_traces_expire_and_only_when_asked(settings, admin_user):

@@ -2,9 +2,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.servers import wait_until
-from traces import queue
+from traces.jobs import queue
+from traces.jobs.lease import Attempt
+from traces.jobs.position import queue_position
 from traces.models import Job, Priority, Status
-from traces.worker.attempt import Attempt
 
 
 def claim(serves=("pythia-70m",)):
@@ -16,7 +17,7 @@ def test_a_newcomers_first_job_goes_ahead_of_anothers_backlog(enqueue):
     claim()
     newcomer = enqueue(client="bob")
 
-    assert [queue.queue_position(row) for row in (newcomer, *backlog[1:])] == [1, 2, 3, 4, 5]
+    assert [queue_position(row) for row in (newcomer, *backlog[1:])] == [1, 2, 3, 4, 5]
     assert claim().trace_ids == {newcomer.pk}
 
 
@@ -75,8 +76,8 @@ def test_cancelling_a_waiting_trace_frees_its_place(enqueue):
 
     queue.cancel(first)
 
-    assert (first.status, queue.queue_position(first)) == (Status.CANCELLED, None)
-    assert queue.queue_position(second) == 1
+    assert (first.status, queue_position(first)) == (Status.CANCELLED, None)
+    assert queue_position(second) == 1
 
 
 def test_cancelling_or_deleting_part_of_a_waiting_batch_leaves_the_rest(enqueue):

@@ -9,10 +9,11 @@ from inference.params import PROBES
 from inference.requests import Decoded, Stepped
 from tests.queue.conftest import fresh
 from tests.support.stored import load_whole_trace
-from traces import queue, storage
+from traces import storage
+from traces.jobs import queue
+from traces.jobs.cleanup import write_off
 from traces.models import Job, Stage, Status, TraceRow
-from traces.worker import recorder
-from traces.worker.cleanup import write_off
+from traces.trace import recorder
 
 
 def is_step(event):

@@ -6,8 +6,8 @@ from inference.studies import scoring
 from tests.support.studies import COMPLAINTS, make_study, route, rows_of
 from tests.support.visitor import Visitor, refusal
 from traces import tasks
+from traces.jobs.cleanup import write_off
 from traces.models import Job, Study, StudyResult
-from traces.worker.cleanup import write_off
 
 ONE_VARIANT = {"variants": COMPLAINTS["variants"][:1]}
 

@@ -3,7 +3,7 @@ from queue import Empty
 
 from kombu import Connection
 
-from traces.queue.transport import Transport
+from traces.jobs.transport import Transport
 
 COUNT = 150
 

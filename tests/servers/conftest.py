@@ -6,9 +6,9 @@ from tests.support.stand_in import KEY, StandIn
 from tests.support.studies import make_study, route, rows_of
 from tests.support.visitor import Visitor
 from traces.conf import site_catalog
+from traces.jobs.heartbeat import Presence
+from traces.jobs.server_runner import ServerRunner
 from traces.models import Job
-from traces.worker.presence import Presence
-from traces.worker.server_runner import ServerRunner
 
 
 @pytest.fixture

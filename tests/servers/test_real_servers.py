@@ -17,8 +17,8 @@ from tests.support.reference import plain_logits, plain_model
 from tests.support.visitor import route
 from traces import storage
 from traces.conf import site_catalog
-from traces.forms.pasted import read_pasted
 from traces.models import TraceRow
+from traces.trace.pasted import read_pasted
 
 TOLERANCE = 0.03
 CHAT = [

@@ -11,16 +11,16 @@ from inference.servers.connection import ATTEMPTS
 from tests.support.studies import COMPLAINTS, make_study, route, rows_of
 from tests.support.visitor import refusal
 from traces.conf import site_catalog
+from traces.jobs.heartbeat import Presence
+from traces.jobs.server_runner import ServerRunner
 from traces.models import Job, Study
-from traces.worker import study_rows
-from traces.worker.presence import Presence
-from traces.worker.server_runner import ServerRunner
+from traces.studies import job
 
 
 @pytest.fixture(autouse=True)
 def short_pauses(monkeypatch):
     monkeypatch.setattr("inference.studies.outages.LONGEST_PAUSE", 0.01)
-    monkeypatch.setattr(study_rows, "WAKE_SECONDS", 0.01)
+    monkeypatch.setattr(job, "WAKE_SECONDS", 0.01)
 
 
 def generate(visitor, model="lab", **fields):

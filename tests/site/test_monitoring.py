@@ -3,9 +3,9 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from inference.params import Params
 from inference.requests import Request
-from traces import queue
+from traces.jobs import queue
+from traces.jobs.heartbeat import Presence
 from traces.models import TraceRow
-from traces.worker.presence import Presence
 
 pytestmark = pytest.mark.django_db
 

@@ -16,11 +16,11 @@ from inference.format.readers import read_file
 from tests.stored.surface import http_surface, python_surface
 from tests.stored.write import MANAGE_KEY_FILE, QUESTIONS
 from tests.support.visitor import Visitor, route
+from traces.access.viewers import Viewer
+from traces.imports.service import import_file
 from traces.models import Collection, Job, Study, TraceRow
 from traces.models.secret import digest
-from traces.services.access.viewers import Viewer
-from traces.services.imports import import_file
-from traces.services.reproduce import reproduce
+from traces.trace.reproduce import reproduce
 
 RELEASES = sorted(file.parent for file in Path(__file__).parent.glob("*/rows.jsonl"))
 each_release = pytest.mark.parametrize("folder", RELEASES, ids=lambda folder: folder.name)

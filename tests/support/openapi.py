@@ -1,4 +1,4 @@
-from traces.api.views.site import openapi_document
+from traces.ops.api import openapi_document
 
 DOCUMENT = openapi_document()
 OPERATIONS = [(method.upper(), path) for path, methods in DOCUMENT["paths"].items() for method in methods]

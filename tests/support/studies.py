@@ -40,7 +40,7 @@ def make_study(visitor, **fields):
 def add_rows(study):
     """End a queued study with empty rows, where no number matters."""
     from traces.models import Study
-    from traces.queue.studies import end_study, store_rows
+    from traces.studies.queue import end_study, store_rows
 
     stored = Study.objects.get(pk=study["id"])
     store_rows(stored, (Row(c, v) for c in range(stored.case_count) for v in range(stored.variant_count)))

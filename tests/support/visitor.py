@@ -4,8 +4,8 @@ import json
 
 from django.test import Client
 
+from traces.access.viewers import BROWSER_COOKIE
 from traces.models.secret import new_secret
-from traces.services.access.viewers import BROWSER_COOKIE
 
 # Small enough that the real model is done in a moment.
 QUICK = {"prompt": "The cat sat on the", "max_new_tokens": 4, "probes": []}

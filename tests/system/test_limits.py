@@ -9,8 +9,8 @@ import pytest
 
 from tests.support.servers import Postgres, Redis
 from tests.support.stack import Stack
+from traces.access.viewers import BROWSER_COOKIE
 from traces.models.secret import new_secret
-from traces.services.access.viewers import BROWSER_COOKIE
 
 RATE, PER_CLIENT, IN_ALL = 4, 3, 60
 LIMITS = {

@@ -4,9 +4,9 @@ from inference.params import parse_params
 from inference.requests import Request
 from tests.support.visitor import Visitor
 from traces import storage
+from traces.access.ownership import claim
+from traces.access.viewers import Viewer
 from traces.models import TraceRow
-from traces.services.access.ownership import claim
-from traces.services.access.viewers import Viewer
 
 
 @pytest.fixture

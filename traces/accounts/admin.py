@@ -16,10 +16,10 @@ from traces.accounts.attempts import lift_waits
 from traces.accounts.forms import PasswordResetForm
 from traces.models import ApiToken, Collection, Owned, Study, TraceRow
 from traces.models.text import storable
-from traces.services import content, manage
-from traces.services.studies import manage as manage_study
-from traces.services.studies.describe import definition_of
-from traces.services.studies.results import cases_of
+from traces.studies import manage as studies_manage
+from traces.studies.describe import definition_of
+from traces.studies.results import cases_of
+from traces.trace import manage, read
 
 admin.site.site_header = admin.site.site_title = "Token Heatmap Gallery"
 
@@ -95,7 +95,7 @@ class TraceAdmin(OwnedAdmin):
 
     @admin.display(description="Text")
     def text(self, row: TraceRow) -> str:
-        trace = content.text_so_far(row)
+        trace = read.text_so_far(row)
         return storable("".join(token.text for token in trace.tokens)) if trace else row.search_text
 
     def remove(self, row: TraceRow) -> None:
@@ -126,10 +126,10 @@ class StudyAdmin(OwnedAdmin):
         return storable("\n".join(" | ".join(cells)[:500] for cells in islice(cases_of(study), 20)))
 
     def set_hidden(self, rows: QuerySet[Study], is_hidden: bool) -> int:
-        return manage_study.set_hidden(rows, is_hidden)
+        return studies_manage.set_hidden(rows, is_hidden)
 
     def remove(self, row: Study) -> None:
-        manage_study.remove(row)
+        studies_manage.remove(row)
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
         """Django would load and list every case and row."""

@@ -12,10 +12,9 @@ from django.contrib.auth.backends import ModelBackend
 from django.contrib.auth.models import User
 from django.http import HttpRequest
 
+from traces.access import meters
+from traces.access.viewers import CLIENTS_PER_ADDRESS, address_of, browser_of, pseudonym
 from traces.models import KnownBrowser
-from traces.services.access import meters
-from traces.services.access.addresses import address_of
-from traces.services.access.viewers import CLIENTS_PER_ADDRESS, browser_of, pseudonym
 
 ADDRESS_PREFIX = "sign-in address:"
 

@@ -14,12 +14,12 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_http_methods, require_safe
 
+from traces.access.viewers import browser_of, viewer_of
+from traces.accounts import adoption, deletion
+from traces.accounts.export import writing
 from traces.accounts.forms import DeleteAccountForm
-from traces.responses import streamed
-from traces.services import account_deletion, adoption
-from traces.services.access.viewers import browser_of, viewer_of
-from traces.services.account_export import writing
-from traces.services.errors import Conflict
+from traces.errors import Conflict
+from traces.web.responses import streamed
 
 
 @never_cache
@@ -43,7 +43,7 @@ def delete_account(request: HttpRequest) -> HttpResponse:
     user = cast(User, request.user)
     form = DeleteAccountForm(request, request.POST if request.method == "POST" else None)
     if form.is_valid():
-        account_deletion.delete_account(user)
+        deletion.delete_account(user)
         logout(request)
         messages.success(
             request, "Your account is deleted, with its traces, studies, collections and tokens."

@@ -7,8 +7,8 @@ from django.contrib.auth.models import User
 from django.http import HttpRequest
 from django.template.defaultfilters import pluralize
 
+from traces.errors import LimitReached
 from traces.models import ApiToken
-from traces.services.errors import LimitReached
 
 MAX_TOKENS = 20
 PASSWORD_HELP = "At least 8 characters. Not a common password, and not only digits."

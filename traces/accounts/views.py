@@ -18,14 +18,14 @@ from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_http_methods, require_POST
 from django.views.generic import FormView
 
+from traces.access.lookup import ID
+from traces.access.viewers import browser_of, viewer_of
+from traces.accounts import adoption
 from traces.accounts.attempts import count_sign_up
+from traces.accounts.export.writing import exporter, owns_anything
 from traces.accounts.forms import PasswordForm, SignUpForm, TokenForm
+from traces.errors import Forbidden, LimitReached, headers_of
 from traces.models import ApiToken
-from traces.services import adoption
-from traces.services.access.lookup import ID
-from traces.services.access.viewers import browser_of, viewer_of
-from traces.services.account_export.writing import exporter, owns_anything
-from traces.services.errors import Forbidden, LimitReached, headers_of
 
 
 class LimitedFormView(FormView):

@@ -16,7 +16,7 @@ from rich.console import Console
 from inference.errors import HeatmapError
 from traces.conf import site_catalog, site_limits
 from traces.local.running import Workbench
-from traces.rendering.text import printable
+from traces.render.text import printable
 
 INTERRUPTED = 130
 

@@ -7,7 +7,7 @@ from inference.format.archive import Saved, write_archive
 from inference.format.export import json_chunks
 from inference.format.table import csv_chunks, tokens_csv_chunks
 from inference.format.trace import Trace
-from traces.rendering.offline import offline_html
+from traces.render.offline import offline_html
 
 
 def write_files(

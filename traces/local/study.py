@@ -21,7 +21,7 @@ from inference.studies.rows import Row
 from inference.studies.table import csv_chunks
 from traces.local.files import write_file
 from traces.local.running import OnProgress, Workbench
-from traces.rendering.study_offline import study_offline_html
+from traces.render.study_page import study_offline_html
 
 # The last two mean nothing here, but a request for the API runs as it is.
 STUDY_FIELDS = ("cases", "header", *DEFINITION_INPUT, "title", "description", "visibility")

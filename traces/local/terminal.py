@@ -16,10 +16,10 @@ from inference.format.trace import Trace
 from inference.studies.statistics import Interval
 from inference.studies.summary import StudySummary, VariantSummary
 from traces.local.running import OnProgress
-from traces.rendering.facts import caption
-from traces.rendering.heat import EDGES, palette
-from traces.rendering.study_finding import caveats, finding, percent
-from traces.rendering.text import printable, runs
+from traces.render.facts import caption
+from traces.render.heat import EDGES, palette
+from traces.render.study_finding import caveats, finding, percent
+from traces.render.text import printable, runs
 
 STAGES = {
     "downloading": "Downloading the model",

@@ -2,7 +2,7 @@ from typing import Any
 
 from django.db import migrations, models
 
-from traces.rendering.captions import CaptionRenderer
+from traces.render.captions import CaptionRenderer
 
 ITEM_BYTES = 300
 

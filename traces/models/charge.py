@@ -2,7 +2,7 @@ from django.db import models
 
 
 class Charge(models.Model):
-    """One request, counted on its meter until it expires. See `traces.services.access.meters`."""
+    """One request, counted on its meter until it expires. See `traces.access.meters`."""
 
     meter = models.CharField(max_length=64)
     cost = models.PositiveIntegerField()

@@ -44,7 +44,7 @@ class Job(models.Model):
     second_model = models.CharField(max_length=200, blank=True)
     client = models.CharField(max_length=100, blank=True)
     priority = models.PositiveSmallIntegerField(choices=Priority)
-    # Its place among jobs of its priority; see `traces.queue.jobs.add_job`.
+    # Its place among jobs of its priority; see `traces.jobs.queue.add_job`.
     turn = models.DateTimeField()
 
     # Counts the claims. A write is accepted only from the attempt that holds the job now.

@@ -3,7 +3,7 @@ from django.utils import timezone
 
 
 class Submission(models.Model):
-    """A request that must take effect only once, and its answer. See `traces.services.idempotency`."""
+    """A request that must take effect only once, and its answer. See `traces.web.idempotency`."""
 
     id = models.CharField(primary_key=True, max_length=64)
     # The page view that the browser sent it from.

@@ -26,9 +26,8 @@ from traces.local.files import write_files
 from traces.notebook.origins import Here, OnSite, Origin, ask
 from traces.notebook.progress import watching
 from traces.notebook.values import as_json, pandas
-from traces.rendering.facts import caption, counted
-from traces.rendering.offline import offline_html
-from traces.rendering.titles import default_title
+from traces.render.facts import caption, counted, default_title
+from traces.render.offline import offline_html
 
 if TYPE_CHECKING:
     from pandas import DataFrame

@@ -23,8 +23,8 @@ from traces.notebook.client import Client, Failure, Wait
 from traces.notebook.fetching import UNFINISHED, fetch_trace, stage_of
 from traces.notebook.result import NotebookTrace, framed
 from traces.notebook.values import as_json, json_body, json_text, pandas
-from traces.rendering.facts import counted
-from traces.rendering.study_finding import finding
+from traces.render.facts import counted
+from traces.render.study_finding import finding
 
 if TYPE_CHECKING:
     from pandas import DataFrame

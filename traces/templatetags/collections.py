@@ -2,9 +2,9 @@
 
 from django import template
 
-from traces.forms.sharing import SharingForm
+from traces.access.viewers import viewer_of
 from traces.models.collection import CAPTION_LENGTH
-from traces.services.access.viewers import viewer_of
+from traces.web.sharing_form import SharingForm
 
 register = template.Library()
 

@@ -10,8 +10,8 @@ from django.urls import reverse
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
-from traces.forms.labels import with_labels
-from traces.rendering import assets, card_text, heat, text
+from traces.render import assets, card_text, heat, text
+from traces.web.form_errors import with_labels
 
 register = template.Library()
 register.filter("printable", text.printable)

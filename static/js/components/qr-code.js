@@ -1,7 +1,7 @@
 /** Fills in `templates/traces/parts/qr_code.html`. */
 import { find } from "heatmap/lib/dom.js";
 
-// As `traces/views/qr_code.py` has it.
+// As `traces/web/assets.py` has it.
 const LONGEST_PATH = 1000;
 
 /**

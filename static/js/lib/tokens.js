@@ -1,5 +1,5 @@
 /**
- * How tokens are spelled. `traces/rendering/text.py` does the same for pages with no JavaScript.
+ * How tokens are spelled. `traces/render/text.py` does the same for pages with no JavaScript.
  *
  * @import { Distribution, Piece, Token, Trace } from "heatmap/lib/types.js"
  * @typedef {{ first: number, last: number, text: string }} Run Tokens `first` to `last`, drawn as one.

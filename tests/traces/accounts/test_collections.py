@@ -3,8 +3,8 @@ from datetime import timedelta
 from django.utils import timezone
 
 from tests.support.visitor import refusal
+from traces.jobs.cleanup import clean_up
 from traces.models import Collection, CollectionItem, TraceRow
-from traces.worker.cleanup import clean_up
 
 ADMIN = "/admin/traces/collection/"
 

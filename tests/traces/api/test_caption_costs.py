@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from tests.support.visitor import Visitor, refusal
 from traces import storage
+from traces.collections import editing, showing
 from traces.models import Collection, CollectionItem
-from traces.rendering import captions
-from traces.services.collections import editing, showing
+from traces.render import captions
 
 API = "/api/collections/"
 REPEATED_LINK = f"[a]: https://x.example/{'é' * 900}\n\n" + "[a] " * 250

@@ -10,9 +10,9 @@ from msgspec.structs import replace
 
 from tests.support.visitor import Visitor, refusal, route
 from traces import storage
+from traces.jobs import slices
+from traces.jobs.cleanup import drop_expired_answers
 from traces.models import Answer, Job, TraceRow
-from traces.worker import slices
-from traces.worker.cleanup import drop_expired_answers
 
 CLEAN = "After John and Mary went to the store, Mary gave a bottle of milk to"
 ANNA = "My sister Anna lives in Madrid and I live in Oslo. Where does Anna live?"

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from tests.support.visitor import QUICK, Visitor, refusal, route
 from traces.models import ApiToken, CaseTable, Collection, Study, TraceRow
-from traces.rendering.captions import caption_html
+from traces.render.captions import caption_html
 
 API = "/api/collections/"
 
@@ -351,7 +351,7 @@ def test_an_exercise_that_could_not_run_is_refused(owner, exercise):
 def test_contributions_count_against_the_rate_limit_and_the_collections_size(owner, settings, monkeypatch):
     invitation, student = invite(owner, make(owner)), Visitor.browser()
     settings.HEATMAP_RATE_LIMIT = (1, 60)
-    monkeypatch.setattr("traces.services.collections.editing.MAX_ITEMS", 2)
+    monkeypatch.setattr("traces.collections.editing.MAX_ITEMS", 2)
 
     statuses = [contribute(one, invitation).status_code for one in (student, student, Visitor.browser())]
 

@@ -16,9 +16,9 @@ from inference.format.archive import Saved, write_archive
 from tests.support.stored import database_limited_to
 from tests.support.visitor import QUICK, Visitor, refusal, route
 from traces import storage
-from traces.disk import is_disk_full
+from traces.access import heavy
+from traces.errors import is_disk_full
 from traces.models import Answer, Part, TraceRow
-from traces.services.access import heavy
 
 
 def upload(visitor, content):

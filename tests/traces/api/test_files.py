@@ -19,7 +19,7 @@ from tests.support.stored import load_whole_trace
 from tests.support.visitor import Visitor, refusal, route
 from traces import storage
 from traces.models import Answer, Charge, Part, TraceRow
-from traces.rendering.heat import colour, level_of, palette
+from traces.render.heat import colour, level_of, palette
 
 RESPONSE = as_lines(chat(entry("Hello", -0.25), entry(" there", -9999)))
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from tests.support.visitor import Visitor, refusal, route
 from traces.models import TraceRow, search_index
-from traces.services.gallery import ORDERINGS, PAGE_SIZE
+from traces.web.lists import ORDERINGS, PAGE_SIZE
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
 

@@ -1,8 +1,8 @@
 import pytest
 
 from tests.support.visitor import QUICK, Visitor, refusal, route
+from traces.access.viewers import BROWSER_COOKIE
 from traces.models import TraceRow
-from traces.services.access.viewers import BROWSER_COOKIE
 
 RENAME = {"title": "Renamed"}
 

@@ -5,9 +5,9 @@ from types import SimpleNamespace
 import pytest
 
 from tests.support.visitor import Visitor, refusal
-from traces.middleware import slow_requests
+from traces.access.viewers import BROWSER_COOKIE
 from traces.models.secret import new_secret
-from traces.services.access.viewers import BROWSER_COOKIE
+from traces.web import limits
 
 ROUTE = "/api/traces/"
 
@@ -22,9 +22,7 @@ def clock(monkeypatch, settings, db):
         clock.used += clock.cost
         return clock.used
 
-    monkeypatch.setattr(
-        slow_requests, "time", SimpleNamespace(thread_time=thread_time, monotonic=lambda: clock.now)
-    )
+    monkeypatch.setattr(limits, "time", SimpleNamespace(thread_time=thread_time, monotonic=lambda: clock.now))
     return clock
 
 

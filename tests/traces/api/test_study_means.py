@@ -95,8 +95,8 @@ def test_mean_patching_also_when_it_is_paused_after_every_batch(
         for a, b, versus in map(single, range(used))
     ]
     for name in ("REPORT_SECONDS", "SHORTEST_SLICE_SECONDS"):
-        monkeypatch.setattr(f"traces.worker.slices.{name}", 0)
-    monkeypatch.setattr("traces.worker.slices.Slice._do_others_wait", lambda self: True)
+        monkeypatch.setattr(f"traces.jobs.slices.{name}", 0)
+    monkeypatch.setattr("traces.jobs.slices.Slice._do_others_wait", lambda self: True)
     mean = api.computed(route(study, "patching/"), run_jobs, clean=0, corrupted=1, site=site).json()
     assert runner.presence.outcomes["paused"] > used
     assert_is_mean(mean, singles)
@@ -111,7 +111,7 @@ def test_the_cases_past_the_limit_on_a_sweep_are_named(api, run_jobs, study, set
 
 
 def test_the_cases_past_the_limit_on_prompts_are_named(api, run_jobs, study, monkeypatch):
-    monkeypatch.setattr("traces.services.studies.means.MAX_PROMPTS", 4)
+    monkeypatch.setattr("traces.studies.means.MAX_PROMPTS", 4)
     mean = api.computed(route(study, "patching/"), run_jobs).json()
     assert mean["cases"] == 2
     assert mean["left_out"] == [{"reason": "they come after the first 2 cases", "cases": [2, 3, 4]}]

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.studies import COMPLAINTS, add_rows, make_study, route, rows_of
 from tests.support.visitor import refusal
-from traces.services.studies import results
+from traces.studies import results
 
 MB = 2**20
 SIXTEEN = [{"prompt": "{{text}}", "max_new_tokens": 400}] * 16

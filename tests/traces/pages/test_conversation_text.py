@@ -3,8 +3,8 @@
 from django.utils.html import strip_tags
 
 from inference.format.trace import Token, Turn
-from traces.rendering.blocks import Block, blocks_of, blocks_within
-from traces.rendering.card_text import card_html, card_runs
+from traces.render.blocks import Block, blocks_of, blocks_within
+from traces.render.card_text import card_html, card_runs
 
 TURNS = [Turn("system", 3, 9, None), Turn("user", 12, 15, 0)]
 

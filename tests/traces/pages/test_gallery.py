@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from tests.support.studies import make_study
 from tests.support.visitor import Visitor
 from traces.models import CaseTable, Collection, Study
-from traces.services.gallery import PAGE_SIZE
+from traces.web.lists import PAGE_SIZE
 
 
 def titles(response):

@@ -12,7 +12,7 @@ from inference.compare.prompts import align_prompts
 from inference.format.trace import Deletion, Info, ModelRef, Token, Trace
 from inference.params import Params
 from inference.params.conversation import Message
-from traces.rendering.findings import headline, times
+from traces.compare.findings import headline, times
 
 
 def tokens(text):

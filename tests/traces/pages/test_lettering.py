@@ -6,7 +6,7 @@ import pytest
 from PIL import Image, ImageFont
 
 from tests.support.needs import missing
-from traces.rendering.link_preview import link_preview_png
+from traces.render.link_preview import link_preview_png
 
 TITLE_BOX = (40, 20, 1160, 92)
 

@@ -13,8 +13,8 @@ from inference.catalog import Catalog
 from inference.hub.spec import read_spec
 from inference.params import parse_params
 from tests.support.conversations import said
-from traces.forms.commands import read_command
-from traces.forms.pasted import read_pasted
+from traces.trace.pasted import read_pasted
+from traces.trace.shell_commands import read_command
 
 CHAT = "smollm2-135m-instruct"
 ASKED = [said("user", "Name a lake.")]

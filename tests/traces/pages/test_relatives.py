@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from inference.params import Ablation
 from traces.models import TraceRow
-from traces.services import lineage
 
 
 @pytest.fixture
@@ -45,7 +44,7 @@ def test_each_relative_says_how_it_differs_from_its_parent(visitor, relative, ca
 
 
 def test_a_cut_tree_says_so_and_keeps_the_newest(visitor, relative, monkeypatch):
-    monkeypatch.setattr(lineage, "MAX_RELATIVES", 3)
+    monkeypatch.setattr("traces.trace.lineage.MAX_RELATIVES", 3)
     root = relative()
     children = [relative(root, "rerun") for _ in range(2)]
     assert "There are more" not in visitor.get(f"/t/{root}/").text

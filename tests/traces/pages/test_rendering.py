@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from inference.format.trace import Token
 from tests.support.needs import ROOT
-from traces.rendering.heat import colour, palette
-from traces.rendering.text import printable, runs, runs_html
+from traces.render.heat import colour, palette
+from traces.render.text import printable, runs, runs_html
 
 THEMES = pytest.mark.parametrize("dark", [False, True], ids=["light", "dark"])
 

@@ -9,7 +9,7 @@ from inference.params import Params
 from inference.studies.definition import Definition, Variant
 from inference.studies.rows import Row, RowToken, failed_row, labelled_row
 from inference.studies.summary import summarize_rows
-from traces.rendering.study_finding import caveats, finding
+from traces.render.study_finding import caveats, finding
 
 LABELS = {"yes": [" yes"], "no": [" no"]}
 

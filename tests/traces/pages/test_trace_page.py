@@ -4,9 +4,7 @@ from msgspec.structs import replace
 
 from inference.params import Ablation
 from traces.models import TraceRow
-from traces.services.lineage import Relative
-from traces.services.relatives import Member
-from traces.views.tree import MAX_DEPTH, nest
+from traces.trace.lineage import MAX_DEPTH, Member, Relative, nest
 
 
 @pytest.mark.parametrize(

@@ -10,11 +10,11 @@ from django.contrib.auth.models import User
 from django.core.management import BaseCommand, CommandError
 
 from inference.errors import HeatmapError
+from traces.access.viewers import Viewer
+from traces.imports.service import Imported, import_file, import_whole_zip
 from traces.models import Owned, TraceRow, Visibility
-from traces.rendering.text import printable
-from traces.services.access.viewers import Viewer
-from traces.services.imports import Imported, import_file, import_whole_zip
-from traces.serving.database import prepare_database
+from traces.ops.database import prepare_database
+from traces.render.text import printable
 
 
 class Command(BaseCommand):

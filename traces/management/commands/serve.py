@@ -17,11 +17,11 @@ from django.core.management import BaseCommand, CommandError
 from heatmap_site import environment
 from inference.errors import HeatmapError
 from traces.conf import site_catalog
-from traces.examples import queue_examples
-from traces.serving.database import prepare_database
-from traces.serving.supervisor import Child, supervise
-from traces.worker.cleanup import drop_expired_answers, write_off
-from traces.worker.presence import worker_name
+from traces.gallery.examples.seed import queue_examples
+from traces.jobs.cleanup import drop_expired_answers, write_off
+from traces.jobs.heartbeat import worker_name
+from traces.ops.database import prepare_database
+from traces.ops.supervisor import Child, supervise
 
 logger = logging.getLogger(__name__)
 

@@ -12,9 +12,9 @@ from traces.local import terminal
 from traces.local.commands import check_writable, consoles, failures_explained, site_workbench
 from traces.local.running import Workbench
 from traces.local.study import LocalStudy, read_study
-from traces.rendering.text import printable
-from traces.services.studies.submit import admit_operator
-from traces.serving.database import prepare_database
+from traces.ops.database import prepare_database
+from traces.render.text import printable
+from traces.studies.submit import admit_operator
 
 
 class Command(BaseCommand):

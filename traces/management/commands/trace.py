@@ -6,16 +6,16 @@ from django.core.management import BaseCommand, CommandError
 from rich.text import Text
 
 from inference.format.archive import Saved
+from traces.access import servers
+from traces.access.viewers import Viewer
 from traces.local import terminal
 from traces.local.commands import check_writable, consoles, failures_explained, site_workbench
 from traces.local.files import write_files
 from traces.local.flags import add_request_flags, read_request
-from traces.rendering.text import printable
-from traces.rendering.titles import default_title
-from traces.services.access import servers
-from traces.services.access.viewers import Viewer
-from traces.services.describe import warnings_of
-from traces.serving.database import prepare_database
+from traces.ops.database import prepare_database
+from traces.render.facts import default_title
+from traces.render.text import printable
+from traces.trace.describe import warnings_of
 
 
 class Command(BaseCommand):

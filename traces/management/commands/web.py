@@ -11,7 +11,7 @@ from django.urls import get_resolver
 from gunicorn.app.base import BaseApplication
 
 from traces.conf import site_catalog
-from traces.services.model_specs import start_reading
+from traces.trace.model_specs import start_reading
 
 # After each query or read, a thread waits this long for one that is busy with a large trace. Python's
 # default of 5 ms would add up to many times what a page takes.

@@ -14,11 +14,11 @@ from django.db.backends.signals import connection_created
 from inference.catalog import Catalog
 from inference.errors import DeviceLost, HeatmapError, InvalidInput
 from traces.conf import site_catalog
-from traces.serving.database import prepare_database
-from traces.worker.listener import Listener
-from traces.worker.presence import Presence
-from traces.worker.server_runner import ServerRunner
-from traces.worker.watchdog import Watchdog
+from traces.jobs.broker import Listener
+from traces.jobs.heartbeat import Presence
+from traces.jobs.server_runner import ServerRunner
+from traces.jobs.watchdog import Watchdog
+from traces.ops.database import prepare_database
 
 if TYPE_CHECKING:
     from traces.tasks import Runner

@@ -75,7 +75,7 @@ export function startFinding(compared, { studied, asks_studied, are_alike, most_
 }
 
 /**
- * As `_change` in `traces/rendering/findings.py`.
+ * As `_change` in `traces/compare/findings.py`.
  * @param {Ranked} inA
  * @param {Ranked} inB
  */

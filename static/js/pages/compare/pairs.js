@@ -31,7 +31,7 @@
  * @property {number | null} logprob_a
  * @property {number | null} logprob_b
  *
- * @typedef {object} Page `ComparePage` in `traces/services/compare_page.py`.
+ * @typedef {object} Page `ComparePage` in `traces/compare/service.py`.
  * @property {Trace} a
  * @property {Trace} b
  * @property {Comparison} comparison

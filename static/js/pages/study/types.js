@@ -1,5 +1,5 @@
 /**
- * A study as `traces/rendering/study_page.py` and the API give it.
+ * A study as `traces/render/study_page.py` and the API give it.
  *
  * @import { Figure } from "heatmap/components/figure.js"
  * @import { Waiting } from "heatmap/lib/http.js"

@@ -1,0 +1,103 @@
+"""How much of the disk a client, an address and all visitors together may take."""
+
+from dataclasses import dataclass, replace
+from threading import Lock
+
+from cachetools import TTLCache
+from django.conf import settings
+from django.db.models import Q, Sum
+from django.db.models.functions import Length
+
+from traces import errors, storage
+from traces.access.ownership import owned_by
+from traces.access.viewers import CLIENTS_PER_ADDRESS, Viewer
+from traces.errors import Forbidden
+from traces.jobs.answer_cache import imported_answer_bytes
+from traces.models import Collection, CollectionItem, Status, Study, TraceRow
+
+MB = 2**20
+# Accounts may go on until this share of HEATMAP_DISK_RESERVE_MB is left.
+ACCOUNTS_RESERVE_SHARE = 0.25
+# Adding up a whole school's traces is slow, so an address with this much room is not counted again at once.
+AMPLE_ROOM, RECOUNT_SECONDS = 4096 * MB, 30
+
+_has_ample_room: TTLCache[tuple[str, bool, int], bool] = TTLCache(1024, RECOUNT_SECONDS)
+_cache_lock = Lock()
+
+
+@dataclass(frozen=True)
+class Usage:
+    """In bytes, as stored."""
+
+    used: int
+    quota: int
+
+    @property
+    def is_full(self) -> bool:
+        return self.used >= self.quota
+
+
+def usage_of(viewer: Viewer) -> Usage | None:
+    """None if no quota applies. Answers that others can cause to be computed are not counted."""
+    if viewer.is_operator or not settings.HEATMAP_QUOTA_MB:
+        return None
+    quota = int(settings.HEATMAP_QUOTA_MB * MB)
+    if viewer.user_id is not None or viewer.browser:
+        return Usage(_stored_bytes(owned_by(replace(viewer, manage_keys=frozenset()))), quota)
+    return Usage(_stored_bytes(Q(client=viewer.client)), quota)
+
+
+def require_room(viewer: Viewer) -> None:
+    """A trace's size is not known beforehand, so the one that passes a quota is still kept."""
+    require_disk_space(viewer)
+    if (usage := usage_of(viewer)) is None:
+        return
+    if usage.is_full:
+        raise Forbidden(
+            f"Your traces, studies and collections take {usage.used / MB:,.1f} MB, and the quota is "
+            f"{usage.quota / MB:,.1f} MB. Delete some to make room: the gallery lists them under Mine.",
+            code="quota_exceeded",
+        )
+    _require_room_at_address(viewer, usage.quota * CLIENTS_PER_ADDRESS)
+
+
+def require_disk_space(viewer: Viewer) -> None:
+    """Refuse while there is still room to sign in, to delete, and to finish the jobs that were accepted."""
+    if viewer.is_operator or not (reserve := int(settings.HEATMAP_DISK_RESERVE_MB * MB)):
+        return
+    if not errors.has_room(reserve if viewer.is_anonymous else int(reserve * ACCOUNTS_RESERVE_SHARE)):
+        whom = " from visitors who are not signed in" if viewer.is_anonymous else ""
+        raise errors.DiskFull(f"This site's disk is nearly full, so it takes nothing new{whom}.")
+
+
+def _require_room_at_address(viewer: Viewer, quota: int) -> None:
+    """Accounts are counted apart, so that no anonymous visitor can use up the room of a signed-in class."""
+    key = viewer.address_hash, viewer.is_anonymous, quota
+    with _cache_lock:
+        if key in _has_ample_room:
+            return
+    used = _stored_bytes(Q(address_hash=viewer.address_hash, owner__isnull=viewer.is_anonymous))
+    if used >= quota:
+        whose = "without an account" if viewer.is_anonymous else "by accounts"
+        advice = "Sign in, or delete" if viewer.is_anonymous else "Delete"
+        raise Forbidden(
+            f"What was made {whose} from your network address has reached its quota of {quota / MB:,.1f} MB. "
+            f"{advice} some of it to make room.",
+            code="quota_exceeded",
+        )
+    if quota - used >= AMPLE_ROOM:
+        with _cache_lock:
+            _has_ample_room[key] = True
+
+
+def _stored_bytes(whose: Q) -> int:
+    # Naming every status lets the index on status and client serve.
+    rows = TraceRow.objects.filter(whose, status__in=Status.values)
+    collections = Collection.objects.filter(whose)
+    sizes = (
+        Study.objects.filter(whose).aggregate(size=Sum("stored_bytes")),
+        collections.aggregate(size=Sum(Length("description") + Length("instructions") + Length("exercise"))),
+        CollectionItem.objects.filter(collection__in=collections).aggregate(size=Sum("stored_bytes")),
+    )
+    others = sum(each["size"] or 0 for each in sizes)
+    return storage.stored_bytes(rows) + imported_answer_bytes(rows) + others

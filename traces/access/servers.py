@@ -1,0 +1,46 @@
+"""Who may use a model that is behind a server, and how much of it."""
+
+from collections.abc import Sequence
+
+from django.contrib.auth import get_user_model
+
+from inference.catalog import CatalogEntry
+from inference.requests import Request
+from inference.servers.fitting import prompt_bytes
+from traces.access import meters
+from traces.access.viewers import Viewer, pseudonym
+from traces.conf import site_catalog
+from traces.errors import Forbidden
+
+DAY_SECONDS = 86_400
+# Only the server can count a prompt's tokens, and it does so after they are spent.
+BYTES_PER_TOKEN = 4
+
+
+def require_access(viewer: Viewer, entry: CatalogEntry) -> None:
+    if entry.server is None or entry.server.access == "anyone" or viewer.is_operator:
+        return
+    whom = "accounts" if entry.server.access == "accounts" else "this site's staff"
+    if viewer.user_id is None:
+        message = f"The model {entry.alias} is only for {whom}. Sign in, or send an API token."
+        raise Forbidden(message, code="account_required")
+    staff = get_user_model().objects.filter(pk=viewer.user_id, is_staff=True)
+    if entry.server.access == "staff" and not staff.exists():
+        raise Forbidden(f"The model {entry.alias} is only for {whom}.", code="staff_required")
+
+
+def admit(viewer: Viewer, requests: Sequence[Request]) -> None:
+    """Count the most that these can use against the site's daily cap. They all name one model."""
+    entry = site_catalog().get(requests[0].params.model)
+    require_access(viewer, entry)
+    if entry.server is not None and (limit := entry.server.daily_tokens):
+        key = f"server:{pseudonym(entry.alias)}"
+        meter = meters.Meter(key, limit, DAY_SECONDS, f"tokens of {entry.alias}", "site")
+        with meters.counting():
+            meters.charge([meter], sum(map(_cost, requests)))
+
+
+def _cost(request: Request) -> int:
+    kept = request.reported.steps if request.reported else []
+    put_in = sum(len(step.text.encode()) for step in kept if step.forced)
+    return (prompt_bytes(request.params) + put_in) // BYTES_PER_TOKEN + request.params.max_new_tokens

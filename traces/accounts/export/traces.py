@@ -1,0 +1,130 @@
+"""Restoring traces, with their states and with how they came from one another."""
+
+from collections import defaultdict
+from pathlib import PurePosixPath
+
+from django.db import transaction
+
+from inference.errors import HeatmapError
+from inference.format.archive import Saved
+from inference.format.bundle import INDEX_NAME
+from inference.format.readers.bundle_zip import Bundle
+from inference.format.readers.limits import MAX_TRACES, BadFile
+from inference.params import params_as_request, parse_params
+from inference.requests import Request
+from traces import storage
+from traces.accounts.export.copies import Copies, Copy, error_columns
+from traces.accounts.export.layout import TraceRecord
+from traces.models import Status, Study, StudyTrace, TraceRow, Visibility
+from traces.models.owned import new_id
+from traces.models.text import searchable, storable
+from traces.trace.imports import store_imported, title_of
+
+# A trace's line of the index, and the name of its archive. Either may be missing.
+Listed = tuple[TraceRecord | None, str | None]
+
+
+def listed_traces(bundle: Bundle) -> list[Listed]:
+    """In the order of the index, which has a parent before its branches."""
+    archives = {name: PurePosixPath(name).name for name in bundle.archive_names()}
+    by_file = {file: name for name, file in archives.items()}
+    listed: list[Listed] = []
+    for index in bundle.names(INDEX_NAME):
+        for record in bundle.records(index, TraceRecord):
+            bundle.count(1, 50 * MAX_TRACES, "lines of an index")
+            name = by_file.pop(PurePosixPath(record.file or "").name, None)
+            # An archive that the index names may have been left out, to import the rest in a later part.
+            if name or not record.file:
+                listed.append((record, name))
+                archives.pop(name or "", None)
+    return listed + [(None, name) for name in archives]
+
+
+def restore_traces(copies: Copies, listed: list[Listed]) -> None:
+    groups: defaultdict[str, str] = defaultdict(new_id)
+    has_index = bool(copies.bundle.names(INDEX_NAME))
+    for given, name in listed:
+        saved = copies.bundle.archive(name) if name else None
+        record = given or _unindexed_record(saved, is_secret=has_index)
+        if saved is None and record.request is None:
+            copies.warn(record, "trace", "was not restored: the file has neither its steps nor its request.")
+            continue
+        lineage = _lineage(copies, record, groups)
+        row = copies.new(TraceRow, record, **lineage, **error_columns(record.error))
+        if saved is not None:
+            row.title = title_of(saved, copies.chosen.title, "", is_alone=len(listed) == 1)
+            _store_archive(row, saved, record.status)
+            copies.warnings += saved.trace.info.warnings
+        elif record.request is not None:
+            _store_request(row, record.request, record.status)
+        _link_to_study(copies, record, row)
+
+
+def _unindexed_record(saved: Saved | None, *, is_secret: bool) -> TraceRecord:
+    """For an archive that no index names. Beside an index it may have been renamed, so it stays private."""
+    is_private = is_secret or saved is None or saved.is_private
+    visibility = Visibility.PRIVATE if is_private else Visibility.UNLISTED
+    return TraceRecord(
+        title="", visibility=visibility, status=Status.DONE, parent_id=None, file=None, request=None
+    )
+
+
+def _lineage(copies: Copies, record: TraceRecord, groups: defaultdict[str, str]) -> dict[str, object]:
+    """`groups` gives each batch and family its new id, so that no file can join someone else's."""
+    columns: dict[str, object] = {
+        name: groups[old] for name, old in (("batch", record.batch), ("family", record.family)) if old
+    }
+    parent = copies.row_of(TraceRow, record.parent_id)
+    if parent and not record.relation:
+        copies.warnings.append(
+            "The file does not say how branches came from their parents, so each stands alone."
+        )
+    if parent is None or not record.relation or (record.parent_step or 0) > parent.step_count:
+        return columns
+    return columns | {
+        "parent": parent,
+        "family": parent.family,
+        "relation": storable(record.relation),
+        "parent_step": record.parent_step,
+        "branch_token": record.branch_token[:80],
+    }
+
+
+def _store_archive(row: TraceRow, saved: Saved, status: Status) -> None:
+    row.description = row.description or saved.description
+    store_imported([(row, saved)])
+    if status in (Status.FAILED, Status.CANCELLED):
+        row.status = status
+        row.save(update_fields=["status"])
+
+
+def _store_request(row: TraceRow, request: Request, status: Status) -> None:
+    """A trace with no steps. One that was waiting or running is cancelled, since an import runs nothing."""
+    params = request.params
+    kept = request.prefix.step_ids if request.prefix else request.reported.steps if request.reported else ()
+    try:
+        parse_params(params_as_request(params), given_steps=len(kept))
+    except HeatmapError as error:
+        raise BadFile(f"{INDEX_NAME}: the request of “{row.title[:80]}” is not valid. {error}") from error
+    row.status = Status.FAILED if status == Status.FAILED else Status.CANCELLED
+    row.model_label, row.is_imported = params.model or "", True
+    row.is_ablated, row.is_edited, row.is_scored = bool(params.ablate), bool(params.edits), params.is_scoring
+    row.search_text = searchable((params.last_prompt or "")[: storage.SEARCHED_CHARACTERS])
+    parts = storage.pack_parts(request=request)
+    with transaction.atomic():
+        row.save(force_insert=True)
+        storage.write_parts({row.pk: parts})
+
+
+def _link_to_study(copies: Copies, record: TraceRecord, row: TraceRow) -> None:
+    """As when the row is opened, the study's key manages the trace, and closing the study closes it too."""
+    place = record.study_row
+    copy = copies.of(Study, place.study_id) if place else None
+    if place is None or copy is None or not isinstance(study := copy.row, Study):
+        return
+    if place.case < study.case_count and place.variant < study.variant_count:
+        label = storable(place.label)
+        StudyTrace.objects.create(trace=row, study=study, case=place.case, variant=place.variant, label=label)
+        row.manage_key_hash = study.manage_key_hash
+        row.save(update_fields=["manage_key_hash"])
+        copies.made[-1] = Copy(row, copy.manage_key, copies.made[-1].was_public)

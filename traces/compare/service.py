@@ -1,0 +1,180 @@
+"""What the compare page shows: findings about the whole, and one window of the two texts."""
+
+import itertools
+from dataclasses import dataclass
+from urllib.parse import urlencode
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from inference.compare import Comparison, aligned_steps, listings, overview
+from inference.compare.alignment import Alignment, Pair
+from inference.compare.changes import Change
+from inference.compare.findings import Findings, findings_of
+from inference.compare.prompts import align_prompts
+from inference.format.parts import pack_chunks, struct_chunks
+from traces.access import heavy
+from traces.access.lookup import open_ended
+from traces.models import TraceRow
+from traces.render.abridging import clipped
+from traces.render.page_trace import PageTrace, Window, place_of, window_at
+from traces.trace.read import Outline, outline_of, page_trace
+
+SPAN_TEXT_LENGTH = 40
+
+
+class PairedSteps(Struct, frozen=True):
+    """An `AlignedStep`, less what the page has from the tokens themselves."""
+
+    step_a: int
+    step_b: int
+    same_token: bool
+    lens_difference: list[float] | None
+    first_leads_a: int | None
+    first_leads_b: int | None
+
+
+class ComparePage(Struct, frozen=True):
+    """`Page` in `static/js/pages/compare/pairs.js`. `steps` and `spans` are those of the window."""
+
+    a: PageTrace
+    b: PageTrace
+    # Without its long lists.
+    comparison: Comparison
+    steps: list[PairedSteps]
+    # Those that the two do not spell with the same ids. The steps of a prompt's are negative.
+    spans: list[Change]
+    # The positions of the tokens that pair up before the compared steps, and whether their ids are the same.
+    prompt_pairs: list[tuple[int, int]]
+    shares_prompt: bool
+    # Whether both have one model, prompt and edits.
+    are_alike: bool
+    # The position of A's token under study, and whether its probability under B is still to be asked for.
+    studied: int | None
+    asks_studied: bool
+    # The step of A that changed most.
+    most_changed: int | None
+    # How many steps of the activation diff come before the window.
+    diff_start: int
+
+
+@dataclass(frozen=True)
+class Compared:
+    page: ComparePage
+    findings: Findings
+
+
+def compare_page(
+    a: TraceRow, b: TraceRow, token_a: int | None, token_b: int | None, studied: int | None = None
+) -> Compared:
+    """The window is that of A's token, or else of B's, the one under study, or where the texts part."""
+    sides = (a, outline_of(a)), (b, outline_of(b))
+    with heavy.computing(a, b):
+        return _compared(*sides, token_a, token_b, studied)
+
+
+def _compared(
+    side_a: tuple[TraceRow, Outline],
+    side_b: tuple[TraceRow, Outline],
+    token_a: int | None,
+    token_b: int | None,
+    studied: int | None,
+) -> Compared:
+    (a, outline_a), (b, outline_b) = side_a, side_b
+    alignment = align(a, b)
+    comparison, prompts = overview(alignment), align_prompts(alignment)
+    findings = findings_of(alignment, prompts, studied)
+    changes, studied = findings.changes, studied if findings.studied else None
+    if token_a is None or token_a >= outline_a.token_count:
+        usual = comparison.first_divergence or comparison.first_step_a
+        is_in_b = token_b is not None and token_b < outline_b.token_count
+        token_a = None if is_in_b else studied or outline_a.prompt_length + usual
+    window_a, window_b = _windows(alignment, outline_a, outline_b, token_a, token_b)
+    steps_a, steps_b = _steps_in(window_a, outline_a), _steps_in(window_b, outline_b)
+    by_id = alignment.mode == "token_id"
+    diffed = () if comparison.activations_unavailable else alignment.matched()
+    earlier = itertools.takewhile(lambda pair: pair[0] < steps_a.start, diffed)
+    shown_a, shown_b = _positions_in(window_a, outline_a), _positions_in(window_b, outline_b)
+    shares_prompt = prompts is not None and prompts.alignment.mode == "token_id"
+    spans = [
+        change
+        for change in (prompts.changes() if prompts and not shares_prompt else ())
+        if outline_a.prompt_length + change.steps_a[0] in shown_a
+    ]
+    spans += [] if by_id else _spans(alignment, steps_a, steps_b)
+    page = ComparePage(
+        a=page_trace(a, outline_a, window_a),
+        b=page_trace(b, outline_b, window_b),
+        comparison=comparison,
+        steps=[
+            PairedSteps(s.step_a, s.step_b, s.same_token, s.lens_difference, s.first_leads_a, s.first_leads_b)
+            for s in aligned_steps(alignment, steps_a)
+        ],
+        spans=[replace(span, text=clipped(span.text, SPAN_TEXT_LENGTH)) for span in spans],
+        prompt_pairs=[
+            (i, j) for i, j in (prompts.pairs() if prompts else ()) if i in shown_a and j in shown_b
+        ],
+        shares_prompt=shares_prompt,
+        are_alike=findings.are_alike,
+        studied=studied,
+        asks_studied=bool(findings.studied and findings.studied.is_askable and not findings.are_alike),
+        most_changed=changes.largest[0].steps_a[0] if changes.largest else None,
+        diff_start=sum(not by_id or alignment.a.ids[i] == alignment.b.ids[j] for i, j in earlier),
+    )
+    return Compared(page, findings)
+
+
+def _windows(
+    alignment: Alignment, a: Outline, b: Outline, token_a: int | None, token_b: int | None
+) -> tuple[Window | None, Window | None]:
+    """Both texts are cut wherever either has a cut of its own, so that paired tokens stay together."""
+    if len(a.window_starts) == len(b.window_starts) == 1:
+        return None, None
+    cuts_a, cuts_b = set(a.window_starts[1:]), set(b.window_starts[1:])
+    prompts: itertools.zip_longest[Pair] = itertools.zip_longest(
+        range(a.prompt_length), range(b.prompt_length)
+    )
+    starts_a, starts_b, seen_a, seen_b = [0], [0], 0, 0
+    for i, j in itertools.chain(prompts, alignment.pairs()):
+        if (i is not None and seen_a in cuts_a) or (j is not None and seen_b in cuts_b):
+            starts_a.append(seen_a)
+            starts_b.append(seen_b)
+        seen_a, seen_b = seen_a + (i is not None), seen_b + (j is not None)
+    place = place_of(starts_b, token_b or 0) if token_a is None else place_of(starts_a, token_a)
+    return window_at(starts_a, place, a.token_count), window_at(starts_b, place, b.token_count)
+
+
+def _positions_in(window: Window | None, outline: Outline) -> range:
+    return range(outline.token_count) if window is None else range(window.start, window.end)
+
+
+def _steps_in(window: Window | None, outline: Outline) -> range:
+    if window is None:
+        return range(outline.step_count)
+    return range(max(0, window.start - outline.prompt_length), max(0, window.end - outline.prompt_length))
+
+
+def _spans(alignment: Alignment, steps_a: range, steps_b: range) -> list[Change]:
+    """Those with a step in the window, on either side."""
+    begun = itertools.takewhile(
+        lambda one: one.a.start < steps_a.stop or one.b.start < steps_b.stop, alignment.stretches()
+    )
+    shown = (one for one in begun if one.a.stop > steps_a.start or one.b.stop > steps_b.start)
+    return [Change.over(alignment, one) for one in shown]
+
+
+def packed_comparison(a: TraceRow, b: TraceRow, within: range) -> bytes:
+    """A `Comparison` as gzipped JSON, whose lists hold these step numbers."""
+    with heavy.computing(a, b):
+        alignment = align(a, b)
+        return pack_chunks(struct_chunks(overview(alignment), listings(alignment, within)))
+
+
+def align(a: TraceRow, b: TraceRow) -> Alignment:
+    return Alignment(open_ended(a, "lens"), open_ended(b, "lens"))
+
+
+def compare_url(a: TraceRow, b: TraceRow, studied: int | None = None) -> str:
+    """With `studied`, the page is about the token of `a` at that position."""
+    about = {} if studied is None else {"studied": studied}
+    return f"/compare/?{urlencode({'a': a.pk, 'b': b.pk} | about)}"

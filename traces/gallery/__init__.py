@@ -1,0 +1,1 @@
+"""Listing and searching what users made."""

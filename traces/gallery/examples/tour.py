@@ -1,0 +1,66 @@
+"""The guided tour: a collection of the examples, each on the view that shows its point."""
+
+from collections.abc import Mapping
+
+from traces.access.viewers import Viewer
+from traces.collections import editing
+from traces.gallery.examples.listed import CLIENT
+from traces.models import Collection, Visibility
+
+TITLE = "A short tour"
+DESCRIPTION = "What this site can show you, in a few minutes. Every view is real and live, so click around."
+# The example's name, what is added to its address, and the caption.
+STOPS = (
+    (
+        "odd word",
+        "",
+        "**Colour is surprise.** A model reads a text in pieces called tokens, and gives each a probability. "
+        "The stronger the colour, the less it expected that one. "
+        "It wanted a kitchen `table`, not a `volcano`.",
+    ),
+    (
+        "fact",
+        "?token=10&view=sampler",
+        "**It chooses among many.** `Paris` is GPT-2’s first choice here, yet has only 7%. "
+        "Drag the temperature to see how a sampler turns such odds into a pick.",
+    ),
+    (
+        "words",
+        "",
+        "**Find the words that caused an answer.** Each word is deleted in turn, and the answer is measured "
+        "again. Without `Paris`, `French` falls from 73% to 6%.",
+    ),
+    (
+        "milk",
+        "",
+        "**See which parts carry it.** With John as the giver, the answer flips to `Mary`. Each cell copies "
+        "one activation back from the first prompt. Up to layer 8 it is the name’s that brings `John` back; "
+        "from layer 9, the last word’s.",
+    ),
+    (
+        "steering",
+        "",
+        "**Change something, and compare.** B has the same prompt as A, with one vector added at layer 6: "
+        "“It was terrible” minus “It was wonderful”.",
+    ),
+    (
+        "study",
+        "",
+        "**One prompt is an anecdote.** A study runs a table of cases through several prompts, and says "
+        "whether the difference is more than noise. Any row opens as a trace. Now try a prompt of your own.",
+    ),
+)
+
+
+def make(links: Mapping[str, str]) -> None:
+    """`links` are the addresses of the examples that there are, by name."""
+    items = [{"url": links[name] + query, "caption": text} for name, query, text in STOPS if name in links]
+    if items:
+        sharing = {"title": TITLE, "description": DESCRIPTION, "visibility": Visibility.PUBLIC.value}
+        created = editing.create(Viewer.operator(), {**sharing, "items": items, "share_unlisted": True})
+        Collection.objects.filter(pk=created.row.pk).update(client=CLIENT)
+
+
+def find() -> Collection | None:
+    # With no browser, the index on that column serves.
+    return Collection.objects.in_gallery().filter(browser_hash="", client=CLIENT).first()

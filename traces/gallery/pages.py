@@ -1,0 +1,37 @@
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.views.decorators.http import require_safe
+
+from inference.fields import parse_query
+from traces.access import quota
+from traces.access.viewers import viewer_of
+from traces.conf import site_catalog
+from traces.gallery.cards import cards_of
+from traces.gallery.examples.showcase import showcase_of_examples
+from traces.models import TraceRow
+from traces.trace.forms import TraceForm
+from traces.web.lists import KINDS, ORDERINGS, MixedQuery, list_mixed
+
+
+@require_safe
+def gallery(request: HttpRequest) -> HttpResponse:
+    viewer, query = viewer_of(request), parse_query(MixedQuery, request.GET)
+    page = list_mixed(viewer, query)
+    showcase = showcase_of_examples() if query == MixedQuery() else None
+    rows = dict.fromkeys([showcase.tour, *page.rows] if showcase and showcase.tour else page.rows)
+    labels = (row.model_label for row in page.rows if isinstance(row, TraceRow))
+    context = {
+        "viewer": viewer,
+        "form": TraceForm(viewer),
+        "query": query,
+        "page": page,
+        "usage": quota.usage_of(viewer) if query.mine else None,
+        "cards": cards_of(list(rows)),
+        "showcase": showcase,
+        "models": [
+            model for model in dict.fromkeys([*site_catalog().entries, query.model, *labels]) if model
+        ],
+        "kinds": KINDS,
+        "orderings": ORDERINGS,
+    }
+    return render(request, "traces/gallery.html", context)

@@ -1,0 +1,40 @@
+"""Blocking waits in web requests: a cap on how many wait at once, and polling with backoff."""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from django.conf import settings
+
+from traces.errors import TooManyWaiters
+
+# A short job is noticed within milliseconds, and a long wait costs few queries.
+FIRST_PAUSE, LONGEST_PAUSE, PAUSE_GROWTH = 0.005, 0.1, 1.07
+
+_waiters = 0
+_waiters_lock = threading.Lock()
+
+
+@contextmanager
+def waiting_place() -> Iterator[None]:
+    """Take one of the slots for waiting. A waiting request holds a thread, and pages need some too."""
+    global _waiters
+    with _waiters_lock:
+        if _waiters >= settings.HEATMAP_MAX_WAITERS:
+            raise TooManyWaiters("Too many calls are waiting for the model. Try again in a moment.")
+        _waiters += 1
+    try:
+        yield
+    finally:
+        with _waiters_lock:
+            _waiters -= 1
+
+
+def polls(timeout: float) -> Iterator[float]:
+    """Pause again and again until the timeout, giving the seconds waited after each pause."""
+    started, pause = time.monotonic(), FIRST_PAUSE
+    while time.monotonic() - started < timeout:
+        time.sleep(pause)
+        pause = min(pause * PAUSE_GROWTH, LONGEST_PAUSE)
+        yield time.monotonic() - started

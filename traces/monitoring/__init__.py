@@ -1,1 +1,0 @@
-"""How the site is doing: a page for people, and metrics for Prometheus."""

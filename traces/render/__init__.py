@@ -1,0 +1,1 @@
+"""Traces and studies as text, colours, pictures and HTML, with no database or configured settings."""

@@ -1,1 +1,0 @@
-"""A trace as text, colours and HTML. Nothing here needs a database or configured settings."""

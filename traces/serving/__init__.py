@@ -1,1 +1,0 @@
-"""What `heatmap serve` is made of."""

@@ -1,0 +1,1 @@
+"""Studies: a table of cases under several prompts or models."""

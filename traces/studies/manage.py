@@ -1,0 +1,101 @@
+"""Changing, deleting, cancelling and resuming a study, which only its owner may do."""
+
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from inference.errors import InvalidInput, Unsupported
+from inference.fields import Boolean, Data, Field, by_name, without
+from inference.studies.cases import Cases
+from traces.access import limits, servers
+from traces.access.lookup import get_own
+from traces.access.viewers import Viewer
+from traces.conf import site_catalog
+from traces.errors import Conflict, NotFound
+from traces.models import Status, Study, TraceRow, Visibility
+from traces.studies.copies import open_copies
+from traces.studies.describe import definition_of
+from traces.studies.queue import cancel_study, remove_study, resume_study, rows_done
+from traces.studies.results import cases_of
+from traces.studies.submit import check_cost, server_requests
+from traces.trace.manage import CHANGE_INPUT, change_sharing
+
+STUDY_CHANGE_INPUT = CHANGE_INPUT | by_name(
+    Field("close_copies", Boolean("For a private study: make its open_copies private too."), False)
+)
+
+
+@transaction.atomic
+def change(viewer: Viewer, study_id: str, data: Data) -> Study:
+    """A study that is made private takes along the traces that its owner opened its rows as."""
+    study = change_sharing(Study, viewer, study_id, without(data, ["close_copies"]))
+    closed = [study] if data.get("visibility") == Visibility.PRIVATE else []
+    if STUDY_CHANGE_INPUT["close_copies"].read(data):
+        if study.visibility != Visibility.PRIVATE:
+            raise InvalidInput.of("close_copies", "close_copies needs the visibility to be private.")
+        closed += open_copies(viewer, study).only("manage_key_hash")
+    for one in closed:
+        Study.objects.filter(pk=one.pk).update(visibility=Visibility.PRIVATE)
+        own = TraceRow.objects.filter(study_row__study=one, manage_key_hash=one.manage_key_hash)
+        own.update(visibility=Visibility.PRIVATE)
+    return study
+
+
+@transaction.atomic
+def set_hidden(studies: QuerySet[Study], is_hidden: bool) -> int:
+    """For the operator. The traces that their rows were opened as go along, since they repeat the text."""
+    changed = studies.exclude(is_hidden=is_hidden)
+    TraceRow.objects.filter(study_row__study__in=changed).update(is_hidden=is_hidden)
+    return studies.update(is_hidden=is_hidden)
+
+
+def delete(viewer: Viewer, study_id: str) -> None:
+    remove(get_own(Study, viewer, study_id))
+
+
+def remove(study: Study) -> None:
+    """Delete with no check of ownership. The traces that its rows were opened as stay."""
+    remove_study(study)
+
+
+def cancel(viewer: Viewer, study_id: str) -> Study:
+    """Stop a study and keep its rows so far. Cancelling twice is no error."""
+    study = get_own(Study, viewer, study_id)
+    if study.status in (Status.DONE, Status.FAILED):
+        raise Conflict(f"This study has already ended: its status is {study.status}.", code="already_ended")
+    try:
+        cancel_study(study)
+    except Study.DoesNotExist as error:
+        raise NotFound("This study has just been deleted.") from error
+    return study
+
+
+def resume(viewer: Viewer, study_id: str) -> Study:
+    """Run the rows that a failed or cancelled study lacks. Resuming twice is no error."""
+    study = get_own(Study, viewer, study_id)
+    if study.status == Status.DONE:
+        raise Conflict("This study is done, so it has no rows left to run.", code="already_ended")
+    if not study.is_finished:
+        return study
+    definition, done = definition_of(study), rows_done(study)
+    for index, variant in enumerate(definition.variants):
+        if all((case, index) in done for case in range(study.case_count)):
+            continue
+        if variant.params.model not in site_catalog().entries:
+            message = f"This site no longer has the model {variant.params.model}, so the study cannot go on."
+            raise Unsupported(message)
+        servers.require_access(viewer, site_catalog().get(variant.params.model))
+    if study.is_imported:
+        cells = list(cases_of(study))
+        check_cost(
+            viewer, definition, Cases(definition.columns, cells, [f"Case {n + 1}" for n in range(len(cells))])
+        )
+    # All its rows were counted against the daily caps when it was made, and that count lasts a day.
+    is_recent = (timezone.now() - study.created_at).total_seconds() < servers.DAY_SECONDS
+    is_counted = is_recent and not study.is_imported
+    to_servers = [] if is_counted else server_requests(definition, list(cases_of(study)), done)
+    with limits.admit(viewer, queues=Study):
+        if resume_study(study, definition):
+            for requests in to_servers:
+                servers.admit(viewer, requests)
+    return get_own(Study, viewer, study_id)

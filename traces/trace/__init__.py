@@ -1,0 +1,1 @@
+"""Traces: making, deriving, reading and exporting them, with their jobs, pages and API."""

@@ -1,0 +1,1 @@
+"""The form for a new trace, and the pages of one."""

@@ -1,0 +1,75 @@
+"""On-demand probes of stored traces. A worker computes each when it is first asked for; then it is kept."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from django.db import transaction
+
+from inference.errors import Unsupported
+from inference.format.parts import FORMAT_VERSION, pack
+from inference.format.trace import Trace
+from inference.questions import BaseQuestion, shape_of
+from traces.access import heavy, limits
+from traces.access.lookup import load_ended
+from traces.access.viewers import Viewer
+from traces.conf import site_limits
+from traces.jobs import answers
+from traces.jobs.answer_cache import evict_answers
+from traces.jobs.answers import Ready
+from traces.models import TraceRow
+from traces.trace.replaying import require_insides, require_replayable
+from traces.trace.turns import with_turns
+
+Pending = answers.Pending
+
+# Most answers take well under the one second that is the shortest Retry-After.
+BRIEF_WAIT_SECONDS = 0.6
+
+
+def ask(viewer: Viewer, kind: type[BaseQuestion], query: Any, *rows: TraceRow) -> Ready | Pending:
+    """The answer to a query about one trace or two, or else the state of the job that computes it.
+
+    A question about two that replays only one sequence does so under the second's model.
+    """
+    question, traces = _question(kind, query, rows)
+
+    def admit() -> None:
+        # Checked only for a new job, so that a kept answer outlives its model.
+        for trace in traces[-len(question.sequences) :]:
+            require_replayable(trace.info)
+        limits.admit_question(viewer)
+        transaction.on_commit(evict_answers)
+
+    second = rows[1] if len(rows) > 1 else None
+    outcome = answers.ask(
+        rows[0], question, client=viewer.client, second=second, admit=admit, wait=BRIEF_WAIT_SECONDS
+    )
+    return outcome if isinstance(outcome, Pending) else completed(question, outcome, traces[0])
+
+
+def completed(question: BaseQuestion, kept: Ready, trace: Trace) -> Ready:
+    """A kept answer with today's fields, whichever release computed it. What is stored stays as it is."""
+    if not question.has_new_fields:
+        return kept
+    return replace(kept, blob=pack(question.completed(kept.value, trace), kept.kind), version=FORMAT_VERSION)
+
+
+def abandon(viewer: Viewer, kind: type[BaseQuestion], query: Any, *rows: TraceRow) -> None:
+    """Stop a sweep that this viewer started. Anyone else who waits for it starts it anew."""
+    second = rows[1] if len(rows) > 1 else None
+    answers.abandon(rows[0], _question(kind, query, rows)[0], client=viewer.client, second=second)
+
+
+def _question(
+    kind: type[BaseQuestion], query: Any, rows: Sequence[TraceRow]
+) -> tuple[BaseQuestion, list[Trace]]:
+    with heavy.computing(*rows):
+        traces = [load_ended(row) for row in rows]
+        for trace in traces:
+            require_insides(trace)
+            if reason := trace.info.unavailable.get(kind.capability):
+                raise Unsupported(reason)
+        question = kind.from_query(query, *(map(with_turns, traces) if kind.is_sweep else traces))
+    question.check(shape_of(traces[-1]), site_limits())
+    return question, traces
