@@ -1,4 +1,4 @@
-"""The examples, and what to notice in each. `tests/queue/test_examples.py` checks each claim."""
+"""The examples, and what to notice in each. `tests/traces/gallery` checks each claim."""
 
 from dataclasses import dataclass, replace
 

@@ -12,7 +12,7 @@ from inference.network import devices
 from inference.params import PROBES
 from inference.questions import AttentionQuestion, Sequence
 from inference.requests import Decoded, Finished, Stepped
-from tests.queue.conftest import fresh
+from tests.support.rows import fresh
 from tests.support.stored import load_whole_trace
 from traces import storage
 from traces.jobs import answers, queue

@@ -10,7 +10,7 @@ from inference.params import PROBES, parse_params
 from inference.plan import plan
 from inference.questions import AttentionQuestion, PatchingQuestion, Sequence
 from inference.requests import DEFAULT_LIMITS, Request
-from tests.queue.conftest import fresh
+from tests.support.rows import fresh
 from tests.support.stored import load_whole_trace
 from traces import storage
 from traces.jobs import interruptions, queue, slices

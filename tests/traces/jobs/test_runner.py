@@ -7,7 +7,7 @@ import pytest
 from inference import engine
 from inference.params import PROBES
 from inference.requests import Decoded, Stepped
-from tests.queue.conftest import fresh
+from tests.support.rows import fresh
 from tests.support.stored import load_whole_trace
 from traces import storage
 from traces.jobs import queue
