@@ -61,11 +61,11 @@ def reference_models_freed():
 
 @pytest.fixture(scope="session")
 def pool():
-    """Real models, loaded on first use and kept for the whole run."""
+    """Real models, loaded on first use and kept within a budget."""
     from inference.catalog import Catalog
-    from inference.loading import ModelPool
+    from tests.support.pools import LightPool
 
-    return ModelPool(Catalog.load())
+    return LightPool(Catalog.load())
 
 
 @pytest.fixture
@@ -112,7 +112,7 @@ def background_worker(transactional_db, runner):
 @pytest.fixture(scope="session")
 def site(tmp_path_factory):
     """`heatmap serve` with GPT-2 loaded, no examples and no rate limit."""
-    with Stack(tmp_path_factory.mktemp("site")) as stack:
+    with Stack(tmp_path_factory.mktemp("site"), HEATMAP_MODEL_MEMORY_MB=1500) as stack:
         yield stack
 
 
