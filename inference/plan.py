@@ -98,7 +98,7 @@ def check_sequence(sequence: Sequence, shape: ModelShape, limits: Limits) -> Non
         raise InvalidInput(f"This trace has {len(sequence.ids)} tokens; a replay takes from 1 to {limit}.")
     check_index("token_id", max(sequence.ids), shape.vocab_size)
     _check_ablations(sequence.ablate, limit, shape)
-    _check_edits(sequence.edits or (), limit, shape, limits)
+    _check_edits(sequence.edits, limit, shape, limits)
 
 
 def token_limit(shape: ModelShape, limits: Limits) -> int:

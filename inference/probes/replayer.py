@@ -31,7 +31,7 @@ class Replayer:
         return replace(self, sequence=other)
 
     def edits(self) -> tuple[TensorEdit, ...]:
-        return tensor_edits(self.model, self.sequence.ablate, self.sequence.edits or (), self.check_cancelled)
+        return tensor_edits(self.model, self.sequence.ablate, self.sequence.edits, self.check_cancelled)
 
     def labels(self) -> list[str]:
         return [piece.token for piece in self.model.spec.encoder.vocabulary.pieces(self.sequence.ids)]

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self
 
-from msgspec import UNSET, Struct, UnsetType
+from msgspec import Struct
 
 from inference.errors import InvalidInput, Unsupported, check_index
 from inference.fields import Text, declare, fields_of, refuse_unknown
@@ -23,8 +23,8 @@ class Sequence(Struct, frozen=True):
     ids: list[int]
     revision: str | None = None
     ablate: tuple[Ablation, ...] = ()
-    # With their texts as token ids. Unset when there are none, so that 1.0.0's kept answers keep their keys.
-    edits: tuple[Edit, ...] | UnsetType = UNSET
+    # With their texts as token ids.
+    edits: tuple[Edit, ...] = ()
 
     @classmethod
     def of(cls, trace: Trace) -> "Sequence":
@@ -32,7 +32,7 @@ class Sequence(Struct, frozen=True):
         ids = [token.token_id for token in trace.tokens if token.token_id is not None]
         if model.alias is None or len(ids) != len(trace.tokens):
             raise Unsupported(_IMPORTED)
-        return cls(model.alias, ids, model.revision, trace.info.ablate, trace.info.edits or UNSET)
+        return cls(model.alias, ids, model.revision, trace.info.ablate, trace.info.edits)
 
 
 class Dimensions(NamedTuple):
@@ -54,8 +54,8 @@ class PairQuery:
 class BaseQuestion(Struct, frozen=True, tag_field="ask"):
     """A request for an on-demand probe.
 
-    A kept answer is found by a hash of its encoded question, defaults included. So a released question
-    must never gain, lose or reorder a field: that would orphan every answer that users have stored.
+    A kept answer is found by a hash of its encoded question, defaults included. So adding, removing or
+    reordering a field of a released question takes a migration that hashes the stored questions again.
     """
 
     answer_type: ClassVar[Any]

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, ClassVar, cast, get_args
 
-from msgspec import UNSET, Struct
+from msgspec import Struct
 
 from inference.errors import InvalidInput, Unsupported, check_index
 from inference.fields import Choice, Index, declare
@@ -184,9 +184,7 @@ def _question(
             return SEVERAL_TOKENS
         plan = encoded.plan
         ids = [*plan.prompt_ids, *right]
-        sequences.append(
-            Sequence(str(spec.ref.alias), ids, revision, plan.params.ablate, plan.edits or UNSET)
-        )
+        sequences.append(Sequence(str(spec.ref.alias), ids, revision, plan.params.ablate, plan.edits))
     last = len(sequences[0].ids) - 1
     if isinstance(query, MeanAttributionQuery):
         return AttributionQuestion(sequences[0], last - 1, right[0], wrong[0])

@@ -18,6 +18,7 @@ from tests.stored.write import MANAGE_KEY_FILE, QUESTIONS
 from tests.support.visitor import Visitor, route
 from traces.access.viewers import Viewer
 from traces.imports.service import import_file
+from traces.jobs.answer_cache import computed_answers
 from traces.models import Collection, Job, Study, TraceRow
 from traces.models.secret import digest
 from traces.trace.reproduce import reproduce
@@ -263,3 +264,16 @@ def test_every_route_keeps_its_parameters_and_fields(folder, db):
     for name, released in json.loads(supplement(folder, "surface.json").read_text())["http"].items():
         for part, fields in released.items():
             assert set(fields.split()) <= set(now[name][part].split()), f"{name} {part}"
+
+
+@each_release
+def test_an_upgrade_tells_an_archives_answers_from_those_computed_here(folder, transactional_db, tmp_path):
+    rows = [json.loads(line) for line in (folder / "rows.jsonl").read_text().splitlines()]
+    first, *others = (row for row in rows if row["model"] == "traces.answer")
+    next(row for row in rows if row["pk"] == first["fields"]["trace"])["fields"]["is_imported"] = True
+    is_marked = first["fields"].pop("is_computed", False)
+    (tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
+
+    upgrade_from(tmp_path / "rows.jsonl")
+
+    assert {answer.id for answer in computed_answers()} == {row["pk"] for row in others if is_marked}

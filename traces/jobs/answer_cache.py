@@ -6,15 +6,13 @@ from functools import cache
 from typing import NamedTuple
 
 from django.conf import settings
-from django.db.models import Count, Max, Q, QuerySet, Sum
+from django.db.models import Count, Max, QuerySet, Sum
 from django.db.models.functions import Length
 
 from traces import storage
 from traces.models import Answer, TraceRow
 from traces.trace.replaying import cannot_rerun
 
-# Release 1.0.0 did not mark its answers, so all of those on an imported trace count as the file's.
-COMPUTED_HERE = Q(is_computed=True) | Q(trace__is_imported=False)
 # A few at a time, so that no deletion holds up the site.
 DELETE_BATCH = 20
 logger = logging.getLogger(__name__)
@@ -33,7 +31,7 @@ def computed_answers() -> list[StoredAnswer]:
     """Those that a worker here computed, newest first."""
     rows = (
         _ready()
-        .filter(COMPUTED_HERE)
+        .filter(is_imported=False)
         .order_by("-pk")
         .values_list("pk", Length("blob"), "trace", "second_trace")
     )
@@ -41,12 +39,12 @@ def computed_answers() -> list[StoredAnswer]:
 
 
 def computed_answer_bytes() -> int:
-    return _total_bytes(_ready().filter(COMPUTED_HERE))
+    return _total_bytes(_ready().filter(is_imported=False))
 
 
 def imported_answer_bytes(rows: QuerySet[TraceRow]) -> int:
     """Of the answers that came with these traces' archives."""
-    return _total_bytes(_ready().filter(trace__in=rows.filter(is_imported=True), is_computed=False))
+    return _total_bytes(_ready().filter(trace__in=rows, is_imported=True))
 
 
 def answers_version(row: TraceRow) -> tuple[object, ...]:

@@ -189,7 +189,7 @@ def kept_answers(
 def keep_answer(row: TraceRow, question: Question, blob: bytes) -> None:
     """Store an answer that was computed elsewhere and packed by `pack_result`."""
     answer = _new_answer(row, question, None)
-    answer.blob, answer.version = blob, FORMAT_VERSION
+    answer.blob, answer.version, answer.is_imported = blob, FORMAT_VERSION, True
     Answer.objects.bulk_create([answer], ignore_conflicts=True)
 
 
@@ -202,7 +202,7 @@ def queue_answer(answer: Answer, work: Work, client: str) -> None:
             payload = Payload(mean=work)
         case _:
             payload = Payload(question=work)
-    answer.stage, answer.is_computed = Stage.QUEUED, True
+    answer.stage = Stage.QUEUED
     answer.save()
     add_job(
         model=model,

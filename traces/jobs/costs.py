@@ -33,7 +33,7 @@ def editing_cost(plan: Plan) -> int:
 
 def question_cost(question: Question | Mean) -> int:
     passes = SWEEP_PASSES if question.is_sweep else 1
-    return sum(passes * (PASS + len(one.ids)) + _values_cost(one.edits or ()) for one in question.sequences)
+    return sum(passes * (PASS + len(one.ids)) + _values_cost(one.edits) for one in question.sequences)
 
 
 def _drawn(plan: Plan) -> int:

@@ -24,8 +24,8 @@ class Answer(models.Model):
     error_code = models.CharField(max_length=40, blank=True)
     error_message = models.TextField(blank=True)
     version = models.PositiveSmallIntegerField(default=0)
-    # Whether a worker here computed it. One that came in an archive is never evicted.
-    is_computed = models.BooleanField(default=False)
+    # It came in an archive, so it is never evicted.
+    is_imported = models.BooleanField(default=False)
     blob = models.BinaryField(null=True)
 
     class Meta:

@@ -89,10 +89,8 @@ class NotebookTrace(Trace, frozen=True, dict=True):
         return pandas().DataFrame(rows, columns=TOKEN_COLUMNS).astype(_COLUMN_TYPES)
 
     def save(self, folder: str | os.PathLike[str]) -> list[Path]:
-        """Write the files that `heatmap trace --out` writes. Gives their paths, that of tokens.csv aside."""
-        # Programs unpack the list, so it stays as long as it was in 1.0.0.
-        written = write_files(Path(folder).expanduser(), self._saved())
-        return [path for path in written if path.name != "tokens.csv"]
+        """Write the same files as `heatmap trace --out`, and return their paths."""
+        return write_files(Path(folder).expanduser(), self._saved())
 
     def _repr_html_(self) -> str:
         saved = self._saved()

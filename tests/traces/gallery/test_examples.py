@@ -1,13 +1,15 @@
 import math
 import re
+from importlib import import_module
 
 import pytest
+from django.apps import apps
 from django.test import Client
 
 from tests.support.visitor import Visitor
 from traces import storage
 from traces.gallery.examples import seed
-from traces.gallery.examples.listed import CHAT_MODEL, EXAMPLES, GPT2, IN_RELEASE_1_0, MARY
+from traces.gallery.examples.listed import CHAT_MODEL, EXAMPLES, GPT2, MARY
 from traces.gallery.examples.seed import add_waiting_examples, example_rows, queue_examples
 from traces.models import Collection, Job, OneTimeTask, Priority, Status, Study, TraceRow
 
@@ -161,6 +163,7 @@ def test_examples_are_tried_again_after_a_first_start_without_the_model(db):
 
 def test_a_site_from_1_0_keeps_its_examples_and_gains_the_new_ones(db):
     OneTimeTask.objects.create(name="examples queued")
+    import_module("traces.migrations.0010_answer_keys_and_examples").record_each_example(apps, None)
     deleted, *kept = TITLES_IN_1_0
     columns = {"is_example": True, "client": "examples", "model_label": GPT2, "status": Status.DONE}
     old = [TraceRow.objects.create(title=title, **columns).pk for title in kept]
@@ -169,7 +172,7 @@ def test_a_site_from_1_0_keeps_its_examples_and_gains_the_new_ones(db):
     queue_examples()
 
     rows = example_rows()
-    assert [rows[name].pk for name in IN_RELEASE_1_0[1:]] == old
+    assert [rows[name].pk for name in list(EXAMPLES)[1:7]] == old
     assert TraceRow.objects.count() == len(rows) and not TraceRow.objects.filter(title=deleted).exists()
     assert rows["bag ablated"].example_url == f"/compare/?a={old[-2]}&b={old[-1]}"
     assert all(row.description for row in rows.values()) and rows["steering"].status == Status.QUEUED

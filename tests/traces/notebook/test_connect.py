@@ -168,7 +168,7 @@ def test_a_published_traces_answers_open_on_a_site_without_its_model(lab, site, 
     assert (published.steps, site.get(f"/api/traces/{published.id}/").json()["title"]) == (made.steps, "Mine")
     assert {name: getattr(published, name)(**query) for name, query in asked.items()} == answers
     assert requests.get(published.url, timeout=60).ok
-    assert len(read_file(made.save(tmp_path)[-1].read_bytes()).traces[0].answers) == 3
+    assert len(read_file(made.save(tmp_path)[-2].read_bytes()).traces[0].answers) == 3
     with pytest.raises(HeatmapError, match="tiny-llama-in-memory, which this site does not offer"):
         published.attribution(step=0)
 

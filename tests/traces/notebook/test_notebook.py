@@ -34,7 +34,8 @@ def test_one_call_gives_a_trace_that_can_be_read_saved_and_made_again(tiny_folde
     again = trace(
         "Hello", tiny_folder, max_new_tokens=5, ablate=[{"layer": 0, "head": 1}], seed=made.info.params.seed
     )
-    *_, archive = made.save(tmp_path)
+    *_, archive, tokens = made.save(tmp_path)
+    assert tokens == tmp_path / "tokens.csv"
 
     assert again.steps == made.steps == read_file(archive.read_bytes()).traces[0].trace.steps
     assert made.to_dict()["metadata"]["model"] == "tiny-llama#ablate=h0.1@0"

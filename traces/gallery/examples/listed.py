@@ -45,7 +45,7 @@ CONVERSATION = (
     Message("user", "Where does Anna live?"),
 )
 
-# Release 1.0.0 made the first seven, and an upgraded site's are found by their titles.
+# A site's examples are found by their titles, so changing one takes a migration.
 EXAMPLES = {
     # The front page shows it, so it is made first.
     "odd word": Example(
@@ -138,4 +138,3 @@ EXAMPLES = {
         "/t/{id}/?token=65",
     ),
 }
-IN_RELEASE_1_0 = list(EXAMPLES)[:7]

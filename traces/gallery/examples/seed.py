@@ -18,11 +18,11 @@ from inference.requests import Request
 from traces.access.lookup import is_closed
 from traces.conf import site_catalog
 from traces.gallery.examples import study, tour
-from traces.gallery.examples.listed import CLIENT, EXAMPLES, GPT2, IN_RELEASE_1_0, Example
+from traces.gallery.examples.listed import CLIENT, EXAMPLES, GPT2, Example
 from traces.jobs import queue
 from traces.models import OneTimeTask, Priority, Status, Study, TraceRow, Visibility
 
-STARTED, STARTED_BY_1_0 = "examples started", "examples queued"
+STARTED = "examples started"
 STUDY, TOUR = "study", "tour"
 SEED = 7
 
@@ -34,8 +34,7 @@ def queue_examples() -> None:
         return
     with transaction.atomic():
         OneTimeTask.objects.select_for_update().get_or_create(name=STARTED)
-        if OneTimeTask.objects.filter(name=STARTED_BY_1_0).delete()[0]:
-            _take_over_from_1_0()
+        _describe_blank()
         _forget_failed()
         _queue(_waiting(), [site_catalog().default])
 
@@ -132,12 +131,11 @@ def _describe(row: TraceRow, example: Example, rows: dict[str, TraceRow]) -> Non
         row.example_url += f"?token={example.gpt2_token}"
 
 
-def _take_over_from_1_0() -> None:
-    """Its examples keep their links, and gain what to notice."""
+def _describe_blank() -> None:
+    """Release 1.0 stored its examples with no description. What is true of them depends on the catalog."""
     rows = example_rows()
-    for name in IN_RELEASE_1_0:
-        _mark(name)
-        if row := rows.get(name):
+    for name, row in rows.items():
+        if not (row.description or row.example_url):
             _describe(row, EXAMPLES[name], rows)
             row.save(update_fields=["description", "example_url"])
 
