@@ -15,7 +15,7 @@ Interval = tuple[float, float]
 
 SIGNIFICANCE = 0.05
 UPPER_QUANTILE = 1 - SIGNIFICANCE / 2
-QUADRATURE_NODES, BISECTIONS = 48, 24
+QUADRATURE_NODES, BISECTIONS = 192, 24
 
 
 def wilson_interval(successes: int, count: int) -> Interval:

@@ -63,6 +63,25 @@ def test_the_paired_interval_is_the_melded_one_by_simulation(count, only_a, only
     assert paired_interval(count, only_a, only_b) == pytest.approx((low, high), abs=(high - low) / 150)
 
 
+# From mcnemarExactDP in R's exact2x2 1.7.0, whose root search stops at about 1e-4. The first is the example
+# in its manual, from Bentur and others (2009).
+@pytest.mark.parametrize(
+    ("count", "only_a", "only_b", "interval"),
+    [
+        (21, 7, 1, (-0.5454996, 0.02044939)),
+        (20, 1, 8, (0.01388163, 0.6157798)),
+        (100, 10, 25, (0.0249091, 0.270298)),
+        (50, 0, 0, (-0.07112174, 0.07112174)),
+        (50, 0, 6, (0.007783358, 0.2430861)),
+        (12, 3, 9, (-0.1437002, 0.8902515)),
+        (1000, 40, 61, (0.0003514546, 0.04186887)),
+        (200, 2, 9, (-0.001973021, 0.07588428)),
+    ],
+)
+def test_the_paired_interval_is_that_of_its_authors_own_program(count, only_a, only_b, interval):
+    assert paired_interval(count, only_a, only_b) == pytest.approx(interval, abs=1e-4)
+
+
 @given(st.integers(0, 40), st.integers(0, 40), st.integers(1, 3000))
 def test_the_interval_excludes_zero_exactly_when_the_test_is_significant(only_a, only_b, alike):
     count = only_a + only_b + alike
