@@ -29,6 +29,8 @@ _PLACES = re.compile(r"(?<![\w.])(?:/|[A-Z]:\\)[\w.-]+[/\\]\S+|\S*[\w\]]:\d{2,5}
 
 class ServerFailed(HeatmapError):
     code = "server_error"
+    # Whether the server, or a proxy before it, said that it can take no request just now.
+    is_unavailable = False
 
 
 class _Overloaded(ServerFailed):
@@ -134,6 +136,7 @@ class Connection:
             error = _Overloaded(f"{self.subject} is limiting requests{said}.", code="server_rate_limited")
         elif response.is_server_error:
             error = _Overloaded(f"{self.subject} failed{said}.")
+            error.is_unavailable = status > HTTPStatus.NOT_IMPLEMENTED
         else:
             return self.failure(f"refused the request{said}", "server_refused")
         if re.fullmatch(r"[0-9]{1,6}", seconds := response.headers.get("Retry-After", "")):

@@ -16,9 +16,10 @@ from inference.params import Params
 from inference.plan import NO_SAMPLER
 from inference.requests import Finished, Request
 from inference.servers import generation
+from inference.servers.connection import ServerFailed
 from inference.servers.exchange import exchange
-from inference.servers.fitting import connect, fit, most_candidates
-from inference.servers.spellings import Estimate, Measured, measure
+from inference.servers.fitting import connect, fit, most_candidates, prompt_bytes, protocol_of
+from inference.servers.spellings import MOST_TOKENS, Estimate, Measured, measure
 from inference.studies.definition import Cells, Definition, Filled, Labels
 from inference.studies.rows import Row, failed_row, generated_row, labelled_row
 
@@ -27,6 +28,8 @@ CASE_FAULTS = (
     *("server_refused", "server_no_logprobs", "server_bad_answer"),
     *("server_repeat_limit", "server_filtered"),
 )
+# These may be one case's own too. They are if it meets them this often while the server answers others.
+DOUBTFUL_FAULTS, DOUBTFUL_TRIES = ("server_error", "server_cut_short"), 2
 # A label's log-probability is given only if the spellings that were not measured can add at most this.
 MOST_UNMEASURED = 0.1
 
@@ -58,14 +61,43 @@ def served_rows(
         (measured,) = exchange(protocol.connection, measure(protocol, params, texts), is_stopped)
         return _labelled(case, variant, replace(filled, labels=labels), measured)
 
-    for case, cells in cases:
+    def require_an_answer(case: int, filled: Filled) -> None:
+        """To a prompt that is no case's, so that it raises only if the server itself is failing."""
+        greeting = Params(
+            "Hello", max_new_tokens=1, probes=(), use_chat_template=filled.params.use_chat_template
+        )
         try:
-            row = row_of(case, definition.fill(variant, cells, case))
+            row_of(case, replace(filled, params=greeting, labels={}))
         except HeatmapError as error:
-            if not isinstance(error, InvalidInput) and error.code not in CASE_FAULTS:
+            if error.code not in CASE_FAULTS:
                 raise
-            row = failed_row(case, variant, error, definition.expected_of(cells))
-        yield [row]
+
+    def row_or_failure(case: int, cells: Cells, tries: int = DOUBTFUL_TRIES) -> Row:
+        try:
+            return row_of(case, definition.fill(variant, cells, case))
+        except HeatmapError as error:
+            if isinstance(error, ServerFailed) and error.code in DOUBTFUL_FAULTS and not error.is_unavailable:
+                require_an_answer(case, definition.fill(variant, cells, case))
+                if tries > 1:
+                    return row_or_failure(case, cells, tries - 1)
+            elif not isinstance(error, InvalidInput) and error.code not in CASE_FAULTS:
+                raise
+            return failed_row(case, variant, error, definition.expected_of(cells))
+
+    for case, cells in cases:
+        yield [row_or_failure(case, cells)]
+
+
+def row_size(filled: Filled, entry: CatalogEntry) -> tuple[int, int]:
+    """The bytes of text that a row's requests give the server to read, and the tokens that they ask for.
+
+    A server that continues a text may be asked about each spelling, and reads the prompt before each.
+    """
+    params = params_to_send(filled, entry)
+    spellings = set(itertools.chain(*filled.labels.values())) if protocol_of(entry).continues else set()
+    further = min(len(spellings), MOST_TOKENS)
+    sent = prompt_bytes(params) * (1 + further) + sum(len(text.encode()) for text in spellings)
+    return sent, params.max_new_tokens + further
 
 
 def params_to_send(filled: Filled, entry: CatalogEntry) -> Params:

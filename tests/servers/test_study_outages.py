@@ -42,7 +42,7 @@ def run_once():
     runner.run_waiting_jobs(has_taken_all)
 
 
-@pytest.mark.parametrize("status", [503, 429])
+@pytest.mark.parametrize("status", [503, 429, 500])
 def test_a_study_waits_out_a_failing_server_and_says_so(lab, visitor, status):
     study = generate(visitor)
     lab.faults = [None] + [status] * 100
@@ -55,6 +55,26 @@ def test_a_study_waits_out_a_failing_server_and_says_so(lab, visitor, status):
     run_once()
     detail = visitor.read(route(study))
     assert (detail["status"], detail["retrying"], Job.objects.count()) == ("done", None, 0)
+    assert [row["text"] for row in rows_of(visitor, study)] == ["Hello there"] * 3
+
+
+@pytest.mark.parametrize("failure", [[500] * ATTEMPTS, ["error"], ["cut"]])
+def test_a_case_that_a_working_server_always_fails_on_fails_alone(lab, visitor, failure):
+    study = generate(visitor)
+    lab.faults = [*failure, None] * 2
+    for _ in range(3):
+        run_once()
+    detail, rows = visitor.read(route(study)), rows_of(visitor, study)
+    assert (detail["status"], detail["retrying"]) == ("done", None)
+    assert [row["text"] for row in rows if not row["error"]] == ["Hello there"] * 2
+
+
+@pytest.mark.parametrize("faults", [[500] * ATTEMPTS, ([503] * ATTEMPTS + [None]) * 2])
+def test_no_row_fails_for_one_error_or_for_an_overloaded_server(lab, visitor, faults):
+    study = generate(visitor)
+    lab.faults = list(faults)
+    for _ in range(4):
+        run_once()
     assert [row["text"] for row in rows_of(visitor, study)] == ["Hello there"] * 3
 
 

@@ -1,12 +1,17 @@
 """Who may use a model that is behind a server, and how much of it."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 
 from django.contrib.auth import get_user_model
 
 from inference.catalog import CatalogEntry
+from inference.errors import InvalidInput
 from inference.requests import Request
 from inference.servers.fitting import prompt_bytes
+from inference.studies.definition import Cells, Definition
+from inference.studies.served import row_size
 from traces.access import meters
 from traces.access.viewers import Viewer, pseudonym
 from traces.conf import site_catalog
@@ -33,11 +38,35 @@ def admit(viewer: Viewer, requests: Sequence[Request]) -> None:
     """Count the most that these can use against the site's daily cap. They all name one model."""
     entry = site_catalog().get(requests[0].params.model)
     require_access(viewer, entry)
-    if entry.server is not None and (limit := entry.server.daily_tokens):
-        key = f"server:{pseudonym(entry.alias)}"
-        meter = meters.Meter(key, limit, DAY_SECONDS, f"tokens of {entry.alias}", "site")
-        with meters.counting():
-            meters.charge([meter], sum(map(_cost, requests)))
+    if entry.server is not None:
+        spend({entry.alias: sum(map(_cost, requests))})
+
+
+def study_costs(
+    definition: Definition, cases: Sequence[Cells], done: Collection[tuple[int, int]] = ()
+) -> Counter[str]:
+    """The tokens for each model that has a daily cap, without the rows that are `done`."""
+    costs = Counter[str]()
+    for variant, one in enumerate(definition.variants):
+        entry = site_catalog().entries.get(str(one.params.model))
+        if not (entry and entry.server and entry.server.daily_tokens):
+            continue
+        for case, cells in enumerate(cases):
+            # A case that cannot be filled in fails alone, and sends nothing.
+            with suppress(InvalidInput):
+                if (case, variant) not in done:
+                    sent, asked = row_size(definition.fill(variant, cells, case), entry)
+                    costs[entry.alias] += sent // BYTES_PER_TOKEN + asked
+    return costs
+
+
+def spend(tokens: Mapping[str, int]) -> None:
+    """Count these against the daily caps of their models, which are given by alias."""
+    for alias, count in tokens.items():
+        if (server := site_catalog().get(alias).server) and (limit := server.daily_tokens):
+            key = f"server:{pseudonym(alias)}"
+            with meters.counting():
+                meters.charge([meters.Meter(key, limit, DAY_SECONDS, f"tokens of {alias}", "site")], count)
 
 
 def _cost(request: Request) -> int:

@@ -17,7 +17,7 @@ from traces.studies.copies import open_copies
 from traces.studies.describe import definition_of
 from traces.studies.queue import cancel_study, remove_study, resume_study, rows_done
 from traces.studies.results import cases_of
-from traces.studies.submit import check_cost, server_requests
+from traces.studies.submit import check_cost
 from traces.trace.manage import CHANGE_INPUT, change_sharing
 
 STUDY_CHANGE_INPUT = CHANGE_INPUT | by_name(
@@ -93,9 +93,8 @@ def resume(viewer: Viewer, study_id: str) -> Study:
     # All its rows were counted against the daily caps when it was made, and that count lasts a day.
     is_recent = (timezone.now() - study.created_at).total_seconds() < servers.DAY_SECONDS
     is_counted = is_recent and not study.is_imported
-    to_servers = [] if is_counted else server_requests(definition, list(cases_of(study)), done)
+    costs = {} if is_counted else servers.study_costs(definition, list(cases_of(study)), done)
     with limits.admit(viewer, queues=Study):
         if resume_study(study, definition):
-            for requests in to_servers:
-                servers.admit(viewer, requests)
+            servers.spend(costs)
     return get_own(Study, viewer, study_id)

@@ -1,25 +1,22 @@
 """Asking for a new study."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
 import msgspec
 from django.conf import settings
 
-from inference.catalog import CatalogEntry
 from inference.errors import InvalidInput
 from inference.fields import Data, Field, Rule, Schema, Text, by_name, expect, read_all, refuse_unknown
 from inference.hub.spec import ModelSpec
-from inference.requests import Request
 from inference.studies.cases import HEADER, MAX_BYTES, Cases, cases_from_records, read_cases
 from inference.studies.checks import check_study
-from inference.studies.definition import Cells, Definition, texts_in
+from inference.studies.definition import Definition, texts_in
 from inference.studies.parsing import DEFINITION_INPUT, parse_definition
 from inference.studies.placeholders import CaseReader, placeholders_in
-from inference.studies.served import params_to_send
 from traces.access import heavy, limits, servers
 from traces.access.lookup import is_closed
 from traces.access.ownership import claim
@@ -95,10 +92,9 @@ def submit(viewer: Viewer, data: Data, file: bytes | None = None) -> Created:
         search_text=search_text_of(definition),
         **owner.columns,
     )
-    to_servers = server_requests(definition, cases.rows)
+    costs = servers.study_costs(definition, cases.rows)
     with limits.admit(viewer, queues=Study):
-        for requests in to_servers:
-            servers.admit(viewer, requests)
+        servers.spend(costs)
         queue_study(study, definition, cases.rows, client=viewer.client)
     return Created(study, owner.manage_key)
 
@@ -170,33 +166,6 @@ def check_cost(viewer: Viewer, definition: Definition, cases: Cases) -> Definiti
 
 def local_spec(alias: str) -> ModelSpec | None:
     return None if site_catalog().is_behind_server(alias) else spec_if_available(alias)
-
-
-def admit_operator(definition: Definition, cases: Sequence[Cells]) -> None:
-    """Count a study that runs in a terminal against its servers' daily caps."""
-    for requests in server_requests(definition, cases):
-        servers.admit(Viewer.operator(), requests)
-
-
-def server_requests(
-    definition: Definition, cases: Sequence[Cells], done: Collection[tuple[int, int]] = ()
-) -> list[list[Request]]:
-    """Those of each variant whose server has a daily cap, without the rows that are `done`."""
-    entries = [site_catalog().entries.get(str(variant.params.model)) for variant in definition.variants]
-
-    def requests_of(variant: int, entry: CatalogEntry) -> Iterator[Request]:
-        for case, cells in enumerate(cases):
-            # A case that cannot be filled in fails alone, and sends nothing.
-            with suppress(InvalidInput):
-                if (case, variant) not in done:
-                    yield Request(params_to_send(definition.fill(variant, cells, case), entry))
-
-    by_variant = (
-        list(requests_of(variant, entry))
-        for variant, entry in enumerate(entries)
-        if entry and entry.server and entry.server.daily_tokens
-    )
-    return [requests for requests in by_variant if requests]
 
 
 def search_text_of(definition: Definition) -> str:

@@ -8,13 +8,13 @@ from rich.text import Text
 
 from inference.studies.rows import Row
 from inference.studies.summary import summarize_rows
+from traces.access.servers import spend, study_costs
 from traces.local import terminal
 from traces.local.commands import check_writable, consoles, failures_explained, site_workbench
 from traces.local.running import Workbench
 from traces.local.study import LocalStudy, read_study
 from traces.ops.database import prepare_database
 from traces.render.text import printable
-from traces.studies.submit import admit_operator
 
 
 class Command(BaseCommand):
@@ -58,7 +58,7 @@ class Command(BaseCommand):
         if any(server and server.daily_tokens for server in servers):
             # The cap is the whole site's, so it is kept in the site's database.
             prepare_database()
-            admit_operator(study.definition, study.cases)
+            spend(study_costs(study.definition, study.cases))
         for warning in study.definition.warnings:
             notes.print(Text(printable(warning), "yellow"))
         rows: list[Row] = []
