@@ -12,6 +12,5 @@ urlpatterns = [
     path("account/", include("traces.accounts.urls")),
     path("api/", include("traces.api_urls")),
     path("", include("traces.compat.urls")),
-    path("", include("traces.ops.urls")),
     path("", include("traces.urls")),
 ]

@@ -1,12 +1,11 @@
 from django.urls import include, path
 from django.views.generic import TemplateView
 
-from traces.collections import api as collections_api
-from traces.compare import api as compare_api
-from traces.gallery import api as gallery_api
-from traces.imports import api as imports_api
-from traces.ops import api as ops_api
-from traces.studies import api as studies_api
+from traces.collections import api as collections
+from traces.compare import api as compare
+from traces.imports import api as imports
+from traces.ops import api as ops
+from traces.studies import api as studies
 from traces.trace.api import files, making, questions, trace
 
 app_name = "api"
@@ -30,38 +29,38 @@ one_trace = [
 ]
 
 one_collection = [
-    path("", collections_api.CollectionView.as_view(), name="collection"),
-    path("items/", collections_api.ItemsView.as_view(), name="items"),
-    path("items/<str:item_id>/", collections_api.ItemView.as_view(), name="item"),
-    path("invitation/", collections_api.InvitationView.as_view(), name="invitation"),
+    path("", collections.CollectionView.as_view(), name="collection"),
+    path("items/", collections.ItemsView.as_view(), name="items"),
+    path("items/<str:item_id>/", collections.ItemView.as_view(), name="item"),
+    path("invitation/", collections.InvitationView.as_view(), name="invitation"),
 ]
 
 one_study = [
-    path("", studies_api.StudyView.as_view(), name="study"),
-    path("cancel/", studies_api.CancelView.as_view(), name="cancel-study"),
-    path("resume/", studies_api.ResumeView.as_view(), name="resume-study"),
-    path("rows/", studies_api.RowsView.as_view(), name="study-rows"),
-    path("rows.csv", studies_api.RowsCsvView.as_view(), name="study-csv"),
-    path("rows/<int:case>/<int:variant>/trace/", studies_api.RowTraceView.as_view(), name="study-trace"),
-    path("attribution/", studies_api.MeanAttributionView.as_view(), name="study-attribution"),
-    path("patching/", studies_api.MeanPatchingView.as_view(), name="study-patching"),
+    path("", studies.StudyView.as_view(), name="study"),
+    path("cancel/", studies.CancelView.as_view(), name="cancel-study"),
+    path("resume/", studies.ResumeView.as_view(), name="resume-study"),
+    path("rows/", studies.RowsView.as_view(), name="study-rows"),
+    path("rows.csv", studies.RowsCsvView.as_view(), name="study-csv"),
+    path("rows/<int:case>/<int:variant>/trace/", studies.RowTraceView.as_view(), name="study-trace"),
+    path("attribution/", studies.MeanAttributionView.as_view(), name="study-attribution"),
+    path("patching/", studies.MeanPatchingView.as_view(), name="study-patching"),
 ]
 
 urlpatterns = [
     path("traces/<str:trace_id>/", include(one_trace)),
-    path("traces/", gallery_api.TracesView.as_view(), name="traces"),
+    path("traces/", making.TracesView.as_view(), name="traces"),
     path("collections/<str:collection_id>/", include(one_collection)),
-    path("collections/", collections_api.CollectionsView.as_view(), name="collections"),
-    path("exercises/<str:key>/", collections_api.ExerciseView.as_view(), name="exercise"),
+    path("collections/", collections.CollectionsView.as_view(), name="collections"),
+    path("exercises/<str:key>/", collections.ExerciseView.as_view(), name="exercise"),
     path("batches/", making.BatchesView.as_view(), name="batches"),
-    path("studies/", studies_api.StudiesView.as_view(), name="studies"),
-    path("studies/preview/", studies_api.PreviewView.as_view(), name="preview-study"),
+    path("studies/", studies.StudiesView.as_view(), name="studies"),
+    path("studies/preview/", studies.PreviewView.as_view(), name="preview-study"),
     path("studies/<str:study_id>/", include(one_study)),
-    path("imports/", imports_api.ImportsView.as_view(), name="imports"),
-    path("compare/", compare_api.CompareView.as_view(), name="compare"),
+    path("imports/", imports.ImportsView.as_view(), name="imports"),
+    path("compare/", compare.CompareView.as_view(), name="compare"),
     *questions.question_routes(),
-    path("models/", ops_api.ModelsView.as_view(), name="models"),
-    path("tokenize/", ops_api.TokenizeView.as_view(), name="tokenize"),
-    path("schema/", ops_api.SchemaView.as_view(), name="schema"),
+    path("models/", ops.ModelsView.as_view(), name="models"),
+    path("tokenize/", ops.TokenizeView.as_view(), name="tokenize"),
+    path("schema/", ops.SchemaView.as_view(), name="schema"),
     path("docs/", TemplateView.as_view(template_name="api/docs.html"), name="docs"),
 ]

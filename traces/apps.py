@@ -6,10 +6,14 @@ class TracesConfig(AppConfig):
     name = "traces"
 
     def ready(self) -> None:
+        from traces.access.kinds import KINDS
+        from traces.collections.kind import CollectionKind
         from traces.models import search_index
-        from traces.models.owned import owned_kinds
         from traces.models.sign_in import forget_adoption
+        from traces.studies.kind import StudyKind
+        from traces.trace.kind import TraceKind
 
+        KINDS[:] = [TraceKind(), StudyKind(), CollectionKind()]
         post_migrate.connect(search_index.install, sender=self)
-        for kind in owned_kinds():
-            post_delete.connect(forget_adoption, sender=kind)
+        for kind in KINDS:
+            post_delete.connect(forget_adoption, sender=kind.model)

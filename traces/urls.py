@@ -1,30 +1,33 @@
 from django.urls import path
 
-from traces.collections import pages as collections_pages
-from traces.compare import pages as compare_pages
-from traces.gallery import pages as gallery_pages
-from traces.imports import pages as imports_pages
-from traces.studies import pages as studies_pages
-from traces.trace.pages import new, trace
+from traces.collections import pages as collections
+from traces.compare import pages as compare
+from traces.gallery import pages as gallery
+from traces.imports import pages as imports
+from traces.ops import pages as ops
+from traces.studies import pages as studies
+from traces.trace.pages import trace
 from traces.web import assets
 
 urlpatterns = [
-    path("", gallery_pages.gallery, name="gallery"),
-    path("new/", new.new, name="new"),
-    path("import/", imports_pages.import_page, name="import"),
-    path("compare/", compare_pages.compare, name="compare"),
-    path("compare/embed/", compare_pages.embed, name="compare-embed"),
-    path("c/<str:collection_id>/", collections_pages.collection, name="collection"),
-    path("c/<str:collection_id>/card.png", collections_pages.link_preview, name="collection-preview"),
+    path("", gallery.gallery, name="gallery"),
+    path("new/", collections.new_trace, name="new"),
+    path("import/", imports.import_page, name="import"),
+    path("compare/", compare.compare, name="compare"),
+    path("compare/embed/", compare.embed, name="compare-embed"),
+    path("c/<str:collection_id>/", collections.collection, name="collection"),
+    path("c/<str:collection_id>/card.png", collections.link_preview, name="collection-preview"),
+    path("status/", ops.status, name="status"),
+    path("metrics", ops.metrics, name="metrics"),
     path("site.css", assets.stylesheet, name="stylesheet"),
     path("qr.svg", assets.qr_code, name="qr-code"),
     path("t/<str:trace_id>/", trace.trace_page, name="trace"),
     path("t/<str:trace_id>/embed/", trace.embed, name="embed"),
     path("t/<str:trace_id>/card.png", trace.link_preview, name="link-preview"),
     path("t/<str:trace_id>/offline.html", trace.offline, name="offline"),
-    path("studies/new/", studies_pages.new_study, name="new-study"),
-    path("s/<str:study_id>/", studies_pages.study_page, name="study"),
-    path("s/<str:study_id>/embed/", studies_pages.embed, name="study-embed"),
-    path("s/<str:study_id>/card.png", studies_pages.link_preview, name="study-preview"),
-    path("s/<str:study_id>/offline.html", studies_pages.offline, name="study-offline"),
+    path("studies/new/", studies.new_study, name="new-study"),
+    path("s/<str:study_id>/", studies.study_page, name="study"),
+    path("s/<str:study_id>/embed/", studies.embed, name="study-embed"),
+    path("s/<str:study_id>/card.png", studies.link_preview, name="study-preview"),
+    path("s/<str:study_id>/offline.html", studies.offline, name="study-offline"),
 ]

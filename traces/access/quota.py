@@ -1,19 +1,23 @@
-"""How much of the disk a client, an address and all visitors together may take."""
+"""How much of the disk a client, an address and all visitors together may take, and for how long."""
 
+import logging
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from threading import Lock
 
 from cachetools import TTLCache
 from django.conf import settings
-from django.db.models import Q, Sum
-from django.db.models.functions import Length
+from django.db.models import Q
+from django.db.models.functions import Now
 
-from traces import errors, storage
+from traces import errors
+from traces.access.kinds import KINDS
 from traces.access.ownership import owned_by
 from traces.access.viewers import CLIENTS_PER_ADDRESS, Viewer
 from traces.errors import Forbidden
-from traces.jobs.answer_cache import imported_answer_bytes
-from traces.models import Collection, CollectionItem, Status, Study, TraceRow
+from traces.models.owned import EXAMPLES_CLIENT
+
+logger = logging.getLogger(__name__)
 
 MB = 2**20
 # Accounts may go on until this share of HEATMAP_DISK_RESERVE_MB is left.
@@ -91,13 +95,16 @@ def _require_room_at_address(viewer: Viewer, quota: int) -> None:
 
 
 def _stored_bytes(whose: Q) -> int:
-    # Naming every status lets the index on status and client serve.
-    rows = TraceRow.objects.filter(whose, status__in=Status.values)
-    collections = Collection.objects.filter(whose)
-    sizes = (
-        Study.objects.filter(whose).aggregate(size=Sum("stored_bytes")),
-        collections.aggregate(size=Sum(Length("description") + Length("instructions") + Length("exercise"))),
-        CollectionItem.objects.filter(collection__in=collections).aggregate(size=Sum("stored_bytes")),
-    )
-    others = sum(each["size"] or 0 for each in sizes)
-    return storage.stored_bytes(rows) + imported_answer_bytes(rows) + others
+    return sum(kind.stored_bytes(whose) for kind in KINDS)
+
+
+def expire_anonymous() -> None:
+    """Delete some of what was made with no account and is past its age. The examples stay."""
+    if not (days := settings.HEATMAP_EXPIRE_ANONYMOUS_DAYS):
+        return
+    expired = Q(owner=None, created_at__lt=Now() - timedelta(days=days)) & ~Q(client=EXAMPLES_CLIENT)
+    for kind in KINDS:
+        rows = kind.rows.filter(expired, kind.may_expire)
+        if ids := list(rows.values_list("pk", flat=True)[: kind.expiry_batch]):
+            rows.filter(pk__in=ids).delete()
+            logger.info("%s expired", kind.plural, extra={"count": len(ids)})

@@ -2,11 +2,14 @@
 
 from dataclasses import dataclass
 
-from inference.fields import Choice, Data, Field, Text, by_name, read_all
+from django.db import transaction
+
+from inference.fields import Choice, Data, Field, Text, by_name, must_be, read_all, refuse_unknown
+from traces.access.lookup import lock_own
 from traces.access.viewers import Viewer
 from traces.errors import Forbidden
 from traces.models import Visibility
-from traces.models.owned import DESCRIPTION_LENGTH, TITLE_LENGTH
+from traces.models.owned import DESCRIPTION_LENGTH, TITLE_LENGTH, AnyOwned
 
 SHARING_FIELDS = by_name(
     Field("title", Text("Left out, from the prompt.", max_length=TITLE_LENGTH), None),
@@ -20,6 +23,10 @@ SHARING_FIELDS = by_name(
         Visibility.UNLISTED.value,
     ),
 )
+CHANGE_INPUT = SHARING_FIELDS | {
+    "title": Field("title", Text("The new title.", may_be_empty=False, max_length=TITLE_LENGTH), "")
+}
+_NARROWEST_FIRST = [Visibility.PRIVATE, Visibility.UNLISTED, Visibility.PUBLIC]
 
 
 @dataclass(frozen=True)
@@ -45,3 +52,22 @@ def parse_sharing(viewer: Viewer, data: Data, default: str = Visibility.UNLISTED
         message = "Only accounts may publish to this site's gallery. Sign in, or choose unlisted."
         raise Forbidden(message, code="account_required")
     return Sharing(title if title and title.strip() else None, str(visibility), (description or "").strip())
+
+
+def change_sharing(kind: type[AnyOwned], viewer: Viewer, pk: str, data: Data) -> AnyOwned:
+    """Set the title, the description or the visibility of a trace or anything else that is owned."""
+    with transaction.atomic():
+        row = lock_own(kind, viewer, pk)
+        refuse_unknown(data, CHANGE_INPUT)
+        sharing = parse_sharing(viewer, data, default=row.visibility)
+        if "title" in data and sharing.title is None:
+            raise must_be("title", "some text", data["title"])
+        row.title, row.visibility = sharing.title or row.title, sharing.visibility
+        if "description" in data:
+            row.description = sharing.description
+        row.save(update_fields=list(data))
+    return row
+
+
+def is_wider(visibility: str, than: str) -> bool:
+    return _NARROWEST_FIRST.index(Visibility(visibility)) > _NARROWEST_FIRST.index(Visibility(than))

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Sequence
 from django.db import transaction
 from django.db.models import QuerySet
 
-from traces.models import Adoption
-from traces.models.owned import Owned, owned_kinds
+from traces.access.kinds import KINDS
+from traces.models import Adoption, Owned
 
 
 def adoptable(browser: str) -> list[Owned]:
@@ -49,23 +49,13 @@ def keep(user_id: int, browser: str) -> None:
         Adoption.objects.filter(pk__in=rows.values("pk")).delete()
 
 
-def name_of(things: Sequence[Owned]) -> str:
-    """Such as "3 traces and 1 study"."""
-    counts = [(kind._meta, sum(isinstance(thing, kind) for thing in things)) for kind in owned_kinds()]
-    *rest, last = (
-        f"{n} {meta.verbose_name if n == 1 else meta.verbose_name_plural}" for meta, n in counts if n
-    )
-    return f"{', '.join(rest)} and {last}" if rest else last
-
-
 def _of_browser(browser: str) -> list[QuerySet[Owned]]:
-    kinds = owned_kinds() if browser else []
-    return [kind._default_manager.filter(browser_hash=browser, owner=None) for kind in kinds]
+    return [kind.rows.filter(browser_hash=browser, owner=None) for kind in KINDS] if browser else []
 
 
 def _unsettled(user_id: int, browser: str) -> list[QuerySet[Owned]]:
     taken = Adoption.objects.filter(browser_hash=browser).values("pk")
-    return [kind._default_manager.filter(owner=user_id, pk__in=taken) for kind in owned_kinds()]
+    return [kind.rows.filter(owner=user_id, pk__in=taken) for kind in KINDS]
 
 
 def _listed(kinds: Iterable[QuerySet[Owned]]) -> list[Owned]:

@@ -9,8 +9,9 @@ from django.http import HttpRequest
 from django.middleware.csrf import CSRF_SECRET_LENGTH
 from django.template.loader import render_to_string
 
+from traces.access.kinds import name_of
 from traces.access.viewers import browser_of
-from traces.accounts.adoption import adoptable, name_of
+from traces.accounts.adoption import adoptable
 from traces.models import KnownBrowser
 
 

@@ -1,7 +1,7 @@
 from django.contrib.auth.views import LogoutView
 from django.urls import path
 
-from traces.accounts import data_views, views
+from traces.accounts import data, views
 
 app_name = "accounts"
 
@@ -13,7 +13,7 @@ urlpatterns = [
     path("password/", views.PasswordView.as_view(), name="password"),
     path("adopt/", views.adopt, name="adopt"),
     path("adopted/", views.settle_adoption, name="settle-adoption"),
-    path("traces.zip", data_views.download_traces, name="download"),
-    path("delete/", data_views.delete_account, name="delete"),
+    path("traces.zip", data.download_traces, name="download"),
+    path("delete/", data.delete_account_page, name="delete"),
     path("tokens/<int:token_id>/revoke/", views.revoke_token, name="revoke-token"),
 ]

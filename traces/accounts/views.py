@@ -18,11 +18,12 @@ from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_http_methods, require_POST
 from django.views.generic import FormView
 
+from traces.access.kinds import name_of
 from traces.access.lookup import ID
 from traces.access.viewers import browser_of, viewer_of
 from traces.accounts import adoption
 from traces.accounts.attempts import count_sign_up
-from traces.accounts.export.writing import exporter, owns_anything
+from traces.accounts.data import exporter, owns_anything
 from traces.accounts.forms import PasswordForm, SignUpForm, TokenForm
 from traces.errors import Forbidden, LimitReached, headers_of
 from traces.models import ApiToken
@@ -112,7 +113,7 @@ def adopt(request: HttpRequest) -> HttpResponse:
     """Move the ticked ones of this browser's traces, studies and collections into the account, or all."""
     chosen = None if "all" in request.POST else _ticked(request)
     if moved := adoption.adopt(cast(User, request.user).pk, browser_of(request), chosen):
-        messages.success(request, f"Moved {adoption.name_of(moved)} into your account.")
+        messages.success(request, f"Moved {name_of(moved)} into your account.")
     else:
         messages.warning(request, "Tick what you want to move.")
     return redirect("accounts:account")
@@ -127,7 +128,7 @@ def settle_adoption(request: HttpRequest) -> HttpResponse:
         adoption.keep(user.pk, browser)
         messages.success(request, "They stay in your account.")
     elif given := adoption.give_back(user.pk, browser, _ticked(request)):
-        messages.success(request, f"Gave {adoption.name_of(given)} back to this browser.")
+        messages.success(request, f"Gave {name_of(given)} back to this browser.")
     else:
         messages.warning(request, "Tick the traces to give back.")
     return redirect("accounts:account")

@@ -13,7 +13,7 @@ from traces.access.viewers import Viewer
 from traces.collections import contributions, editing
 from traces.collections.contributions import Invitation
 from traces.collections.showing import Shown, items_of, show
-from traces.models import Collection, Visibility
+from traces.models import Collection
 from traces.trace.api.making import Accepted
 from traces.web import lists
 from traces.web.api import ApiView
@@ -25,19 +25,14 @@ COLLECTION = Field("collection_id", Id("The collection's id."))
 ITEM = Field("item_id", Id("The item's id."))
 KEY = Field("key", Id("The secret of the exercise link."))
 CREATE_BODY = Body(editing.CREATE_INPUT, {"title": "Where GPT-2 hesitates"})
-CHANGE_BODY = Body(editing.CHANGE_INPUT, {"title": "Week 3"}, has_defaults=False)
+CHANGE_BODY = Body(editing.COLLECTION_CHANGE_INPUT, {"title": "Week 3"}, has_defaults=False)
 ADD_BODY = Body(editing.ADD_INPUT, {"url": "/t/ID/?token=5&view=layers", "caption": "See **layer 9**."})
 CHANGE_ITEM_BODY = Body(editing.CHANGE_ITEM_INPUT, {"position": 0}, has_defaults=False)
 INVITE_BODY = Body(contributions.INVITE_INPUT, {"exercise": {"prompt": "Once upon a"}}, has_defaults=False)
 CONTRIBUTION_BODY = Body(contributions.CONTRIBUTION_INPUT, {"prompt": "Once upon a", "max_new_tokens": 8})
 
 
-class ListedCollection(Struct, frozen=True):
-    id: str
-    url: str
-    title: str
-    description: str
-    visibility: Visibility
+class ListedCollection(lists.Listed, frozen=True):
     is_hidden: bool
     created_at: datetime
 
@@ -66,9 +61,9 @@ class CollectionsView(ApiView):
     @operation("list_collections", TAG, {200: CollectionPage}, query=lists.ListQuery)
     def get(self, request: Request) -> HttpResponse:
         """List and search the public collections, the newest first."""
-        page = lists.list_collections(self.viewer, self.query)
+        page = lists.list_page(Collection, self.viewer, self.query)
         links = page_links(request, page.number, page.has_next)
-        return json_response(CollectionPage([_listed(row) for row in page.rows], *links))
+        return json_response(CollectionPage([ListedCollection.of(row) for row in page.rows], *links))
 
     @operation("make_collection", TAG, {201: CreatedCollection}, errors=[409, 429], body=CREATE_BODY)
     def post(self, request: Request) -> HttpResponse:
@@ -155,14 +150,7 @@ class ExerciseView(ApiView):
         return json_response(Accepted.of(contributions.contribute(self.viewer, key, self.body)), 202)
 
 
-def _listed(row: Collection) -> ListedCollection:
-    url, visibility = row.get_absolute_url(), Visibility(row.visibility)
-    return ListedCollection(
-        row.pk, url, row.title, row.description, visibility, row.is_hidden, row.created_at
-    )
-
-
 def _detail(viewer: Viewer, row: Collection, *, is_owner: bool) -> CollectionDetail:
     invitation = Invitation.of(row) if is_owner and row.contribution_key else None
     items = [show(item, viewer) for item in items_of(row)]
-    return CollectionDetail(**asdict(_listed(row)), is_owner=is_owner, items=items, invitation=invitation)
+    return CollectionDetail.of(row, is_owner=is_owner, items=items, invitation=invitation)

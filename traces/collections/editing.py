@@ -27,16 +27,15 @@ from inference.fields import (
 from traces.access import limits
 from traces.access.lookup import ID, lock_own
 from traces.access.ownership import claim
-from traces.access.sharing import SHARING_FIELDS, parse_sharing
+from traces.access.sharing import CHANGE_INPUT, SHARING_FIELDS, change_sharing, is_wider, parse_sharing
 from traces.access.viewers import Viewer
 from traces.collections.links import URL_LENGTH, item_for
-from traces.collections.showing import given_away, is_wider, items_of
+from traces.collections.showing import given_away, items_of
 from traces.errors import Conflict, NotFound
 from traces.models import Collection, CollectionItem
 from traces.models.collection import CAPTION_LENGTH, MAX_ITEMS
 from traces.models.text import storable
 from traces.render.captions import MAX_SECONDS, CaptionRenderer, caption_html
-from traces.trace import manage
 
 URL = Field("url", Text("A trace's, comparison's or study's page, with its query.", max_length=URL_LENGTH))
 CAPTION = Field("caption", Text("Markdown, with no HTML or images.", max_length=CAPTION_LENGTH), "")
@@ -61,11 +60,11 @@ class Items(Rule):
 
 
 CREATE_INPUT = SHARING_FIELDS | by_name(
-    Field("title", manage.CHANGE_INPUT["title"].rule),
+    Field("title", CHANGE_INPUT["title"].rule),
     Field("items", Items("Its first items, in order."), ()),
     AGREEMENT,
 )
-CHANGE_INPUT = manage.CHANGE_INPUT | by_name(AGREEMENT)
+COLLECTION_CHANGE_INPUT = CHANGE_INPUT | by_name(AGREEMENT)
 ADD_INPUT = by_name(URL, CAPTION, AGREEMENT)
 CHANGE_ITEM_INPUT = by_name(CAPTION, POSITION, AGREEMENT)
 
@@ -95,9 +94,9 @@ def create(viewer: Viewer, data: Data) -> Created:
 
 def change(viewer: Viewer, collection_id: str, data: Data) -> Collection:
     with editing(viewer, collection_id) as row:
-        refuse_unknown(data, CHANGE_INPUT)
+        refuse_unknown(data, COLLECTION_CHANGE_INPUT)
         before = row.visibility
-        row = manage.change_sharing(Collection, viewer, row.pk, without(data, [AGREEMENT.name]))
+        row = change_sharing(Collection, viewer, row.pk, without(data, [AGREEMENT.name]))
         if AGREEMENT.read(data) or is_wider(row.visibility, before):
             agreed = _agree(list(items_of(row)), row.visibility, data)
             CollectionItem.objects.bulk_update(agreed, ["agreed_visibility"])

@@ -7,15 +7,16 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from inference.errors import InvalidInput
 from traces.access import lookup
+from traces.access.kinds import KINDS
 from traces.access.viewers import Viewer
 from traces.errors import Conflict, NotFound
-from traces.models import CollectionItem, ItemKind, Study, TraceRow
+from traces.models import CollectionItem, ItemKind, TraceRow
 
 # Gives the trace or the study of a kind and an id, or raises `NotFound`.
 Finder = Callable[[Any, str], Any]
 
 URL_LENGTH = 4000
-_PAGE = re.compile(r"/(?:(?P<letter>[ts])/(?P<id>[^/]+)|compare)(?:/|/embed/)?")
+_PAGE = re.compile(r"(?:/compare|(?P<prefix>/[^/]+/)(?P<id>[^/]+))(?:/|/embed/)?")
 
 
 def item_for(viewer: Viewer, url: str) -> CollectionItem:
@@ -39,7 +40,7 @@ def read_link(url: str, find: Finder) -> CollectionItem:
     if page is None:
         raise _not_a_page()
     try:
-        item = _item(find, page["letter"], page["id"], query)
+        item = _item(find, page["prefix"], page["id"], query)
     except NotFound as error:
         raise InvalidInput.of("url", error.message) from error
     item.view = urlencode(query)
@@ -53,27 +54,29 @@ def addresses_of(item: CollectionItem, *, with_other: bool) -> tuple[str, str]:
     """Of the full page and of the embed. A patching view has its corrupted trace only `with_other`."""
     if item.kind == ItemKind.COMPARISON:
         path, ids = "/compare/", {"a": item.trace_id, "b": item.other_trace_id}
-    elif item.kind == ItemKind.STUDY:
-        path, ids = f"/s/{item.study_id}/", {}
     else:
-        path, ids = f"/t/{item.trace_id}/", {"corrupted": item.other_trace_id} if with_other else {}
+        path = getattr(item, item.kind).get_absolute_url()
+        ids = {"corrupted": item.other_trace_id} if with_other else {}
     query = "&".join(filter(None, [urlencode(ids), item.view]))
     search = f"?{query}" if query else ""
     return f"{path}{search}", f"{path}embed/{search}"
 
 
-def _item(find: Finder, letter: str | None, subject_id: str, query: dict[str, str]) -> CollectionItem:
+def _item(find: Finder, prefix: str | None, subject_id: str, query: dict[str, str]) -> CollectionItem:
     """It takes the ids out of `query`, where no rule of privacy would see them."""
     a, b, corrupted = (query.pop(name, "") for name in ("a", "b", "corrupted"))
-    if letter == "s":
-        return CollectionItem(kind=ItemKind.STUDY, study=find(Study, subject_id))
-    if letter == "t":
-        other = find(TraceRow, corrupted) if corrupted else None
-        return CollectionItem(kind=ItemKind.TRACE, trace=find(TraceRow, subject_id), other_trace=other)
-    if not (a and b):
-        raise _not_a_page()
-    traces = find(TraceRow, a), find(TraceRow, b)
-    return CollectionItem(kind=ItemKind.COMPARISON, trace=traces[0], other_trace=traces[1])
+    if prefix is None and a and b:
+        return CollectionItem(
+            kind=ItemKind.COMPARISON, trace=find(TraceRow, a), other_trace=find(TraceRow, b)
+        )
+    for kind in KINDS:
+        # An item has a column for each kind that it can show, under that kind's name.
+        if kind.url_prefix == prefix and kind.name in ItemKind.values:
+            other = find(TraceRow, corrupted) if corrupted and kind.model is TraceRow else None
+            return CollectionItem(
+                kind=kind.name, other_trace=other, **{kind.name: find(kind.model, subject_id)}
+            )
+    raise _not_a_page()
 
 
 def _not_a_page() -> InvalidInput:

@@ -1,18 +1,32 @@
+"""A collection's page, and the form for a trace that joins one."""
+
+from typing import Any
+
+from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.urls import reverse
 from django.views.decorators.cache import never_cache
-from django.views.decorators.http import require_safe
+from django.views.decorators.http import require_http_methods, require_safe
 
+from inference.errors import HeatmapError
+from inference.fields import without
 from traces.access.lookup import get_visible
 from traces.access.viewers import viewer_of
+from traces.collections import contributions
 from traces.collections.contributions import Invitation, exercise_of
+from traces.collections.kind import CollectionKind
 from traces.collections.showing import display, items_of
-from traces.gallery.cards import cards_of
-from traces.models import Collection
+from traces.errors import DeadLink, status_of
+from traces.models import Collection, TraceRow
 from traces.render.link_preview import collection_preview_png
+from traces.render.text import printable
 from traces.trace.forms import TraceForm
+from traces.trace.pages.new import NewTracePage
 from traces.web.sharing_form import EditForm
+
+# A contribution is one unlisted trace.
+NOT_CONTRIBUTED = ("samples", "visibility")
 
 
 @require_safe
@@ -42,6 +56,72 @@ def collection(request: HttpRequest, collection_id: str) -> HttpResponse:
 @require_safe
 @never_cache
 def link_preview(request: HttpRequest, collection_id: str) -> HttpResponse:
-    (card,) = cards_of([get_visible(Collection, viewer_of(request), collection_id)])
+    (card,) = CollectionKind().cards([get_visible(Collection, viewer_of(request), collection_id)])
     picture = collection_preview_png(card.row.title, card.item_count, card.titles)
     return HttpResponse(picture, content_type="image/png")
+
+
+@require_http_methods(["GET", "HEAD", "POST"])
+def new_trace(request: HttpRequest) -> HttpResponse:
+    return ExercisePage(request).respond()
+
+
+class ExercisePage(NewTracePage):
+    """The form, with the exercise that its trace will join, if any, or else why it cannot."""
+
+    invitation: Invitation | None = None
+    dead_link: DeadLink | None = None
+
+    def __init__(self, request: HttpRequest) -> None:
+        super().__init__(request)
+        key = request.GET.get("exercise")
+        if self.source is not None and not key:
+            # A contribution that is run again joins the same collection, unless an empty key opts out.
+            key = None if key == "" else contributions.key_used_for(self.viewer, self.source.row)
+        try:
+            self.invitation = None if key is None else contributions.invitation_for(key)
+        except DeadLink as error:
+            # A form that was filled in is shown again, so that its text is not lost.
+            if request.method != "POST" and self.source is None:
+                raise
+            self.dead_link = error
+
+    def initial(self) -> dict[str, Any]:
+        if self.invitation and not self.source:
+            return contributions.form_values(self.invitation.exercise)
+        return super().initial()
+
+    def run(self, values: dict[str, Any]) -> TraceRow | None:
+        if self.invitation is None:
+            return None if self.dead_link else super().run(values)
+        try:
+            created = contributions.contribute(
+                self.viewer, self.invitation.key, without(values, NOT_CONTRIBUTED)
+            )
+        except DeadLink as error:
+            self.invitation, self.dead_link = None, error
+            return None
+        messages.success(self.request, f"Your trace has joined “{printable(self.invitation.title)}”.")
+        return created.row
+
+    def render(
+        self, form: TraceForm, context: dict[str, Any], refusal: HeatmapError | None = None
+    ) -> HttpResponse:
+        invitation, source = self.invitation, self.source
+        if invitation:
+            form.leave_out(*NOT_CONTRIBUTED)
+            # The title is how a teacher tells the class's answers apart.
+            form.unfolded += ("title",)
+        context |= {
+            "invitation": invitation,
+            "dead_link": self.dead_link,
+            "address_alone": reverse(
+                "new", query={"from": source.row.pk, "exercise": ""} if source else None
+            ),
+            "must_sign_in": invitation
+            and not contributions.may_contribute(self.viewer, invitation.visibility),
+        }
+        response = super().render(form, context, refusal)
+        if self.dead_link and self.request.method == "POST":
+            response.status_code = status_of(self.dead_link)
+        return response

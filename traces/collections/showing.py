@@ -10,14 +10,15 @@ from django.utils.safestring import SafeString
 
 from traces import storage
 from traces.access.lookup import is_closed
+from traces.access.sharing import is_wider
 from traces.access.viewers import Viewer
 from traces.collections.links import addresses_of
 from traces.models import Collection, CollectionItem, ItemKind, Owned, TraceRow, Visibility
+from traces.models.collection import SUBJECT_COLUMNS
 
 Withheld = Literal["deleted", "closed", "unlisted", "anonymous"]
 # Past this many traces on a page, each shows less of its text, so that the page's cost stops growing.
 WHOLE_PREVIEWS = 150
-_NARROWEST_FIRST = [Visibility.PRIVATE, Visibility.UNLISTED, Visibility.PUBLIC]
 
 
 @dataclass(frozen=True)
@@ -52,8 +53,8 @@ def items_of(collection: Collection) -> QuerySet[CollectionItem]:
 
 
 def with_subjects(items: QuerySet[CollectionItem]) -> QuerySet[CollectionItem]:
-    related = ("trace", "other_trace", "study")
-    return items.select_related(*related).defer("study__definition", *(f"{r}__search_text" for r in related))
+    unused = (f"{column}__search_text" for column in SUBJECT_COLUMNS)
+    return items.select_related(*SUBJECT_COLUMNS).defer("study__definition", *unused)
 
 
 def show(item: CollectionItem, viewer: Viewer | None = None) -> Shown:
@@ -99,12 +100,8 @@ def given_away(item: CollectionItem, visibility: str) -> list[Owned]:
     """The unlisted subjects whose links would reach more people than the collection's owner has agreed to."""
     if not is_wider(visibility, item.agreed_visibility):
         return []
-    rows = (item.trace, item.other_trace, item.study)
+    rows = (getattr(item, column) for column in SUBJECT_COLUMNS)
     return [row for row in rows if row and row.visibility == Visibility.UNLISTED and not is_closed(row)]
-
-
-def is_wider(visibility: str, than: str) -> bool:
-    return _NARROWEST_FIRST.index(Visibility(visibility)) > _NARROWEST_FIRST.index(Visibility(than))
 
 
 def _is_known_to(owner: Viewer, item: CollectionItem, subject: Owned | None) -> bool:

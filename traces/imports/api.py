@@ -2,13 +2,14 @@
 
 from django.core.exceptions import SuspiciousOperation
 from django.http import HttpResponse
-from msgspec import Struct
+from msgspec import Struct, defstruct
 from rest_framework.parsers import MultiPartParser
 from rest_framework.request import Request
 
 from inference.errors import InvalidInput
 from inference.fields import Field, refuse_unknown
 from traces.access import heavy
+from traces.access.kinds import KINDS
 from traces.access.sharing import SHARING_FIELDS
 from traces.imports.service import import_file
 from traces.web.api import ApiView
@@ -28,13 +29,11 @@ class ImportedCopy(Struct, frozen=True):
     manage_key: str
 
 
-class ImportResult(Struct, frozen=True):
-    """`warnings` say what was left out of the file, or assumed about it."""
-
-    traces: list[ImportedCopy]
-    studies: list[ImportedCopy]
-    collections: list[ImportedCopy]
-    warnings: list[str]
+ImportResult = defstruct(
+    "ImportResult",
+    [*((kind.plural, list[ImportedCopy]) for kind in KINDS), ("warnings", list[str])],
+    namespace={"__doc__": "`warnings` say what was left out of the file, or assumed about it."},
+)
 
 
 class ImportsView(ApiView):
@@ -55,8 +54,12 @@ class ImportsView(ApiView):
         refuse_unknown({**fields, **request.FILES}, UPLOAD.fields)
         with heavy.importing(file):
             imported = import_file(self.viewer, file.read(), name=file.name or "", sharing=fields)
-        traces, studies, collections = (
-            [ImportedCopy(one.row.pk, one.row.get_absolute_url(), one.manage_key) for one in added]
-            for added in (imported.traces, imported.studies, imported.collections)
+        listed = (
+            [
+                ImportedCopy(copy.row.pk, copy.row.get_absolute_url(), copy.manage_key)
+                for copy in imported.copies
+                if isinstance(copy.row, kind.model)
+            ]
+            for kind in KINDS
         )
-        return json_response(ImportResult(traces, studies, collections, imported.warnings), 201)
+        return json_response(ImportResult(*listed, imported.warnings), 201)

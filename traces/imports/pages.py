@@ -13,9 +13,9 @@ from inference.errors import HeatmapError
 from inference.fields import only
 from inference.format.readers.limits import BadFile
 from traces.access import heavy
+from traces.access.kinds import name_of
 from traces.access.sharing import SHARING_FIELDS
 from traces.access.viewers import viewer_of
-from traces.accounts.adoption import name_of
 from traces.imports.service import Imported, import_file
 from traces.render.text import printable
 from traces.web.form_fields import TextField
@@ -76,7 +76,7 @@ def import_page(request: HttpRequest) -> HttpResponse:
 
 def _show(request: HttpRequest, imported: Imported) -> HttpResponse:
     """One trace's own page gives its warnings. Anything more is listed, under the warnings of it all."""
-    rows = [added.row for added in imported.everything]
+    rows = [copy.row for copy in imported.copies]
     if len(rows) == 1 and not imported.is_restored:
         return redirect(rows[0])
     messages.success(request, f"Imported {name_of(rows)}.")

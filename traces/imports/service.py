@@ -4,42 +4,34 @@ import gc
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import IO
 
 from django.conf import settings
 
 from inference.fields import Data
 from inference.format.readers import bundle_zip, read_file
+from inference.format.readers.limits import MAX_TRACES, BadFile
 from traces.access import limits
+from traces.access.export import Copies, Copy
+from traces.access.kinds import KINDS, kind_of
 from traces.access.ownership import claim
 from traces.access.sharing import Sharing, parse_sharing
 from traces.access.viewers import Viewer
-from traces.accounts.export.restoring import restore
 from traces.errors import BodyTooLarge
-from traces.models import Collection, Owned, Study, TraceRow, Visibility
+from traces.models import TraceRow, Visibility
 from traces.trace.imports import TRACES_PER_REQUEST, store_imported, title_of
 
-
-@dataclass(frozen=True)
-class Added:
-    row: Owned
-    manage_key: str
+MOST_WARNINGS = 100
 
 
 @dataclass(frozen=True)
 class Imported:
-    """`is_restored` is true of a ZIP file, which alone can have studies and collections."""
+    """`is_restored` is true of a ZIP file, which alone can hold more than traces."""
 
-    traces: list[Added]
+    copies: list[Copy]
     warnings: list[str]
-    studies: list[Added] = field(default_factory=list)
-    collections: list[Added] = field(default_factory=list)
     is_restored: bool = False
-
-    @property
-    def everything(self) -> list[Added]:
-        return [*self.traces, *self.studies, *self.collections]
 
 
 @contextmanager
@@ -75,7 +67,7 @@ def import_file(viewer: Viewer, data: bytes, *, name: str = "", sharing: Data | 
                 client=viewer.client,
                 **owner.columns,
             )
-            added.append(Added(row, owner.manage_key))
+            added.append(Copy(row, owner.manage_key))
             pairs.append((row, saved))
         store_imported(pairs, within=limits.admit(viewer, math.ceil(len(pairs) / TRACES_PER_REQUEST)))
     return Imported(added, contents.warnings)
@@ -88,12 +80,35 @@ def import_whole_zip(operator: Viewer, file: IO[bytes], sharing: Data) -> Import
 
 
 def _restore(viewer: Viewer, bundle: bundle_zip.Bundle, chosen: Sharing, is_chosen: bool) -> Imported:
-    """A visibility that was chosen is the widest that anything gets."""
+    """A visibility that was chosen is the widest that anything gets.
+
+    Each thing is read and saved in its turn, so that memory stays small and no long transaction holds up the
+    site. If the file is then refused, what was saved is deleted again.
+    """
     if not is_chosen and viewer.may_publish:
         chosen = replace(chosen, visibility=Visibility.PUBLIC)
-    copies = restore(viewer, bundle, chosen)
-    traces, studies, collections = (
-        [Added(copy.row, copy.manage_key) for copy in copies.made if isinstance(copy.row, kind)]
-        for kind in (TraceRow, Study, Collection)
-    )
-    return Imported(traces, copies.warnings, studies, collections, is_restored=True)
+    copies, found = Copies(viewer, chosen, bundle), {kind: kind.find_in(bundle) for kind in KINDS}
+    if not (count := sum(map(len, found.values()))):
+        raise BadFile(
+            "The ZIP file holds no trace, study or collection. If it is a workbook, save it as CSV."
+        )
+    bundle.count(count, MAX_TRACES, "traces, studies and collections")
+    # It stays counted if the file is then refused, since the work has been done.
+    with limits.admit(viewer, math.ceil(count / TRACES_PER_REQUEST)):
+        pass
+    try:
+        for kind in sorted(KINDS, key=lambda kind: kind.restore_rank):
+            kind.restore(copies, found[kind])
+        if not copies.made:
+            raise BadFile(" ".join(["Nothing could be restored.", *copies.warnings[:5]]))
+    except BaseException:
+        for copy in reversed(copies.made):
+            kind_of(type(copy.row)).remove(copy.row)
+        raise
+    if not viewer.may_publish and any(copy.was_public for copy in copies.made):
+        copies.warnings.append("Only accounts may publish here, so what was public is no longer.")
+    warnings = list(dict.fromkeys(copies.warnings))
+    if len(warnings) > MOST_WARNINGS:
+        warnings[MOST_WARNINGS:] = [f"There are {len(warnings) - MOST_WARNINGS} more warnings."]
+    by_kind = [copy for kind in KINDS for copy in copies.made if isinstance(copy.row, kind.model)]
+    return Imported(by_kind, warnings, is_restored=True)

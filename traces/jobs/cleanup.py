@@ -3,23 +3,17 @@
 import logging
 from datetime import timedelta
 
-from django.conf import settings
 from django.db import transaction
-from django.db.models import Q, QuerySet
 from django.db.models.functions import Now
 
-from traces.gallery.examples.listed import CLIENT
+from traces.access.quota import expire_anonymous
 from traces.jobs.erase import erase_deleted_rows
 from traces.jobs.retry import retry_or_fail
-from traces.models import Answer, Collection, Job, Study, TraceRow, Worker
-from traces.models.owned import AnyOwned
-from traces.models.trace import UNFINISHED
+from traces.models import Answer, Job, Worker
 
 logger = logging.getLogger(__name__)
 
 DEAD_WORKER_LIFETIME = timedelta(hours=1)
-# A few at a time, so that no deletion holds up the site.
-EXPIRY_BATCH = 50
 
 
 def clean_up() -> None:
@@ -52,24 +46,6 @@ def drop_expired_answers() -> None:
     if expired.exists():
         expired.delete()
     erase_deleted_rows()
-
-
-def expire_anonymous() -> None:
-    """Delete some of what was made with no account and is past its age. The examples stay."""
-    if not (days := settings.HEATMAP_EXPIRE_ANONYMOUS_DAYS):
-        return
-    expired = Q(owner=None, created_at__lt=Now() - timedelta(days=days))
-    ended, example = ~Q(status__in=UNFINISHED), Q(client=CLIENT)
-    _delete_some("traces", TraceRow.objects.filter(expired, ended, is_example=False), EXPIRY_BATCH)
-    # A study may have thousands of rows.
-    _delete_some("studies", Study.objects.filter(expired, ended, ~example), 1)
-    _delete_some("collections", Collection.objects.filter(expired, ~example), EXPIRY_BATCH)
-
-
-def _delete_some(kind: str, rows: QuerySet[AnyOwned], most: int) -> None:
-    if ids := list(rows.values_list("pk", flat=True)[:most]):
-        rows.filter(pk__in=ids).delete()
-        logger.info("%s expired", kind, extra={"count": len(ids)})
 
 
 def _delete_dead_workers() -> None:

@@ -1,7 +1,5 @@
 """A collection: saved views of traces, comparisons and studies, in order and with captions."""
 
-from typing import Self
-
 from django.db import models
 
 from traces.models.owned import ID_LENGTH, Owned, OwnedQuerySet, Visibility, new_id
@@ -14,11 +12,6 @@ MAX_ITEMS = 500
 ITEM_BYTES = 300
 
 
-class CollectionQuerySet(OwnedQuerySet["Collection"]):
-    def in_gallery(self) -> Self:
-        return self.filter(visibility=Visibility.PUBLIC, is_hidden=False)
-
-
 class Collection(Owned):
     # The secret of the exercise link; empty while there is none. It is kept as it is, to be shown again.
     contribution_key = models.CharField(max_length=ID_LENGTH, blank=True, db_index=True)
@@ -26,7 +19,7 @@ class Collection(Owned):
     # The fields that the link fills the form with, as JSON. A JSON column could not hold a NUL.
     exercise = models.TextField(default="{}")
 
-    objects = CollectionQuerySet.as_manager()
+    objects = OwnedQuerySet["Collection"].as_manager()
 
     class Meta:
         indexes = [
@@ -42,6 +35,10 @@ class ItemKind(models.TextChoices):
     TRACE = "trace"
     COMPARISON = "comparison"
     STUDY = "study"
+
+
+# The columns of an item that can hold what it shows.
+SUBJECT_COLUMNS = ("trace", "other_trace", "study")
 
 
 class CollectionItem(models.Model):
@@ -83,4 +80,4 @@ class CollectionItem(models.Model):
         """What it cannot be shown without. None stands for one that was deleted."""
         if self.kind == ItemKind.COMPARISON:
             return [self.trace, self.other_trace]
-        return [self.study if self.kind == ItemKind.STUDY else self.trace]
+        return [getattr(self, self.kind)]

@@ -5,7 +5,6 @@ import secrets
 import string
 from typing import Any, Self, TypeVar
 
-from django.apps import apps
 from django.conf import settings
 from django.db import models, transaction
 from django.db.models import Q
@@ -17,6 +16,8 @@ ID_LENGTH = 22
 TITLE_LENGTH = 200
 DESCRIPTION_LENGTH = 2000
 MAX_SEARCH_WORDS = 12
+# The `client` of the gallery's examples, which the queue counts them against and an index finds them by.
+EXAMPLES_CLIENT = "examples"
 
 
 def new_id() -> str:
@@ -38,10 +39,7 @@ class Visibility(models.TextChoices):
 
 
 class Owned(models.Model):
-    """A subclass gets access control, adoption at sign-in and deletion with its account.
-
-    Its `verbose_name` is what messages call it.
-    """
+    """A subclass has a row in `traces.access.kinds.KINDS`. Its `verbose_name` is what messages call it."""
 
     id = models.CharField(primary_key=True, max_length=ID_LENGTH, default=new_id, editable=False)
     created_at = models.DateTimeField(default=timezone.now, editable=False)
@@ -81,7 +79,7 @@ class Owned(models.Model):
 
     def delete(self, *args: Any, **kwargs: Any) -> tuple[int, dict[str, int]]:
         with transaction.atomic():
-            _lock(type(self)._default_manager.filter(pk=self.pk))
+            lock_for_deletion(type(self)._default_manager.filter(pk=self.pk))
             return super().delete(*args, **kwargs)
 
 
@@ -89,6 +87,12 @@ AnyOwned = TypeVar("AnyOwned", bound=Owned)
 
 
 class OwnedQuerySet(models.QuerySet[AnyOwned]):
+    def in_gallery(self) -> Self:
+        return self.filter(visibility=Visibility.PUBLIC, is_hidden=False)
+
+    def found_in_gallery(self, query: str) -> Self:
+        return self.in_gallery().matching(query)
+
     def matching(self, query: str) -> Self:
         """Those whose title, description or text holds each word of the query, in any letter case."""
         words = search_words(query)
@@ -96,7 +100,7 @@ class OwnedQuerySet(models.QuerySet[AnyOwned]):
 
     def delete(self) -> tuple[int, dict[str, int]]:
         with transaction.atomic():
-            _lock(self.model._default_manager.filter(pk__in=self.values("pk")))
+            lock_for_deletion(self.model._default_manager.filter(pk__in=self.values("pk")))
             return super().delete()
 
     # As Django's own, it is not copied to the manager, where it would delete every row.
@@ -104,10 +108,6 @@ class OwnedQuerySet(models.QuerySet[AnyOwned]):
     delete.alters_data = True  # type: ignore[attr-defined]
 
 
-def _lock(rows: models.QuerySet[Any]) -> None:
-    """Before a deletion. Otherwise a row that is added meanwhile could refer to one of these, and undo it."""
+def lock_for_deletion(rows: models.QuerySet[Any]) -> None:
+    """Otherwise a row that is added meanwhile could refer to one of these, and undo their deletion."""
     list(rows.select_for_update().order_by("pk").values_list("pk"))
-
-
-def owned_kinds() -> list[type[Owned]]:
-    return [model for model in apps.get_models() if issubclass(model, Owned)]

@@ -1,16 +1,17 @@
 """Listing and searching. Nothing here counts rows, so a page costs the same however many there are."""
 
-import json
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 from django.db.models import QuerySet
+from msgspec import Struct
 
 from inference.fields import Boolean, Choice, Integer, Text, declare
-from traces.access.ownership import owned_by
+from traces.access.kinds import Kind, kind_of
 from traces.access.viewers import Viewer
-from traces.models import Collection, Owned, Study, TraceRow
-from traces.models.text import storable
+from traces.models import Study, TraceRow, Owned, Visibility
+from traces.models.owned import AnyOwned
 
 PAGE_SIZE = 24
 LAST_PAGE = 100_000
@@ -22,7 +23,6 @@ ORDERINGS = {
     "-step_count": "Longest",
     "step_count": "Shortest",
 }
-KINDS = {"all": "All kinds", "traces": "Traces", "studies": "Studies", "collections": "Collections"}
 
 Row = TypeVar("Row")
 
@@ -42,11 +42,6 @@ class GalleryQuery(ListQuery):
     ordering: str = declare(Choice("Newest first if left out.", choices=tuple(ORDERINGS)), "-created_at")
 
 
-@dataclass(frozen=True, kw_only=True)
-class MixedQuery(GalleryQuery):
-    kind: str = declare(Choice(choices=tuple(KINDS)), "all")
-
-
 @dataclass(frozen=True)
 class GalleryPage(Generic[Row]):
     rows: list[Row]
@@ -54,56 +49,51 @@ class GalleryPage(Generic[Row]):
     has_next: bool
 
 
-def list_traces(viewer: Viewer, query: GalleryQuery) -> GalleryPage[TraceRow]:
-    return _page(_ordered(_traces(viewer, query), query.ordering), query.page)
+class Listed(Struct, frozen=True):
+    """What the API's lists say of every kind. A subclass adds its own fields."""
+
+    id: str
+    url: str
+    title: str
+    description: str
+    visibility: Visibility
+
+    @classmethod
+    def of(cls, row: Owned, **given: Any) -> Self:
+        """A field that is not given is the row's attribute of that name."""
+        given["url"] = row.get_absolute_url()
+        return cls(
+            **{name: getattr(row, name) for name in cls.__struct_fields__ if name not in given}, **given
+        )
 
 
-def list_studies(viewer: Viewer, query: ListQuery) -> GalleryPage[Study]:
-    return _page(_studies(viewer, query).order_by("-created_at"), query.page)
+def list_page(model: type[AnyOwned], viewer: Viewer, query: ListQuery) -> GalleryPage[AnyOwned]:
+    """A model or an ordering that does not apply to the kind is ignored."""
+    kind, ordering = kind_of(model), "-created_at"
+    if isinstance(query, GalleryQuery) and query.ordering.lstrip("-") in kind.sort_columns:
+        ordering = query.ordering
+    return _page(_ordered(_found(kind, viewer, query), ordering), query.page)
 
 
-def list_collections(viewer: Viewer, query: ListQuery) -> GalleryPage[Collection]:
-    return _page(_collections(viewer, query).order_by("-created_at"), query.page)
-
-
-def list_mixed(viewer: Viewer, query: MixedQuery) -> GalleryPage[Owned]:
-    """Only traces have a perplexity or a length to be ordered by, and a collection has no model."""
-    is_by_age = query.ordering.endswith("created_at")
-    if query.kind == "traces" or (query.kind == "all" and not is_by_age):
-        traces = list_traces(viewer, query)
-        return GalleryPage([*traces.rows], traces.number, traces.has_next)
-    kinds: list[QuerySet[Any]] = [_traces(viewer, query)] if query.kind == "all" else []
-    if query.kind != "collections":
-        studies = _studies(viewer, query)
-        # SQLite cannot look into a JSON list, so its text is searched.
-        named = json.dumps(query.model)
-        kinds.append(studies.filter(model_labels__icontains=named) if query.model else studies)
-    if query.kind == "collections" or (query.kind == "all" and not query.model):
-        kinds.append(_collections(viewer, query))
-    first, *others = (rows.values_list("pk", "created_at") for rows in kinds)
-    together = first.union(*others, all=True) if others else first
-    page = _page(together.order_by(query.ordering if is_by_age else "-created_at"), query.page)
+def list_mixed(kinds: Sequence[Kind[Any]], viewer: Viewer, query: GalleryQuery) -> GalleryPage[Any]:
+    """Of several kinds, those are left out that the query's model or ordering does not apply to."""
+    column = query.ordering.lstrip("-")
+    if len(kinds) > 1:
+        kinds = [kind for kind in kinds if column in kind.sort_columns and (kind.made_by or not query.model)]
+    if len(kinds) == 1:
+        return list_page(kinds[0].model, viewer, query)
+    first, *others = (_found(kind, viewer, query).values_list("pk", column) for kind in kinds)
+    page = _page(first.union(*others, all=True).order_by(query.ordering), query.page)
     ids = [pk for pk, _ in page.rows]
-    found = {pk: row for rows in kinds for pk, row in rows.model.objects.in_bulk(ids).items()}
+    found = {pk: row for kind in kinds for pk, row in kind.rows.in_bulk(ids).items()}
     return GalleryPage([found[pk] for pk in ids if pk in found], page.number, page.has_next)
 
 
-def _traces(viewer: Viewer, query: GalleryQuery) -> QuerySet[TraceRow]:
-    if query.mine:
-        rows = TraceRow.objects.filter(owned_by(viewer)).matching(query.q)
-    else:
-        rows = TraceRow.objects.found_in_gallery(query.q)
-    return rows.filter(model_label=storable(query.model)) if query.model else rows
-
-
-def _studies(viewer: Viewer, query: ListQuery) -> QuerySet[Study]:
-    rows = Study.objects.filter(owned_by(viewer)) if query.mine else Study.objects.in_gallery()
-    return rows.matching(query.q)
-
-
-def _collections(viewer: Viewer, query: ListQuery) -> QuerySet[Collection]:
-    rows = Collection.objects.filter(owned_by(viewer)) if query.mine else Collection.objects.in_gallery()
-    return rows.matching(query.q)
+def _found(kind: Kind[AnyOwned], viewer: Viewer, query: ListQuery) -> QuerySet[AnyOwned]:
+    rows = kind.owned_by(viewer).matching(query.q) if query.mine else kind.rows.found_in_gallery(query.q)
+    if isinstance(query, GalleryQuery) and query.model and kind.made_by:
+        return rows.filter(kind.made_by(query.model))
+    return rows
 
 
 def _page(ordered: QuerySet[Any, Row], number: int) -> GalleryPage[Row]:
@@ -112,10 +102,18 @@ def _page(ordered: QuerySet[Any, Row], number: int) -> GalleryPage[Row]:
     return GalleryPage(found[:PAGE_SIZE], number, has_next=len(found) > PAGE_SIZE)
 
 
-def _ordered(rows: QuerySet[TraceRow], ordering: str) -> QuerySet[TraceRow]:
+def _ordered(rows: QuerySet[AnyOwned], ordering: str) -> QuerySet[AnyOwned]:
     if ordering.endswith("perplexity"):
         # An unknown perplexity is neither high nor low.
         rows = rows.filter(perplexity__isnull=False)
     # Ties go by age, in the same direction, so that pages never overlap and one index gives the order.
     by_age = "-created_at" if ordering.startswith("-") else "created_at"
     return rows.order_by(*dict.fromkeys([ordering, by_age]))
+
+
+def list_traces(viewer: Viewer, query: GalleryQuery) -> GalleryPage[TraceRow]:
+    return list_page(TraceRow, viewer, query)
+
+
+def list_studies(viewer: Viewer, query: ListQuery) -> GalleryPage[Study]:
+    return list_page(Study, viewer, query)

@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass
 
-from traces.gallery.cards import Card, cards_of
-from traces.gallery.examples import study
-from traces.gallery.examples import tour as examples_tour
+from traces.access.kinds import Card, cards_of
+from traces.gallery.examples import study, tour
 from traces.gallery.examples.seed import TOUR, example_links, example_rows, is_tour_coming
 from traces.models import Collection, Status
 from traces.models.trace import UNFINISHED
@@ -40,7 +39,7 @@ class Showcase:
 
 def showcase_of_examples() -> Showcase:
     rows = example_rows()
-    links, guide = example_links(rows, study.find()), examples_tour.find()
+    links, guide = example_links(rows, study.find()), tour.find()
     if guide:
         links[TOUR] = guide.get_absolute_url()
     statuses = {row.status for row in rows.values()}

@@ -49,12 +49,12 @@ class Command(BaseCommand):
             self.stderr.write(printable(f"{file}: {cause}"))
             return False
         warnings = list(imported.warnings)
-        rows = [added.row for added in imported.everything]
+        rows = [added.row for added in imported.copies]
         if viewer.user_id is None and any(row.visibility == Visibility.PRIVATE for row in rows):
             warnings.append("What is private opens only with its key. --owner NAME gives it to an account.")
         for warning in warnings:
             self.stderr.write(printable(f"{file}: warning: {warning}"), self.style.WARNING)
-        for added in imported.everything:
+        for added in imported.copies:
             row = added.row
             columns = row.get_absolute_url(), _kind(row), f"key {added.manage_key}", row.title
             self.stdout.write(printable("\t".join(columns)))

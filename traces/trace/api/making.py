@@ -1,4 +1,6 @@
-"""Routes that queue traces, other than the plain `POST /api/traces/`."""
+"""Routes that queue traces, and the list that shares an address with the first."""
+
+from datetime import datetime
 
 from django.http import HttpResponse
 from msgspec import Struct
@@ -6,14 +8,16 @@ from msgspec.structs import asdict
 from rest_framework.request import Request
 
 from traces.access.lookup import get_trace
-from traces.compare.service import compare_url
 from traces.models import Status, TraceRow
 from traces.trace import derive, submit
+from traces.compare.service import compare_url
 from traces.trace.reproduce import GrantQuery, with_grant
+from traces.web import lists
 from traces.web.api import ApiView
-from traces.web.json_responses import json_response
+from traces.web.json_responses import json_response, page_links
 from traces.web.openapi import Body, operation
 
+TRACE_BODY = Body(submit.TRACE_INPUT, {"prompt": "The cat sat on the", "max_new_tokens": 8})
 BATCH_BODY = Body(submit.BATCH_INPUT, {"prompt": "The cat sat on the", "samples": 2, "max_new_tokens": 8})
 BRANCH_BODY = Body(derive.BRANCH_INPUT, {"step": 0, "text": " sofa"}, has_defaults=False)
 RERUN_BODY = Body(derive.RERUN_INPUT, {"ablate": [{"layer": 1, "head": 0}]}, has_defaults=False)
@@ -45,6 +49,44 @@ class AcceptedChild(Accepted, frozen=True):
 
 class AcceptedBatch(Struct, frozen=True):
     traces: list[Accepted]
+
+
+class ListedTrace(lists.Listed, frozen=True):
+    status: Status
+    model: str
+    created_at: datetime
+    step_count: int
+    total_logprob: float | None
+    perplexity: float | None
+    is_imported: bool
+    is_ablated: bool
+    is_edited: bool
+
+
+class TracePage(Struct, frozen=True):
+    results: list[ListedTrace]
+    next: str | None
+    previous: str | None
+
+
+class TracesView(ApiView):
+    @operation("list_traces", "Read", {200: TracePage}, query=lists.GalleryQuery)
+    def get(self, request: Request) -> HttpResponse:
+        """List and search the public traces."""
+        page = lists.list_page(TraceRow, self.viewer, self.query)
+        links = page_links(request, page.number, page.has_next)
+        return json_response(
+            TracePage([ListedTrace.of(row, model=row.model_label) for row in page.rows], *links)
+        )
+
+    @operation("make_trace", "Make", {202: Accepted}, errors=[429], body=TRACE_BODY, query=GrantQuery)
+    def post(self, request: Request) -> HttpResponse:
+        """Make a trace: sample from a prompt, or score a given continuation.
+
+        It is queued at once. Poll its `steps/` to watch it grow.
+        """
+        viewer = with_grant(self.viewer, request.query_params.get("grant"))
+        return json_response(Accepted.of(submit.submit(viewer, self.body)), 202)
 
 
 class BatchesView(ApiView):

@@ -5,35 +5,26 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from django.contrib import messages
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect
-from django.urls import reverse
-from django.views.decorators.http import require_http_methods
 
 from inference.derive import BRANCH_FIELDS
 from inference.errors import HeatmapError, InvalidInput
-from inference.fields import only, without
+from inference.fields import only
 from inference.params import FIELDS, MAX_NEW_TOKENS, Params, params_as_request
 from inference.servers.fitting import ADAPTING
 from traces.access import lookup
 from traces.access.sharing import SHARING_FIELDS
 from traces.access.viewers import Viewer, viewer_of
-from traces.collections import contributions
-from traces.collections.contributions import Invitation
 from traces.conf import site_catalog
-from traces.errors import Conflict, DeadLink, status_of
+from traces.errors import Conflict
 from traces.models import TraceRow, Visibility
 from traces.render.facts import default_title
-from traces.render.text import printable
 from traces.trace import derive, read, submit
 from traces.trace.forms import TraceForm, linked_values
 from traces.trace.replaying import cannot_rerun
 from traces.web.form_errors import further_faults
 from traces.web.form_page import form_page
-
-# A contribution is one unlisted trace.
-NOT_CONTRIBUTED = ("samples", "visibility")
 
 
 @dataclass(frozen=True)
@@ -55,75 +46,68 @@ class Source:
         return {**vars(self.params), "max_new_tokens": length, "visibility": visibility, "title": title}
 
 
-@require_http_methods(["GET", "HEAD", "POST"])
-def new(request: HttpRequest) -> HttpResponse:
-    viewer = viewer_of(request)
-    source = _source(viewer, request.GET["from"]) if "from" in request.GET else None
-    invitation, dead_link = _invitation(request, source)
-    refusal = pasted = None
-    if request.method == "POST":
-        form = TraceForm(viewer, _with_visibility(request.POST, source))
+class NewTracePage:
+    """One request for the form. `traces.collections.pages` extends it with the exercise link."""
+
+    def __init__(self, request: HttpRequest) -> None:
+        self.request, self.viewer = request, viewer_of(request)
+        self.source = _source(self.viewer, request.GET["from"]) if "from" in request.GET else None
+
+    def respond(self) -> HttpResponse:
+        request, viewer = self.request, self.viewer
+        if request.method != "POST":
+            return self.render(TraceForm(viewer, initial=self.initial() | linked_values(request.GET)), {})
+        form, refusal = TraceForm(viewer, _with_visibility(request.POST, self.source)), None
         if form.is_valid() and (pasted := form.report):
-            form = TraceForm(viewer, initial=form.filled_from(pasted))
+            return self.render(TraceForm(viewer, initial=form.filled_from(pasted)), {"pasted": pasted})
         # The gallery's "More settings" posts here only to bring its prompt along.
-        elif form.is_valid() and "settings" not in request.POST and not dead_link:
-            try:
-                row = (
-                    _contribute(request, form.values(), invitation, source)
-                    if invitation
-                    else _run(viewer, form.values(), source)
-                )
-            except DeadLink as error:
-                invitation, dead_link = None, error
-            except HeatmapError as error:
-                refusal = error
-            else:
+        if "settings" in request.POST:
+            return self.render(form, {})
+        try:
+            if form.is_valid() and (row := self.run(self._values(form))):
                 submit.wait_for_first_step(row)
                 return redirect(row)
+        except HeatmapError as error:
+            refusal = error
         known = {*form.errors, *(refusal.fields if isinstance(refusal, InvalidInput) else ())}
-        if known and "pasted" not in known and "settings" not in request.POST:
-            further = further_faults(viewer, _asked(form.values()), known)
-            if further:
-                form.add_refusal(InvalidInput("", fields=further))
-    else:
-        initial = source.initial if source else {}
-        if invitation and not source:
-            initial = contributions.form_values(invitation.exercise)
-        form = TraceForm(viewer, initial=initial | linked_values(request.GET))
-    if invitation:
-        form.leave_out(*NOT_CONTRIBUTED)
-        # The title is how a teacher tells the class's answers apart.
-        form.unfolded += ("title",)
-    catalog = site_catalog()
-    context = {
-        "source": source,
-        "invitation": invitation,
-        "dead_link": dead_link,
-        "address_alone": reverse("new", query={"from": source.row.pk, "exercise": ""} if source else None),
-        "must_sign_in": invitation and not contributions.may_contribute(viewer, invitation.visibility),
-        "viewer": viewer,
-        "models": catalog.entries.values(),
-        "chat_models": json.dumps({alias: catalog.chat_model_for(alias) for alias in catalog.entries}),
-        "pasted": pasted,
-    }
-    response = form_page(request, "traces/new.html", form, context, refusal)
-    if dead_link and request.method == "POST":
-        response.status_code = status_of(dead_link)
-    return response
+        if (
+            known
+            and "pasted" not in known
+            and (further := further_faults(viewer, _asked(form.values()), known))
+        ):
+            form.add_refusal(InvalidInput("", fields=further))
+        return self.render(form, {}, refusal)
 
+    def initial(self) -> dict[str, Any]:
+        return self.source.initial if self.source else {}
 
-def _invitation(request: HttpRequest, source: Source | None) -> tuple[Invitation | None, DeadLink | None]:
-    """The exercise that the trace will join, or else why it cannot. With `from`, an empty one opts out."""
-    key = request.GET.get("exercise")
-    if source is not None and not key:
-        key = None if key == "" else contributions.key_used_for(viewer_of(request), source.row)
-    try:
-        return None if key is None else contributions.invitation_for(key), None
-    except DeadLink as error:
-        # A form that was filled in is shown again, so that its text is not lost.
-        if request.method != "POST" and source is None:
-            raise
-        return None, error
+    def run(self, values: dict[str, Any]) -> TraceRow | None:
+        """Queue the trace, or the first of a batch. With None, the form is shown again."""
+        viewer, source, samples = self.viewer, self.source, values.pop("samples", 1)
+        if source is not None and source.is_branch and _has_same_start(values, source.params):
+            if samples != 1:
+                raise InvalidInput.of("samples", "A branch is run again one sample at a time.")
+            overrides = dict.fromkeys(name for name in BRANCH_FIELDS if FIELDS[name].is_nullable) | values
+            return derive.rerun(viewer, source.row, only(overrides, [*BRANCH_FIELDS, *SHARING_FIELDS])).row
+        if samples == 1:
+            return submit.submit(viewer, values).row
+        return submit.submit_batch(viewer, {**values, "samples": samples})[0].row
+
+    def render(
+        self, form: TraceForm, context: dict[str, Any], refusal: HeatmapError | None = None
+    ) -> HttpResponse:
+        catalog = site_catalog()
+        context |= {
+            "source": self.source,
+            "viewer": self.viewer,
+            "models": catalog.entries.values(),
+            "chat_models": json.dumps({alias: catalog.chat_model_for(alias) for alias in catalog.entries}),
+        }
+        return form_page(self.request, "traces/new.html", form, context, refusal)
+
+    def _values(self, form: TraceForm) -> dict[str, Any]:
+        values = _asked(form.values())
+        return values | _untouched_texts(values, self.source.params) if self.source else values
 
 
 def _with_visibility(posted: QueryDict, source: Source | None) -> QueryDict:
@@ -143,32 +127,6 @@ def _source(viewer: Viewer, trace_id: str) -> Source:
     has_forced = trace is not None and any(token.forced for token in trace.steps) and not params.is_scoring
     is_branch = bool(request.prefix or request.reported) if request else has_forced
     return Source(row, params, is_branch, cannot_rerun(trace.info) if trace else None)
-
-
-def _run(viewer: Viewer, values: dict[str, Any], source: Source | None) -> TraceRow:
-    values = _asked(values)
-    samples = values.pop("samples", 1)
-    if source is not None:
-        values |= _untouched_texts(values, source.params)
-    if source is not None and source.is_branch and _has_same_start(values, source.params):
-        if samples != 1:
-            raise InvalidInput.of("samples", "A branch is run again one sample at a time.")
-        overrides = dict.fromkeys(name for name in BRANCH_FIELDS if FIELDS[name].is_nullable) | values
-        return derive.rerun(viewer, source.row, only(overrides, [*BRANCH_FIELDS, *SHARING_FIELDS])).row
-    if samples == 1:
-        return submit.submit(viewer, values).row
-    return submit.submit_batch(viewer, {**values, "samples": samples})[0].row
-
-
-def _contribute(
-    request: HttpRequest, values: dict[str, Any], invitation: Invitation, source: Source | None
-) -> TraceRow:
-    values = without(_asked(values), NOT_CONTRIBUTED)
-    if source is not None:
-        values |= _untouched_texts(values, source.params)
-    row = contributions.contribute(viewer_of(request), invitation.key, values).row
-    messages.success(request, f"Your trace has joined “{printable(invitation.title)}”.")
-    return row
 
 
 def _asked(values: dict[str, Any]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
-"""Restoring a study with its cases and its rows so far. A file is trusted no more than a request."""
+"""Studies in the account export, with their cases and rows. A file is trusted no more than a request."""
 
+import csv
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
@@ -13,45 +14,84 @@ from django.db import transaction
 from inference.catalog import Catalog
 from inference.errors import InvalidInput
 from inference.fields import Text, without
+from inference.format.bundle import Member
 from inference.format.readers.limits import BadFile, quote
+from inference.format.table import read_token
 from inference.studies.cases import Cases
 from inference.studies.cases.table import MAX_COLUMNS
 from inference.studies.definition import Definition
 from inference.studies.parsing import DEFINITION_INPUT, parse_definition
-from inference.studies.rows import Row
-from traces.accounts.export import layout
-from traces.accounts.export.copies import Copies, error_columns
-from traces.accounts.export.study_table import read_table
-from traces.models import Status, Study, Visibility
+from inference.studies.rows import Row, RowError
+from traces.access.export import (
+    Copies,
+    ErrorRecord,
+    Index,
+    OwnedRecord,
+    each_row,
+    error_columns,
+    json_lines,
+    own_ids,
+)
+from traces.access.viewers import Viewer
+from traces.models import (
+    Status,
+    Study,
+    Visibility,
+)
 from traces.render.study_finding import finding
-from traces.studies.describe import summary_of
+from traces.studies.describe import definition_of, detail_of, summary_of
 from traces.studies.queue import store_rows, store_study
+from traces.studies.results import all_rows, cases_of, rows_csv
 from traces.studies.submit import check_cases, check_size, search_text_of
 
+# A study's files share a name, and differ in these endings. Release 1.1.0 wrote the first two.
+DESCRIBED, TABLE, DEFINITION, CASES, ROWS = ".json", ".csv", ".definition.json", ".cases.jsonl", ".rows.jsonl"
 # Over all the studies of one upload, whether they have been run or not.
 MAX_ROWS = 100_000
 ROWS_AT_ONCE = 200
 ALIAS = Text(may_be_empty=False, max_length=200)
+# A line of the CSV file starts with the case, the variant and the variant's name.
+FIRST_CELL = 3
+
+
+class StudyRecord(OwnedRecord, kw_only=True):
+    """As much of the API's description of a study as restoring it needs."""
+
+    status: Status
+    error: ErrorRecord | None
+    case_count: Index
+    columns: list[str]
+    definition: dict[str, Any]
+
+
+def study_members(viewer: Viewer) -> Iterator[Member]:
+    for study in each_row(Study, own_ids(Study, viewer)):
+        definition = definition_of(study)
+        files = {
+            DESCRIBED: [msgspec.json.encode(detail_of(viewer, study))],
+            TABLE: rows_csv(viewer, study),
+            DEFINITION: [msgspec.json.encode(definition)],
+            CASES: json_lines(dict(zip(definition.columns, c, strict=True)) for c in cases_of(study)),
+            ROWS: json_lines(row for _, row in all_rows(study)),
+        }
+        for ending, chunks in files.items():
+            yield Member(f"studies/study-{study.pk}{ending}", study.created_at, chunks)
 
 
 def restore_study(copies: Copies, name: str) -> None:
-    bundle, stem = copies.bundle, name.removesuffix(layout.DESCRIBED)
-    record = bundle.record(name, layout.StudyRecord)
+    bundle, stem = copies.bundle, name.removesuffix(DESCRIBED)
+    record = bundle.record(name, StudyRecord)
     try:
-        stored = (
-            bundle.record(stem + layout.DEFINITION, Definition)
-            if stem + layout.DEFINITION in bundle
-            else None
-        )
+        stored = bundle.record(stem + DEFINITION, Definition) if stem + DEFINITION in bundle else None
         recipe = stored.as_request() if stored else record.definition
         variants = DEFINITION_INPUT["variants"].read(recipe)
         bundle.count(record.case_count * len(variants), MAX_ROWS, "rows of studies")
         rows: Iterable[Row]
         if stored:
-            cells = _read_cases(copies, stem + layout.CASES, record)
-            rows = bundle.records(stem + layout.ROWS, Row)
+            cells = _read_cases(copies, stem + CASES, record)
+            rows = bundle.records(stem + ROWS, Row)
         else:
-            cells, rows = read_table(copies, stem + layout.TABLE, record)
+            cells, rows = _read_table(copies, stem + TABLE, record)
         cases = Cases(record.columns, cells, [f"Case {number + 1}" for number in range(len(cells))])
         definition = _checked(copies, recipe, stored, cases)
     except BadFile:
@@ -80,7 +120,7 @@ def restore_study(copies: Copies, name: str) -> None:
     study.refresh_from_db()
 
 
-def _read_cases(copies: Copies, name: str, record: layout.StudyRecord) -> list[list[str]]:
+def _read_cases(copies: Copies, name: str, record: StudyRecord) -> list[list[str]]:
     cases: list[list[str]] = []
     for case in islice(copies.bundle.records(name, dict[str, str]), record.case_count):
         if case.keys() != set(record.columns):
@@ -134,3 +174,58 @@ def _checked_rows(rows: Iterable[Row], study: Study, definition: Definition) -> 
         if not is_sound:
             raise ValueError("The row does not fit its study.")
         yield row
+
+
+def _read_table(copies: Copies, name: str, record: StudyRecord) -> tuple[list[list[str]], list[Row]]:
+    """Release 1.1.0 wrote a study's cases and rows only as the lines of its CSV file.
+
+    Returns the cases that have a row, numbered anew, and the rows of a study with labels.
+    """
+    labels, end = record.definition.get("labels"), FIRST_CELL + len(record.columns)
+    lines = csv.reader(line.decode() for line in copies.bundle.lines(name))
+    cases: list[list[str]] = []
+    rows, last_case = [], None
+    try:
+        next(lines, None)
+        for count, line in enumerate(lines):
+            if count >= record.case_count * len(record.definition["variants"]) or len(line) <= end:
+                raise ValueError("The line is not one of this study's.")
+            cells = [read_token(cell, is_guarded=True).decode() for cell in line]
+            if cells[0] != last_case:
+                cases.append(cells[FIRST_CELL:end])
+                last_case = cells[0]
+            if isinstance(labels, dict):
+                rows.append(_labelled_row(len(cases) - 1, int(cells[1]), list(labels), cells[end:]))
+    except (csv.Error, msgspec.DecodeError, ValueError) as error:
+        raise InvalidInput(f"Line {lines.line_num} of its CSV file cannot be read.") from error
+    if cases:
+        lacks = (
+            "each label's likeliest spelling" if labels else "its rows' tokens, so Resume runs the rows anew"
+        )
+        held = f"{len(cases):,} of its {record.case_count:,} cases"
+        copies.warn(
+            record, "study", f"comes back with {held}. The file lacks its models' revisions, and {lacks}."
+        )
+    return cases, rows
+
+
+def _labelled_row(case: int, variant: int, labels: list[str], cells: list[str]) -> Row:
+    expected, predicted, correct, margin, coverage, top_token, *logprobs, error = cells
+    if error:
+        return Row(case, variant, RowError("inference_failed", error), expected or None)
+    return Row(
+        case,
+        variant,
+        expected=expected or None,
+        logprobs=dict(zip(labels, map(_number, logprobs), strict=True)),
+        spellings={},
+        predicted=predicted or None,
+        correct=correct == "1" if correct else None,
+        margin=_number(margin),
+        coverage=_number(coverage),
+        top_token=top_token or None,
+    )
+
+
+def _number(cell: str) -> float | None:
+    return msgspec.json.decode(cell, type=float) if cell else None

@@ -1,38 +1,88 @@
-"""Restoring a collection, with its items pointing at the copies of their traces and studies."""
+"""Collections in the account export. Restored items point at the copies of their traces and studies."""
 
 import json
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from typing import Annotated, Any
 
+import msgspec
 from django.db import transaction
+from msgspec import Meta, Struct
 
 from inference.errors import InvalidInput
 from inference.fields import without
+from inference.format.bundle import Member
+from traces.access.export import Copies, OwnedRecord, each_row, own_ids, owned_fields
 from traces.access.lookup import get_visible
-from traces.accounts.export.copies import Copies
-from traces.accounts.export.layout import CollectionRecord, ItemRecord
-from traces.collections.contributions import INVITE_INPUT
+from traces.access.viewers import Viewer
+from traces.collections.contributions import INVITE_INPUT, exercise_of
 from traces.collections.editing import append
 from traces.collections.links import read_link
-from traces.collections.showing import given_away
-from traces.models import Collection, CollectionItem
+from traces.collections.showing import given_away, items_of, own_address, show
+from traces.models import (
+    Collection,
+    CollectionItem,
+    ItemKind,
+    Visibility,
+)
+from traces.models.collection import CAPTION_LENGTH, MAX_ITEMS
 from traces.models.owned import AnyOwned, new_id
 from traces.models.text import storable
 from traces.render.captions import MAX_SECONDS, CaptionRenderer
 
 # Over all the collections of one upload.
-MAX_ITEMS = 5000
+MAX_UPLOADED_ITEMS = 5000
+
+Caption = Annotated[str, Meta(max_length=CAPTION_LENGTH)]
 
 
-def restore_collections(copies: Copies, names: list[str]) -> None:
+class ItemRecord(Struct):
+    """It has no `url` if its subject was deleted, or is someone else's and was withheld."""
+
+    kind: ItemKind
+    caption: Caption
+    is_contribution: bool
+    url: str | None
+    agreed_visibility: Visibility = Visibility.PRIVATE
+
+
+class CollectionRecord(OwnedRecord, kw_only=True):
+    """`is_open` says that it had an exercise link. The link's secret is not in the file."""
+
+    instructions: Caption
+    exercise: dict[str, Any]
+    is_open: bool = False
+    items: Annotated[list[ItemRecord], Meta(max_length=MAX_ITEMS)]
+
+
+def collection_members(viewer: Viewer) -> Iterator[Member]:
+    for collection in each_row(Collection, own_ids(Collection, viewer)):
+        content = owned_fields(collection) | {
+            "instructions": collection.instructions,
+            "exercise": exercise_of(collection),
+            "is_open": bool(collection.contribution_key),
+            "items": [_item(viewer, item) for item in items_of(collection)],
+        }
+        name = f"collections/collection-{collection.pk}.json"
+        yield Member(name, collection.created_at, [msgspec.json.encode(content)])
+
+
+def _item(viewer: Viewer, item: CollectionItem) -> dict[str, object]:
+    """As the API gives it to the owner, with what an `ItemRecord` adds."""
+    added = {"url": own_address(item, viewer), "agreed_visibility": item.agreed_visibility}
+    return vars(show(item, viewer)) | added
+
+
+def restore_collections(copies: Copies, found: Sequence[str]) -> None:
     renderer = CaptionRenderer() if copies.viewer.is_operator else CaptionRenderer(4 * MAX_SECONDS)
-    for name in names:
+    for name in found:
         _restore(copies, copies.bundle.record(name, CollectionRecord), renderer)
 
 
 def _restore(copies: Copies, record: CollectionRecord, renderer: CaptionRenderer) -> None:
-    copies.bundle.count(len(record.items), MAX_ITEMS, "items of collections")
+    copies.bundle.count(len(record.items), MAX_UPLOADED_ITEMS, "items of collections")
     row = copies.new(
         Collection,
         record,

@@ -1,27 +1,112 @@
-"""Restoring traces, with their states and with how they came from one another."""
+"""Traces in the account export: an archive of each, and an index with their states and lineage."""
 
 from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
+from typing import Annotated
 
 from django.db import transaction
+from django.utils import timezone
+from msgspec import Meta, Struct
 
 from inference.errors import HeatmapError
 from inference.format.archive import Saved
-from inference.format.bundle import INDEX_NAME
+from inference.format.bundle import ARCHIVE_SUFFIX, INDEX_NAME, Member
 from inference.format.readers.bundle_zip import Bundle
 from inference.format.readers.limits import MAX_TRACES, BadFile
 from inference.params import params_as_request, parse_params
 from inference.requests import Request
 from traces import storage
-from traces.accounts.export.copies import Copies, Copy, error_columns
-from traces.accounts.export.layout import TraceRecord
-from traces.models import Status, Study, StudyTrace, TraceRow, Visibility
+from traces.access.export import (
+    Copies,
+    Copy,
+    ErrorRecord,
+    Index,
+    OwnedRecord,
+    each_row,
+    error_columns,
+    json_lines,
+    own_ids,
+    owned_fields,
+)
+from traces.access.ownership import owned_by
+from traces.access.viewers import Viewer
+from traces.errors import Conflict, NotFound
+from traces.models import (
+    Status,
+    Study,
+    StudyTrace,
+    TraceRow,
+    Visibility,
+)
 from traces.models.owned import new_id
 from traces.models.text import searchable, storable
+from traces.trace import exports
 from traces.trace.imports import store_imported, title_of
+
+
+class StudyRowRecord(Struct):
+    """The row of a study that a trace was opened as."""
+
+    study_id: str
+    case: Index
+    variant: Index
+    label: str
+
+
+class TraceRecord(OwnedRecord, kw_only=True):
+    """A line of the index. A trace that has not ended with steps has no `file`, and has its `request`."""
+
+    status: Status
+    error: ErrorRecord | None = None
+    parent_id: str | None
+    relation: Annotated[str, Meta(max_length=10)] = ""
+    parent_step: Index | None = None
+    branch_token: str = ""
+    batch: str = ""
+    family: str = ""
+    study_row: StudyRowRecord | None = None
+    file: str | None
+    request: Request | None
+
 
 # A trace's line of the index, and the name of its archive. Either may be missing.
 Listed = tuple[TraceRecord | None, str | None]
+
+
+def trace_members(viewer: Viewer) -> Iterator[Member]:
+    trace_ids, files = own_ids(TraceRow, viewer), {}
+    for row in each_row(TraceRow, trace_ids):
+        try:
+            exports.require_exportable(row)
+            chunks = exports.archive(row)
+        except (Conflict, NotFound):
+            continue
+        files[row.pk] = f"traces/trace-{row.pk}{ARCHIVE_SUFFIX}"
+        yield Member(files[row.pk], row.created_at, chunks)
+    opened = StudyTrace.objects.filter(study__in=Study.objects.filter(owned_by(viewer)))
+    places = {one.trace_id: StudyRowRecord(one.study_id, one.case, one.variant, one.label) for one in opened}
+    records = (
+        _trace_record(row, files.get(row.pk), places.get(row.pk)) for row in each_row(TraceRow, trace_ids)
+    )
+    yield Member(INDEX_NAME, timezone.now(), json_lines(records))
+
+
+def _trace_record(row: TraceRow, file: str | None, place: StudyRowRecord | None) -> TraceRecord:
+    return TraceRecord(
+        **owned_fields(row),
+        status=Status(row.status),
+        error=ErrorRecord(row.error_code, row.error_message) if row.error_code else None,
+        parent_id=row.parent_id,
+        relation=row.relation,
+        parent_step=row.parent_step,
+        branch_token=row.branch_token,
+        batch=row.batch,
+        family=row.family,
+        study_row=place,
+        file=file,
+        request=None if file else storage.load_request(row),
+    )
 
 
 def listed_traces(bundle: Bundle) -> list[Listed]:
@@ -40,10 +125,10 @@ def listed_traces(bundle: Bundle) -> list[Listed]:
     return listed + [(None, name) for name in archives]
 
 
-def restore_traces(copies: Copies, listed: list[Listed]) -> None:
+def restore_traces(copies: Copies, found: Sequence[Listed]) -> None:
     groups: defaultdict[str, str] = defaultdict(new_id)
     has_index = bool(copies.bundle.names(INDEX_NAME))
-    for given, name in listed:
+    for given, name in found:
         saved = copies.bundle.archive(name) if name else None
         record = given or _unindexed_record(saved, is_secret=has_index)
         if saved is None and record.request is None:
@@ -52,7 +137,7 @@ def restore_traces(copies: Copies, listed: list[Listed]) -> None:
         lineage = _lineage(copies, record, groups)
         row = copies.new(TraceRow, record, **lineage, **error_columns(record.error))
         if saved is not None:
-            row.title = title_of(saved, copies.chosen.title, "", is_alone=len(listed) == 1)
+            row.title = title_of(saved, copies.chosen.title, "", is_alone=len(found) == 1)
             _store_archive(row, saved, record.status)
             copies.warnings += saved.trace.info.warnings
         elif record.request is not None:
