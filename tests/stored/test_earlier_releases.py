@@ -101,7 +101,7 @@ def test_a_database_opens_after_an_upgrade(folder, transactional_db):
 
 @each_release
 def test_an_archive_imports(folder, db):
-    (created,) = import_file(Viewer.operator(), (folder / "archive.json.gz").read_bytes()).traces
+    (created,) = import_file(Viewer.operator(), (folder / "archive.json.gz").read_bytes()).copies
     assert_is_the_cat(created.row, folder)
 
 
@@ -136,7 +136,7 @@ def test_an_ablated_traces_kept_answers_are_found_after_an_upgrade(folder, trans
 @each_release
 def test_an_ablated_archive_brings_its_answers(folder, db):
     archive = supplement(folder, "ablated-archive.json.gz").read_bytes()
-    (created,) = import_file(Viewer.operator(), archive).traces
+    (created,) = import_file(Viewer.operator(), archive).copies
     assert_has_the_ablated_answers(created.row, folder)
 
 
@@ -197,7 +197,7 @@ def test_a_stored_study_gives_the_corrected_figures(transactional_db, tmp_path):
 @each_findings
 @pytest.mark.parametrize(("name", "field"), [("chat", "messages"), ("edited", "edits")])
 def test_an_archive_brings_its_conversation_or_edits_and_its_causes(folder, name, field, db):
-    (created,) = import_file(Viewer.operator(), (folder / f"{name}-archive.json.gz").read_bytes()).traces
+    (created,) = import_file(Viewer.operator(), (folder / f"{name}-archive.json.gz").read_bytes()).copies
     trace = {"id": created.row.pk}
     influence = Visitor().read(route(trace, "influence/?step=0&by=word"))
     kept = json.loads((folder / "answers.json").read_text()).values()

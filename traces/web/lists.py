@@ -10,7 +10,7 @@ from msgspec import Struct
 from inference.fields import Boolean, Choice, Integer, Text, declare
 from traces.access.kinds import Kind, kind_of
 from traces.access.viewers import Viewer
-from traces.models import Study, TraceRow, Owned, Visibility
+from traces.models import Owned, Study, TraceRow, Visibility
 from traces.models.owned import AnyOwned
 
 PAGE_SIZE = 24

@@ -14,7 +14,7 @@ from django.core.management import CommandError, call_command
 from tests.support import studies
 from tests.support.needs import ROOT
 from tests.support.visitor import QUICK, Visitor, refusal, route
-from traces.accounts.deletion import delete_account
+from traces.accounts.data import delete_account
 from traces.models import ApiToken, Collection, Job, Study, TraceRow, Visibility
 from traces.studies.results import cases_of
 
@@ -297,7 +297,7 @@ def test_a_damaged_file_is_refused_with_its_cause_and_leaves_nothing(small, sett
 
 def test_past_an_uploads_limits_the_command_still_imports_it_all(small, monkeypatch, tmp_path, capsys):
     clear()
-    monkeypatch.setattr("traces.accounts.export.restoring.MAX_TRACES", 4)
+    monkeypatch.setattr("traces.imports.service.MAX_TRACES", 4)
     (tmp_path / "mine.zip").write_bytes(small)
     assert "heatmap import" in refusal(upload(Visitor(), small), 400)["message"]
     with pytest.raises(CommandError, match="no account named nobody"):

@@ -16,8 +16,9 @@ from tests.support.needs import ROOT
 from tests.support.studies import COMPLAINTS, make_study, route, rows_of
 from tests.support.visitor import Visitor, refusal
 from tests.support.visitor import route as trace_route
-from traces.accounts import adoption, deletion
-from traces.jobs.cleanup import expire_anonymous
+from traces.access.quota import expire_anonymous
+from traces.accounts import adoption
+from traces.accounts.data import delete_account
 from traces.models import Adoption, Job, Study, StudyResult
 
 ONE_ROW = {"cases": COMPLAINTS["cases"][:1], "variants": COMPLAINTS["variants"][:1]}
@@ -171,7 +172,7 @@ def test_a_study_is_adopted_and_deleted_with_the_account(db, django_user_model):
     assert adoption.name_of(adoption.adoptable(cookie)) == "1 trace and 2 studies"
     adoption.adopt(user.pk, cookie, [kept["id"], trace["id"]])
     assert [browser.read(route(study))["is_owner"] for study in (given, kept)] == [True, False]
-    deletion.delete_account(user)
+    delete_account(user)
     assert (set(Job.objects.values_list("study", flat=True)), Adoption.objects.count()) == ({given["id"]}, 0)
 
 

@@ -7,8 +7,6 @@ from inference.params.conversation import Message
 from inference.params.edits import Edit
 
 GPT2, CHAT_MODEL = "gpt2", "smollm2-135m-instruct"
-# Whom the queue counts them against. It also finds them by an index.
-CLIENT = "examples"
 COMPARED = "/compare/?a={beside}&b={id}"
 
 

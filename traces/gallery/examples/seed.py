@@ -18,9 +18,10 @@ from inference.requests import Request
 from traces.access.lookup import is_closed
 from traces.conf import site_catalog
 from traces.gallery.examples import study, tour
-from traces.gallery.examples.listed import CLIENT, EXAMPLES, GPT2, Example
+from traces.gallery.examples.listed import EXAMPLES, GPT2, Example
 from traces.jobs import queue
 from traces.models import OneTimeTask, Priority, Status, Study, TraceRow, Visibility
+from traces.models.owned import EXAMPLES_CLIENT
 
 STARTED = "examples started"
 STUDY, TOUR = "study", "tour"
@@ -78,7 +79,7 @@ def example_rows() -> dict[str, TraceRow]:
 
 def _rows() -> QuerySet[TraceRow]:
     # Naming every status lets the index on status and client serve.
-    return TraceRow.objects.filter(status__in=Status.values, client=CLIENT, is_example=True)
+    return TraceRow.objects.filter(status__in=Status.values, client=EXAMPLES_CLIENT, is_example=True)
 
 
 def _waiting() -> list[str]:
@@ -107,7 +108,7 @@ def _queue(names: list[str], ready: Aliases[str]) -> None:
                 )
             _describe(row, example, rows)
             request = Request(replace(example.params, model=model, seed=SEED))
-            queue.queue_traces([(row, request)], client=CLIENT, priority=Priority.EXAMPLE)
+            queue.queue_traces([(row, request)], client=EXAMPLES_CLIENT, priority=Priority.EXAMPLE)
 
 
 def _add_study_and_tour(waiting: list[str]) -> None:

@@ -4,8 +4,9 @@ import logging
 
 from inference.errors import HeatmapError
 from traces.access.viewers import Viewer
-from traces.gallery.examples.listed import CLIENT, GPT2
+from traces.gallery.examples.listed import GPT2
 from traces.models import Status, Study, Visibility
+from traces.models.owned import EXAMPLES_CLIENT
 from traces.studies.examples import EXAMPLES
 from traces.studies.submit import submit
 
@@ -29,8 +30,8 @@ def make() -> None:
         # The operator's limits may be lower than it needs.
         logger.warning("example study not made", extra={"reason": error.message})
     else:
-        Study.objects.filter(pk=created.row.pk).update(client=CLIENT)
+        Study.objects.filter(pk=created.row.pk).update(client=EXAMPLES_CLIENT)
 
 
 def find() -> Study | None:
-    return Study.objects.filter(status__in=Status.values, client=CLIENT).first()
+    return Study.objects.filter(status__in=Status.values, client=EXAMPLES_CLIENT).first()

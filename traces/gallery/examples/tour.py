@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 from traces.access.viewers import Viewer
 from traces.collections import editing
-from traces.gallery.examples.listed import CLIENT
 from traces.models import Collection, Visibility
+from traces.models.owned import EXAMPLES_CLIENT
 
 TITLE = "A short tour"
 DESCRIPTION = "What this site can show you, in a few minutes. Every view is real and live, so click around."
@@ -58,9 +58,9 @@ def make(links: Mapping[str, str]) -> None:
     if items:
         sharing = {"title": TITLE, "description": DESCRIPTION, "visibility": Visibility.PUBLIC.value}
         created = editing.create(Viewer.operator(), {**sharing, "items": items, "share_unlisted": True})
-        Collection.objects.filter(pk=created.row.pk).update(client=CLIENT)
+        Collection.objects.filter(pk=created.row.pk).update(client=EXAMPLES_CLIENT)
 
 
 def find() -> Collection | None:
     # With no browser, the index on that column serves.
-    return Collection.objects.in_gallery().filter(browser_hash="", client=CLIENT).first()
+    return Collection.objects.in_gallery().filter(browser_hash="", client=EXAMPLES_CLIENT).first()
