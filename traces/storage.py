@@ -1,15 +1,18 @@
 """Reading and writing a trace's parts. Nothing else knows how they are laid out in the database."""
 
+import gzip
+import io
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from itertools import accumulate
 from typing import Any
 
+import msgspec
 from django.db import transaction
-from django.db.models import Sum
-from django.db.models.functions import Length
-from msgspec import Struct
+from django.db.models import OuterRef, QuerySet, Subquery, Sum
+from django.db.models.functions import Coalesce, Length
+from msgspec import Raw, Struct
 from msgspec.structs import replace
 
 from inference.format.lazy import LazyTrace, LensRanks, PackedList, open_probe
@@ -26,6 +29,10 @@ PREVIEW_STEPS = 64
 PREVIEW_CHARACTERS = 800
 LISTED_INFO_BYTES = 2**17
 SEARCHED_CHARACTERS = 2000
+TOKEN_PARTS = ("prompt_tokens", "steps")
+# A list that is no larger as JSON is unpacked whole, which is several times quicker than streaming it.
+WHOLE_LIST_BYTES = 2**20
+OFFSET_STRIDE = 256
 
 
 class Preview(Struct, frozen=True):
@@ -102,14 +109,41 @@ def load_trace(row: TraceRow, *extras: str) -> Trace | None:
 
 
 def open_trace(row: TraceRow, *extras: str) -> LazyTrace | None:
-    """As `load_trace`, but its lists stay packed. Of the optional parts it has `candidates` and `lens`."""
+    """As `load_trace`, but long lists stay packed. Of the optional parts it has `candidates` and `lens`."""
     parts: dict[str, Any] = {"steps": []}
     for name, blob in read_blobs(row, "info", "prompt_tokens", "steps", *extras).items():
         if name in ("info", "lens"):
             parts[name] = unpack(blob, LensRanks if name == "lens" else STORED_TYPES["info"])
         else:
-            parts[name] = PackedList(blob, Choice if name == "candidates" else Token)
+            parts[name] = open_list(blob, Choice if name == "candidates" else Token)
     return LazyTrace(**parts) if "info" in parts else None
+
+
+def open_list(blob: bytes, kind: Any) -> Sequence[Any]:
+    return unpack(blob, list[kind]) if unpacked_size(blob) <= WHOLE_LIST_BYTES else PackedList(blob, kind)
+
+
+def token_offsets(row: TraceRow) -> dict[str, list[int]]:
+    """For each list of tokens, where in its JSON every `OFFSET_STRIDE`-th token starts, and where it ends."""
+    offsets = {}
+    for name, blob in read_blobs(row, *TOKEN_PARTS).items():
+        tokens = msgspec.json.decode(gzip.decompress(blob), type=list[Raw])
+        starts = list(accumulate((len(token) + 1 for token in map(memoryview, tokens)), initial=1))
+        offsets[name] = [*starts[:-1:OFFSET_STRIDE], starts[-1]]
+    return offsets
+
+
+def load_tokens(row: TraceRow, name: str, start: int, end: int, offsets: list[int] | None) -> list[Token]:
+    """Those from `start` up to `end`. With the list's `token_offsets`, those before them are not parsed."""
+    if start >= end or (blob := read_blob(row, name)) is None:
+        return []
+    if offsets is None:
+        return list(open_list(blob, Token)[start:end])
+    first, skipped = divmod(start, OFFSET_STRIDE)
+    with gzip.GzipFile(fileobj=io.BytesIO(blob)) as file:
+        file.seek(offsets[first])
+        items = file.read(offsets[math.ceil(end / OFFSET_STRIDE)] - offsets[first] - 1)
+    return msgspec.json.decode(b"[%b]" % items, type=list[Token])[skipped : skipped + end - start]
 
 
 def open_probes(row: TraceRow) -> dict[str, Any]:
@@ -131,10 +165,8 @@ def read_blobs(row: TraceRow, *names: str) -> dict[str, bytes]:
     return blobs
 
 
-def stored_bytes(rows: Iterable[TraceRow], *names: str) -> int:
-    """The size of these traces' named parts, or of all, without reading them."""
-    parts = Part.objects.filter(trace__in=rows, name__in=names or STORED_TYPES)
-    return parts.aggregate(size=Sum(Length("blob")))["size"] or 0
+def stored_bytes(rows: QuerySet[TraceRow]) -> int:
+    return rows.aggregate(size=Sum("stored_bytes"))["size"] or 0
 
 
 def load_previews(rows: Iterable[TraceRow], share: float = 1) -> dict[str, Preview]:
@@ -162,7 +194,7 @@ def pack_trace(trace: Trace) -> dict[str, bytes]:
 
 
 def write_parts(blobs: Mapping[str, Mapping[str, bytes]]) -> None:
-    """Add or replace packed parts, given by trace id and then by name, in one statement."""
+    """Add or replace packed parts, given by trace id and then by name, and note each trace's size."""
     Part.objects.bulk_create(
         [
             Part(trace_id=trace_id, name=name, version=FORMAT_VERSION, blob=blob)
@@ -173,6 +205,13 @@ def write_parts(blobs: Mapping[str, Mapping[str, bytes]]) -> None:
         unique_fields=["trace", "name"],
         update_fields=["version", "blob"],
     )
+    rows = TraceRow.objects.filter(pk__in=list(blobs))
+    rows.update(stored_bytes=_size_of(STORED_TYPES), text_bytes=_size_of(TOKEN_PARTS))
+
+
+def _size_of(names: Iterable[str]) -> Coalesce:
+    parts = Part.objects.filter(trace=OuterRef("pk"), name__in=list(names)).values("trace")
+    return Coalesce(Subquery(parts.annotate(size=Sum(Length("blob"))).values("size")), 0)
 
 
 def listed_fields(trace: Trace) -> dict[str, Any]:

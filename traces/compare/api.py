@@ -30,4 +30,4 @@ class CompareView(ApiView):
         def respond() -> HttpResponseBase:
             return stored_json_response(request, packed_comparison(a, b, self.query.within))
 
-        return revalidated(request, [a, b], lambda: read_traces(request, [a, b], JSON, respond))
+        return revalidated(request, [a, b], lambda: read_traces(request, [a, b], JSON, respond, in_full=True))

@@ -53,7 +53,7 @@ def compare(request: HttpRequest) -> HttpResponseBase:
         if unfinished := [row for row in (a, b) if not row.is_finished]:
             context = {"unfinished": unfinished, "ids": [row.pk for row in unfinished]}
             return render(request, "traces/compare_waiting.html", context)
-        return read_traces(request, [a, b], HTML, lambda: _comparison(request, a, b))
+        return read_traces(request, [a, b], HTML, lambda: _comparison(request, a, b), in_full=True)
     except HeatmapError as error:
         return _picker(request, viewer, chosen, error)
 
@@ -63,7 +63,7 @@ def compare(request: HttpRequest) -> HttpResponseBase:
 @csp_replace({"frame-ancestors": None})
 def embed(request: HttpRequest) -> HttpResponseBase:
     a, b = (_comparable(viewer_of(request), request.GET.get(letter, ""), letter) for letter in "ab")
-    return read_traces(request, [a, b], HTML, lambda: _comparison(request, a, b, is_embed=True))
+    return read_traces(request, [a, b], HTML, lambda: _comparison(request, a, b, is_embed=True), in_full=True)
 
 
 def _asked_id(request: HttpRequest, letter: str) -> str:

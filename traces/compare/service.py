@@ -13,7 +13,6 @@ from inference.compare.changes import Change
 from inference.compare.findings import Findings, findings_of
 from inference.compare.prompts import align_prompts
 from inference.format.parts import pack_chunks, struct_chunks
-from traces.access import heavy
 from traces.access.lookup import open_ended
 from traces.models import TraceRow
 from traces.render.abridging import clipped
@@ -68,19 +67,7 @@ def compare_page(
     a: TraceRow, b: TraceRow, token_a: int | None, token_b: int | None, studied: int | None = None
 ) -> Compared:
     """The window is that of A's token, or else of B's, the one under study, or where the texts part."""
-    sides = (a, outline_of(a)), (b, outline_of(b))
-    with heavy.computing(a, b):
-        return _compared(*sides, token_a, token_b, studied)
-
-
-def _compared(
-    side_a: tuple[TraceRow, Outline],
-    side_b: tuple[TraceRow, Outline],
-    token_a: int | None,
-    token_b: int | None,
-    studied: int | None,
-) -> Compared:
-    (a, outline_a), (b, outline_b) = side_a, side_b
+    outline_a, outline_b = outline_of(a), outline_of(b)
     alignment = align(a, b)
     comparison, prompts = overview(alignment), align_prompts(alignment)
     findings = findings_of(alignment, prompts, studied)
@@ -165,9 +152,8 @@ def _spans(alignment: Alignment, steps_a: range, steps_b: range) -> list[Change]
 
 def packed_comparison(a: TraceRow, b: TraceRow, within: range) -> bytes:
     """A `Comparison` as gzipped JSON, whose lists hold these step numbers."""
-    with heavy.computing(a, b):
-        alignment = align(a, b)
-        return pack_chunks(struct_chunks(overview(alignment), listings(alignment, within)))
+    alignment = align(a, b)
+    return pack_chunks(struct_chunks(overview(alignment), listings(alignment, within)))
 
 
 def align(a: TraceRow, b: TraceRow) -> Alignment:

@@ -6,7 +6,7 @@ from traces.models.job import Job, Priority
 from traces.models.one_time_task import OneTimeTask
 from traces.models.owned import Owned, Visibility
 from traces.models.sign_in import Adoption, KnownBrowser
-from traces.models.study import CaseTable, Study, StudyCase, StudyResult, StudyTrace
+from traces.models.study import CaseTable, StoredSummary, Study, StudyCase, StudyResult, StudyTrace
 from traces.models.submission import Submission
 from traces.models.trace import Part, Stage, Status, TraceRow
 from traces.models.worker import Worker
@@ -28,6 +28,7 @@ __all__ = [
     "Priority",
     "Stage",
     "Status",
+    "StoredSummary",
     "Study",
     "StudyCase",
     "StudyResult",

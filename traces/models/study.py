@@ -121,6 +121,20 @@ class StudyResult(models.Model):
         return f"case {self.case}, variant {self.variant} of {self.study_id}"
 
 
+class StoredSummary(models.Model):
+    """What a study's first `rows_done` rows come to. It can be deleted, and is then worked out anew."""
+
+    study = models.OneToOneField(Study, models.CASCADE, primary_key=True, related_name="+")
+    rows_done = models.PositiveIntegerField()
+    # UTF-8, because a label may hold NUL.
+    headline = models.BinaryField()
+    # An `inference.studies.summary.StudySummary` as MessagePack, which keeps infinite numbers.
+    summary = models.BinaryField()
+
+    def __str__(self) -> str:
+        return self.study_id
+
+
 class StudyTrace(models.Model):
     """A trace that a row was opened as."""
 

@@ -11,6 +11,8 @@ from traces.models.search_index import few_candidates
 from traces.models.text import storable
 
 MODEL_LABEL_LENGTH = 200
+# As stored, about 8,000 tokens. Repeated text packs so well that its size would not tell, so steps count too.
+LONG_TEXT_BYTES, LONG_STEPS = 2**18, 5000
 
 
 class Status(models.TextChoices):
@@ -74,6 +76,9 @@ class TraceRow(Owned):
     step_count = models.PositiveIntegerField(default=0)
     total_logprob = models.FloatField(null=True, blank=True)
     perplexity = models.FloatField(null=True, blank=True)
+    # Of all its parts, and of its tokens alone, as packed. `storage.write_parts` keeps them.
+    stored_bytes = models.PositiveBigIntegerField(default=0, db_default=0, editable=False)
+    text_bytes = models.PositiveBigIntegerField(default=0, db_default=0, editable=False)
 
     owner = models.ForeignKey(
         settings.AUTH_USER_MODEL, models.CASCADE, null=True, blank=True, related_name="traces"
@@ -114,9 +119,14 @@ class TraceRow(Owned):
     def is_finished(self) -> bool:
         return self.status not in UNFINISHED
 
+    @property
+    def is_long(self) -> bool:
+        """Only an import can be this long, unless HEATMAP_MAX_TOKENS is raised."""
+        return self.step_count >= LONG_STEPS or self.text_bytes >= LONG_TEXT_BYTES
+
 
 class Part(models.Model):
-    """One field of the trace type, its request or its preview, as gzipped JSON. See `traces.storage`."""
+    """One field of the trace type, its request, preview or outline, as gzipped JSON. See `traces.storage`."""
 
     trace = models.ForeignKey(TraceRow, models.CASCADE, related_name="parts", db_index=False)
     name = models.CharField(max_length=20)

@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from functools import cache
 
+import msgspec
 from django.template import Context, Engine
 from django.utils.safestring import SafeString
 
@@ -16,6 +17,11 @@ def render_standalone(template: str, page: str, context: Mapping[str, object]) -
     inlined = {"styles": _styles(), "import_map": _import_map(page), "module": f"heatmap/pages/{page}.js"}
     engine = Engine(dirs=[str(ASSETS_DIR / "templates")], libraries={"pages": "traces.templatetags.pages"})
     return engine.get_template(template).render(Context({**context, **inlined}, use_l10n=False, use_tz=False))
+
+
+def script_json(value: object) -> SafeString:
+    """JSON that cannot end the script element that holds it."""
+    return SafeString(msgspec.json.encode(value).decode().replace("<", "\\u003c"))
 
 
 @cache

@@ -10,9 +10,8 @@ from inference.studies.definition import Cells, Definition, texts_in
 from inference.studies.rows import Row
 from inference.studies.summary import LOW_COVERAGE, StudySummary, summarize_rows
 from traces.render.facts import counted
-from traces.render.standalone import render_standalone
+from traces.render.standalone import render_standalone, script_json
 from traces.render.study_finding import caveats, finding
-from traces.templatetags.pages import script_json
 
 
 class PageStudy(Struct, frozen=True):

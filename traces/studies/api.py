@@ -17,9 +17,9 @@ from inference.fields import Data, Field, Index, Text, by_name, refuse_unknown
 from inference.studies.means import MeanAttributionQuery, MeanPatching, MeanPatchingQuery, MeanShares
 from traces.models import Status, Study, Visibility
 from traces.studies import manage, means, opening
-from traces.studies import results as studies_results
 from traces.studies.describe import StudyDetail, detail_of, get_study
 from traces.studies.preview import Preview, preview
+from traces.studies.results import ListedRow, RowsQuery, list_rows, rows_csv
 from traces.studies.submit import STUDY_INPUT, submit
 from traces.trace.api.files import CSV
 from traces.trace.api.making import Accepted
@@ -29,8 +29,8 @@ from traces.web.api import ApiView
 from traces.web.json_responses import json_response, page_links, stored_json_response
 from traces.web.lists import ListQuery, list_studies
 from traces.web.openapi import Body, File, operation
-from traces.web.parsers import OneFile, StudyParser, parse_study
-from traces.web.responses import study_download
+from traces.web.parsers import JsonParser, OneFile, parse_body
+from traces.web.responses import streamed
 
 EXAMPLE = {
     "cases": [{"text": "The lid came cracked.", "label": "yes"}, {"text": "Thank you!", "label": "no"}],
@@ -60,7 +60,7 @@ class RowPage(Struct, frozen=True):
 
     count: int
     next: str | None
-    results: list[studies_results.ListedRow]
+    results: list[ListedRow]
 
 
 class OpenedRow(Struct, frozen=True):
@@ -73,7 +73,7 @@ class OpenedRow(Struct, frozen=True):
 
 
 class StudyInputView(ApiView):
-    parser_classes = [StudyParser, MultiPartParser]
+    parser_classes = [JsonParser, MultiPartParser]
 
     def study_input(self) -> tuple[Data, bytes | None]:
         """The fields, and the file of cases if one was sent."""
@@ -88,7 +88,7 @@ class StudyInputView(ApiView):
         file = UPLOAD.fields["file"].read({"file": files.getlist("file")}).read() if "file" in files else None
         # `curl -F study=@study.json` sends it as a file.
         sent = files.getlist("study")
-        return parse_study(sent[-1].read() if sent else fields.get("study", "").encode()), file
+        return parse_body(sent[-1].read() if sent else fields.get("study", "").encode()), file
 
 
 class ListedStudy(Struct, frozen=True):
@@ -194,10 +194,10 @@ class ResumeView(ApiView):
 
 
 class RowsView(UncachedView):
-    @operation("read_rows", "Studies", {200: RowPage}, query=studies_results.RowsQuery)
+    @operation("read_rows", "Studies", {200: RowPage}, query=RowsQuery)
     def get(self, request: Request, study_id: str) -> HttpResponse:
         """Read a study's rows, also while it runs."""
-        listing = studies_results.list_rows(self.viewer, get_study(self.viewer, study_id), self.query)
+        listing = list_rows(self.viewer, get_study(self.viewer, study_id), self.query)
         end = self.query.offset + len(listing.rows)
         following = (
             replace_query_param(request.build_absolute_uri(), "offset", end) if end < listing.count else None
@@ -210,8 +210,8 @@ class RowsCsvView(UncachedView):
     def get(self, request: Request, study_id: str) -> HttpResponseBase:
         """Download the rows so far, with their cases' columns. Only the owner gets the unused ones."""
         study = get_study(self.viewer, study_id)
-        lines = partial(studies_results.rows_csv, self.viewer, study)
-        return study_download(request, study, lines, f"{CSV}; charset=utf-8", "csv")
+        lines = partial(rows_csv, self.viewer, study)
+        return streamed(request, [study], lines, f"{CSV}; charset=utf-8", f"study-{study.pk}.csv")
 
 
 class RowTraceView(ApiView):

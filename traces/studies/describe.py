@@ -1,10 +1,13 @@
 """A study as the API and the pages are told of it. None of this needs a worker."""
 
+from collections.abc import Iterable
+from contextlib import suppress
 from datetime import datetime
-from threading import Lock
 from typing import Any
 
-from cachetools import LRUCache, cached
+import msgspec
+from django.db import DatabaseError, transaction
+from django.db.models import F
 from msgspec import Struct
 
 from inference.format.parts import unpack
@@ -16,12 +19,12 @@ from traces.access.viewers import Viewer
 from traces.conf import site_catalog
 from traces.jobs import heartbeat
 from traces.jobs.heartbeat import loading_stage
-from traces.models import Stage, Status, Study, Visibility
+from traces.models import Stage, Status, StoredSummary, Study, Visibility
+from traces.render.study_finding import finding
 from traces.studies.columns import Shown
 from traces.studies.copies import Copy, listed_copies
 from traces.trace.describe import Failure
 
-SUMMARY_CACHE_CELLS = 500_000
 NEEDS_LOCAL_MODEL = (
     "Mean attribution and patching need a local model: a server does not show a model's insides."
 )
@@ -81,16 +84,27 @@ def shown_to(viewer: Viewer, study: Study) -> Shown:
     return Shown.to(viewer, study, definition_of(study))
 
 
-def _weight(summary: StudySummary) -> int:
-    """In cells of its confusion tables, which are nearly all of a large one."""
-    return sum(100 + len(variant.confusion) ** 2 for variant in summary.variants)
-
-
-# It takes all of a study's rows to work out, and changes only when one is added.
-@cached(LRUCache(SUMMARY_CACHE_CELLS, _weight), key=lambda study: (study.pk, study.rows_done), lock=Lock())
 def summary_of(study: Study) -> StudySummary:
+    """It takes all of a study's rows to work out, so it is stored until another is added."""
+    stored = StoredSummary.objects.filter(study=study, rows_done=study.rows_done).first()
+    if stored is not None:
+        return msgspec.msgpack.decode(stored.summary, type=StudySummary)
     outcomes = study.results.order_by("case", "variant").values_list(*Outcome._fields)
-    return summarize_outcomes(definition_of(study), map(Outcome._make, outcomes))
+    summary = summarize_outcomes(definition_of(study), map(Outcome._make, outcomes))
+    rows_done = sum(variant.rows for variant in summary.variants)
+    # It is still shown if the disk is full, or the study has just been deleted.
+    with suppress(DatabaseError), transaction.atomic():
+        headline, packed = finding(summary).headline.encode(), msgspec.msgpack.encode(summary)
+        StoredSummary(study=study, rows_done=rows_done, headline=headline, summary=packed).save()
+    return summary
+
+
+def headlines_of(studies: Iterable[Study]) -> dict[str, str]:
+    """The finding of each study that is done, by id, in one query."""
+    done = [study for study in studies if study.status == Status.DONE]
+    current = StoredSummary.objects.filter(study__in=done, rows_done=F("study__rows_done"))
+    stored = {pk: bytes(headline).decode() for pk, headline in current.values_list("study", "headline")}
+    return {study.pk: stored.get(study.pk) or finding(summary_of(study)).headline for study in done}
 
 
 def detail_of(viewer: Viewer, study: Study) -> StudyDetail:

@@ -24,9 +24,9 @@ from traces.studies.describe import definition_of, detail_of, get_study, shown_t
 from traces.studies.examples import EXAMPLES
 from traces.studies.link_preview import study_preview_png
 from traces.studies.results import all_rows, cases_of
-from traces.studies.submit import max_cases_bytes
 from traces.trace.forms import PLACEHOLDERS
-from traces.web.responses import HTML, revalidated, study_download
+from traces.web.limits import max_cases_bytes
+from traces.web.responses import HTML, revalidated, streamed
 from traces.web.sharing_form import EditForm, SharingForm
 
 # A variant's other fields are typed as JSON.
@@ -88,7 +88,8 @@ def offline(request: HttpRequest, study_id: str) -> HttpResponseBase:
     study = get_study(viewer, study_id)
 
     def file() -> HttpResponseBase:
-        return study_download(request, study, partial(offline_page, viewer, study), HTML, "html")
+        chunks = partial(offline_page, viewer, study)
+        return streamed(request, [study], chunks, HTML, f"study-{study.pk}.html")
 
     return revalidated(request, [study], file, (study.rows_done, viewer.owns(study)))
 

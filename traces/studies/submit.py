@@ -12,12 +12,13 @@ from django.conf import settings
 from inference.errors import InvalidInput
 from inference.fields import Data, Field, Rule, Schema, Text, by_name, expect, read_all, refuse_unknown
 from inference.hub.spec import ModelSpec
-from inference.studies.cases import HEADER, MAX_BYTES, Cases, cases_from_records, read_cases
+from inference.studies.cases import HEADER, Cases, cases_from_records, read_cases
 from inference.studies.checks import check_study
 from inference.studies.definition import Definition, texts_in
 from inference.studies.parsing import DEFINITION_INPUT, parse_definition
 from inference.studies.placeholders import CaseReader, placeholders_in
-from traces.access import heavy, limits, servers
+from traces.access import limits, servers
+from traces.access.heavy import gate
 from traces.access.lookup import is_closed
 from traces.access.ownership import claim
 from traces.access.sharing import SHARING_FIELDS, parse_sharing
@@ -26,11 +27,13 @@ from traces.conf import site_catalog, site_limits
 from traces.errors import NotFound
 from traces.models import Study, Visibility
 from traces.models.text import searchable
+from traces.models.trace import LONG_TEXT_BYTES
 from traces.render.facts import default_title
 from traces.studies.describe import get_study, shown_to
 from traces.studies.queue import queue_study
 from traces.studies.results import cases_of
 from traces.trace.model_specs import spec_if_available
+from traces.web.limits import max_cases_bytes
 
 SEARCHED_CHARACTERS = 20_000
 MB = 2**20
@@ -138,13 +141,9 @@ def _cases_from(viewer: Viewer, study: Study) -> Cases:
     return Cases(shown.definition.columns, rows, places)
 
 
-def max_cases_bytes() -> int:
-    return min(MAX_BYTES, settings.HEATMAP_MAX_IMPORT_BYTES)
-
-
 def checked_definition(viewer: Viewer, data: Data, cases: Cases) -> Definition:
     check_cases(cases)
-    with heavy.checking(sum(len(cell) + 1 for cells in cases.rows for cell in cells)):
+    with gate(sum(len(cell) + 1 for cells in cases.rows for cell in cells) >= LONG_TEXT_BYTES):
         definition = parse_definition(data, cases, site_catalog())
     for variant in definition.variants:
         servers.require_access(viewer, site_catalog().get(variant.params.model))
@@ -157,7 +156,7 @@ def check_cost(viewer: Viewer, definition: Definition, cases: Cases) -> Definiti
     def admit(size: int) -> AbstractContextManager[None]:
         if size > limits.LONG_TEXT_BYTES:
             limits.admit_study_check(viewer, size)
-        return heavy.checking(size)
+        return gate(size >= LONG_TEXT_BYTES)
 
     checked = check_study(definition, cases, local_spec, site_limits(), admit)
     check_size(checked, cases)

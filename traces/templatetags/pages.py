@@ -3,7 +3,6 @@
 import hashlib
 from functools import cache
 
-import msgspec
 from django import template
 from django.templatetags.static import static
 from django.urls import reverse
@@ -11,11 +10,13 @@ from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
 from traces.render import assets, card_text, heat, text
+from traces.render.standalone import script_json
 from traces.web.form_errors import with_labels
 
 register = template.Library()
 register.filter("printable", text.printable)
 register.filter("token_label", text.label)
+register.filter("script_json", script_json)
 register.filter("with_labels", with_labels)
 register.simple_tag(text.runs_html, name="token_text")
 register.simple_tag(card_text.card_html, name="card_text")
@@ -62,12 +63,6 @@ def prefetch_script(page: str) -> SafeString:
 @register.simple_tag
 def page_data(element_id: str, value: object) -> SafeString:
     return format_html('<script type="application/json" id="{}">{}</script>', element_id, script_json(value))
-
-
-@register.filter
-def script_json(value: object) -> SafeString:
-    """JSON that cannot end the script element that holds it."""
-    return SafeString(msgspec.json.encode(value).decode().replace("<", "\\u003c"))
 
 
 @register.filter

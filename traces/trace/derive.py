@@ -42,7 +42,8 @@ from inference.requests import Request
 from inference.servers import deriving
 from inference.servers.deriving import cannot_continue
 from inference.servers.looking_inside import with_served_prompt
-from traces.access import heavy, limits, servers
+from traces.access import limits, servers
+from traces.access.heavy import gate
 from traces.access.lookup import get_trace, is_closed, load_ended
 from traces.access.sharing import SHARING_FIELDS, parse_sharing
 from traces.access.viewers import Viewer
@@ -188,7 +189,7 @@ def score(viewer: Viewer, row: TraceRow, data: Data) -> Created:
     """This trace's text under another model or prompt. It works for an import too."""
     refuse_unknown(data, SCORE_INPUT)
     limits.require_may_run(viewer)
-    with heavy.computing(row):
+    with gate(row.is_long):
         trace = load_ended(row)
     own_alias = trace.info.model.alias if trace.info.model.alias in site_catalog().entries else None
     alias = own_alias if data.get("model") is None else SCORE_INPUT["model"].read(data)
@@ -235,7 +236,7 @@ def _too_long(trace: Trace, spec: ModelSpec, fitting: int, cuts_prompt: bool) ->
 
 def _source(viewer: Viewer, row: TraceRow, data: Data) -> Trace:
     limits.require_may_run(viewer)
-    with heavy.computing(row):
+    with gate(row.is_long):
         trace = load_ended(row)
     require_replayable(trace.info)
     if trace.info.server is not None:
@@ -264,13 +265,13 @@ def _fork_tokens(viewer: Viewer, trace: Trace, step: int, data: Data) -> tuple[l
     return [token_id], piece.token if piece and piece.bytes is None else f"<id:{token_id}>"
 
 
-def _queue_child(viewer: Viewer, parent: TraceRow, request: Request, data: Data, **lineage: Any) -> Created:
+def _queue_child(viewer: Viewer, parent: TraceRow, request: Request, data: Data, **origin: Any) -> Created:
     # The child repeats its parent's text, so it is never more open than that unless the user says so.
     sharing = parse_sharing(viewer, data, Visibility.PRIVATE if is_closed(parent) else Visibility.UNLISTED)
     request = msgspec.structs.replace(request, params=with_seed(request.params))
     check_request(request, spec_if_available(request.params.model))
     try:
-        return enqueue(viewer, [request], sharing, parent=parent, family=parent.family, **lineage)[0]
+        return enqueue(viewer, [request], sharing, parent=parent, family=parent.family, **origin)[0]
     except IntegrityError as error:
         raise NotFound("This trace has just been deleted.") from error
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import asdict, astuple
 
 from inference.fields import MAX_INDEX
-from inference.format.lazy import LazyTrace, PackedList, from_index
+from inference.format.lazy import LazyTrace, from_index
 from inference.format.parts import Chunks, struct_chunks, unpack
 from inference.format.summary import Summary, summarize
 from inference.format.trace import (
@@ -127,7 +127,7 @@ def progress_chunks(row: TraceRow, within: range) -> Chunks:
     # A local model's running trace, whose watchers are many, is known to have the model's own basis.
     may_differ = row.is_finished or site_catalog().is_behind_server(row.model_label)
     blobs = storage.read_blobs(row, *["steps"] * (not has_all), *["info"] * may_differ)
-    steps: Sequence[Token] = PackedList(blobs["steps"], Token) if "steps" in blobs else []
+    steps: Sequence[Token] = storage.open_list(blobs["steps"], Token) if "steps" in blobs else []
     basis: Basis = unpack(blobs["info"], Info).basis if "info" in blobs else "model"
     progress = Progress(**asdict(state), basis=basis, steps=[], poll_seconds=standing.poll_seconds)
     return struct_chunks(progress, {"steps": _rows(steps, within)})

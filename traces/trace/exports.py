@@ -1,7 +1,9 @@
 """A trace that has ended, as files. Each streams from the stored parts, and never holds them unpacked."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 
+from django.http import HttpRequest, HttpResponseBase
 from django.urls import reverse
 from msgspec.structs import asdict
 
@@ -20,6 +22,7 @@ from traces.models import Status, TraceRow
 from traces.render.offline import BULKY_PARTS, offline_chunks
 from traces.trace.questions import completed
 from traces.trace.replaying import cannot_rerun
+from traces.web.responses import revalidated, streamed
 
 # A long text's matrices take megabytes each, and the file must stay one that a browser can open.
 MAX_OFFLINE_ANSWER_BYTES = 30 * 2**20
@@ -64,11 +67,6 @@ def offline_page(row: TraceRow) -> Iterator[bytes]:
     )
 
 
-def answers_version(row: TraceRow) -> object:
-    """For the ETag of a file that carries kept answers."""
-    return answer_cache.answers_version(row)
-
-
 def cannot_export_json(row: TraceRow) -> str | None:
     """What the strict schema needs and this trace lacks. A local model's whole run lacks nothing."""
     may_lack = row.is_imported or (row.is_finished and row.status != Status.DONE)
@@ -77,9 +75,17 @@ def cannot_export_json(row: TraceRow) -> str | None:
     return cannot_export(trace) if trace else None
 
 
-def file_name(row: TraceRow, extension: str) -> str:
-    """A CSV has no column for the model, so its name is what says that it was ablated or edited."""
-    return f"trace-{row.pk}{'-ablated' * row.is_ablated}{'-edited' * row.is_edited}.{extension}"
+def download(
+    request: HttpRequest,
+    row: TraceRow,
+    export: Callable[[TraceRow], Iterable[bytes]],
+    content_type: str,
+    extension: str,
+) -> HttpResponseBase:
+    # A CSV has no column for the model, so its name is what says that it was ablated or edited.
+    name = f"trace-{row.pk}{'-ablated' * row.is_ablated}{'-edited' * row.is_edited}.{extension}"
+    respond = partial(streamed, request, [row], partial(export, row), content_type, name)
+    return revalidated(request, [row], respond, answer_cache.answers_version(row))
 
 
 def _stored_json(row: TraceRow, *names: str) -> dict[str, Chunks]:

@@ -11,6 +11,7 @@ from traces.jobs.answers import keep_answer
 from traces.models import TraceRow
 from traces.models.owned import TITLE_LENGTH
 from traces.render.facts import default_title
+from traces.trace.read import packed_outline
 
 # A batch's output has a trace on each line. This many count as one request against the rate limit.
 TRACES_PER_REQUEST = 20
@@ -36,6 +37,7 @@ def store_imported(
                 keep_answer(row, question, blob)
 
     storage.store_finished([(row, saved.trace) for row, saved in pairs], within=with_the_rest())
+    storage.write_parts({row.pk: {"outline": packed_outline(row, saved.trace)} for row, saved in pairs})
 
 
 def title_of(saved: Saved, given: str | None, file_name: str, *, is_alone: bool) -> str:

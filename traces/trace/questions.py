@@ -10,7 +10,8 @@ from inference.errors import Unsupported
 from inference.format.parts import FORMAT_VERSION, pack
 from inference.format.trace import Trace
 from inference.questions import BaseQuestion, shape_of
-from traces.access import heavy, limits
+from traces.access import limits
+from traces.access.heavy import gate
 from traces.access.lookup import load_ended
 from traces.access.viewers import Viewer
 from traces.conf import site_limits
@@ -64,7 +65,7 @@ def abandon(viewer: Viewer, kind: type[BaseQuestion], query: Any, *rows: TraceRo
 def _question(
     kind: type[BaseQuestion], query: Any, rows: Sequence[TraceRow]
 ) -> tuple[BaseQuestion, list[Trace]]:
-    with heavy.computing(*rows):
+    with gate(any(row.is_long for row in rows)):
         traces = [load_ended(row) for row in rows]
         for trace in traces:
             require_insides(trace)

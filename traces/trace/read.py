@@ -1,22 +1,25 @@
 """Reading a stored trace of any length, for pages and the API. Get the row from `access.lookup` first."""
 
-import functools
 import itertools
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 
+from django.db import DatabaseError, transaction
+from msgspec import Struct
 from msgspec.structs import replace
 
 from inference.errors import InvalidInput
 from inference.fields import MAX_INDEX, Integer, declare
-from inference.format.lazy import PackedList
-from inference.format.parts import PART_TYPES, pack_chunks, unpacked_size
+from inference.format.export import cannot_export
+from inference.format.lazy import AnyTrace
+from inference.format.parts import PART_TYPES, pack, pack_chunks, unpack
 from inference.format.slices import part_chunks
 from inference.format.summary import Summary, summarize_logprobs
-from inference.format.trace import Info, Token, Trace
+from inference.format.trace import Info, Trace
 from inference.requests import Request
 from traces import storage
-from traces.access import heavy
+from traces.access.heavy import gate
 from traces.errors import Conflict, NotFound
 from traces.models import TraceRow
 from traces.render.abridging import MOST_NOTES, abridged, clipped_token, fits_a_page, start_that_fits
@@ -27,14 +30,15 @@ from traces.trace.describe import info_before_start, warnings_of
 from traces.trace.exports import cannot_export_json
 from traces.trace.replaying import cannot_branch, cannot_rerun
 
-OUTLINES_KEPT = 32
 # As "Next surprise" in `static/js/lib/verdict.js` has it.
 SURPRISING = math.log(0.03)
 
 
-@dataclass(frozen=True)
-class Outline:
-    """Before the prompt is read, the request stands in for the trace, which has no tokens yet."""
+class Outline(Struct, frozen=True):
+    """Before the prompt is read, the request stands in for the trace, which has no tokens yet.
+
+    A release that changes it deletes the stored ones in a migration, and each is made anew when it is read.
+    """
 
     # Abridged. Its prompt is whole unless `is_prompt_cut`.
     info: Info
@@ -50,6 +54,8 @@ class Outline:
     # The first surprising step of each window that has one.
     surprises: list[int]
     blocks: list[Block]
+    # Of an import with several windows; see `storage.token_offsets`.
+    offsets: dict[str, list[int]] = {}
 
     @property
     def step_count(self) -> int:
@@ -64,19 +70,36 @@ class Outline:
 
 
 def outline_of(row: TraceRow) -> Outline:
-    """Only an import can be far longer than a window, and it never changes, so its outline is kept."""
+    """Only an import can be far longer than a window, and it never changes, so its outline is stored."""
     if not row.is_imported:
-        return _read_outline(row)
-    # Those who open a new link together take turns, so only the first reads all of it.
-    with heavy.computing(row):
-        return _kept_outline(row)
+        return _outline(row, storage.open_trace(row), cannot_export_json(row))
+    if (blob := storage.read_blob(row, "outline")) is None:
+        # An earlier release stored it. Those who open it together take turns, so only one reads all of it.
+        with gate(row.is_long):
+            if (blob := storage.read_blob(row, "outline")) is None:
+                blob = packed_outline(row, storage.open_trace(row, "candidates"))
+                # It is still shown if the disk is full.
+                with suppress(DatabaseError), transaction.atomic():
+                    storage.write_parts({row.pk: {"outline": blob}})
+    outline: Outline = unpack(blob, Outline)
+    return outline
+
+
+def packed_outline(row: TraceRow, trace: AnyTrace | None) -> bytes:
+    """Of an import whose other parts are stored."""
+    outline = _outline(row, trace, trace and cannot_export(trace))
+    if len(outline.window_starts) > 1:
+        outline = replace(outline, offsets=storage.token_offsets(row))
+    return pack(outline, Outline)
 
 
 def page_trace(row: TraceRow, outline: Outline, window: Window | None) -> PageTrace:
     start, end = (window.start, window.end) if window else (0, outline.token_count)
     length = outline.prompt_length
-    tokens = _read(row, "prompt_tokens", start, min(end, length))
-    tokens += _read(row, "steps", max(0, start - length), end - length)
+    spans = {"prompt_tokens": (start, min(end, length)), "steps": (max(0, start - length), end - length)}
+    tokens = itertools.chain.from_iterable(
+        storage.load_tokens(row, name, *span, outline.offsets.get(name)) for name, span in spans.items()
+    )
     onward = [index for index in outline.surprises if index >= end] or outline.surprises
     return PageTrace(
         id=row.pk,
@@ -96,14 +119,7 @@ def page_trace(row: TraceRow, outline: Outline, window: Window | None) -> PageTr
     )
 
 
-def _read(row: TraceRow, part: str, start: int, end: int) -> list[Token]:
-    blob = storage.read_blob(row, part) if start < end else None
-    return [] if blob is None else PackedList(blob, Token)[start:end]
-
-
-def _read_outline(row: TraceRow) -> Outline:
-    cannot_export = cannot_export_json(row)
-    trace = storage.open_trace(row)
+def _outline(row: TraceRow, trace: AnyTrace | None, export_refusal: str | None) -> Outline:
     info = trace.info if trace else info_before_start(row, storage.load_request(row))
     prompt, prompt_length = info.prompt or "", len(trace.prompt_tokens) if trace else 0
     cutter, logprobs, surprises = WindowCutter(), [], list[int]()
@@ -121,7 +137,7 @@ def _read_outline(row: TraceRow) -> Outline:
         is_prompt_cut=not fits_a_page(prompt),
         excerpt=(prompt[-80:] + info.text[:120]).strip(),
         warnings=abridged(warnings) + more,
-        cannot_export=cannot_export,
+        cannot_export=export_refusal,
         summary=summarize_logprobs(logprobs[prompt_length:]),
         prompt_length=prompt_length,
         token_count=cutter.count,
@@ -129,9 +145,6 @@ def _read_outline(row: TraceRow) -> Outline:
         surprises=surprises,
         blocks=blocks_of(info.turns, prompt_length),
     )
-
-
-_kept_outline = functools.lru_cache(OUTLINES_KEPT)(_read_outline)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -146,34 +159,6 @@ class RangeQuery:
     @property
     def within(self) -> range:
         return range(self.start, self.end)
-
-
-@dataclass(frozen=True)
-class Opening:
-    """What a link preview shows. Either is None until the worker has stored it."""
-
-    info: Info | None
-    preview: storage.Preview | None
-
-
-def text_so_far(row: TraceRow) -> Trace | None:
-    """The info and the tokens, also of an unfinished trace. None until the prompt is read."""
-    return storage.load_trace(row)
-
-
-def request_of(row: TraceRow) -> Request | None:
-    """What was asked, seed included. An import from another tool has none."""
-    return storage.load_request(row)
-
-
-def opening_of(row: TraceRow) -> Opening:
-    outline = outline_of(row)
-    return Opening(outline.info if outline.token_count else None, storage.load_previews([row]).get(row.pk))
-
-
-def part_size(row: TraceRow, name: str) -> int:
-    """As JSON; 0 if it is not stored."""
-    return unpacked_size(storage.read_blob(row, name) or b"")
 
 
 def stored_part(row: TraceRow, name: str) -> bytes:
@@ -194,5 +179,12 @@ def part_between(row: TraceRow, name: str, within: range) -> bytes:
         return blob
     if name == "info":
         raise InvalidInput.of("start", "info is not by token, so it takes no start or end.")
-    with heavy.computing(row):
-        return pack_chunks(part_chunks(blob, name, within.start, within.stop))
+    return pack_chunks(part_chunks(blob, name, within.start, within.stop))
+
+
+def text_so_far(row: TraceRow) -> Trace | None:
+    return storage.load_trace(row)
+
+
+def request_of(row: TraceRow) -> Request | None:
+    return storage.load_request(row)

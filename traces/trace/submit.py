@@ -114,13 +114,13 @@ def check(viewer: Viewer, data: Data) -> None:
     check_request(Request(params), spec_if_available(params.model))
 
 
-def enqueue(viewer: Viewer, requests: Sequence[Request], sharing: Sharing, **lineage: Any) -> list[Created]:
-    """Count checked requests against the limits and queue them as one job. `lineage` is for each row."""
+def enqueue(viewer: Viewer, requests: Sequence[Request], sharing: Sharing, **columns: Any) -> list[Created]:
+    """Count checked requests against the limits and queue them as one job. `columns` are for each row."""
     created = []
     for request in requests:
         owner = claim(viewer)
         title = sharing.title or default_title(request.params)
-        row = TraceRow(title=title, **sharing.columns, **owner.columns, **lineage)
+        row = TraceRow(title=title, **sharing.columns, **owner.columns, **columns)
         created.append(Created(row, owner.manage_key))
     with limits.admit(viewer, len(requests), queues=TraceRow):
         servers.admit(viewer, requests)

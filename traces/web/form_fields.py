@@ -9,24 +9,16 @@ import msgspec
 from django import forms
 from django.core.exceptions import ValidationError
 
+from inference.errors import InvalidInput
 from inference.format.ablation import read_ablations, spell_ablations
 from inference.params import PROBES, Params, params_as_request
+from traces.web.parsers import read_json
 
 PROBE_LABELS = {"logit_lens": "Logit lens", "attention": "Attention", "activations": "Activations"}
 # A range is a few bytes to send, so the list that it stands for needs a limit of its own.
 MAX_EXPANDED = 10_000
 ESCAPE = re.compile(r"\\(?:[nrtbf\\]|u00[0-9a-fA-F]{2})")
 NEEDS_ESCAPE = re.compile(r"[\x00-\x1f\\]")
-
-
-def read_json(text: str) -> Any:
-    try:
-        return json.loads(text)
-    except json.JSONDecodeError as error:
-        place = f"line {error.lineno}, column {error.colno}"
-        raise ValidationError(f"This is not JSON: {error.msg.removesuffix(' at')} at {place}.") from None
-    except (ValueError, RecursionError):
-        raise ValidationError("This JSON is nested too deeply, or has too long a number.") from None
 
 
 class TextField(forms.Field):
@@ -97,7 +89,12 @@ class LinesField(forms.Field):
 
 class JsonField(forms.Field):
     def to_python(self, value: Any) -> Any:
-        return read_json(value) if (value or "").strip() else None
+        if not (value or "").strip():
+            return None
+        try:
+            return read_json(value, "This is not JSON", "This JSON is nested too deeply.")
+        except InvalidInput as error:
+            raise ValidationError(error.message) from None
 
     def prepare_value(self, value: Any) -> Any:
         if value is None or isinstance(value, str):

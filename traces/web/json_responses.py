@@ -1,7 +1,7 @@
 """JSON answers, and the one shape of every error under /api/."""
 
 import gzip
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import msgspec
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, StreamingHttpResponse
@@ -11,7 +11,7 @@ from rest_framework.utils.urls import replace_query_param
 
 from inference.errors import HeatmapError, InvalidInput
 from inference.format.parts import unpacked_chunks, unpacked_size
-from traces.access.heavy import read_in_turns
+from traces.access.heavy import READING, gate
 from traces.errors import headers_of, status_of
 
 STREAMED_BYTES = 2**20
@@ -49,12 +49,21 @@ def stored_json_response(request: HttpRequest, blob: bytes) -> HttpResponseBase:
     if "gzip" in request.headers.get("Accept-Encoding", ""):
         response = HttpResponse(blob, content_type="application/json", headers={"Content-Encoding": "gzip"})
     elif unpacked_size(blob) > STREAMED_BYTES:
-        chunks = () if request.method == "HEAD" else read_in_turns(unpacked_chunks(blob))
+        chunks = () if request.method == "HEAD" else _in_turns(unpacked_chunks(blob))
         response = StreamingHttpResponse(chunks, content_type="application/json")
     else:
         response = HttpResponse(gzip.decompress(blob), content_type="application/json")
     patch_vary_headers(response, ["Accept-Encoding"])
     return response
+
+
+def _in_turns(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    while True:
+        with gate(True, READING):
+            chunk = next(chunks, None)
+        if chunk is None:
+            return
+        yield chunk
 
 
 def error_response(error: HeatmapError, status: int | None = None) -> HttpResponse:

@@ -16,9 +16,9 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.utils.deprecation import MiddlewareMixin
 
 from inference.errors import HeatmapError, InvalidInput
+from inference.studies.cases import MAX_BYTES
 from traces.access.viewers import address_of, browser_of
 from traces.errors import BodyTooLarge, LengthRequired, LimitReached
-from traces.studies.submit import max_cases_bytes
 from traces.web.error_pages import refusal
 
 IMPORT_PATHS = ("/api/imports/", "/import/")
@@ -32,6 +32,10 @@ BROWSER_SHARE = 0.5
 # Hashing a password is slow on purpose, and these have limits of their own.
 EXEMPT = ("accounts:sign-in", "accounts:sign-up")
 COUNTED_SENDERS = 4096
+
+
+def max_cases_bytes() -> int:
+    return min(MAX_BYTES, settings.HEATMAP_MAX_IMPORT_BYTES)
 
 
 class BodyLimitMiddleware(MiddlewareMixin):

@@ -1,4 +1,4 @@
-"""Parser classes for JSON bodies. A request with no body at all reads as an empty object."""
+"""JSON from a request's body or a form's field. A request with no body at all reads as an empty object."""
 
 import json
 import math
@@ -25,7 +25,7 @@ class JsonParser(BaseParser):
     def parse(
         self, stream: IO[Any], media_type: str | None = None, parser_context: Mapping[str, Any] | None = None
     ) -> dict[str, Any]:
-        return _parse_object(stream.read() or b"{}")
+        return parse_body(stream.read())
 
 
 class AnyTypeJsonParser(JsonParser):
@@ -34,15 +34,8 @@ class AnyTypeJsonParser(JsonParser):
     media_type = "*/*"
 
 
-class StudyParser(JsonParser):
-    def parse(
-        self, stream: IO[Any], media_type: str | None = None, parser_context: Mapping[str, Any] | None = None
-    ) -> dict[str, Any]:
-        return parse_study(stream.read())
-
-
-def parse_study(body: bytes) -> dict[str, Any]:
-    """Only `cases` may pass the usual limit on a body. They then stay text, for a reader that counts them."""
+def parse_body(body: bytes) -> dict[str, Any]:
+    """Only a study's `cases` may pass the usual limit. They then stay text, for a reader that counts them."""
     limit = settings.HEATMAP_MAX_BODY_BYTES
     if len(body) <= limit:
         return _parse_object(body or b"{}")
@@ -60,20 +53,23 @@ class _WithCases(msgspec.Struct):
     cases: msgspec.Raw = msgspec.Raw()
 
 
-def _parse_object(body: bytes) -> dict[str, Any]:
+def read_json(text: str | bytes, invalid: str, too_deep: str) -> Any:
+    """`invalid` opens the message that says where the fault is."""
     # The standard parser lets NaN, 1e999 and lone surrogates through, so that the check of each
     # field can refuse them by name. A strict one could only give a byte offset.
     try:
-        data = json.loads(body, parse_int=_parse_int)
+        return json.loads(text, parse_int=_parse_int)
     except RecursionError:
-        raise InvalidInput(_TOO_DEEP, code="invalid_json") from None
+        fault = too_deep
     except json.JSONDecodeError as error:
-        message = f"The body is not valid JSON: {error.msg} at line {error.lineno}, column {error.colno}."
-        raise InvalidInput(message, code="invalid_json") from None
+        fault = f"{invalid}: {error.msg.removesuffix(' at')} at line {error.lineno}, column {error.colno}."
     except UnicodeDecodeError as error:
-        raise InvalidInput(
-            f"The body is not valid UTF-8, at byte {error.start}.", code="invalid_json"
-        ) from None
+        fault = f"The body is not valid UTF-8, at byte {error.start}."
+    raise InvalidInput(fault, code="invalid_json")
+
+
+def _parse_object(body: bytes) -> dict[str, Any]:
+    data = read_json(body, "The body is not valid JSON", _TOO_DEEP)
     _check_depth(data)
     if not isinstance(data, dict):
         found = "a list" if isinstance(data, list) else describe_value(data)

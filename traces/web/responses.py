@@ -3,16 +3,14 @@
 import hashlib
 import secrets
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
 
 from django.http import HttpRequest, HttpResponseBase, HttpResponseNotModified, StreamingHttpResponse
 from django.utils.cache import add_never_cache_headers
 from django.utils.http import content_disposition_header, parse_etags
 
-from traces.access.heavy import Download, is_heavy, is_long, reading
+from traces.access.heavy import COMPUTING, READING, Download, gate, is_large
 from traces.access.lookup import is_closed
 from traces.models import Study, TraceRow
-from traces.trace import exports
 
 # A restart may bring new code or another catalog, so it changes every ETag.
 _SERVER_START = secrets.token_hex(8)
@@ -58,13 +56,18 @@ def read_traces(
     content_type: str,
     respond: Callable[[], HttpResponseBase],
     *,
-    text_only: bool = False,
+    in_full: bool = False,
 ) -> HttpResponseBase:
-    """`respond()`, in its turn if the traces are large. A HEAD about long ones skips the work of a body."""
-    if request.method == "HEAD" and is_long(rows):
+    """`respond()`, in its turn if the traces are large. `in_full` says that it goes through all their tokens.
+
+    A HEAD about long ones skips the work of a body.
+    """
+    is_long = any(row.is_long for row in rows)
+    if request.method == "HEAD" and is_long:
         # Streaming, so that it claims no Content-Length of 0.
         return StreamingHttpResponse((), content_type=content_type)
-    with reading(rows, text_only=text_only):
+    has_ended = all(row.is_finished for row in rows)
+    with gate(has_ended and is_large(rows), COMPUTING if in_full and is_long else READING):
         return respond()
 
 
@@ -75,45 +78,17 @@ def limit_stalls(request: HttpRequest) -> None:
 
 def streamed(
     request: HttpRequest,
-    rows: Sequence[TraceRow] | Study,
+    rows: Sequence[TraceRow | Study],
     start: Callable[[], Iterable[bytes]],
     content_type: str,
+    file_name: str = "",
 ) -> StreamingHttpResponse:
-    """The chunks that `start()` gives, under the limits for large traces. HEAD makes none."""
+    """The chunks that `start()` gives, as a file, under the limits for large traces. HEAD makes none."""
     limit_stalls(request)
-    if request.method == "HEAD" and not is_heavy(rows):
+    if request.method == "HEAD" and not is_large(rows):
         # Cheap for a small trace, and it gives HEAD the refusal that GET would get.
         start()
     chunks = () if request.method == "HEAD" else Download(rows, start)
-    return StreamingHttpResponse(chunks, content_type=content_type)
-
-
-def download(
-    request: HttpRequest,
-    row: TraceRow,
-    export: Callable[[TraceRow], Iterable[bytes]],
-    content_type: str,
-    extension: str,
-) -> HttpResponseBase:
-    """One of `services.exports`, as an attachment."""
-
-    def respond() -> HttpResponseBase:
-        response = streamed(request, [row], partial(export, row), content_type)
-        response["Content-Disposition"] = (
-            content_disposition_header(True, exports.file_name(row, extension)) or ""
-        )
-        return response
-
-    return revalidated(request, [row], respond, exports.answers_version(row))
-
-
-def study_download(
-    request: HttpRequest,
-    study: Study,
-    start: Callable[[], Iterable[bytes]],
-    content_type: str,
-    extension: str,
-) -> HttpResponseBase:
-    response = streamed(request, study, start, content_type)
-    response["Content-Disposition"] = f'attachment; filename="study-{study.pk}.{extension}"'
+    response = StreamingHttpResponse(chunks, content_type=content_type)
+    response["Content-Disposition"] = content_disposition_header(True, file_name) or ""
     return response

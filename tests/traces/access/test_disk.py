@@ -136,7 +136,7 @@ def test_the_reserve_is_also_kept_under_a_stated_size_of_the_database(api, setti
 def test_mine_shows_what_the_own_traces_take_and_says_when_the_quota_is_reached(db, settings, archive, store):
     visitor = Visitor.browser()
     upload(visitor, archive)
-    size = filesizeformat(sum(len(part.blob) for part in Part.objects.all()))
+    size = filesizeformat(sum(len(part.blob) for part in Part.objects.exclude(name="outline")))
     store(visibility="public")
     assert f"What you made takes {size} of your 2.0\xa0GB." in visitor.get("/", mine="true").text
     assert "What you made takes" not in visitor.get("/").text
@@ -202,7 +202,7 @@ def test_a_full_disk_is_told_from_other_faults(cause, is_full):
 
 def test_large_imports_take_turns_and_small_ones_do_not_wait(api, archive, settings):
     settings.HEATMAP_WAIT_SECONDS = 0.01
-    with heavy.importing(io.BytesIO(bytes(heavy.LARGE_FILE_BYTES))):
+    with heavy.importing(io.BytesIO(bytes(heavy.LARGE_BYTES))):
         assert refusal(upload(api, archive), 503)["code"] == "busy"
         assert refusal(upload(api, b"{}"), 400)["code"] == "invalid_file"
     assert upload(api, archive).status_code == 201

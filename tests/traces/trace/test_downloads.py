@@ -12,10 +12,12 @@ from inference.format.export import to_document
 from inference.format.trace import Token
 from inference.questions import AttentionQuestion, Sequence
 from tests.support.visitor import Visitor, refusal, route
+from traces import storage
 from traces.access import heavy
 from traces.jobs.answers import keep_answer
 from traces.models import TraceRow
 from traces.trace import exports
+from traces.web.responses import read_traces
 
 FILES = ["trace.json", "trace.csv", "tokens.csv", "archive.json.gz", "offline.html"]
 
@@ -41,7 +43,7 @@ def peak_megabytes(response_of):
 @pytest.fixture
 def large(store, monkeypatch):
     """A trace that counts as large."""
-    monkeypatch.setattr(heavy, "HEAVY_BYTES", 1000)
+    monkeypatch.setattr(heavy, "LARGE_BYTES", 1000)
     monkeypatch.setattr(heavy, "CHUNK_BYTES", 1000)
     return store()
 
@@ -166,7 +168,7 @@ def test_a_long_trace_streams_in_less_memory_than_its_tokens_take(api, store, ca
     ],
 )
 def test_head_reads_nothing_of_a_long_trace(api, store, path, monkeypatch, django_assert_num_queries):
-    monkeypatch.setattr(heavy, "LONG_STEPS", 6)
+    monkeypatch.setattr("traces.models.trace.LONG_STEPS", 6)
     path = path.format(store()["id"])
     with django_assert_num_queries(2 if "compare" in path else 1):
         head = api.client.head(path)
@@ -174,18 +176,23 @@ def test_head_reads_nothing_of_a_long_trace(api, store, path, monkeypatch, djang
 
 
 @pytest.mark.parametrize("path", ["/t/{}/", "/api/traces/{}/steps/", "/api/traces/{}/parts/lens/"])
-def test_a_read_whose_turn_never_comes_is_answered_all_the_same(api, large, path, monkeypatch):
-    monkeypatch.setattr(heavy, "READING_PATIENCE_SECONDS", 0.01)
-    monkeypatch.setattr(heavy, "MANY_STEPS", 1)
-    with heavy.reading(list(TraceRow.objects.all())):
+def test_a_read_whose_turn_never_comes_is_answered_all_the_same(api, large, path):
+    with heavy.gate(True, heavy.READING):
         assert api.get(path.format(large["id"])).status_code == 200
 
 
-def test_a_read_that_turns_into_long_work_lets_the_other_reads_go(large, monkeypatch):
-    monkeypatch.setattr(heavy, "LONG_STEPS", 1)
+def test_long_work_on_a_trace_keeps_no_short_read_waiting(large, monkeypatch, rf):
+    monkeypatch.setattr("traces.models.trace.LONG_STEPS", 1)
     rows = list(TraceRow.objects.all())
-    with heavy.reading(rows):
-        assert heavy._reading_turn.locked()
-        with heavy.computing(*rows):
-            assert not heavy._reading_turn.locked()
-    assert not heavy._turn.locked()
+    assert read_traces(rf.get("/"), rows, "text/html", heavy.READING.lock.locked)
+    assert not read_traces(rf.get("/"), rows, "text/html", heavy.READING.lock.locked, in_full=True)
+
+
+@pytest.mark.parametrize(("start", "end"), [(0, 1), (0, 256), (255, 257), (256, 512), (300, 700), (699, 700)])
+def test_a_window_that_is_read_by_its_offsets_has_the_tokens_that_were_stored(store, cat_trace, start, end):
+    steps = [Token(index, f'é",{index}', "]" * (index % 7), -1.0) for index in range(700)]
+    store(replace(cat_trace, steps=steps, candidates=None, lens=None, attention=None, activations=None))
+    row = TraceRow.objects.get()
+    offsets = storage.token_offsets(row)["steps"]
+    assert storage.load_tokens(row, "steps", start, end, offsets) == steps[start:end]
+    assert row.stored_bytes == sum(len(part.blob) for part in row.parts.all())

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from inference.params import Ablation
 from traces.models import TraceRow
-from traces.trace.lineage import MAX_DEPTH, Member, Relative, nest
+from traces.trace.family import MAX_DEPTH, Member, Relative, nest
 
 
 @pytest.mark.parametrize(

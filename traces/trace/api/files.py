@@ -10,7 +10,6 @@ from traces.models import TraceRow
 from traces.trace import exports
 from traces.web.api import ApiView
 from traces.web.openapi import File, operation
-from traces.web.responses import download
 
 CSV, GZIP = "text/csv", "application/gzip"
 TRACE_FILE = {"type": "object", "required": ["schema_version", "metadata", "tokens", "steps"]}
@@ -22,7 +21,7 @@ class ExportView(ApiView):
     ) -> HttpResponseBase:
         row = get_trace(self.viewer, trace_id)
         exports.require_exportable(row)
-        return download(self.request, row, export, media_type, extension)
+        return exports.download(self.request, row, export, media_type, extension)
 
 
 class TokensCsvView(ExportView):

@@ -8,13 +8,12 @@ from rest_framework.request import Request
 
 from inference.fields import MAX_INDEX, Choice, Field, Integer, declare
 from inference.format.parts import PART_TYPES, Chunks, pack_chunks
-from traces.access import heavy
 from traces.access.lookup import get_trace
 from traces.models import TraceRow
 from traces.trace import manage
-from traces.trace import read as trace_read
 from traces.trace.describe import Progress, TraceDetail, detail_chunks, progress_chunks
-from traces.trace.lineage import Family, family_of
+from traces.trace.family import Family, family_of
+from traces.trace.read import RangeQuery, part_between
 from traces.web.api import ApiView
 from traces.web.json_responses import json_response, stored_json_response
 from traces.web.openapi import JSON, Body, operation
@@ -25,14 +24,14 @@ PART = Field("name", Choice("The part.", choices=tuple(PART_TYPES)))
 
 
 @dataclass(frozen=True)
-class StepsQuery(trace_read.RangeQuery):
+class StepsQuery(RangeQuery):
     after: int = declare(
         Integer("Leave out the steps up to and including this one.", minimum=-1, maximum=MAX_INDEX), -1
     )
 
 
 class TraceView(ApiView):
-    @operation("read_trace", "Read", {200: TraceDetail}, query=trace_read.RangeQuery)
+    @operation("read_trace", "Read", {200: TraceDetail}, query=RangeQuery)
     def get(self, request: Request, trace_id: str) -> HttpResponseBase:
         """Read a trace's state, parameters, prompt and text."""
         row = get_trace(self.viewer, trace_id)
@@ -78,16 +77,17 @@ class PartView(ApiView):
         {200: {"type": ["object", "array"]}},
         errors=[409],
         path=[PART],
-        query=trace_read.RangeQuery,
+        query=RangeQuery,
     )
     def get(self, request: Request, trace_id: str, name: str) -> HttpResponseBase:
         """Read one stored part, such as the candidates or the logit lens."""
         row, within = get_trace(self.viewer, trace_id), self.query.within
 
         def respond() -> HttpResponseBase:
-            return stored_json_response(request, trace_read.part_between(row, name, within))
+            return stored_json_response(request, part_between(row, name, within))
 
-        return revalidated(request, [row], lambda: read_traces(request, [row], JSON, respond))
+        is_cut = within != range(MAX_INDEX)
+        return revalidated(request, [row], lambda: read_traces(request, [row], JSON, respond, in_full=is_cut))
 
 
 class FamilyView(ApiView):
@@ -101,9 +101,8 @@ def _whole_text(request: Request, row: TraceRow, read: Callable[[], Chunks]) -> 
     """An answer that is made from all of the trace's tokens. A long one is kept packed while it is sent."""
 
     def respond() -> HttpResponseBase:
-        if not row.is_finished or not heavy.is_long([row]):
-            return HttpResponse(b"".join(read()), content_type=JSON)
-        with heavy.computing(row):
+        if row.is_finished and row.is_long:
             return stored_json_response(request, pack_chunks(read()))
+        return HttpResponse(b"".join(read()), content_type=JSON)
 
-    return read_traces(request, [row], JSON, respond, text_only=True)
+    return read_traces(request, [row], JSON, respond, in_full=True)

@@ -11,7 +11,9 @@ from django.views.decorators.clickjacking import xframe_options_exempt
 from django.views.decorators.http import require_safe
 
 from inference.derive.scoring import was_templated
+from inference.format.parts import unpacked_size
 from inference.format.trace import Info
+from traces import storage
 from traces.access import lookup
 from traces.access.lookup import get_trace
 from traces.access.viewers import Viewer, viewer_of
@@ -21,13 +23,13 @@ from traces.render.abridging import NOTE_LENGTH, clipped, fits_a_page
 from traces.render.card_text import card_runs
 from traces.render.facts import badges, facts
 from traces.render.link_preview import link_preview_png
-from traces.trace import exports, read
+from traces.trace import exports
 from traces.trace.derive import ways_to_continue
-from traces.trace.lineage import nest, original_of, samples_of, tree_of
+from traces.trace.family import original_of, samples_of, shown_family
 from traces.trace.read import Outline, outline_of, page_trace
 from traces.trace.replaying import scoring_models, suggested_model
 from traces.trace.reproduce import reproduce
-from traces.web.responses import HTML, download, read_traces, revalidated
+from traces.web.responses import HTML, read_traces, revalidated
 from traces.web.sharing_form import EditForm
 
 ADVICE = {
@@ -59,7 +61,7 @@ def trace_page(request: HttpRequest, trace_id: str) -> HttpResponseBase:
 def _page(request: HttpRequest, viewer: Viewer, row: TraceRow) -> HttpResponseBase:
     outline = outline_of(row)
     context, info = _viewer_context(request, row, outline), outline.info
-    tree, samples = tree_of(viewer, row), samples_of(viewer, row)
+    samples = samples_of(viewer, row)
     labels = [badge.text for badge in context["badges"]] + context["facts"]
     context |= {
         "api": reverse("api:trace", args=[row.pk]),
@@ -69,8 +71,7 @@ def _page(request: HttpRequest, viewer: Viewer, row: TraceRow) -> HttpResponseBa
         "sharing": EditForm.of(viewer, row),
         "parent": lookup.visible_parent(viewer, row),
         "original": original_of(viewer, row),
-        "tree": tree,
-        "family": tree and nest(tree.members),
+        "family": shown_family(viewer, row),
         "samples": samples,
         "have_one_prompt": len({sample.row.title for sample in samples}) == 1,
         "can_cancel_samples": any(sample.can_cancel for sample in samples),
@@ -131,9 +132,9 @@ def _score_model(info: Info) -> str:
 
 
 def _reproduce_context(request: HttpRequest, row: TraceRow) -> dict[str, Any]:
-    if not (size := read.part_size(row, "request")):
+    if (asked := storage.read_blob(row, "request")) is None:
         return {}
-    if size + read.part_size(row, "info") > MAX_REPRODUCED_BYTES:
+    if unpacked_size(asked) + unpacked_size(storage.read_blob(row, "info") or b"") > MAX_REPRODUCED_BYTES:
         return {"is_request_long": True}
     found = reproduce(row, request.build_absolute_uri("/"))
     is_long = found is not None and not (fits_a_page(found.curl) and fits_a_page(found.command))
@@ -147,12 +148,13 @@ def link_preview(request: HttpRequest, trace_id: str) -> HttpResponseBase:
 
 
 def _picture(row: TraceRow) -> HttpResponse:
-    opening = read.opening_of(row)
-    if preview := opening.preview:
+    outline = outline_of(row)
+    info = outline.info if outline.token_count else None
+    if preview := storage.load_previews([row]).get(row.pk):
         shown = card_runs(preview.prompt_tokens, preview.steps, preview.is_prompt_cut, row.title)
-        picture = link_preview_png(row.title, opening.info, shown, is_cut=preview.are_steps_cut)
+        picture = link_preview_png(row.title, info, shown, is_cut=preview.are_steps_cut)
     else:
-        picture = link_preview_png(row.title, opening.info, [])
+        picture = link_preview_png(row.title, info, [])
     return HttpResponse(picture, content_type="image/png")
 
 
@@ -160,4 +162,4 @@ def _picture(row: TraceRow) -> HttpResponse:
 def offline(request: HttpRequest, trace_id: str) -> HttpResponseBase:
     row = lookup.get_trace(viewer_of(request), trace_id)
     lookup.require_ended(row)
-    return download(request, row, exports.offline_page, HTML, "html")
+    return exports.download(request, row, exports.offline_page, HTML, "html")

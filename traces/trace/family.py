@@ -1,4 +1,4 @@
-"""A trace's parents, branches and fellow samples that the viewer may see, and how each differs."""
+"""A trace's family: its parents, branches and fellow samples that the viewer may see."""
 
 from dataclasses import dataclass
 
@@ -12,7 +12,7 @@ from traces.access.viewers import Viewer
 from traces.models import TraceRow, Visibility
 from traces.render.facts import badges, facts
 
-MAX_RELATIVES = 200
+MAX_MEMBERS = 200
 FIRST_CHARACTERS = 40
 # Deeper branches are listed at this depth: a phone has no more room to indent, nor a template to recurse.
 MAX_DEPTH = 8
@@ -40,11 +40,11 @@ class Family(Struct, frozen=True):
 
 def family_of(viewer: Viewer, row: TraceRow) -> Family:
     members, is_cut = newest_members(viewer, row)
-    return Family(as_relatives(members, row), is_cut)
+    return Family(_nodes(members, row), is_cut)
 
 
 def visible_members(viewer: Viewer, row: TraceRow) -> QuerySet[TraceRow]:
-    """This trace, the public and the viewer's own relatives, and what those came from."""
+    """This trace, the public and the viewer's own members of its family, and what those came from."""
     family = TraceRow.objects.filter(family=row.family)
     is_public = Q(visibility=Visibility.PUBLIC, is_hidden=False)
     # Whoever made a child had its parent's link.
@@ -55,12 +55,12 @@ def visible_members(viewer: Viewer, row: TraceRow) -> QuerySet[TraceRow]:
 
 def newest_members(viewer: Viewer, row: TraceRow) -> tuple[list[TraceRow], bool]:
     """The newest visible members and this trace, oldest first, and whether any were left out."""
-    others = list(visible_members(viewer, row).exclude(pk=row.pk).order_by("-created_at")[:MAX_RELATIVES])
-    kept = [row, *others[: MAX_RELATIVES - 1]]
-    return sorted(kept, key=lambda member: member.created_at), len(others) == MAX_RELATIVES
+    others = list(visible_members(viewer, row).exclude(pk=row.pk).order_by("-created_at")[:MAX_MEMBERS])
+    kept = [row, *others[: MAX_MEMBERS - 1]]
+    return sorted(kept, key=lambda member: member.created_at), len(others) == MAX_MEMBERS
 
 
-def as_relatives(members: list[TraceRow], current: TraceRow) -> list[Relative]:
+def _nodes(members: list[TraceRow], current: TraceRow) -> list[Relative]:
     ids = {member.pk for member in members}
     return [
         Relative(
@@ -104,9 +104,13 @@ class Member:
 
 
 @dataclass(frozen=True)
-class Tree:
+class ShownFamily:
     members: list[Member]
     is_cut: bool
+
+    @property
+    def roots(self) -> list["Branch"]:
+        return nest(self.members)
 
 
 @dataclass(frozen=True)
@@ -117,7 +121,7 @@ class Sample:
     can_cancel: bool
 
 
-def tree_of(viewer: Viewer, row: TraceRow) -> Tree | None:
+def shown_family(viewer: Viewer, row: TraceRow) -> ShownFamily | None:
     """None if there is no more to list than the trace and its fellow samples."""
     rows, is_cut = newest_members(viewer, row)
     if all(one == row or (row.batch and one.batch == row.batch) for one in rows):
@@ -127,14 +131,14 @@ def tree_of(viewer: Viewer, row: TraceRow) -> Tree | None:
     traits = {pk: _traits(info) for pk, info in infos.items()}
     shared = [trait for trait in traits.get(row.pk, []) if all(trait in other for other in traits.values())]
     members = []
-    for node in as_relatives(rows, row):
+    for node in _nodes(rows, row):
         parent = node.parent_id or ""
         differences = [trait for trait in traits.get(node.id, []) if trait not in traits.get(parent, shared)]
         if node.id in infos and parent in infos:
             differences += _other_changes(infos[node.id], infos[parent], node)
         words = _first_words(previews.get(node.id), node.step if node.token else None)
         members.append(Member(node, differences, words, node.title != titles.get(parent)))
-    return Tree(members, is_cut)
+    return ShownFamily(members, is_cut)
 
 
 def samples_of(viewer: Viewer, row: TraceRow) -> list[Sample]:
@@ -152,7 +156,7 @@ def samples_of(viewer: Viewer, row: TraceRow) -> list[Sample]:
 
 
 def _traits(info: Info) -> list[str]:
-    # The tree says "scored" itself.
+    # The page says "scored" itself.
     settings = [fact for fact in facts(info) if not fact.startswith("scored")]
     return settings + [badge.text for badge in badges(info)]
 

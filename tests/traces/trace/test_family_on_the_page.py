@@ -18,8 +18,8 @@ def relative(store, cat_trace):
     def relative(parent=None, relation="", seed=1, info=None, **columns):
         params = changed(cat_trace.info.params, seed=seed, temperature=0.8)
         trace = replace(cat_trace, info=replace(cat_trace.info, params=params, **(info or {})))
-        lineage = {"family": "cats", "parent_id": parent, "relation": relation, "visibility": "public"}
-        return store(trace, **lineage | columns)["id"]
+        origin = {"family": "cats", "parent_id": parent, "relation": relation, "visibility": "public"}
+        return store(trace, **origin | columns)["id"]
 
     return relative
 
@@ -44,7 +44,7 @@ def test_each_relative_says_how_it_differs_from_its_parent(visitor, relative, ca
 
 
 def test_a_cut_tree_says_so_and_keeps_the_newest(visitor, relative, monkeypatch):
-    monkeypatch.setattr("traces.trace.lineage.MAX_RELATIVES", 3)
+    monkeypatch.setattr("traces.trace.family.MAX_MEMBERS", 3)
     root = relative()
     children = [relative(root, "rerun") for _ in range(2)]
     assert "There are more" not in visitor.get(f"/t/{root}/").text
