@@ -84,7 +84,7 @@ class ModelPool:
     def _load(self, entry: CatalogEntry, on_stage: OnStage) -> LoadedModel:
         spec, weight_files = fetch_model(entry, on_stage)
         on_stage("loading")
-        with blamed_on(spec), device_errors_explained(), weights.no_hub_kernels():
+        with load_errors_explained(spec), device_errors_explained(), weights.no_hub_kernels():
             device = choose_device(self._device_name)
             dtype, checkpoint = choose_dtype(self._dtype_name), weights.Checkpoint.of(weight_files)
             require_fit(checkpoint.bytes_in(dtype), device)
@@ -114,7 +114,7 @@ def require_fit(weight_bytes: int, device: torch.device) -> None:
 def fetch_model(entry: CatalogEntry, on_stage: OnStage = lambda _: None) -> tuple[ModelSpec, list[Path]]:
     """Download what is not on this machine yet. Gives the spec and the files of the weights."""
     spec = read_spec(entry)
-    with blamed_on(spec):
+    with load_errors_explained(spec):
         # Before the download, which can take long.
         weights.quantisation_options(spec.files)
     if not spec.files.has_weights:
@@ -129,7 +129,7 @@ def choose_dtype(name: str) -> torch.dtype:
 
 
 @contextmanager
-def blamed_on(spec: ModelSpec) -> Iterator[None]:
+def load_errors_explained(spec: ModelSpec) -> Iterator[None]:
     """Any failure becomes one that names the model and the cause, and not where its files are."""
     entry = spec.files.entry
     try:

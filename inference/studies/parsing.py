@@ -36,7 +36,7 @@ from inference.studies.cases import NO_HEADER, Cases, column_key
 from inference.studies.definition import PLACEHOLDER, Definition, Labels, Variant, label_key, texts_in
 from inference.studies.placeholders import CaseReader, Source, readings
 from inference.studies.sizes import CaseSizes, check_templates
-from inference.studies.slips import likely_slips
+from inference.studies.template_warnings import template_warnings
 
 MAX_VARIANTS = 16
 MAX_LABELS = 100
@@ -115,7 +115,7 @@ def parse_definition(data: Data, cases: Cases, catalog: Catalog) -> Definition:
     sizes.check()
     _check_paths(definition, cases, sizes)
     _check_expected(definition, cases)
-    warnings = [*cases.warnings, *likely_slips(definition, cases, sizes)]
+    warnings = [*cases.warnings, *template_warnings(definition, cases, sizes)]
     return msgspec.structs.replace(definition, warnings=warnings)
 
 

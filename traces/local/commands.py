@@ -15,17 +15,17 @@ from rich.console import Console
 
 from inference.errors import HeatmapError
 from traces.conf import site_catalog, site_limits
-from traces.local.running import Workbench
+from traces.local.runner import LocalRunner
 from traces.render.text import printable
 
 INTERRUPTED = 130
 
 
-def site_workbench() -> Workbench:
+def site_runner() -> LocalRunner:
     # The progress bar says what the engine's log would.
     logging.getLogger("inference").setLevel(logging.WARNING)
     device, dtype = settings.HEATMAP_DEVICE, settings.HEATMAP_DTYPE
-    return Workbench(site_catalog(), site_limits(), device, dtype, settings.HEATMAP_SERVER_SECONDS)
+    return LocalRunner(site_catalog(), site_limits(), device, dtype, settings.HEATMAP_SERVER_SECONDS)
 
 
 def consoles(options: Mapping[str, Any]) -> tuple[Console, Console]:

@@ -11,7 +11,7 @@ import msgspec
 from inference.errors import InvalidInput
 from inference.fields import Field
 from inference.format.ablation import read_ablations, spell_ablations
-from inference.format.readers.own_json import read_json
+from inference.format.readers.records import read_json
 from inference.params import FIELDS, PROBES, Params, params_as_request, parse_params
 from inference.requests import Prefix, Request
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from inference.errors import HeatmapError, InvalidInput
 from inference.fields import expect, refuse_unknown
-from inference.format.readers.own_json import read_json
+from inference.format.readers.records import read_json
 from inference.hub.spec import ModelSpec, read_spec
 from inference.studies.cases import HEADER, MAX_BYTES, Cases, cases_from_records, read_cases
 from inference.studies.checks import check_study
@@ -20,7 +20,7 @@ from inference.studies.placeholders import placeholders_in
 from inference.studies.rows import Row
 from inference.studies.table import csv_chunks
 from traces.local.files import write_file
-from traces.local.running import OnProgress, Workbench
+from traces.local.runner import LocalRunner, OnProgress
 from traces.render.study_page import study_offline_html
 
 # The last two mean nothing here, but a request for the API runs as it is.
@@ -35,14 +35,14 @@ class LocalStudy:
     definition: Definition
     cases: Sequence[Cells]
 
-    def run(self, workbench: Workbench, on_progress: OnProgress) -> Iterator[Row]:
+    def run(self, runner: LocalRunner, on_progress: OnProgress) -> Iterator[Row]:
         aliases, done = [str(variant.params.model) for variant in self.definition.variants], 0
         failing_since: float | None = None
         for variant, cases in portions(aliases, len(self.cases), lambda _: SLICE_CASES):
             left = {case: self.cases[case] for case in cases}
             while left:
                 try:
-                    for rows in workbench.rows(self.definition, variant, list(left.items()), on_progress):
+                    for rows in runner.rows(self.definition, variant, list(left.items()), on_progress):
                         for row in rows:
                             del left[row.case]
                         done, failing_since = done + len(rows), None
@@ -69,28 +69,26 @@ class LocalStudy:
 
 
 def read_study(
-    file: Path, cases_file: Path | None, workbench: Workbench, *, no_header: bool = False
+    file: Path, cases_file: Path | None, runner: LocalRunner, *, no_header: bool = False
 ) -> LocalStudy:
     """`file` holds what the API takes. All that can be checked without the weights is."""
     data = _request_in(file)
     if no_header:
         data["header"] = False
-    cases = _cases(data, file.parent, cases_file, workbench.limits.max_study_rows)
+    cases = _cases(data, file.parent, cases_file, runner.limits.max_study_rows)
     variants = []
     for index, variant in enumerate(DEFINITION_INPUT["variants"].read(data)):
         with in_variant(index):
             name = variant.get("model")
-            variants.append(
-                variant | {"model": workbench.add(name).alias} if isinstance(name, str) else variant
-            )
-    definition = parse_definition(data | {"variants": variants}, cases, workbench.catalog)
+            variants.append(variant | {"model": runner.add(name).alias} if isinstance(name, str) else variant)
+    definition = parse_definition(data | {"variants": variants}, cases, runner.catalog)
 
     def spec_of(alias: str) -> ModelSpec | None:
-        return None if workbench.catalog.is_behind_server(alias) else read_spec(workbench.catalog.get(alias))
+        return None if runner.catalog.is_behind_server(alias) else read_spec(runner.catalog.get(alias))
 
     title = data.get("title") or file.stem
     expect("title", title, isinstance(title, str), "a string")
-    return LocalStudy(title, check_study(definition, cases, spec_of, workbench.limits), cases.rows)
+    return LocalStudy(title, check_study(definition, cases, spec_of, runner.limits), cases.rows)
 
 
 def is_file_name(cases: str) -> bool:

@@ -15,7 +15,7 @@ from inference.format.summary import summarize
 from inference.format.trace import Trace
 from inference.studies.statistics import Interval
 from inference.studies.summary import StudySummary, VariantSummary
-from traces.local.running import OnProgress
+from traces.local.runner import OnProgress
 from traces.render.facts import caption
 from traces.render.heat import EDGES, palette
 from traces.render.study_finding import caveats, finding, percent

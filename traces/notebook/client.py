@@ -14,8 +14,8 @@ import tenacity
 
 from inference.catalog.entries import is_server_url
 from inference.errors import HeatmapError, InferenceFailed, InvalidInput, ModelUnavailable, Unsupported
-from traces.local.running import OnProgress
-from traces.notebook.progress import watching
+from traces.local.runner import OnProgress
+from traces.notebook.progress import progress_bar
 
 # The site may hold a request while it waits for its turn.
 SILENCE_SECONDS = 120
@@ -98,7 +98,7 @@ class Client:
 
     @contextmanager
     def waiting(self) -> Iterator[Wait]:
-        with watching() as on_progress:
+        with progress_bar() as on_progress:
             yield Wait(self.timeout, on_progress)
 
     def link(self, path: str) -> str:

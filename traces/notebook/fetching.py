@@ -11,7 +11,7 @@ from inference.format.archive import KeptAnswer, Saved
 from inference.format.trace import Trace
 from inference.requests import Request
 from traces.notebook.client import Client, Failure, Wait
-from traces.notebook.origins import OnSite
+from traces.notebook.origins import Remote
 from traces.notebook.result import NotebookTrace
 
 UNFINISHED = ("queued", "running")
@@ -40,7 +40,7 @@ def fetch_trace(client: Client, trace_id: str, wait: Wait, *, may_be_partial: bo
     if detail["status"] != "done":
         warnings.warn(f"{url} stopped early: its status is {detail['status']}.", stacklevel=3)
     saved = Saved(archive.trace, archive.title, archive.request, answers)
-    return NotebookTrace._of(saved, OnSite(client, trace_id, url))
+    return NotebookTrace._of(saved, Remote(client, trace_id, url))
 
 
 def stage_of(state: dict[str, Any]) -> str:

@@ -14,51 +14,51 @@ from inference.fields import query_string
 from inference.format.trace import Trace
 from inference.questions import Entry
 from inference.requests import Limits
-from traces.local.running import OnProgress, Workbench, answer_here
+from traces.local.runner import LocalRunner, OnProgress, answer_locally
 from traces.notebook.client import Client, Wait
 
 
 @cache
-def shared_workbench(device: str, dtype: str) -> Workbench:
-    return Workbench(Catalog.load(), Limits(), device, dtype)
+def shared_runner(device: str, dtype: str) -> LocalRunner:
+    return LocalRunner(Catalog.load(), Limits(), device, dtype)
 
 
 @dataclass(frozen=True)
-class Here:
-    workbench: Workbench = field(default_factory=lambda: shared_workbench("auto", "auto"))
+class Local:
+    runner: LocalRunner = field(default_factory=lambda: shared_runner("auto", "auto"))
 
 
 @dataclass(frozen=True)
-class OnSite:
+class Remote:
     client: Client
     id: str
     url: str
 
 
-Origin = Here | OnSite
+Origin = Local | Remote
 
 
 def ask(entry: Entry, query: Any, traces: Sequence[tuple[Trace, Origin]], on_progress: OnProgress) -> Any:
     """The answer to a query about one trace, or about two that are in the same place."""
-    here = [(trace, origin) for trace, origin in traces if isinstance(origin, Here)]
-    there = [origin for _, origin in traces if isinstance(origin, OnSite)]
+    here = [(trace, origin) for trace, origin in traces if isinstance(origin, Local)]
+    there = [origin for _, origin in traces if isinstance(origin, Remote)]
     if not there:
-        return _ask_here(entry, query, here, on_progress)
+        return _ask_locally(entry, query, here, on_progress)
     if here or there[0].client.url != there[-1].client.url:
         raise InvalidInput.of("other", "Both traces must have been made here, or be on the same site.")
     return _ask_site(entry, query, there, on_progress)
 
 
-def _ask_here(entry: Entry, query: Any, traces: list[tuple[Trace, Here]], on_progress: OnProgress) -> Any:
+def _ask_locally(entry: Entry, query: Any, traces: list[tuple[Trace, Local]], on_progress: OnProgress) -> Any:
     for trace, _ in traces:
         if reason := trace.info.unavailable.get(entry.question.capability):
             raise Unsupported(reason)
     question = entry.question.from_query(query, *(trace for trace, _ in traces))
-    workbenches = {(t.info.model.alias, t.info.model.revision): origin.workbench for t, origin in traces}
-    return answer_here(question, workbenches, on_progress)
+    runners = {(t.info.model.alias, t.info.model.revision): origin.runner for t, origin in traces}
+    return answer_locally(question, runners, on_progress)
 
 
-def _ask_site(entry: Entry, query: Any, origins: list[OnSite], on_progress: OnProgress) -> Any:
+def _ask_site(entry: Entry, query: Any, origins: list[Remote], on_progress: OnProgress) -> Any:
     client, ids, route = origins[0].client, [origin.id for origin in origins], str(entry.route)
     if key := origins[-1].client.manage_keys.get(ids[-1]):
         client.manage_keys[ids[-1]] = key

@@ -10,7 +10,7 @@ from typing import Any
 
 from rich.console import Console
 
-from traces.local.running import OnProgress
+from traces.local.runner import OnProgress
 from traces.local.terminal import STAGES, show_progress
 
 REDRAW_SECONDS = 0.2
@@ -20,7 +20,7 @@ warnings.filterwarnings("ignore", "IProgress not found")
 
 
 @contextmanager
-def watching() -> Iterator[OnProgress]:
+def progress_bar() -> Iterator[OnProgress]:
     if (console := Console(stderr=True)).is_jupyter:
         with _in_notebook() as on_progress:
             yield on_progress

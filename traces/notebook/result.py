@@ -23,8 +23,8 @@ from inference.params import Params
 from inference.questions import TABLE, Entry, shape_of
 from inference.requests import Request
 from traces.local.files import write_files
-from traces.notebook.origins import Here, OnSite, Origin, ask
-from traces.notebook.progress import watching
+from traces.notebook.origins import Local, Origin, Remote, ask
+from traces.notebook.progress import progress_bar
 from traces.notebook.values import as_json, pandas
 from traces.render.facts import caption, counted, default_title
 from traces.render.offline import offline_html
@@ -45,7 +45,7 @@ _COLUMN_TYPES = dict.fromkeys(("step", "token_id", "rank"), "Int64") | dict.from
 class _Context:
     """What a trace carries beside its fields, and so outside its comparisons and its pickle."""
 
-    origin: Origin = field(default_factory=Here)
+    origin: Origin = field(default_factory=Local)
     title: str | None = None
     # Those that files can carry, by their encoded question, oldest first.
     answers: dict[bytes, KeptAnswer] = field(default_factory=dict)
@@ -67,17 +67,17 @@ class NotebookTrace(Trace, frozen=True, dict=True):
     @property
     def id(self) -> str | None:
         """Its id on the site that it is from. Like `url`, it is None for a trace that was made here."""
-        return origin.id if isinstance(origin := self._context.origin, OnSite) else None
+        return origin.id if isinstance(origin := self._context.origin, Remote) else None
 
     @property
     def url(self) -> str | None:
-        return origin.url if isinstance(origin := self._context.origin, OnSite) else None
+        return origin.url if isinstance(origin := self._context.origin, Remote) else None
 
     @property
     def manage_key(self) -> str | None:
         """What makes its holder the owner, if it was made or published through this connection."""
         origin = self._context.origin
-        return origin.client.manage_keys.get(origin.id) if isinstance(origin, OnSite) else None
+        return origin.client.manage_keys.get(origin.id) if isinstance(origin, Remote) else None
 
     def to_dict(self) -> dict[str, Any]:
         """The content of trace.json, in schema 2.0.0."""
@@ -126,7 +126,7 @@ class NotebookTrace(Trace, frozen=True, dict=True):
         if not all(isinstance(other, NotebookTrace) for other in others):
             raise InvalidInput.of("other", f"other must be a trace; found {type(others[0]).__name__}.")
         query = entry.question.read_query(as_json(given))
-        with watching() as on_progress:
+        with progress_bar() as on_progress:
             value = ask(entry, query, [(each, each._context.origin) for each in (self, *others)], on_progress)
         if entry.exported:
             self._keep(entry, query, value)

@@ -18,7 +18,7 @@ _MOST_SHARERS = 24
 
 
 @dataclass
-class Fit:
+class Alignment:
     """Each token's bytes, repaired. `covered` is how much of the text the tokens account for."""
 
     pieces: list[bytes]
@@ -34,8 +34,8 @@ def running_texts(pieces: list[bytes], errors: str = "backslashreplace") -> list
     return list(map(codecs.getincrementaldecoder("utf-8")(errors).decode, pieces))
 
 
-def align(pieces: list[bytes], text: str) -> Fit:
-    fit = Fit(list(pieces))
+def align(pieces: list[bytes], text: str) -> Alignment:
+    fit = Alignment(list(pieces))
     if _LOST_BYTES not in (joined := b"".join(pieces)) and joined == text.encode():
         fit.covered = len(text)
         return fit
@@ -52,7 +52,7 @@ def align(pieces: list[bytes], text: str) -> Fit:
     return fit
 
 
-def _place_word(fit: Fit, index: int, word: str, text: str) -> None:
+def _place_word(fit: Alignment, index: int, word: str, text: str) -> None:
     if text.startswith(word, fit.covered):
         fit.covered += len(word)
     # SentencePiece drops the leading space of whatever it decodes first, be it a token or the text.
@@ -66,7 +66,7 @@ def _place_word(fit: Fit, index: int, word: str, text: str) -> None:
         fit.absent.add(index)
 
 
-def _place_run(fit: Fit, run: range, next_word: str, text: str) -> None:
+def _place_run(fit: Alignment, run: range, next_word: str, text: str) -> None:
     """Place neighbouring tokens that each hold U+FFFD. If they do not fit, nothing changes."""
     # Each group is one stretch of known text, or one gap, as the tokens that share it.
     groups: list[list[tuple[int, str]]] = []

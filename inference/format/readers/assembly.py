@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from itertools import chain
 
-from inference.format.readers.alignment import LOST, Fit, align, running_texts
+from inference.format.readers.alignment import LOST, Alignment, align, running_texts
 from inference.format.readers.consistency import check_trace
 from inference.format.readers.invalid_logprobs import (
     clear_invalid_logprobs,
@@ -39,11 +39,11 @@ def assemble(parsed: ParsedResponse) -> Trace | None:
     if not clear_invalid_logprobs(parsed):
         return None
     stated_text = "".join(parsed.text)
-    asked = parsed.asked = parsed.asked.before(stated_text)
+    request = parsed.request = parsed.request.before(stated_text)
     spelling, fit, is_whole = _best_fit(parsed, entries, stated_text)
     if is_whole and fit.covered and fit.absent and drop_repeats(parsed, fit):
         spelling, fit, is_whole = _best_fit(parsed, entries, stated_text)
-    prompt_fit = align(_pieces(parsed.prompt_entries, spelling), asked.prompt or "")
+    prompt_fit = align(_pieces(parsed.prompt_entries, spelling), request.prompt or "")
     usual_length = _usual_length(entries) if parsed.appends_chosen or _lengths_vary(entries) else None
     prompt_rows = list(_rows(parsed.prompt_entries, prompt_fit, spelling, usual_length))
     step_rows = list(_rows(parsed.entries, fit, spelling, usual_length))
@@ -55,11 +55,11 @@ def assemble(parsed: ParsedResponse) -> Trace | None:
     )
     warnings = _warnings(parsed, steps, fit, is_whole, has_only_ids)
     info = Info(
-        model=ModelRef(repository=(parsed.model or asked.model or "")[:MAX_NAME_LENGTH] or None),
+        model=ModelRef(repository=(parsed.model or request.model or "")[:MAX_NAME_LENGTH] or None),
         basis="reported",
-        reported=asked.settings,
+        reported=request.settings,
         source=parsed.source,
-        prompt=asked.prompt or (plain_text(prompt_tokens) if is_prompt_spelled else "") or None,
+        prompt=request.prompt or (plain_text(prompt_tokens) if is_prompt_spelled else "") or None,
         text=stated_text if has_only_ids else plain_text(steps),
         finish_reason=parsed.finish_reason,
         tool_calls=parsed.tool_calls,
@@ -85,10 +85,12 @@ def _pieces(entries: list[Entry], spelling: Spelling) -> list[bytes]:
     return [token_bytes(entry.token, entry.bytes, spelling) for entry in entries]
 
 
-def _best_fit(parsed: ParsedResponse, entries: list[Entry], stated_text: str) -> tuple[Spelling, Fit, bool]:
+def _best_fit(
+    parsed: ParsedResponse, entries: list[Entry], stated_text: str
+) -> tuple[Spelling, Alignment, bool]:
     """The spelling under which the tokens join to the response's text, and whether they wholly do."""
     # The logprobs may or may not cover the reasoning, and the text may repeat the prompt or a prefill.
-    echo = parsed.asked.prefill or "".join(entry.token for entry in parsed.prompt_entries)
+    echo = parsed.request.prefill or "".join(entry.token for entry in parsed.prompt_entries)
     texts = dict.fromkeys(["".join(parsed.reasoning) + stated_text, stated_text.removeprefix(echo)])
     tried = []
     for spelling in likely_spellings(entry.token for entry in _with_alternatives(entries)):
@@ -102,7 +104,7 @@ def _best_fit(parsed: ParsedResponse, entries: list[Entry], stated_text: str) ->
 
 
 def _rows(
-    entries: list[Entry], fit: Fit, spelling: Spelling, usual_length: int | None
+    entries: list[Entry], fit: Alignment, spelling: Spelling, usual_length: int | None
 ) -> Iterator[tuple[Token, Choice]]:
     for index, (entry, text) in enumerate(zip(entries, running_texts(fit.pieces), strict=True)):
         piece = Piece(entry.token) if index in fit.unsure else piece_of(fit.pieces[index])
@@ -179,15 +181,15 @@ def _alternatives(entry: Entry, usual_length: int | None) -> tuple[list[Entry], 
 
 
 def _warnings(
-    parsed: ParsedResponse, steps: list[Token], fit: Fit, is_whole: bool, has_only_ids: bool
+    parsed: ParsedResponse, steps: list[Token], fit: Alignment, is_whole: bool, has_only_ids: bool
 ) -> Iterator[str]:
     stated_count = parsed.token_count or 0
-    yield from parsed.asked.warnings
+    yield from parsed.request.warnings
     if not parsed.is_last:
         yield "Nothing marks the end of the response, so its last tokens may be missing."
     if parsed.finish_reason in ENDINGS:
         yield ENDINGS[parsed.finish_reason]
-    temperature = parsed.asked.settings and parsed.asked.settings.temperature
+    temperature = parsed.request.settings and parsed.request.settings.temperature
     if parsed.source == "SGLang" and temperature not in (None, 0, 1):
         yield f"By default, SGLang's probabilities are taken after the temperature, here {temperature}."
     if has_only_ids:

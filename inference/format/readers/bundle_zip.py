@@ -20,12 +20,13 @@ from inference.format.readers.limits import (
     ARCHIVE_EXPANSION,
     MAX_TOKENS,
     MAX_TRACES,
+    TOO_DEEP,
     BadFile,
     check_count,
     check_size,
     quote,
 )
-from inference.format.readers.records import TOO_DEEP, decode, split_values
+from inference.format.readers.records import decode, split_values
 from inference.format.readers.search import Search
 
 T = TypeVar("T")

@@ -18,7 +18,7 @@ from inference.format.readers.limits import (
 )
 from inference.format.readers.records import WHOLE_FILE, Skip
 from inference.format.readers.response import ParsedResponse
-from inference.format.readers.search import FORMATS, Found, Piece
+from inference.format.readers.search import FORMATS, Found, FoundResponse
 
 _NO_PLACE = re.compile(rf"\A{WHOLE_FILE}[:,] (\w+)")
 
@@ -26,9 +26,11 @@ _NO_PLACE = re.compile(rf"\A{WHOLE_FILE}[:,] (\w+)")
 def collect(found: Iterable[Found]) -> tuple[list[Saved], list[str]]:
     """The traces, and a warning for each part that gave none. A file with no trace at all is refused."""
     parts = _join(found)
-    responses = [part.parsed for part in parts if isinstance(part, Piece)]
+    responses = [part.parsed for part in parts if isinstance(part, FoundResponse)]
     check_size(sum(map(_prompt_length, responses)), MAX_BYTES, "The prompts' total")
-    results = [result for part in parts if (result := _finish(part) if isinstance(part, Piece) else part)]
+    results = [
+        result for part in parts if (result := _finish(part) if isinstance(part, FoundResponse) else part)
+    ]
     traces = [result for result in results if isinstance(result, Saved)]
     skips = [result for result in results if isinstance(result, Skip)]
     if not traces:
@@ -49,7 +51,7 @@ def _join(found: Iterable[Found]) -> list[Found]:
     latest: dict[Hashable, dict[int, ParsedResponse]] = {}
     token_count = skip_count = 0
     for part in found:
-        if isinstance(part, Piece):
+        if isinstance(part, FoundResponse):
             piece = part.parsed
             # Some servers give each event of a stream an id of its own.
             key = (part.reader, part.stream, piece.title, piece.key if part.stream is None else None)
@@ -78,7 +80,9 @@ def _join(found: Iterable[Found]) -> list[Found]:
             parts.append(part)
         check_count(token_count, MAX_TOKENS, "tokens")
         if max(skip_count, len(parts) - skip_count) > MAX_TRACES:
-            if not any(isinstance(p, Saved) or (isinstance(p, Piece) and p.parsed.is_scored) for p in parts):
+            if not any(
+                isinstance(p, Saved) or (isinstance(p, FoundResponse) and p.parsed.is_scored) for p in parts
+            ):
                 # What is wrong with the first says more than the limit would.
                 break
             check_count(skip_count, MAX_TRACES, "parts that cannot be read")
@@ -86,7 +90,7 @@ def _join(found: Iterable[Found]) -> list[Found]:
     return parts
 
 
-def _finish(part: Piece) -> Saved | Skip | None:
+def _finish(part: FoundResponse) -> Saved | Skip | None:
     parsed = part.parsed
     if parsed.is_scored:
         warn_of_merged_tokens(parsed)
@@ -104,4 +108,4 @@ def _token_count(parsed: ParsedResponse) -> int:
 
 def _prompt_length(parsed: ParsedResponse) -> int:
     """A file states a request once, and each choice's trace stores it."""
-    return len(parsed.asked.prompt or "") + len(msgspec.json.encode(parsed.asked.settings))
+    return len(parsed.request.prompt or "") + len(msgspec.json.encode(parsed.request.settings))

@@ -17,7 +17,7 @@ _SECRET = re.compile(
 )
 
 
-def stated_by(record: Record) -> Skip | None:
+def stated_error(record: Record) -> Skip | None:
     """The error that an object names."""
     names = ["error", "error_str"]
     names += ["message"] * record.holds("object", b'"error"') + ["status"] * (
@@ -31,7 +31,7 @@ def stated_by(record: Record) -> Skip | None:
     return None
 
 
-def implied_by(record: Record) -> Skip | None:
+def implied_error(record: Record) -> Skip | None:
     """The failure of an object that holds neither a response nor an error."""
     if _FAILED_STATUS.fullmatch(status := bytes(record.fields.get("status_code", b""))):
         body = _parsed(record, "body") if "body" in record.fields else None

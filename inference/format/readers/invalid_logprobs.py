@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from itertools import groupby
 
-from inference.format.readers.alignment import LOST, Fit
+from inference.format.readers.alignment import LOST, Alignment
 from inference.format.readers.response import Entry, ParsedResponse
 from inference.format.readers.spelling import is_marker
 
@@ -83,7 +83,7 @@ def is_same_token(chosen: Entry, other: Entry) -> bool:
     return chosen.token == other.token and _agree(chosen, other)
 
 
-def drop_repeats(parsed: ParsedResponse, fit: Fit) -> bool:
+def drop_repeats(parsed: ParsedResponse, fit: Alignment) -> bool:
     """Drop entries that the text lacks and that repeat an earlier one to the last digit. True if any were."""
     has_extra = 0 < (parsed.token_count or 0) < len(parsed.entries)
     end = _last_placed(fit)
@@ -103,7 +103,7 @@ def drop_repeats(parsed: ParsedResponse, fit: Fit) -> bool:
     return bool(dropped)
 
 
-def lists_extra_tokens(parsed: ParsedResponse, fit: Fit) -> bool:
+def lists_extra_tokens(parsed: ParsedResponse, fit: Alignment) -> bool:
     """Whether the text lacks words from its midst. Servers do cut markers, and reasoning between them."""
     end = _last_placed(fit)
     absent = [parsed.entries[index] for index in fit.absent if index < end]
@@ -111,7 +111,7 @@ def lists_extra_tokens(parsed: ParsedResponse, fit: Fit) -> bool:
     return bool(words) and not any(is_marker(entry.token) for entry in words)
 
 
-def _last_placed(fit: Fit) -> int:
+def _last_placed(fit: Alignment) -> int:
     """Tokens after this one may be a stop sequence, which servers cut from the text."""
     return next((index for index in reversed(range(len(fit.pieces))) if index not in fit.absent), 0)
 

@@ -25,8 +25,8 @@ def separate_prompt(parsed: ParsedResponse) -> None:
     if parsed.may_echo and parsed.entries:
         _split_echoed_tokens(parsed)
         _split_echoed_text(parsed)
-    if parsed.asked.prompt and any(map(is_unknown, parsed.prompt_entries)):
-        _name_unknown_tokens(parsed.prompt_entries, parsed.asked.prompt)
+    if parsed.request.prompt and any(map(is_unknown, parsed.prompt_entries)):
+        _name_unknown_tokens(parsed.prompt_entries, parsed.request.prompt)
     if unknown := sum(map(is_unknown, parsed.prompt_entries[1:] + parsed.entries)):
         parsed.warnings.append(
             f"At {unknown} of its positions, the response does not say which of the listed tokens stands "
@@ -34,12 +34,12 @@ def separate_prompt(parsed: ParsedResponse) -> None:
         )
     if not parsed.entries:
         parsed.entries, parsed.prompt_entries, parsed.text = parsed.prompt_entries, [], []
-        parsed.asked, parsed.finish, parsed.token_count = replace(parsed.asked, prompt=None), None, None
+        parsed.request, parsed.finish, parsed.token_count = replace(parsed.request, prompt=None), None, None
         parsed.warnings.append("Only the prompt has logprobs, so its tokens are shown as the steps.")
 
 
 def _split_echoed_tokens(parsed: ParsedResponse) -> None:
-    entries, prompt = parsed.entries, parsed.asked.prompt or ""
+    entries, prompt = parsed.entries, parsed.request.prompt or ""
     # Nothing comes before a prompt's first token, so it has no logprob.
     starts_unscored = entries[0].logprob is None and parsed.appends_chosen
     if parsed.prompt_count and parsed.prompt_count + (parsed.token_count or 0) == len(entries):
@@ -55,7 +55,7 @@ def _split_echoed_tokens(parsed: ParsedResponse) -> None:
         parsed.prompt_entries, parsed.entries = entries[:length], entries[length:]
     elif starts_unscored:
         parsed.prompt_entries, parsed.token_count = [], None
-        parsed.asked = replace(parsed.asked, prompt=None)
+        parsed.request = replace(parsed.request, prompt=None)
         parsed.warnings.append("The response echoes its prompt, which is shown as steps like the rest.")
 
 
@@ -67,8 +67,8 @@ def _split_echoed_text(parsed: ParsedResponse) -> None:
     )
     start = text.removesuffix(written)
     has_every_token = parsed.token_count == len(parsed.entries)
-    if start != text and start.strip() and (has_every_token or start == parsed.asked.prompt):
-        parsed.text, parsed.asked = [written], replace(parsed.asked, prompt=start)
+    if start != text and start.strip() and (has_every_token or start == parsed.request.prompt):
+        parsed.text, parsed.request = [written], replace(parsed.request, prompt=start)
 
 
 def _name_unknown_tokens(entries: list[Entry], prompt: str) -> None:

@@ -8,20 +8,15 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, TypeVar
 
 import msgspec
 from msgspec import Raw
 
-from inference.format.readers.limits import (
-    MAX_CONTAINERS,
-    MAX_RECORDS,
-    TOO_DEEP,
-    BadFile,
-    check_count,
-    check_structure,
-    quote,
-)
+from inference.format.readers import limits
+from inference.format.readers.encoding import to_utf8, unfence
+from inference.format.readers.limits import BadFile, check_count, check_size, check_structure, quote
 
 T = TypeVar("T")
 
@@ -90,13 +85,20 @@ def decode(json: Raw, kind: type[T], place: str, *, strict: bool = False) -> T:
     try:
         return msgspec.json.decode(json, type=kind, strict=strict)
     except msgspec.DecodeError as error:
-        raise unexpected(place, error) from error
+        raise BadFile(f"{place}: {str(error)[:400]}.") from error
 
 
-def unexpected(place: str, error: msgspec.DecodeError) -> BadFile:
-    cause, _, path = str(error).replace("`", "").partition(" - at $")
-    where = f"{place}, at {path.removeprefix('.')[:200]}" if path else place
-    return BadFile(f"{where}: {cause[0].lower()}{cause[1:200]}.")
+def read_json(data: bytes, max_bytes: int = limits.MAX_BYTES) -> Any:
+    """The one value in a file that someone wrote by hand, however it was saved."""
+    check_size(len(data), max_bytes)
+    match list(islice(split_values(unfence(to_utf8(data)[0]), is_strict=True), 2)):
+        case [Value() as only]:
+            return decode(only.json, object, only.place)
+        case [Skip() as broken, *_] | [_, Skip() as broken]:
+            raise BadFile(broken.reason + broken.excerpt)
+        case [_, Value() as second]:
+            raise BadFile(f"{second.place}: the file must hold one JSON value, and a second starts here.")
+    raise BadFile("The file is empty.")
 
 
 def is_json(text: bytes) -> bool:
@@ -114,7 +116,7 @@ def split_values(text: bytes, *, is_strict: bool = False) -> Iterator[Value | Sk
     text = text if is_strict else _to_strict_json(text)
     values = _events(text) if _STREAM_START.match(text) else _documents(text)
     for count, value in enumerate(values, start=1):
-        check_count(count, MAX_RECORDS, "JSON objects")
+        check_count(count, limits.MAX_RECORDS, "JSON objects")
         yield value
 
 
@@ -163,7 +165,7 @@ def _events(text: bytes) -> Iterator[Value | Skip]:
             yield Skip(f"Line {line}: a line of a stream starts with data: or event:.", f" This is {shown}.")
         elif event[2].strip() == b"[DONE]":
             stream += 1
-            check_count(stream, MAX_RECORDS, "streams")
+            check_count(stream, limits.MAX_RECORDS, "streams")
         else:
             try:
                 json, stop = _next_value(text, event.start(2), start, start)
@@ -188,7 +190,7 @@ def _next_value(text: bytes, start: int, likely_end: int, end: int) -> tuple[Raw
         return msgspec.json.decode(memoryview(text)[start:end], type=Raw), end
     except RecursionError as error:
         # An unclosed string on an earlier line hid this nesting from the first check.
-        raise BadFile(TOO_DEEP) from error
+        raise BadFile(limits.TOO_DEEP) from error
     except msgspec.DecodeError as error:
         raise _Broken(start, "this value holds NaN, Infinity or half of a surrogate pair") from error
 
@@ -197,7 +199,7 @@ def _end_of_value(text: bytes, start: int, end: int, size: int = _FIRST_WINDOW) 
     """It looks at a growing window, so that many short values do not each cost as much as the file."""
     stop = min(start + size, end)
     # The locator does hold a list's items in memory.
-    if text.count(b",", start, stop) > MAX_CONTAINERS:
+    if text.count(b",", start, stop) > limits.MAX_CONTAINERS:
         raise _Broken(start, "this value is damaged or cut short, and too large to say where")
     # In Latin-1, a character's index is its byte's. The line break ends a string that is left open.
     window = text[start:stop].decode("latin-1") + "\n"

@@ -258,7 +258,7 @@ def _read_ollama_flags(request: ParsedRequest) -> None:
 
 
 @dataclass(frozen=True, slots=True)
-class Asked:
+class RequestInfo:
     """What a trace keeps of a request. `prompt` is a chat's last user message."""
 
     prompt: str | None = None
@@ -267,7 +267,7 @@ class Asked:
     model: str | None = None
 
     @classmethod
-    def of(cls, body: JsonObject) -> "Asked":
+    def of(cls, body: JsonObject) -> "RequestInfo":
         request = read_request(body)
         messages = request.messages
         is_single_prompt = [one.role for one in messages] in (["user"], ["system", "user"]) and all(
@@ -297,17 +297,17 @@ class Asked:
         messages = self.settings and self.settings.messages
         return messages[-1].content if messages and messages[-1].role == "assistant" else ""
 
-    def before(self, reply: str) -> "Asked":
+    def before(self, reply: str) -> "RequestInfo":
         """A log may list the reply after the messages that it answers, where it would pass for a prefill."""
         if not (reply and self.prefill == reply and self.settings and self.settings.messages):
             return self
         settings = replace(self.settings, messages=self.settings.messages[:-1] or None)
-        return Asked(self.prompt, self.warnings, settings, self.model)
+        return RequestInfo(self.prompt, self.warnings, settings, self.model)
 
-    def filled_from(self, other: "Asked") -> "Asked":
+    def filled_from(self, other: "RequestInfo") -> "RequestInfo":
         """This, with what it lacks taken from `other`."""
-        if self is NOTHING_ASKED or other is NOTHING_ASKED:
-            return other if self is NOTHING_ASKED else self
+        if self is NO_REQUEST or other is NO_REQUEST:
+            return other if self is NO_REQUEST else self
         settings = self.settings or other.settings
         if self.settings and other.settings:
             own = {name: value for name, value in asdict(self.settings).items() if value is not None}
@@ -315,7 +315,7 @@ class Asked:
         if self.prompt and other.prompt and settings:
             settings = replace(settings, messages=self.settings.messages if self.settings else None)
         warnings = tuple(dict.fromkeys(self.warnings + other.warnings))
-        return Asked(self.prompt or other.prompt, warnings, settings, self.model or other.model)
+        return RequestInfo(self.prompt or other.prompt, warnings, settings, self.model or other.model)
 
 
-NOTHING_ASKED = Asked()
+NO_REQUEST = RequestInfo()

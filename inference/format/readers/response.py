@@ -11,7 +11,7 @@ from msgspec import Meta, Struct
 
 from inference.format.readers.limits import MAX_TOKENS, check_count
 from inference.format.readers.records import Record
-from inference.format.readers.request import NOTHING_ASKED, Asked
+from inference.format.readers.request import NO_REQUEST, RequestInfo
 from inference.format.trace import FinishReason, Index, Rank, ToolCall
 
 T = TypeVar("T")
@@ -87,7 +87,7 @@ class ParsedResponse:
     may_echo: bool = False
     # The server adds the chosen token to the alternatives even when it is not among the likeliest.
     appends_chosen: bool = False
-    asked: Asked = NOTHING_ASKED
+    request: RequestInfo = NO_REQUEST
     model: str | None = None
     title: str | None = None
     finish: str | None = None
@@ -133,7 +133,7 @@ class ParsedResponse:
         self.calls[0 if piece.repeats else len(self.calls) :] = piece.calls
         self.reasoning += piece.reasoning
         self.warnings += piece.warnings
-        self.asked = piece.asked.filled_from(self.asked)
+        self.request = piece.request.filled_from(self.request)
         for name in ("prompt_entries", "model", "finish", "created", "prompt_count", "token_count"):
             setattr(self, name, getattr(piece, name) or getattr(self, name))
 
@@ -193,7 +193,7 @@ def log(prob: float | None) -> float | None:
     return math.log(prob) if prob and prob > 0 else None
 
 
-def moment(stated: float | str | None) -> datetime | None:
+def parse_time(stated: float | str | None) -> datetime | None:
     """A time given in Unix seconds or in ISO form. One that makes no sense is unknown."""
     try:
         if isinstance(stated, str):

@@ -6,7 +6,7 @@ request, a batch's name for a line, and an error's message.
 
 import base64
 import re
-from collections.abc import Container, Hashable, Iterable, Iterator
+from collections.abc import Collection, Container, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, count, islice
 from typing import Any
@@ -26,20 +26,8 @@ from inference.format.readers.limits import (
     OverBudget,
     quote,
 )
-from inference.format.readers.records import (
-    WHOLE_FILE,
-    Record,
-    Skip,
-    Value,
-    is_json,
-    split_values,
-    starts,
-)
-from inference.format.readers.request import (
-    NOTHING_ASKED,
-    REQUEST_KEYS,
-    Asked,
-)
+from inference.format.readers.records import WHOLE_FILE, Record, Skip, Value, is_json, split_values, starts
+from inference.format.readers.request import NO_REQUEST, REQUEST_KEYS, RequestInfo
 from inference.format.readers.response import ParsedResponse, Reader
 from inference.format.readers.servers import READERS
 from inference.format.readers.servers.openai_choices import ENTRIES_READER, ENTRY_READER
@@ -76,7 +64,7 @@ _MOST_COPIES = 100
 
 
 @dataclass(slots=True)
-class Piece:
+class FoundResponse:
     """A parsed response, with where it was found. `stream` tells event streams apart."""
 
     parsed: ParsedResponse
@@ -85,20 +73,20 @@ class Piece:
     stream: Hashable
 
 
-Found = Piece | Saved | Skip
+Found = FoundResponse | Saved | Skip
 
 
 @dataclass(frozen=True, slots=True)
-class _Spot:
+class _Location:
     place: str
     stream: Hashable = None
     depth: int = 0
     key: str = ""
 
-    def inside(self, key: str | None = None, place: str | None = None) -> "_Spot":
+    def inside(self, key: str | None = None, place: str | None = None) -> "_Location":
         if self.depth > MAX_DEPTH:
             raise BadFile(TOO_DEEP)
-        return _Spot(place or self.place, self.stream, self.depth + 1, self.key if key is None else key)
+        return _Location(place or self.place, self.stream, self.depth + 1, self.key if key is None else key)
 
 
 class Search:
@@ -122,24 +110,24 @@ class Search:
             if isinstance(value, Skip):
                 yield value
                 continue
-            found = self._value(value.json, _Spot(value.place, value.stream))
+            found = self._value(value.json, _Location(value.place, value.stream))
             if (first := next(found, None)) is not None:
                 yield from turns.answer(chain([first], found))
             elif (not turns.ask(value.json) and value.stream is None) or value.place == WHOLE_FILE:
                 yield _unknown(value)
 
-    def _value(self, json: Raw, spot: _Spot) -> Iterator[Found]:
-        if starts(json, b"{") and not spot.depth:
-            return iter(self._object(json, spot))
+    def _value(self, json: Raw, location: _Location) -> Iterator[Found]:
+        if starts(json, b"{") and not location.depth:
+            return iter(self._object(json, location))
         self._budget.spend(1, len(json))
         if not _MAY_HOLD_RESPONSE.search(json):
             return iter(())
         if starts(json, b"{"):
-            return iter(self._object(json, spot))
-        return self._list(json, spot) if starts(json, b"[") else self._string(json, spot)
+            return iter(self._object(json, location))
+        return self._list(json, location) if starts(json, b"[") else self._string(json, location)
 
-    def _object(self, json: Raw, spot: _Spot) -> list[Found]:
-        record = Record(json, decoder(dict[str, Raw]).decode(json), spot.place)
+    def _object(self, json: Raw, location: _Location) -> list[Found]:
+        record = Record(json, decoder(dict[str, Raw]).decode(json), location.place)
         # What the object gives if nothing inside it has logprobs: a piece of a stream, or advice.
         unscored: list[Found] | None = None
         if own_format := next((f for f in (archive_json, trace_json) if f.recognises(record)), None):
@@ -151,41 +139,41 @@ class Search:
                 if own_format is archive_json or b'"selected"' in bytes(record.fields.get("steps", b"")):
                     return unscored
         calls = inspect_log.model_calls(record, self._budget)
-        if logged := [one for call in calls for one in self._value(call, spot.inside())]:
+        if logged := [one for call in calls for one in self._value(call, location.inside())]:
             return logged
-        for reader in _readers(record, spot):
-            pieces = self._read(reader, json, spot)
+        for reader in _readers(record, location):
+            pieces = self._read(reader, json, location)
             if reader.is_event or any(map(_is_scored, pieces)):
                 return self._describe(pieces, record, ())
             unscored = pieces if unscored is None else unscored
         searched = record.fields if unscored is None or _may_hold_scores(json) else {}
         inner = {
-            key: held for key in searched if (held := list(self._value(searched[key], spot.inside(key))))
+            key: held for key in searched if (held := list(self._value(searched[key], location.inside(key))))
         }
         if not any(_is_scored(one) for found in inner.values() for one in found):
-            if failure := failures.stated_by(record):
+            if failure := failures.stated_error(record):
                 return [failure]
             if unscored is not None:
                 return self._describe(unscored, record, inner)
         found = self._describe(_without_copies(list(inner.values())), record, inner)
-        return found or list(filter(None, [failures.implied_by(record)]))
+        return found or list(filter(None, [failures.implied_error(record)]))
 
-    def _list(self, json: Raw, spot: _Spot) -> Iterator[Found]:
+    def _list(self, json: Raw, location: _Location) -> Iterator[Found]:
         items = decoder(list[Raw]).decode(json)
         if starts(items[0], b"{") and _is_entry(Record(items[0], decoder(dict[str, Raw]).decode(items[0]))):
             # One token's alternatives have the same shape as a text's tokens.
-            if not _ALTERNATIVES_KEY.search(spot.key):
-                yield from self._read(ENTRIES_READER, json, spot)
+            if not _ALTERNATIVES_KEY.search(location.key):
+                yield from self._read(ENTRIES_READER, json, location)
             return
-        turns, label = _Turns(self), "Item" if spot.place == WHOLE_FILE else f"{spot.place}, item"
+        turns, label = _Turns(self), "Item" if location.place == WHOLE_FILE else f"{location.place}, item"
         for number, item in enumerate(items, start=1):
-            found = self._value(item, spot.inside(place=f"{label} {number}" if len(items) > 1 else None))
+            found = self._value(item, location.inside(place=f"{label} {number}" if len(items) > 1 else None))
             if (first := next(found, None)) is not None:
                 yield from turns.answer(chain([first], found))
             else:
                 turns.ask(item)
 
-    def _string(self, json: Raw, spot: _Spot) -> Iterator[Found]:
+    def _string(self, json: Raw, location: _Location) -> Iterator[Found]:
         values = self._values_in(json)
         first_two = list(islice(values, 2))
         # A recording keeps a whole stream in one string. A list of a stream's lines has an event in each.
@@ -193,14 +181,14 @@ class Search:
         has_found = False
         for value in chain(first_two, values):
             if isinstance(value, Value):
-                stream = spot.stream if value.stream is None else (text, value.stream)
+                stream = location.stream if value.stream is None else (text, value.stream)
                 for found in self._value(
-                    value.json, _Spot(spot.place, stream, spot.inside().depth, spot.key)
+                    value.json, _Location(location.place, stream, location.inside().depth, location.key)
                 ):
                     has_found = True
                     yield found
             elif has_found:
-                yield Skip(f"{spot.place}, in a body. {value.reason}", value.excerpt)
+                yield Skip(f"{location.place}, in a body. {value.reason}", value.excerpt)
 
     def _values_in(self, json: Raw) -> Iterator[Value | Skip]:
         """The JSON that a string holds."""
@@ -215,46 +203,42 @@ class Search:
             self._budget.spend(1)
             yield value
 
-    def _read(self, reader: Reader, json: Raw, spot: _Spot) -> list[Found]:
+    def _read(self, reader: Reader, json: Raw, location: _Location) -> list[Found]:
         pieces: list[Found] = []
         for parsed in reader.read(decode_leniently(json, reader.shape, self._budget)):
             self._budget.spend(2 + (len(parsed.entries) + len(parsed.prompt_entries)) // 2)
-            pieces.append(Piece(parsed, reader, spot.place, spot.stream))
+            pieces.append(FoundResponse(parsed, reader, location.place, location.stream))
         return pieces
 
-    def _describe(self, found: list[Found], record: Record, keys: Iterable[str]) -> list[Found]:
+    def _describe(self, found: list[Found], record: Record, keys: Collection[str]) -> list[Found]:
         """Give the responses what this object knows of their request. They were under its `keys`."""
-        responses = [one.parsed for one in found if isinstance(one, Piece)]
+        responses = [one.parsed for one in found if isinstance(one, FoundResponse)]
         if not responses:
             return found
         beside = {key: json for key, json in record.fields.items() if key not in keys}
         # Most chunks of a stream have only the model's name, which their reader took.
-        is_plain = (
-            not responses
-            and _REQUEST_ONLY_KEYS.isdisjoint(beside.keys() - {"model"})
-            and "request" not in beside
-        )
-        asked = NOTHING_ASKED if is_plain and responses[0].model else self.request(beside)
+        may_hold_request = keys or "request" in beside or (beside.keys() & _REQUEST_ONLY_KEYS) - {"model"}
+        request = self.request(beside) if may_hold_request or not responses[0].model else NO_REQUEST
         title = _title(record)
         for parsed in responses:
-            parsed.asked, parsed.title = parsed.asked.filled_from(asked), parsed.title or title
+            parsed.request, parsed.title = parsed.request.filled_from(request), parsed.title or title
         return found
 
-    def request(self, fields: dict[str, Raw], depth: int = _REQUEST_DEPTH) -> Asked:
+    def request(self, fields: dict[str, Raw], depth: int = _REQUEST_DEPTH) -> RequestInfo:
         """The request that these fields are, or else hold. Where they hold several, none is taken."""
-        own = NOTHING_ASKED
+        own = NO_REQUEST
         if not _REQUEST_ONLY_KEYS.isdisjoint(fields):
             self._budget.spend(3)
-            own = Asked.of(self._parsed(fields, REQUEST_KEYS))
+            own = RequestInfo.of(self._parsed(fields, REQUEST_KEYS))
         if own.prompt or not depth:
             return own
-        inner = {asked for json in fields.values() for asked in self._requests_in(json, depth - 1)}
+        inner = {one for json in fields.values() for one in self._requests_in(json, depth - 1)}
         # One whose prompt is token ids, or cannot be read, still has its settings.
         inner = {one for one in inner if one.has_text} or {
             one for one in inner if one.settings or one.warnings
         }
         if len(inner) > 1:
-            return own.filled_from(Asked(warnings=(_SEVERAL_REQUESTS,)))
+            return own.filled_from(RequestInfo(warnings=(_SEVERAL_REQUESTS,)))
         return inner.pop().filled_from(own) if inner else own
 
     def _parsed(self, fields: dict[str, Raw], keys: Container[str]) -> dict[str, Any]:
@@ -263,7 +247,7 @@ class Search:
         self._budget.spend(sum(bytes(json).count(b"{") for json in known.values()) // 4)
         return {key: decode_leniently(json, Any, self._budget) for key, json in known.items()}
 
-    def _requests_in(self, json: Raw, depth: int) -> Iterator[Asked]:
+    def _requests_in(self, json: Raw, depth: int) -> Iterator[RequestInfo]:
         if starts(json, b"[") or not _MAY_HOLD_PROMPT.search(json):
             return
         self._budget.spend(1, len(json))
@@ -273,15 +257,15 @@ class Search:
             if isinstance(value, Value) and depth:
                 yield from self._requests_in(value.json, depth - 1)
 
-    def turn(self, json: Raw) -> Asked:
+    def turn(self, json: Raw) -> RequestInfo:
         """What an item of a list asks, if it is itself a request or a user's message."""
         self._budget.spend(1)
         if not starts(json, b"{"):
-            return NOTHING_ASKED
+            return NO_REQUEST
         fields = decoder(dict[str, Raw]).decode(json)
         if "content" in fields:
             message = self._parsed(fields, ("role", "type", "content"))
-            return Asked(message_text(message)) if role_of(message) == "user" else NOTHING_ASKED
+            return RequestInfo(message_text(message)) if role_of(message) == "user" else NO_REQUEST
         return self.request(fields, depth=0)
 
 
@@ -289,21 +273,21 @@ class _Turns:
     """Pairs the items of a list, or the lines of a file, while each request is followed by its answer."""
 
     def __init__(self, search: Search) -> None:
-        self._search, self._asked, self._is_in_step = search, NOTHING_ASKED, True
+        self._search, self._request, self._is_in_step = search, NO_REQUEST, True
 
     def ask(self, json: Raw) -> bool:
         """Whether the item is a request. Once out of step, items are not looked at."""
-        asked = self._search.turn(json) if self._is_in_step else NOTHING_ASKED
-        if asked.has_text:
-            self._is_in_step = self._asked is NOTHING_ASKED
-            self._asked = asked if self._is_in_step else NOTHING_ASKED
-        return asked.has_text
+        request = self._search.turn(json) if self._is_in_step else NO_REQUEST
+        if request.has_text:
+            self._is_in_step = self._request is NO_REQUEST
+            self._request = request if self._is_in_step else NO_REQUEST
+        return request.has_text
 
     def answer(self, found: Iterable[Found]) -> Iterator[Found]:
-        asked, self._asked, self._is_in_step = self._asked, NOTHING_ASKED, self._asked is not NOTHING_ASKED
+        request, self._request, self._is_in_step = self._request, NO_REQUEST, self._request is not NO_REQUEST
         for one in found:
-            if isinstance(one, Piece):
-                one.parsed.asked = one.parsed.asked.filled_from(asked)
+            if isinstance(one, FoundResponse):
+                one.parsed.request = one.parsed.request.filled_from(request)
             yield one
 
 
@@ -311,10 +295,10 @@ def _may_hold_scores(json: bytes | Raw) -> bool:
     return bool(_SCORES.search(json) or _ENCODED.search(json))
 
 
-def _readers(record: Record, spot: _Spot) -> Iterator[Reader]:
+def _readers(record: Record, location: _Location) -> Iterator[Reader]:
     keys = record.fields.keys()
     yield from (reader for reader in READERS if not keys.isdisjoint(reader.keys) and reader.accepts(record))
-    if not spot.depth and _is_entry(record):
+    if not location.depth and _is_entry(record):
         yield ENTRY_READER
 
 
@@ -323,7 +307,7 @@ def _is_entry(record: Record) -> bool:
 
 
 def _is_scored(found: Found) -> bool:
-    return isinstance(found, Saved) or (isinstance(found, Piece) and found.parsed.is_scored)
+    return isinstance(found, Saved) or (isinstance(found, FoundResponse) and found.parsed.is_scored)
 
 
 def _without_copies(groups: list[list[Found]]) -> list[Found]:
@@ -333,11 +317,11 @@ def _without_copies(groups: list[list[Found]]) -> list[Found]:
     kept: dict[int, list[Found]] = {}
     originals: dict[Hashable, list[ParsedResponse]] = {}
     for number, group in sorted(enumerate(groups), key=lambda pair: _fullness(pair[1]), reverse=True):
-        responses = [one.parsed for one in group if isinstance(one, Piece)]
+        responses = [one.parsed for one in group if isinstance(one, FoundResponse)]
         tokens = _tokens(responses)
         same = (one for one in originals.get(tokens, [])[:_MOST_COPIES] if _may_be_copy(responses[0], one))
         if tokens and (original := next(same, None)):
-            original.asked = original.asked.filled_from(responses[0].asked)
+            original.request = original.request.filled_from(responses[0].request)
             original.title = original.title or responses[0].title
         elif (
             tokens or not responses or any(any(parsed.text) or parsed.prompt_entries for parsed in responses)
@@ -355,12 +339,12 @@ def _tokens(responses: list[ParsedResponse]) -> tuple[tuple[str, float | None], 
 
 def _may_be_copy(one: ParsedResponse, other: ParsedResponse) -> bool:
     """A copy may lack the prompt or the title, but has no other."""
-    pairs = ((one.asked.prompt, other.asked.prompt), (one.title, other.title))
+    pairs = ((one.request.prompt, other.request.prompt), (one.title, other.title))
     return all(first == second or None in (first, second) for first, second in pairs)
 
 
 def _fullness(group: list[Found]) -> tuple[int, int]:
-    responses = [one.parsed for one in group if isinstance(one, Piece)]
+    responses = [one.parsed for one in group if isinstance(one, FoundResponse)]
     known = max((sum(map(bool, (d.model, any(d.text), d.finish, d.created))) for d in responses), default=0)
     return sum(len(parsed.entries) for parsed in responses), known
 

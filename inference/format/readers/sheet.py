@@ -29,12 +29,12 @@ CountNames = Callable[[list[str]], int]
 
 @dataclass(frozen=True)
 class Header:
-    """`matches` counts its known names, and `fitting` the rows that fit under it, if most of them do."""
+    """`matches` counts its known names, and `row_count` the rows that fit under it, if most of them do."""
 
     number: int
     cells: list[str]
     matches: int
-    fitting: int
+    row_count: int
     is_first: bool
 
 
@@ -60,11 +60,11 @@ def find_sheets(text: bytes, count_names: CountNames) -> list[Sheet]:
     def rank(sheet: Sheet) -> tuple[int, ...]:
         header = sheet.header
         # Further down, a line with delimiters may be a sentence, above all if a space follows each.
-        is_header = header.matches or header.is_first or (header.fitting and not sheet.is_padded)
+        is_header = header.matches or header.is_first or (header.row_count and not sheet.is_padded)
         if not is_header or len(header.cells) == 1:
             # In a single column, only a tab can end a cell.
             return header.matches, 0, sheet.delimiter == "\t"
-        return header.matches, 1 + header.fitting, not sheet.is_padded, len(header.cells)
+        return header.matches, 1 + header.row_count, not sheet.is_padded, len(header.cells)
 
     return [sheet for sheet in sheets if rank(sheet) == max(map(rank, sheets))]
 
@@ -87,8 +87,8 @@ def find_header(sample: Sequence[Row], count_names: CountNames) -> Header | None
         index = next((at for at, pair in enumerate(pairs) if _may_be_header(*pair, usual)), 0)
     number, cells = sample[index]
     fits = [len(row) > 1 and extent(row) <= len(cells) for _, row in sample[index + 1 :]]
-    fitting = sum(fits) if sum(fits) >= _LEAST_FIT * len(fits) else 0
-    return Header(number, cells, matches[index], fitting, index == 0)
+    row_count = sum(fits) if sum(fits) >= _LEAST_FIT * len(fits) else 0
+    return Header(number, cells, matches[index], row_count, index == 0)
 
 
 def filled(cells: list[str]) -> int:

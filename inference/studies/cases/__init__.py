@@ -12,7 +12,7 @@ from inference.fields import Boolean, Field
 from inference.format.readers.encoding import to_utf8, unfence, unzip
 from inference.format.readers.limits import BadFile, check_size
 from inference.studies.cases import delimited, objects, workbook
-from inference.studies.cases.table import MAX_BYTES, MAX_CASES, NO_HEADER, Cases, Expectations, column_key
+from inference.studies.cases.table import MAX_BYTES, MAX_CASES, NO_HEADER, Cases, ReadOptions, column_key
 
 __all__ = [
     "HEADER",
@@ -46,14 +46,14 @@ def read_cases(
     """
     content = data.encode(errors="replace") if isinstance(data, str) else data
     check_size(len(content), max_bytes)
-    expected = Expectations(frozenset(map(column_key, wanted)), max_cases, max_bytes, has_header)
+    options = ReadOptions(frozenset(map(column_key, wanted)), max_cases, max_bytes, has_header)
     if workbook.recognises(content):
-        return workbook.read(content, expected)
+        return workbook.read(content, options)
     text, warnings = to_utf8(unzip(content, max_bytes))
     text = unfence(text)
     if not text.strip():
         raise BadFile("The file is empty.")
-    cases = objects.read(text, expected) if objects.recognises(text) else delimited.read(text, expected)
+    cases = objects.read(text, options) if objects.recognises(text) else delimited.read(text, options)
     return replace(cases, warnings=warnings + cases.warnings)
 
 
@@ -62,6 +62,6 @@ def cases_from_records(
 ) -> Cases:
     """Cases that came as a list of objects in a request."""
     try:
-        return objects.from_records(records, Expectations(max_cases=max_cases, has_header=has_header))
+        return objects.from_records(records, ReadOptions(max_cases=max_cases, has_header=has_header))
     except BadFile as error:
         raise InvalidInput.of("cases", error.message) from error

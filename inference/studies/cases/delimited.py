@@ -7,19 +7,19 @@ from itertools import islice
 
 from inference.format.readers.limits import BadFile, check_count, quote
 from inference.format.readers.sheet import DELIMITERS, SAMPLE_ROWS, Header, Row, Sheet, find_sheets
-from inference.studies.cases.table import Cases, Expectations, build
+from inference.studies.cases.table import Cases, ReadOptions, build
 
 # A spreadsheet may save all of its million rows, empty or not.
 _MAX_LINES = 1_100_000
 _MAX_CELLS = 8_000_000
 
 
-def read(text: bytes, expected: Expectations) -> Cases:
+def read(text: bytes, options: ReadOptions) -> Cases:
     check_count(max(text.count(b"\n"), text.count(b"\r") // 2), _MAX_LINES, "lines")
-    sheet = _sheet(text, expected)
+    sheet = _sheet(text, options)
     check_count(text.count(sheet.delimiter.encode()), _MAX_CELLS, "cells")
     # Spreadsheets and scripts write a tab-separated cell such as `"Fine", she said` as it is.
-    most, width = expected.max_cases + SAMPLE_ROWS, len(sheet.header.cells)
+    most, width = options.max_cases + SAMPLE_ROWS, len(sheet.header.cells)
     bare = islice(sheet.rows(quoting=csv.QUOTE_NONE), most)
     may_be_bare = sheet.delimiter == "\t" and all(len(cells) == width for _, cells in bare)
     try:
@@ -27,9 +27,9 @@ def read(text: bytes, expected: Expectations) -> Cases:
     except BadFile:
         if not may_be_bare:
             raise
-        return build(sheet.header, _rows(sheet, has_quotes=False), "Line", expected)
+        return build(sheet.header, _rows(sheet, has_quotes=False), "Line", options)
     is_bare = joined is not None and may_be_bare and width > 1
-    cases = build(sheet.header, _rows(sheet, has_quotes=not is_bare), "Line", expected)
+    cases = build(sheet.header, _rows(sheet, has_quotes=not is_bare), "Line", options)
     if is_bare:
         cases.warnings.append(
             f"Line {joined} opens a quote that would join whole rows or cells, so quotes were read as text."
@@ -42,8 +42,8 @@ def read(text: bytes, expected: Expectations) -> Cases:
     return cases
 
 
-def _sheet(text: bytes, expected: Expectations) -> Sheet:
-    sheets = find_sheets(text, expected.count_names)
+def _sheet(text: bytes, options: ReadOptions) -> Sheet:
+    sheets = find_sheets(text, options.count_names)
     if not sheets:
         raise BadFile("The file is empty, or its first cell is too long. Look for a stray quote.")
     sheet = sheets[0]
@@ -53,9 +53,9 @@ def _sheet(text: bytes, expected: Expectations) -> Sheet:
             f"Line {sheet.header.number} could be split at its {first} or at its {second}. "
             "Put quotes around the columns' names, or save the table as xlsx."
         )
-    if expected.has_header:
+    if options.has_header:
         return sheet
-    if sheet.is_padded and expected.wanted <= {"column1"}:
+    if sheet.is_padded and options.wanted <= {"column1"}:
         # The first line is a sentence with commas.
         return Sheet(text, "\t", Header(1, [""], 0, 0, is_first=True), is_padded=False)
     return replace(sheet, header=replace(sheet.header, number=1))

@@ -11,12 +11,12 @@ from inference.format.readers.limits import BadFile, check_size, quote
 from inference.format.readers.records import WHOLE_FILE, Skip, Value, decode, split_values, starts
 from inference.studies.cases.table import (
     Cases,
-    Expectations,
+    ReadOptions,
     check_columns,
     column_key,
-    doubt_header,
     list_names,
     numbered_columns,
+    warn_if_header_is_a_case,
 )
 
 _COMMENTS = re.compile(rb"\s*+(?:(?://|#)[^\r\n]*+\s*+)*+")
@@ -34,7 +34,7 @@ def recognises(text: bytes) -> bool:
     return _START.match(text) is not None
 
 
-def read(text: bytes, expected: Expectations) -> Cases:
+def read(text: bytes, options: ReadOptions) -> Cases:
     # Comments above the JSON go, and its lines keep their numbers.
     text = _COMMENTS.sub(lambda comments: b"\n" * comments[0].count(b"\n"), text, count=1)
     if _PYTHON.match(text):
@@ -44,45 +44,45 @@ def read(text: bytes, expected: Expectations) -> Cases:
         if isinstance(value, Skip):
             raise BadFile(value.reason + value.excerpt)
         values.append(value)
-        expected.check_cases(len(values))
+        options.check_cases(len(values))
     if len(values) == 1:
-        cases = _table(_document(values[0].json, expected), expected)
+        cases = _table(_document(values[0].json, options), options)
     else:
-        cases = _table(_items([(value.place, value.json) for value in values], expected.has_header), expected)
+        cases = _table(_items([(value.place, value.json) for value in values], options.has_header), options)
     if re.match(rb"\s*+\[" if values[1:] else rb"\s*+\[\s*+\[", text):
-        doubt_header(cases, "The first list", expected)
+        warn_if_header_is_a_case(cases, "The first list", options)
     return cases
 
 
-def from_records(records: Sequence[Mapping[str, Any]], expected: Expectations) -> Cases:
-    expected.check_cases(len(records))
+def from_records(records: Sequence[Mapping[str, Any]], options: ReadOptions) -> Cases:
+    options.check_cases(len(records))
     try:
         json = msgspec.json.encode(records)
     except (TypeError, ValueError) as error:
         raise BadFile(f"The cases hold something that is not text or a number: {error}.") from error
-    check_size(len(json), expected.max_bytes, "The cases' text")
-    return _table(_listed(Raw(json), expected), expected)
+    check_size(len(json), options.max_bytes, "The cases' text")
+    return _table(_listed(Raw(json), options), options)
 
 
-def _document(json: Raw, expected: Expectations) -> Iterator[Found]:
+def _document(json: Raw, options: ReadOptions) -> Iterator[Found]:
     if starts(json, b"["):
-        return _listed(json, expected)
+        return _listed(json, options)
     fields = decode(json, dict[str, Raw], WHOLE_FILE)
     if fields.keys() >= {"columns", "data"} and starts(fields["data"], b"["):
-        rows = _elements(fields["data"], expected)
+        rows = _elements(fields["data"], options)
         return _items([("The columns", fields["columns"]), *_numbered(rows)])
     tables = [name for name, value in fields.items() if re.match(rb"\[\s*\{", value)]
-    if tables and not expected.matches(fields):
+    if tables and not options.matches(fields):
         if len(tables) > 1 and "cases" not in tables:
             raise BadFile(f"The cases could be under any of {list_names(tables)}. Save one list by itself.")
-        return _listed(fields["cases" if "cases" in tables else tables[0]], expected)
+        return _listed(fields["cases" if "cases" in tables else tables[0]], options)
     if fields and any(all(starts(value, kind) for value in fields.values()) for kind in (b"[", b"{")):
-        return _by_column(fields, expected)
+        return _by_column(fields, options)
     return iter([("Case 1", fields)])
 
 
-def _listed(json: Raw, expected: Expectations) -> Iterator[Found]:
-    return _items(_numbered(_elements(json, expected)), expected.has_header)
+def _listed(json: Raw, options: ReadOptions) -> Iterator[Found]:
+    return _items(_numbered(_elements(json, options)), options.has_header)
 
 
 def _items(items: Sequence[tuple[str, Raw]], has_header: bool = True) -> Iterator[Found]:
@@ -109,10 +109,10 @@ def _items(items: Sequence[tuple[str, Raw]], has_header: bool = True) -> Iterato
             yield place, decode(json, dict[str, Raw], place)
 
 
-def _by_column(fields: dict[str, Raw], expected: Expectations) -> Iterator[Found]:
+def _by_column(fields: dict[str, Raw], options: ReadOptions) -> Iterator[Found]:
     """`{"text": [...]}`, pandas' `{"text": {"0": ...}}`, or cases under their ids."""
     if starts(next(iter(fields.values())), b"["):
-        columns = {name: _elements(json, expected) for name, json in fields.items()}
+        columns = {name: _elements(json, options) for name, json in fields.items()}
         if len({len(cells) for cells in columns.values()}) > 1:
             raise BadFile(f"The lists under {list_names(list(columns))} are not equally long.")
         for number, row in enumerate(zip(*columns.values(), strict=True), start=1):
@@ -120,7 +120,7 @@ def _by_column(fields: dict[str, Raw], expected: Expectations) -> Iterator[Found
         return
     inner = {name: decode(json, dict[str, Raw], WHOLE_FILE) for name, json in fields.items()}
     keys = list(dict.fromkeys(key for cells in inner.values() for key in cells))
-    if expected.matches(inner) or all(key.isdigit() for key in keys):
+    if options.matches(inner) or all(key.isdigit() for key in keys):
         check_columns(list(inner), WHOLE_FILE)
         for key in keys:
             yield f"Case {quote(key)}", {name: cells[key] for name, cells in inner.items() if key in cells}
@@ -128,7 +128,7 @@ def _by_column(fields: dict[str, Raw], expected: Expectations) -> Iterator[Found
         yield from ((f"Case {quote(name)}", cells) for name, cells in inner.items())
 
 
-def _table(found: Iterable[Found], expected: Expectations) -> Cases:
+def _table(found: Iterable[Found], options: ReadOptions) -> Cases:
     """A field that a case lacks is an empty cell, as it is in a sheet."""
     names: dict[str, str] = {}
     shapes: dict[tuple[str, ...], list[str]] = {}
@@ -144,7 +144,7 @@ def _table(found: Iterable[Found], expected: Expectations) -> Cases:
         if any(cell.strip() for key, cell in record.items() if key):
             places.append(place)
             records.append(record)
-            expected.check_cases(len(records), len(names))
+            options.check_cases(len(records), len(names))
     if not records:
         raise BadFile("There are no cases.")
     names.pop("", None)
@@ -152,10 +152,10 @@ def _table(found: Iterable[Found], expected: Expectations) -> Cases:
     return Cases([name.strip() for name in names.values()], rows, places)
 
 
-def _elements(json: Raw, expected: Expectations) -> list[Raw]:
+def _elements(json: Raw, options: ReadOptions) -> list[Raw]:
     elements = decode(json, list[Raw], WHOLE_FILE)
     # One of them may name the columns.
-    expected.check_cases(len(elements) - 1)
+    options.check_cases(len(elements) - 1)
     return elements
 
 

@@ -44,7 +44,7 @@ class Cases:
 
 
 @dataclass(frozen=True)
-class Expectations:
+class ReadOptions:
     """What the caller knows before reading. `wanted` has the keys of the columns that it needs."""
 
     wanted: frozenset[str] = frozenset()
@@ -68,9 +68,9 @@ class Expectations:
             )
 
 
-def build(header: Header, rows: Iterable[Row], unit: str, expected: Expectations) -> Cases:
+def build(header: Header, rows: Iterable[Row], unit: str, options: ReadOptions) -> Cases:
     """The cases under the header. `unit` is what the file's rows are called: `Line` or `Row`."""
-    if not expected.has_header:
+    if not options.has_header:
         header = Header(0, numbered_columns(len(header.cells)), 0, 0, is_first=True)
     named = {at: cell.strip() for at, cell in enumerate(header.cells) if cell.strip()}
     columns = list(named.values())
@@ -83,12 +83,12 @@ def build(header: Header, rows: Iterable[Row], unit: str, expected: Expectations
         if filled(row):
             cases.rows.append(row)
             cases.places.append(f"{unit} {number}")
-            expected.check_cases(len(cases.rows), len(columns))
+            options.check_cases(len(cases.rows), len(columns))
             # A workbook stores a text once, however many cells hold it.
-            check_size(size := size + sum(map(len, row)), expected.max_bytes, "The cases' text")
+            check_size(size := size + sum(map(len, row)), options.max_bytes, "The cases' text")
     if not cases.rows:
         raise BadFile(f"There are no cases under the header, {list_names(columns)}. {NO_HEADER}")
-    doubt_header(cases, f"{unit} {header.number}", expected)
+    warn_if_header_is_a_case(cases, f"{unit} {header.number}", options)
     if len(columns) > 1 and len(cases.rows) > 2:
         _leave_out_margins(cases)
     if not header.is_first and not header.matches:
@@ -98,14 +98,14 @@ def build(header: Header, rows: Iterable[Row], unit: str, expected: Expectations
     return cases
 
 
-def doubt_header(cases: Cases, place: str, expected: Expectations) -> None:
+def warn_if_header_is_a_case(cases: Cases, place: str, options: ReadOptions) -> None:
     """Warn if a name comes again among its cells, as a label does, or reads like a sentence or a number."""
     is_repeated = any(
         cell.strip() == name for row in cases.rows for cell, name in zip(row, cases.columns, strict=True)
     )
     signs = [is_repeated, any(map(_UNLIKE_A_NAME.fullmatch, cases.columns))]
     # Names that the study uses get the benefit of the doubt.
-    if expected.has_header and (all(signs) if expected.matches(cases.columns) else any(signs)):
+    if options.has_header and (all(signs) if options.matches(cases.columns) else any(signs)):
         cases.warnings.append(f"{place} was taken for the columns' names, but looks like a case. {NO_HEADER}")
 
 

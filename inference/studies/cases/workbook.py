@@ -17,7 +17,7 @@ from xlfmt import format_value
 
 from inference.format.readers.limits import BadFile, check_count, check_size, quote
 from inference.format.readers.sheet import MAX_COLUMNS, SAMPLE_ROWS, Row, extent, filled, find_header
-from inference.studies.cases.table import TOTALS, Cases, Expectations, build, list_names, numbered_columns
+from inference.studies.cases.table import TOTALS, Cases, ReadOptions, build, list_names, numbered_columns
 
 # Unpacked, a workbook may be this many times the limit on a file.
 _EXPANSION = 3
@@ -41,13 +41,13 @@ def recognises(data: bytes) -> bool:
     return data.startswith(b"PK\x03\x04")
 
 
-def read(data: bytes, expected: Expectations) -> Cases:
+def read(data: bytes, options: ReadOptions) -> Cases:
     check_count(data.count(b"PK\x01\x02"), _MAX_PARTS, "parts")
     try:
         with warnings.catch_warnings():
             # They are about styles and extensions, which do not matter here.
             warnings.filterwarnings("ignore", module="openpyxl")
-            return _read_best_sheet(_Workbook(_unpack(data, expected.max_bytes * _EXPANSION)), expected)
+            return _read_best_sheet(_Workbook(_unpack(data, options.max_bytes * _EXPANSION)), options)
     except BadFile:
         raise
     # openpyxl has no error of its own: a damaged part raises whatever its parser ran into.
@@ -191,13 +191,13 @@ class _Workbook:
                 yield number, cells
 
 
-def _read_best_sheet(book: _Workbook, expected: Expectations) -> Cases:
+def _read_best_sheet(book: _Workbook, options: ReadOptions) -> Cases:
     """The sheet with the wanted columns or, failing that, the only one that holds a table."""
     tables, ranks = {}, {}
     for title in book.visible_sheets:
         rows = book.rows(title)
         sample = list(islice(rows, SAMPLE_ROWS))
-        if header := find_header(sample, expected.count_names):
+        if header := find_header(sample, options.count_names):
             tables[title] = sample, rows
             ranks[title] = header.matches, sample[-1][0] > header.number, filled(header.cells) > 1
     if not tables:
@@ -208,19 +208,19 @@ def _read_best_sheet(book: _Workbook, expected: Expectations) -> Cases:
             f"The cases could be on any of the sheets {list_names(best)}. "
             "Hide the other sheets, or copy the cells and paste them."
         )
-    cases = _read_sheet(book, best[0], *tables[best[0]], expected)
+    cases = _read_sheet(book, best[0], *tables[best[0]], options)
     if len(tables) > 1:
         cases.warnings.append(f"Only the sheet {quote(best[0])} was read.")
     return cases
 
 
 def _read_sheet(
-    book: _Workbook, title: str, sample: list[Row], rest: Iterator[Row], expected: Expectations
+    book: _Workbook, title: str, sample: list[Row], rest: Iterator[Row], options: ReadOptions
 ) -> Cases:
     (merges, hidden_rows), hidden = book.layout(title), []
-    header = find_header(list(book.fill(sample, merges)), expected.count_names)
+    header = find_header(list(book.fill(sample, merges)), options.count_names)
     assert header is not None
-    if not expected.has_header:
+    if not options.has_header:
         header = replace(header, number=0, cells=numbered_columns(max(extent(cells) for _, cells in sample)))
     named = {at: name.strip() for at, name in enumerate(header.cells) if name.strip()}
 
@@ -231,7 +231,7 @@ def _read_sheet(
             else:
                 yield number, cells
 
-    cases = build(header, shown_rows(), "Row", expected)
+    cases = build(header, shown_rows(), "Row", options)
     if hidden:
         more = f" and {len(hidden) - _LISTED_ROWS:,} more" if hidden[_LISTED_ROWS:] else ""
         listed = ", ".join(map(str, hidden[:_LISTED_ROWS]))

@@ -15,7 +15,7 @@ from tokenizers import Tokenizer
 from inference.errors import HeatmapError, InvalidInput
 from tests.support.reference import plain_logits, plain_model
 from tests.support.stack import MANAGE
-from traces.local.running import Workbench
+from traces.local.runner import LocalRunner
 from traces.notebook import NotebookStudy, connect
 
 CASES = [
@@ -149,14 +149,14 @@ def test_without_labels_each_row_is_generated(run, tiny_folder, capsys):
 
 
 def test_an_interrupted_study_keeps_its_rows(run, monkeypatch, tmp_path):
-    real = Workbench.rows
+    real = LocalRunner.rows
 
     def rows(self, definition, variant, *rest):
         if variant:
             raise KeyboardInterrupt
         return real(self, definition, variant, *rest)
 
-    monkeypatch.setattr(Workbench, "rows", rows)
+    monkeypatch.setattr(LocalRunner, "rows", rows)
     with pytest.raises(CommandError, match="Interrupted"):
         run(cases=CASES)
 

@@ -13,7 +13,7 @@ from inference.format.validation import validate_trace
 from inference.params import Params
 from inference.requests import Limits, Request
 from tests.support.stack import MANAGE
-from traces.local.running import Workbench
+from traces.local.runner import LocalRunner
 
 
 @pytest.fixture
@@ -108,7 +108,7 @@ def test_a_bad_argument_is_refused_with_its_cause(run, arguments, message):
 
 
 def test_a_hub_id_outside_the_catalog_is_taken_at_its_revision():
-    workbench = Workbench(Catalog.load(), Limits())
-    request = workbench.resolve(Request(Params("a", model="someone/model@abc123")))
-    entry = workbench.catalog.get(request.params.model)
+    runner = LocalRunner(Catalog.load(), Limits())
+    request = runner.resolve(Request(Params("a", model="someone/model@abc123")))
+    entry = runner.catalog.get(request.params.model)
     assert (entry.repository, entry.revision) == ("someone/model", "abc123")

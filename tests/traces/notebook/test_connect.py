@@ -21,7 +21,7 @@ from inference.format.readers import read_file
 from inference.questions import TABLE
 from tests.support.needs import ROOT
 from traces.notebook import NotebookTrace, connect, trace
-from traces.notebook.origins import shared_workbench
+from traces.notebook.origins import shared_runner
 
 FIELDS = {"continuation": " Paris."}
 PROMPTS = ("The capital of France is", "The capital of Italy is")
@@ -67,7 +67,7 @@ def remote(lab):
 @pytest.fixture(scope="module")
 def local(pool):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(shared_workbench("auto", "auto"), "_pool", pool)
+        patch.setattr(shared_runner("auto", "auto"), "_pool", pool)
         patch.setattr(pool, "catalog", pool.catalog)
         yield [trace(prompt, **FIELDS) for prompt in PROMPTS]
 

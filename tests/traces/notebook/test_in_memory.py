@@ -135,7 +135,7 @@ def test_fields_may_be_a_notebooks_own_values(tiny_folder):
     assert params.edits == (edit,)
 
 
-def test_what_cannot_be_borrowed_is_named(model, tokenizer):
+def test_what_cannot_be_used_from_memory_is_named(model, tokenizer):
     for arguments, message in [
         ({"model": model}, "needs tokenizer="),
         ({"model": model.model, "tokenizer": tokenizer}, "found LlamaModel"),

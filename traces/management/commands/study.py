@@ -10,8 +10,8 @@ from inference.studies.rows import Row
 from inference.studies.summary import summarize_rows
 from traces.access.servers import spend, study_costs
 from traces.local import terminal
-from traces.local.commands import check_writable, consoles, failures_explained, site_workbench
-from traces.local.running import Workbench
+from traces.local.commands import check_writable, consoles, failures_explained, site_runner
+from traces.local.runner import LocalRunner
 from traces.local.study import LocalStudy, read_study
 from traces.ops.database import prepare_database
 from traces.render.text import printable
@@ -44,17 +44,15 @@ class Command(BaseCommand):
     def handle(self, *args: Any, file: Path, cases: Path | None, out: Path | None, **options: Any) -> None:
         folder = out or Path(f"{file.stem}-results")
         with failures_explained(folder):
-            workbench = site_workbench()
-            study = read_study(file, cases, workbench, no_header=options["no_header"])
-            self._run(study, workbench, folder, *consoles(options))
+            runner = site_runner()
+            study = read_study(file, cases, runner, no_header=options["no_header"])
+            self._run(study, runner, folder, *consoles(options))
 
     def _run(
-        self, study: LocalStudy, workbench: Workbench, out: Path, console: Console, notes: Console
+        self, study: LocalStudy, runner: LocalRunner, out: Path, console: Console, notes: Console
     ) -> None:
         check_writable(out)
-        servers = [
-            workbench.catalog.get(variant.params.model).server for variant in study.definition.variants
-        ]
+        servers = [runner.catalog.get(variant.params.model).server for variant in study.definition.variants]
         if any(server and server.daily_tokens for server in servers):
             # The cap is the whole site's, so it is kept in the site's database.
             prepare_database()
@@ -64,7 +62,7 @@ class Command(BaseCommand):
         rows: list[Row] = []
         try:
             with terminal.show_progress(notes) as on_progress:
-                for row in study.run(workbench, on_progress):
+                for row in study.run(runner, on_progress):
                     rows.append(row)
         finally:
             # An interrupted study keeps the rows that it has.

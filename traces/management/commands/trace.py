@@ -9,7 +9,7 @@ from inference.format.archive import Saved
 from traces.access import servers
 from traces.access.viewers import Viewer
 from traces.local import terminal
-from traces.local.commands import check_writable, consoles, failures_explained, site_workbench
+from traces.local.commands import check_writable, consoles, failures_explained, site_runner
 from traces.local.files import write_files
 from traces.local.flags import add_request_flags, read_request
 from traces.ops.database import prepare_database
@@ -37,20 +37,20 @@ class Command(BaseCommand):
             self._trace(out, sidecars, options)
 
     def _trace(self, out: Path | None, sidecars: bool, options: dict[str, Any]) -> None:
-        workbench = site_workbench()
+        runner = site_runner()
         stated = [name for name, value in (options | (options["json"] or {})).items() if value is not None]
-        request = workbench.resolve(read_request(options), stated + ["probes"] * bool(options["captured"]))
+        request = runner.resolve(read_request(options), stated + ["probes"] * bool(options["captured"]))
         if sidecars:
-            workbench.catalog.get(request.params.model).require_local()
+            runner.catalog.get(request.params.model).require_local()
         if out is not None:
             check_writable(out)
-        if (server := workbench.catalog.get(request.params.model).server) and server.daily_tokens:
+        if (server := runner.catalog.get(request.params.model).server) and server.daily_tokens:
             # The cap is the whole site's, so it is kept in the site's database.
             prepare_database()
             servers.admit(Viewer.operator(), [request])
         console, notes = consoles(options)
         with terminal.show_progress(notes) as on_progress:
-            trace = workbench.run(request, on_progress)
+            trace = runner.run(request, on_progress)
         terminal.draw(console, trace)
         missing = [reason for name, reason in trace.info.unavailable.items() if name in request.params.probes]
         for warning in warnings_of(trace.info) + missing:
@@ -59,5 +59,5 @@ class Command(BaseCommand):
             notes.print(Text("Add --out DIR to keep it as JSON, CSV and a page.", "dim"))
             return
         saved = Saved(trace, default_title(request.params), request)
-        for path in write_files(out, saved, workbench.sidecar if sidecars else None):
+        for path in write_files(out, saved, runner.sidecar if sidecars else None):
             notes.print(Text(f"Wrote {path}"))

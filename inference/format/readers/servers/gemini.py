@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from inference.format.readers.response import CallPiece, Entry, Function, ParsedResponse, Reader, moment
+from inference.format.readers.response import CallPiece, Entry, Function, ParsedResponse, Reader, parse_time
 from inference.format.trace import Index
 
 
@@ -71,7 +71,7 @@ def read(response: Response) -> Iterator[ParsedResponse]:
             is_last=bool(finish),
             model=response.modelVersion or response.model_version,
             finish=str(finish) if finish else None,
-            created=moment(response.createTime or response.create_time),
+            created=parse_time(response.createTime or response.create_time),
         )
         chosen = logprobs.chosenCandidates or logprobs.chosen_candidates or []
         listed = parsed.beside(chosen, logprobs.topCandidates or logprobs.top_candidates, "topCandidates")

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct, field
 
-from inference.format.readers.response import CallPiece, Entry, ParsedResponse, Reader, moment
+from inference.format.readers.response import CallPiece, Entry, ParsedResponse, Reader, parse_time
 
 
 class Message(Struct):
@@ -33,7 +33,7 @@ def read(response: Response) -> Iterator[ParsedResponse]:
         is_last=response.done is not False,
         model=response.model,
         finish=response.done_reason,
-        created=moment(response.created_at),
+        created=parse_time(response.created_at),
     ).take(response.logprobs)
 
 

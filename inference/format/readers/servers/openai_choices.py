@@ -11,7 +11,7 @@ from msgspec import Struct, field
 
 from inference.format.readers.conversation import text_of
 from inference.format.readers.records import Record
-from inference.format.readers.response import CallPiece, Entry, Function, ParsedResponse, Reader, moment
+from inference.format.readers.response import CallPiece, Entry, Function, ParsedResponse, Reader, parse_time
 from inference.format.readers.servers.vllm import Position, read_positions
 from inference.format.trace import Index
 
@@ -122,7 +122,7 @@ def read(response: Response) -> Iterator[ParsedResponse]:
             is_last=is_whole or (None if answer.delta is None and response.id is None else False),
             model=response.model,
             finish=answer.finish_reason or text_of(answer.stop_reason) or None,
-            created=moment(response.created),
+            created=parse_time(response.created),
             prompt_count=usage.prompt_tokens,
             token_count=usage.completion_tokens,
         )

@@ -6,8 +6,8 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from inference.format.readers.request import Asked
-from inference.format.readers.response import CallPiece, Entry, Function, ParsedResponse, Reader, moment
+from inference.format.readers.request import RequestInfo
+from inference.format.readers.response import CallPiece, Entry, Function, ParsedResponse, Reader, parse_time
 
 SOURCE = "OpenAI Responses"
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
@@ -55,8 +55,8 @@ def read(response: Response) -> Iterator[ParsedResponse]:
         source=SOURCE,
         text=[part.text or "" for part in parts],
         calls=[CallPiece(one, one.call_id) for one in response.output or () if one.type == "function_call"],
-        asked=Asked.of(asdict(response)),
-        created=moment(response.created_at),
+        request=RequestInfo.of(asdict(response)),
+        created=parse_time(response.created_at),
         finish=response.incomplete_details.reason if response.incomplete_details else response.status,
     ).take([entry for part in parts for entry in part.logprobs or ()])
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from inference.format.readers.records import Record
-from inference.format.readers.request import Asked
+from inference.format.readers.request import RequestInfo
 from inference.format.readers.response import Entry, ParsedResponse, Reader
 from inference.format.trace import Index
 
@@ -59,7 +59,7 @@ def _parsed(details: Details, text: str | None, choice: int = 0) -> ParsedRespon
         token_count=details.generated_tokens or len(details.tokens or ()),
     )
     if details.seed is not None:
-        parsed.asked = Asked.of({"seed": details.seed})
+        parsed.request = RequestInfo.of({"seed": details.seed})
     tokens = details.tokens or []
     parsed.entries = list(map(_entry, tokens, parsed.beside(tokens, details.top_tokens, "top_tokens")))
     return parsed

@@ -1,7 +1,7 @@
 """Using a model that is already in memory, and leaving it exactly as it was.
 
-The engine changes a model's mode, attention function and hooks. So it gets a twin: a copy of the modules
-that shares the weights' memory. The owner's hooks run in the twin too, as part of what the model computes.
+The engine changes a model's mode, attention function and hooks. So it gets a clone: a copy of the modules
+that shares the weights' memory. The owner's hooks run in the clone too, as part of what the model computes.
 """
 
 import copy
@@ -22,7 +22,7 @@ from inference.catalog import CatalogEntry
 from inference.errors import InvalidInput, ModelUnavailable
 from inference.hub.prompt import NAMED_TOKENS
 from inference.hub.spec import read_spec
-from inference.loading import blamed_on, prepare
+from inference.loading import load_errors_explained, prepare
 from inference.network import checks
 from inference.network.architecture import Architecture, keep_logits_in_float32
 from inference.network.devices import device_errors_explained
@@ -35,7 +35,7 @@ _LOGITS_REMEMBERED = 256
 
 
 @dataclass
-class BorrowedModel:
+class InMemoryModel:
     """`entry` is a folder with the configuration and tokenizer. Its revision follows the weights too."""
 
     entry: CatalogEntry
@@ -45,7 +45,7 @@ class BorrowedModel:
     _logits: Tensor | None = None
 
     @classmethod
-    def of(cls, network: Any, tokenizer: Any) -> "BorrowedModel":
+    def of(cls, network: Any, tokenizer: Any) -> "InMemoryModel":
         _check_kinds(network, tokenizer)
         checksum = _checksum(network)
         folder = _write_folder(_files(network, tokenizer, checksum))
@@ -54,20 +54,20 @@ class BorrowedModel:
         alias = f"{name[:50] or network.config.model_type or 'model'}-in-memory"
         return cls(CatalogEntry(alias, alias, path=folder), network, checksum)
 
-    def lend(self) -> LoadedModel:
-        """The twin, checked as any model is at load. It is refused if the model has changed since its use."""
+    def load(self) -> LoadedModel:
+        """The clone, checked as any model is at load. It is refused if the model has since changed."""
         spec, is_first = read_spec(self.entry), self._logits is None
-        with blamed_on(spec), device_errors_explained():
-            twin = _twin(self._network)
+        with load_errors_explained(spec), device_errors_explained():
+            clone = _clone(self._network)
             with torch.inference_mode():
                 ids = checks.sample_ids(spec.shape.vocab_size, spec.shape.context)
-                logits = checks.own_logits(twin, ids)[:, :_LOGITS_REMEMBERED].to("cpu", copy=True)
+                logits = checks.own_logits(clone, ids)[:, :_LOGITS_REMEMBERED].to("cpu", copy=True)
             if self._logits is None:
                 self._logits = logits
-            if is_first or (_checksum(twin) == self._checksum and agree(logits, self._logits, twin.dtype)):
-                _stop_sharing_checked_layers(twin)
+            if is_first or (_checksum(clone) == self._checksum and agree(logits, self._logits, clone.dtype)):
+                _stop_sharing_checked_layers(clone)
                 # Fusing would rearrange the weights.
-                return prepare(spec, twin, may_fuse=False)
+                return prepare(spec, clone, may_fuse=False)
         raise ModelUnavailable(
             f"The weights or hooks of {self.entry.alias} have changed since this trace was made, so an "
             "answer would not be about this trace. Make the trace again."
@@ -93,7 +93,7 @@ def _check_kinds(network: Any, tokenizer: Any) -> None:
         raise InvalidInput.of("tokenizer", message)
 
 
-def _twin(network: Any) -> Any:
+def _clone(network: Any) -> Any:
     # `deepcopy` takes what it finds in `shared` as already copied.
     shared: dict[int, Any] = {}
     for module in network.modules():
@@ -101,20 +101,20 @@ def _twin(network: Any) -> Any:
         tensors = [value for value in vars(module).values() if isinstance(value, Tensor)]
         shared |= {id(value): value for value in (*hooks, *tensors, *module.buffers(recurse=False))}
     shared |= {id(one): nn.Parameter(one.detach(), requires_grad=False) for one in network.parameters()}
-    twin = copy.deepcopy(network, shared).eval()
-    twin.config.update({"return_dict": True, "output_attentions": False, "output_hidden_states": False})
-    twin.set_attn_implementation("eager")
-    twin.set_experts_implementation("eager")
-    if twin.dtype != torch.float32 and isinstance(head := twin.get_output_embeddings(), nn.Linear):
-        keep_logits_in_float32(twin)
-    elif twin.dtype != torch.float32:
+    clone = copy.deepcopy(network, shared).eval()
+    clone.config.update({"return_dict": True, "output_attentions": False, "output_hidden_states": False})
+    clone.set_attn_implementation("eager")
+    clone.set_experts_implementation("eager")
+    if clone.dtype != torch.float32 and isinstance(head := clone.get_output_embeddings(), nn.Linear):
+        keep_logits_in_float32(clone)
+    elif clone.dtype != torch.float32:
         head.register_forward_hook(lambda module, inputs, logits: logits.float())
-    return twin
+    return clone
 
 
-def _stop_sharing_checked_layers(twin: Any) -> None:
+def _stop_sharing_checked_layers(clone: Any) -> None:
     """The checks set these weights to zero for a moment, which an interruption could make for good."""
-    architecture = Architecture(twin)
+    architecture = Architecture(clone)
     for layer in checks.edited_layers(architecture):
         for parameter in architecture.blocks[layer].module.parameters():
             parameter.data = parameter.data.clone()

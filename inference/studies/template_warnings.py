@@ -1,4 +1,4 @@
-"""What looks like a slip in how a study uses its cases. Each may be meant, so it only gets a warning.
+"""Likely mistakes in how a study uses its cases. Each may be meant, so it only gets a warning.
 
 Every reader of a study sees its warnings, so they name no column that it does not use.
 """
@@ -21,7 +21,7 @@ CONVERSATION = re.compile(r'\s*\[\s*\{\s*"(?:role|content)"\s*:')
 MOST_GAPS = 10
 
 
-def likely_slips(definition: Definition, cases: Cases, sizes: CaseSizes) -> Iterator[str]:
+def template_warnings(definition: Definition, cases: Cases, sizes: CaseSizes) -> Iterator[str]:
     columns = set(map(column_key, cases.columns))
     spellings = list(chain(*definition.labels.values()))
     in_labels = set(definition.sources_in(*definition.labels, *spellings))

@@ -1,4 +1,4 @@
-"""Running a request here and now. torch is imported only when a model is needed."""
+"""Running a request in this process. torch is imported only when a model is needed."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -18,7 +18,7 @@ from inference.studies.rows import Row
 from inference.studies.served import served_rows
 
 if TYPE_CHECKING:
-    from inference.borrowing import BorrowedModel
+    from inference.in_memory import InMemoryModel
     from inference.loading import ModelPool
     from inference.network.model import LoadedModel
 
@@ -27,7 +27,7 @@ OnProgress = Callable[[str, int, int | None], None]
 
 
 @dataclass
-class Workbench:
+class LocalRunner:
     """Takes any hub id or folder, since whoever calls is the operator. Models stay loaded."""
 
     catalog: Catalog
@@ -36,16 +36,16 @@ class Workbench:
     dtype: str = "auto"
     server_seconds: float = generation.DEFAULT_SILENCE_SECONDS
     _pool: "ModelPool | None" = None
-    _borrowed: "BorrowedModel | None" = None
+    _in_memory: "InMemoryModel | None" = None
 
     @classmethod
-    def borrowing(cls, model: Any, tokenizer: Any) -> "Workbench":
+    def of_model(cls, model: Any, tokenizer: Any) -> "LocalRunner":
         """For one model that is already in memory, which is its default."""
-        from inference.borrowing import BorrowedModel
+        from inference.in_memory import InMemoryModel
 
-        borrowed = BorrowedModel.of(model, tokenizer)
-        alias = borrowed.entry.alias
-        return cls(Catalog({alias: borrowed.entry}, alias), Limits(), _borrowed=borrowed)
+        in_memory = InMemoryModel.of(model, tokenizer)
+        alias = in_memory.entry.alias
+        return cls(Catalog({alias: in_memory.entry}, alias), Limits(), _in_memory=in_memory)
 
     def add(self, name: str | None) -> CatalogEntry:
         """The entry for an alias, a hub id or a folder, which is in the catalog from now on."""
@@ -93,8 +93,8 @@ class Workbench:
     def load(
         self, alias: str | None, revision: str | None = None, on_progress: OnProgress = lambda *_: None
     ) -> "LoadedModel":
-        if self._borrowed is not None:
-            return self._borrowed.lend()
+        if self._in_memory is not None:
+            return self._in_memory.load()
         return self._models().get(alias, revision, on_stage=lambda stage: on_progress(stage, 0, None))
 
     def sidecar(self, trace: Trace, step: int) -> bytes:
@@ -134,29 +134,29 @@ class Workbench:
         return self._pool
 
 
-def answer_here(
+def answer_locally(
     question: Question,
-    workbenches: Mapping[tuple[str | None, str | None], Workbench],
+    runners: Mapping[tuple[str | None, str | None], LocalRunner],
     on_progress: OnProgress,
 ) -> Any:
-    """`workbenches` has each model of the question, by its alias and revision."""
+    """`runners` has each model of the question, by its alias and revision."""
     from inference.answers import answer
 
     progress = SweepProgress(on_batch=lambda share: on_progress("sweeping", round(100 * share), 100))
-    return answer(question, _Models(workbenches, on_progress), progress=progress)
+    return answer(question, _Models(runners, on_progress), progress=progress)
 
 
 @dataclass
 class _Models:
-    """Holds a question's models while it is answered, since lending a borrowed one takes a moment."""
+    """Holds a question's models while it is answered, since preparing an in-memory one takes a moment."""
 
-    workbenches: Mapping[tuple[str | None, str | None], Workbench]
+    runners: Mapping[tuple[str | None, str | None], LocalRunner]
     on_progress: OnProgress
     loaded: "dict[tuple[str, str | None], LoadedModel]" = field(default_factory=dict)
 
     def get(self, alias: str, revision: str | None) -> "LoadedModel":
         if (key := (alias, revision)) not in self.loaded:
-            self.loaded[key] = self.workbenches[key].load(alias, revision, self.on_progress)
+            self.loaded[key] = self.runners[key].load(alias, revision, self.on_progress)
         return self.loaded[key]
 
 
