@@ -4,10 +4,12 @@ import importlib
 import re
 
 import pytest
+from django.core.management import get_commands
 
+from heatmap_site.cli import main
 from tests.support.needs import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def anchors_of(page):
@@ -24,7 +26,16 @@ def test_every_link_between_pages_leads_somewhere(page):
 
 
 def test_the_readme_lists_every_page():
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
+    assert [
+        page.name for page in PAGES[1:] if f"({page.relative_to(ROOT)})" not in PAGES[0].read_text()
+    ] == []
+
+
+def test_help_lists_the_products_commands(capsys, monkeypatch):
+    monkeypatch.setattr("sys.argv", ["heatmap", "--help"])
+    main()
+    ours = {name for name, app in get_commands().items() if app == "traces"}
+    assert set(re.findall(r"^  (\w+)", capsys.readouterr().out, re.MULTILINE)) == ours | {"createsuperuser"}
 
 
 def test_every_public_python_name_exists():
