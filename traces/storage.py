@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 from django.db import transaction
-from django.db.models import OuterRef, QuerySet, Subquery, Sum
+from django.db.models import OuterRef, Subquery, Sum
 from django.db.models.functions import Coalesce, Length
 from msgspec import Raw, Struct
 from msgspec.structs import replace
@@ -163,10 +163,6 @@ def read_blobs(row: TraceRow, *names: str) -> dict[str, bytes]:
         check_version(part.version)
         blobs[part.name] = bytes(part.blob)
     return blobs
-
-
-def stored_bytes(rows: QuerySet[TraceRow]) -> int:
-    return rows.aggregate(size=Sum("stored_bytes"))["size"] or 0
 
 
 def load_previews(rows: Iterable[TraceRow], share: float = 1) -> dict[str, Preview]:

@@ -68,10 +68,9 @@ def download_traces(request: HttpRequest) -> HttpResponseBase:
     if not owns_anything(viewer):
         advice = "Are you signed in?" if viewer.is_anonymous else "First move them into your account."
         raise Conflict(f"There is nothing to download: you have no traces here. {advice}")
-    traces = list(TraceRow.objects.filter(owned_by(viewer)).only("step_count"))
-    response = streamed(request, traces, partial(_zip_chunks, viewer), "application/zip")
-    response["Content-Disposition"] = f'attachment; filename="traces-{timezone.now():%Y-%m-%d}.zip"'
-    return response
+    traces = list(TraceRow.objects.filter(owned_by(viewer)).only("step_count", "stored_bytes", "text_bytes"))
+    name = f"traces-{timezone.now():%Y-%m-%d}.zip"
+    return streamed(request, traces, partial(_zip_chunks, viewer), "application/zip", name)
 
 
 @login_required

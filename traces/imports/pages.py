@@ -19,8 +19,7 @@ from traces.access.viewers import viewer_of
 from traces.imports.service import Imported, import_file
 from traces.render.text import printable
 from traces.web.form_fields import TextField
-from traces.web.form_page import form_page
-from traces.web.sharing_form import SharingForm
+from traces.web.sharing_form import SharingForm, form_page
 
 
 class ImportForm(SharingForm):

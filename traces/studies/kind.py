@@ -4,10 +4,8 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
-from threading import Lock
 from typing import Any
 
-from cachetools import LRUCache, cached
 from django.contrib import admin
 from django.db import transaction
 from django.db.models import Q, QuerySet, Sum
@@ -15,11 +13,10 @@ from django.http import HttpRequest
 
 from traces.access.export import Copies
 from traces.access.kinds import Card, Kind
-from traces.models import Status, Study, TraceRow
+from traces.models import Study, TraceRow
 from traces.models.text import storable
 from traces.models.trace import UNFINISHED
-from traces.render.study_finding import finding
-from traces.studies.describe import definition_of, summary_of
+from traces.studies.describe import definition_of, headlines_of
 from traces.studies.export import restore_study, study_members
 from traces.studies.queue import remove_study
 from traces.studies.results import cases_of
@@ -43,7 +40,8 @@ class StudyKind(Kind[Study]):
     restore_rank = 0
 
     def cards(self, rows: Sequence[Study]) -> list[StudyCard]:
-        return [StudyCard(study, _headline(study) if study.status == Status.DONE else "") for study in rows]
+        headlines = headlines_of(rows)
+        return [StudyCard(study, headlines.get(study.pk, "")) for study in rows]
 
     def remove(self, row: Study) -> None:
         remove_study(row)
@@ -54,12 +52,6 @@ class StudyKind(Kind[Study]):
     def restore(self, copies: Copies, found: Sequence[str]) -> None:
         for name in found:
             restore_study(copies, name)
-
-
-# A gallery lists more studies than there are summaries kept.
-@cached(LRUCache(4096), key=lambda study: study.pk, lock=Lock())
-def _headline(study: Study) -> str:
-    return finding(summary_of(study)).headline
 
 
 @admin.register(Study)

@@ -1,6 +1,7 @@
 """The form for a new trace. Its fields, defaults, bounds and help come from `inference.params`."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,11 +9,13 @@ from django import forms
 from django.core.exceptions import ValidationError
 from django.http import QueryDict
 
-from inference.fields import Field, only, without
+from inference.errors import HeatmapError, InvalidInput
+from inference.fields import Data, Field, only, without
 from inference.params import FIELDS, MAX_BATCH
 from inference.servers.fitting import protocol_of
 from traces.access.viewers import Viewer
 from traces.conf import site_catalog
+from traces.trace import submit
 from traces.trace.pasted import Pasted, read_pasted
 from traces.web.form_fields import (
     AblationsField,
@@ -65,6 +68,9 @@ PLACEHOLDERS = {
 # Past this, a browser's number field rounds.
 LARGEST_EXACT = 2**53
 CODE_BOX = {"rows": 2, "class": "is-code", "spellcheck": "false", "autocapitalize": "off"}
+# In place of a bad value, where the default could put another field at fault.
+STAND_INS = {"max_new_tokens": 1, "max_k": FIELDS["max_k"].rule.maximum}
+PROMPT_FIELDS = {"prompt", "messages", "prompt_token_ids"}
 
 
 @dataclass(frozen=True)
@@ -171,6 +177,29 @@ def linked_values(query: QueryDict) -> dict[str, Any]:
     if (mode == "chat" or values.get("messages")) and "model" not in values:
         values["model"] = site_catalog().chat_model_for(site_catalog().default)
     return values
+
+
+def further_errors(viewer: Viewer, data: Data, known: set[str]) -> dict[str, list[str]]:
+    """The errors outside the `known` fields: each bad field is set aside, and the rest checked again."""
+    found: dict[str, list[str]] = {}
+    # Any other refusal, such as a limit, ends the search.
+    with suppress(HeatmapError):
+        # What is sound depends on the model.
+        while "model" not in (bad := known | found.keys()):
+            try:
+                submit.check(viewer, _without_errors(data, bad))
+                break
+            except InvalidInput as error:
+                if not (new := without(error.fields, bad)):
+                    break
+                found |= new
+    return found
+
+
+def _without_errors(data: Data, bad: set[str]) -> dict[str, Any]:
+    rest = without(data, bad) | {name: value for name, value in STAND_INS.items() if name in bad}
+    has_lost_text = any(name in FIELDS and FIELDS[name].rule.group == "text" for name in bad)
+    return rest | {"prompt": "-"} if has_lost_text and not PROMPT_FIELDS & rest.keys() else rest
 
 
 def _is_changed(bound: forms.BoundField) -> bool:

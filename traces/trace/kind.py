@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from django.contrib import admin
-from django.db.models import Q
+from django.db.models import Q, Sum
 
 from traces import storage
 from traces.access.kinds import Card, Kind
@@ -13,7 +13,6 @@ from traces.jobs.answer_cache import imported_answer_bytes
 from traces.models import Status, TraceRow
 from traces.models.text import storable
 from traces.models.trace import UNFINISHED
-from traces.trace import read
 from traces.trace.export import listed_traces, restore_traces, trace_members
 from traces.web.admin import OwnedAdmin
 
@@ -43,7 +42,7 @@ class TraceKind(Kind[TraceRow]):
     def stored_bytes(self, whose: Q) -> int:
         # Naming every status lets the index on status and client serve.
         rows = self.rows.filter(whose, status__in=Status.values)
-        return storage.stored_bytes(rows) + imported_answer_bytes(rows)
+        return int(rows.aggregate(size=Sum("stored_bytes", default=0))["size"]) + imported_answer_bytes(rows)
 
 
 @admin.register(TraceRow)
@@ -65,5 +64,5 @@ class TraceAdmin(OwnedAdmin):
 
     @admin.display(description="Text")
     def text(self, row: TraceRow) -> str:
-        trace = read.text_so_far(row)
+        trace = storage.load_trace(row)
         return storable("".join(token.text for token in trace.tokens)) if trace else row.search_text

@@ -16,8 +16,7 @@ from inference.format.lazy import AnyTrace
 from inference.format.parts import PART_TYPES, pack, pack_chunks, unpack
 from inference.format.slices import part_chunks
 from inference.format.summary import Summary, summarize_logprobs
-from inference.format.trace import Info, Trace
-from inference.requests import Request
+from inference.format.trace import Info
 from traces import storage
 from traces.access.heavy import gate
 from traces.errors import Conflict, NotFound
@@ -180,11 +179,3 @@ def part_between(row: TraceRow, name: str, within: range) -> bytes:
     if name == "info":
         raise InvalidInput.of("start", "info is not by token, so it takes no start or end.")
     return pack_chunks(part_chunks(blob, name, within.start, within.stop))
-
-
-def text_so_far(row: TraceRow) -> Trace | None:
-    return storage.load_trace(row)
-
-
-def request_of(row: TraceRow) -> Request | None:
-    return storage.load_request(row)

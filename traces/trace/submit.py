@@ -128,11 +128,6 @@ def enqueue(viewer: Viewer, requests: Sequence[Request], sharing: Sharing, **col
     return created
 
 
-def wait_for_first_step(row: TraceRow) -> None:
-    """Wait briefly, so that the page that opens next already has text to show."""
-    queue.wait_for_first_step(row)
-
-
 def check_request(request: Request, spec: ModelSpec | None) -> None:
     """The checks that need the model's tokenizer and shape, such as the prompt's length.
 

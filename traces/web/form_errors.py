@@ -1,15 +1,10 @@
-"""A request's errors for a form: all of them at once, under the form's labels."""
+"""A request's errors under a form's labels."""
 
 import re
 from collections.abc import Mapping
-from contextlib import suppress
-from typing import Any
 
 from inference.errors import HeatmapError, InvalidInput
-from inference.fields import Data, without
 from inference.params import FIELDS
-from traces.access.viewers import Viewer
-from traces.trace import submit
 
 LABELS = {name: field.rule.label for name, field in FIELDS.items()} | {
     "title": "Title",
@@ -43,9 +38,6 @@ _NAME = re.compile(
     """,
     re.VERBOSE,
 )
-# In place of a bad value, where the default could put another field at fault.
-STAND_INS = {"max_new_tokens": 1, "max_k": FIELDS["max_k"].rule.maximum}
-PROMPT_FIELDS = {"prompt", "messages", "prompt_token_ids"}
 
 
 def with_labels(message: str, labels: Mapping[str, str] = LABELS) -> str:
@@ -70,26 +62,3 @@ def labelled(error: HeatmapError) -> HeatmapError:
         return error
     fields = {name: list(map(with_labels, messages)) for name, messages in error.fields.items()}
     return InvalidInput(with_labels(error.message), fields=fields, code=error.code)
-
-
-def further_faults(viewer: Viewer, data: Data, known: set[str]) -> dict[str, list[str]]:
-    """The faults outside the `known` fields: each bad field is set aside, and the rest checked again."""
-    found: dict[str, list[str]] = {}
-    # Any other refusal, such as a limit, ends the search.
-    with suppress(HeatmapError):
-        # What is sound depends on the model.
-        while "model" not in (bad := known | found.keys()):
-            try:
-                submit.check(viewer, _without_faults(data, bad))
-                break
-            except InvalidInput as error:
-                if not (new := without(error.fields, bad)):
-                    break
-                found |= new
-    return found
-
-
-def _without_faults(data: Data, bad: set[str]) -> dict[str, Any]:
-    rest = without(data, bad) | {name: value for name, value in STAND_INS.items() if name in bad}
-    has_lost_text = any(name in FIELDS and FIELDS[name].rule.group == "text" for name in bad)
-    return rest | {"prompt": "-"} if has_lost_text and not PROMPT_FIELDS & rest.keys() else rest

@@ -1,9 +1,13 @@
+from collections.abc import Mapping
 from typing import Any
 
 from django import forms
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
 
 from inference.errors import HeatmapError, InvalidInput
 from traces.access.viewers import Viewer
+from traces.errors import headers_of, status_of
 from traces.models import Owned, Visibility
 from traces.models.owned import DESCRIPTION_LENGTH, TITLE_LENGTH
 from traces.web.form_errors import with_labels
@@ -37,9 +41,9 @@ class SharingForm(forms.Form):
 
     def add_refusal(self, error: HeatmapError) -> None:
         """Show a service's refusal, beside the fields that it names."""
-        faults = error.fields if isinstance(error, InvalidInput) else {}
+        errors = error.fields if isinstance(error, InvalidInput) else {}
         labels = {name: str(self[name].label) for name in self.fields}
-        for name, messages in (faults or {"": [error.message]}).items():
+        for name, messages in (errors or {"": [error.message]}).items():
             if name not in self.errors:
                 self.add_error(name if name in self.fields else None, with_labels(" ".join(messages), labels))
 
@@ -54,3 +58,21 @@ class EditForm(SharingForm):
     @classmethod
     def of(cls, viewer: Viewer, row: Owned) -> "EditForm":
         return cls(viewer, initial={name: getattr(row, name) for name in cls.base_fields})
+
+
+def form_page(
+    request: HttpRequest,
+    template: str,
+    form: SharingForm,
+    context: Mapping[str, object],
+    refusal: HeatmapError | None = None,
+) -> HttpResponse:
+    """A form with what was typed in it, and with the status that the API gives for the same refusal."""
+    status = 400 if form.errors else 200
+    if refusal is not None:
+        form.add_refusal(refusal)
+        status = status_of(refusal)
+    response = render(request, template, {"form": form, **context}, status=status)
+    for name, value in headers_of(refusal).items() if refusal else ():
+        response[name] = value
+    return response

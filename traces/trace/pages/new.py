@@ -13,18 +13,19 @@ from inference.errors import HeatmapError, InvalidInput
 from inference.fields import only
 from inference.params import FIELDS, MAX_NEW_TOKENS, Params, params_as_request
 from inference.servers.fitting import ADAPTING
+from traces import storage
 from traces.access import lookup
 from traces.access.sharing import SHARING_FIELDS
 from traces.access.viewers import Viewer, viewer_of
 from traces.conf import site_catalog
 from traces.errors import Conflict
+from traces.jobs import queue
 from traces.models import TraceRow, Visibility
 from traces.render.facts import default_title
-from traces.trace import derive, read, submit
-from traces.trace.forms import TraceForm, linked_values
+from traces.trace import derive, submit
+from traces.trace.forms import TraceForm, further_errors, linked_values
 from traces.trace.replaying import cannot_rerun
-from traces.web.form_errors import further_faults
-from traces.web.form_page import form_page
+from traces.web.sharing_form import form_page
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ class NewTracePage:
             return self.render(form, {})
         try:
             if form.is_valid() and (row := self.run(self._values(form))):
-                submit.wait_for_first_step(row)
+                queue.wait_for_first_step(row)
                 return redirect(row)
         except HeatmapError as error:
             refusal = error
@@ -73,7 +74,7 @@ class NewTracePage:
         if (
             known
             and "pasted" not in known
-            and (further := further_faults(viewer, _asked(form.values()), known))
+            and (further := further_errors(viewer, _asked(form.values()), known))
         ):
             form.add_refusal(InvalidInput("", fields=further))
         return self.render(form, {}, refusal)
@@ -120,7 +121,7 @@ def _with_visibility(posted: QueryDict, source: Source | None) -> QueryDict:
 
 def _source(viewer: Viewer, trace_id: str) -> Source:
     row = lookup.get_trace(viewer, trace_id)
-    trace, request = read.text_so_far(row), read.request_of(row)
+    trace, request = storage.load_trace(row), storage.load_request(row)
     params = request.params if request else trace and trace.info.params
     if not params:
         raise Conflict("This trace came from another tool, so there are no settings to run again.")
