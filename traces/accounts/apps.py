@@ -6,8 +6,8 @@ class AccountsConfig(AppConfig):
     name = "traces.accounts"
 
     def ready(self) -> None:
-        from traces.accounts import signing_in
+        from traces.accounts import signals
 
-        user_logged_in.connect(signing_in.offer_adoption)
-        user_logged_in.connect(signing_in.remember_browser)
-        user_logged_in.connect(signing_in.keep_open_forms_valid)
+        user_logged_in.connect(signals.offer_adoption)
+        user_logged_in.connect(signals.remember_browser)
+        user_logged_in.connect(signals.keep_open_forms_valid)

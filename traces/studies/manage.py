@@ -1,7 +1,6 @@
 """Changing, deleting, cancelling and resuming a study, which only its owner may do."""
 
 from django.db import transaction
-from django.db.models import QuerySet
 from django.utils import timezone
 
 from inference.errors import InvalidInput, Unsupported
@@ -9,6 +8,7 @@ from inference.fields import Boolean, Data, Field, by_name, without
 from inference.studies.cases import Cases
 from traces.access import limits, servers
 from traces.access.lookup import get_own
+from traces.access.sharing import CHANGE_INPUT, change_sharing
 from traces.access.viewers import Viewer
 from traces.conf import site_catalog
 from traces.errors import Conflict, NotFound
@@ -18,7 +18,6 @@ from traces.studies.describe import definition_of
 from traces.studies.queue import cancel_study, remove_study, resume_study, rows_done
 from traces.studies.results import cases_of
 from traces.studies.submit import check_cost
-from traces.trace.manage import CHANGE_INPUT, change_sharing
 
 STUDY_CHANGE_INPUT = CHANGE_INPUT | by_name(
     Field("close_copies", Boolean("For a private study: make its open_copies private too."), False)
@@ -41,21 +40,9 @@ def change(viewer: Viewer, study_id: str, data: Data) -> Study:
     return study
 
 
-@transaction.atomic
-def set_hidden(studies: QuerySet[Study], is_hidden: bool) -> int:
-    """For the operator. The traces that their rows were opened as go along, since they repeat the text."""
-    changed = studies.exclude(is_hidden=is_hidden)
-    TraceRow.objects.filter(study_row__study__in=changed).update(is_hidden=is_hidden)
-    return studies.update(is_hidden=is_hidden)
-
-
 def delete(viewer: Viewer, study_id: str) -> None:
-    remove(get_own(Study, viewer, study_id))
-
-
-def remove(study: Study) -> None:
-    """Delete with no check of ownership. The traces that its rows were opened as stay."""
-    remove_study(study)
+    """The traces that its rows were opened as stay."""
+    remove_study(get_own(Study, viewer, study_id))
 
 
 def cancel(viewer: Viewer, study_id: str) -> Study:
