@@ -14,14 +14,15 @@ from inference.format.summary import Summary
 from traces.access.lookup import get_trace
 from traces.access.viewers import Viewer, viewer_of
 from traces.compare.findings import headline, listed
-from traces.compare.service import compare_page, compare_url
+from traces.compare.service import compare_page
 from traces.errors import Conflict, NotFound, status_of
 from traces.models import TraceRow
 from traces.render.facts import Badge, badges, facts
 from traces.render.page_trace import PageTrace
+from traces.trace.family import compare_url
 from traces.trace.pages.trace import asked_token
 from traces.web.form_errors import with_labels
-from traces.web.lists import GalleryQuery, list_traces
+from traces.web.lists import GalleryQuery, list_page
 from traces.web.responses import HTML, read_traces
 
 LINK = re.compile(r"/t/([\w-]+)")
@@ -87,8 +88,8 @@ def _comparable(viewer: Viewer, trace_id: str, letter: str) -> TraceRow:
 def _picker(
     request: HttpRequest, viewer: Viewer, chosen: dict[str, TraceRow], error: HeatmapError | None = None
 ) -> HttpResponse:
-    mine = [row for row in list_traces(viewer, GalleryQuery(mine=True)).rows if row.step_count]
-    public = [row for row in list_traces(viewer, GalleryQuery()).rows if row not in mine]
+    mine = [row for row in list_page(TraceRow, viewer, GalleryQuery(mine=True)).rows if row.step_count]
+    public = [row for row in list_page(TraceRow, viewer, GalleryQuery()).rows if row not in mine]
     linked = [row for row in dict.fromkeys(chosen.values()) if row not in mine + public]
     context = {
         "groups": [("From the link", linked), ("Mine", mine), ("In the gallery", public)],

@@ -2,7 +2,6 @@
 
 import itertools
 from dataclasses import dataclass
-from urllib.parse import urlencode
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -158,9 +157,3 @@ def packed_comparison(a: TraceRow, b: TraceRow, within: range) -> bytes:
 
 def align(a: TraceRow, b: TraceRow) -> Alignment:
     return Alignment(open_ended(a, "lens"), open_ended(b, "lens"))
-
-
-def compare_url(a: TraceRow, b: TraceRow, studied: int | None = None) -> str:
-    """With `studied`, the page is about the token of `a` at that position."""
-    about = {} if studied is None else {"studied": studied}
-    return f"/compare/?{urlencode({'a': a.pk, 'b': b.pk} | about)}"

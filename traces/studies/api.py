@@ -15,7 +15,7 @@ from rest_framework.utils.urls import replace_query_param
 from inference.errors import InvalidInput
 from inference.fields import Data, Field, Index, Text, by_name, refuse_unknown
 from inference.studies.means import MeanAttributionQuery, MeanPatching, MeanPatchingQuery, MeanShares
-from traces.models import Status, Study, Visibility
+from traces.models import Status, Study
 from traces.studies import manage, means, opening
 from traces.studies.describe import StudyDetail, detail_of, get_study
 from traces.studies.preview import Preview, preview
@@ -27,7 +27,7 @@ from traces.trace.api.questions import Waiting, waiting_response
 from traces.trace.questions import Pending
 from traces.web.api import ApiView
 from traces.web.json_responses import json_response, page_links, stored_json_response
-from traces.web.lists import ListQuery, list_studies
+from traces.web.lists import Listed, ListQuery, list_page
 from traces.web.openapi import Body, File, operation
 from traces.web.parsers import JsonParser, OneFile, parse_body
 from traces.web.responses import streamed
@@ -91,32 +91,12 @@ class StudyInputView(ApiView):
         return parse_body(sent[-1].read() if sent else fields.get("study", "").encode()), file
 
 
-class ListedStudy(Struct, frozen=True):
-    id: str
-    url: str
-    title: str
-    description: str
-    visibility: Visibility
+class ListedStudy(Listed, frozen=True):
     status: Status
     models: list[str]
     created_at: datetime
     case_count: int
     row_count: int
-
-    @classmethod
-    def of(cls, study: Study) -> "ListedStudy":
-        return cls(
-            id=study.pk,
-            url=study.get_absolute_url(),
-            title=study.title,
-            description=study.description,
-            visibility=Visibility(study.visibility),
-            status=Status(study.status),
-            models=study.model_labels,
-            created_at=study.created_at,
-            case_count=study.case_count,
-            row_count=study.row_count,
-        )
 
 
 class StudyPage(Struct, frozen=True):
@@ -129,9 +109,11 @@ class StudiesView(StudyInputView):
     @operation("list_studies", "Studies", {200: StudyPage}, query=ListQuery)
     def get(self, request: Request) -> HttpResponse:
         """List and search the public studies, the newest first."""
-        page = list_studies(self.viewer, self.query)
+        page = list_page(Study, self.viewer, self.query)
         links = page_links(request, page.number, page.has_next)
-        return json_response(StudyPage([ListedStudy.of(study) for study in page.rows], *links))
+        return json_response(
+            StudyPage([ListedStudy.of(study, models=study.model_labels) for study in page.rows], *links)
+        )
 
     @operation("make_study", "Studies", {202: Accepted}, errors=[404, 429], body=STUDY_BODY)
     def post(self, request: Request) -> HttpResponse:

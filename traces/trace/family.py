@@ -1,6 +1,7 @@
 """A trace's family: its parents, branches and fellow samples that the viewer may see."""
 
 from dataclasses import dataclass
+from urllib.parse import urlencode
 
 from django.db.models import Q, QuerySet
 from msgspec import Struct
@@ -192,3 +193,9 @@ def nest(members: list[Member]) -> list[Branch]:
         siblings.append(branch)
         places[member.node.id] = (branch.children, depth + 1) if depth < MAX_DEPTH else (siblings, depth)
     return roots
+
+
+def compare_url(a: TraceRow, b: TraceRow, studied: int | None = None) -> str:
+    """With `studied`, the page is about the token of `a` at that position."""
+    about = {} if studied is None else {"studied": studied}
+    return f"/compare/?{urlencode({'a': a.pk, 'b': b.pk} | about)}"

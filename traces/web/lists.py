@@ -10,7 +10,7 @@ from msgspec import Struct
 from inference.fields import Boolean, Choice, Integer, Text, declare
 from traces.access.kinds import Kind, kind_of
 from traces.access.viewers import Viewer
-from traces.models import Owned, Study, TraceRow, Visibility
+from traces.models import Owned, Visibility
 from traces.models.owned import AnyOwned
 
 PAGE_SIZE = 24
@@ -109,11 +109,3 @@ def _ordered(rows: QuerySet[AnyOwned], ordering: str) -> QuerySet[AnyOwned]:
     # Ties go by age, in the same direction, so that pages never overlap and one index gives the order.
     by_age = "-created_at" if ordering.startswith("-") else "created_at"
     return rows.order_by(*dict.fromkeys([ordering, by_age]))
-
-
-def list_traces(viewer: Viewer, query: GalleryQuery) -> GalleryPage[TraceRow]:
-    return list_page(TraceRow, viewer, query)
-
-
-def list_studies(viewer: Viewer, query: ListQuery) -> GalleryPage[Study]:
-    return list_page(Study, viewer, query)

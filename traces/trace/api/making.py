@@ -8,9 +8,9 @@ from msgspec.structs import asdict
 from rest_framework.request import Request
 
 from traces.access.lookup import get_trace
-from traces.compare.service import compare_url
 from traces.models import Status, TraceRow
 from traces.trace import derive, submit
+from traces.trace.family import compare_url
 from traces.trace.reproduce import GrantQuery, with_grant
 from traces.web import lists
 from traces.web.api import ApiView
