@@ -14,7 +14,7 @@ run: .venv/.run
 
 # Much of the suite waits on other processes, so two runs with one thread each are quicker than one with two.
 test: .venv/.dev
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder $(ARGS)
 
 # Whole sites are started, killed and installed, so this takes about as long again.
 test-system:

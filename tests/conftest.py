@@ -1,5 +1,6 @@
 """Fixtures that every area shares. torch is imported only by those that need it."""
 
+import gc
 import shutil
 import sys
 import tempfile
@@ -25,37 +26,61 @@ settings.register_profile(
 settings.load_profile("quick")
 
 
-# The installs and the system tests are the longest, so none of them is left to run alone at the end. The
-# engine's tests need gigabytes, which are free before the shared site starts.
-FIRST = (
-    "tests/system/test_install.py",
-    "tests/system/",
-    "tests/inference/probes/test_todays",
-    "tests/inference/",
-)
+# The longest come first, so that none of them is left to run alone at the end.
+FIRST = ("tests/system/test_install.py", "tests/system/test_faults.py", "tests/system/", "tests/servers/")
+SITE = pytest.StashKey[Stack]()
+SITE_GROUP = pytest.mark.xdist_group("site")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection(session):
+    """Otherwise every garbage collection walks all that torch and `transformers` import."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def uses_site(item):
+    """A patch's site is a parameter of the same name."""
+    return "site" in item.fixturenames and not (hasattr(item, "callspec") and "site" in item.callspec.params)
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_collection_modifyitems(items):
+    """A file's tests run in one process, and so do all the files that use the site, so there is only one."""
+    system = {item.path for item in items if item.nodeid.startswith("tests/system/")}
+    with_site = {item.path for item in items if uses_site(item)} - system
     for item in items:
         if item.get_closest_marker("django_db") or {"db", "transactional_db"} & set(item.fixturenames):
             item.add_marker("database")
-        if item.nodeid.startswith("tests/system/"):
+        if item.path in system:
             item.add_marker("system")
+        name = f"{item.path.parent.name}/{item.path.stem}"
+        item.add_marker(SITE_GROUP if item.path in with_site else pytest.mark.xdist_group(name))
     yield
-    items.sort(key=lambda item: [*map(item.nodeid.startswith, FIRST), True].index(True))
+    items.sort(
+        key=lambda item: [item.path in with_site, *map(item.nodeid.startswith, FIRST), True].index(True)
+    )
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_runtest_teardown(item, nextitem):
+    """The site's memory is free for the tests that follow."""
+    if SITE in item.config.stash and nextitem and SITE_GROUP.mark not in nextitem.own_markers:
+        item.config.stash[SITE].close()
 
 
 @pytest.fixture(scope="module", autouse=True)
 def reference_models_freed():
     """In float64 each real one takes a gigabyte, and two test processes share the machine."""
     yield
-    if (
-        reference := sys.modules.get("tests.support.reference")
-    ) and reference.plain_model.cache_info().currsize:
+    if (reference := sys.modules.get("tests.support.reference")) and reference.LOADED:
         from inference.network.devices import release_memory
 
-        reference.plain_model.cache_clear()
+        reference.LOADED.clear()
         release_memory()
 
 
@@ -110,9 +135,10 @@ def background_worker(transactional_db, runner):
 
 
 @pytest.fixture(scope="session")
-def site(tmp_path_factory):
+def site(tmp_path_factory, pytestconfig):
     """`heatmap serve` with GPT-2 loaded, no examples and no rate limit."""
     with Stack(tmp_path_factory.mktemp("site"), HEATMAP_MODEL_MEMORY_MB=1500) as stack:
+        pytestconfig.stash[SITE] = stack
         yield stack
 
 

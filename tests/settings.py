@@ -27,6 +27,8 @@ from heatmap_site.settings import DATABASES, HEATMAP_DATA_DIR  # noqa: E402
 if "HEATMAP_DATABASE_URL" not in os.environ:
     # A file, as in the product: threads cannot share an in-memory database without lock errors.
     DATABASES["default"]["TEST"] = {"NAME": HEATMAP_DATA_DIR / "test.sqlite3"}
+# Otherwise each test client starts by listing every static file.
+WHITENOISE_AUTOREFRESH = True
 # No test may depend on how quick the machine is.
 HEATMAP_SLOW_SECONDS = 0
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]

@@ -3,7 +3,6 @@
 It shares no code with `inference`, and follows the definitions in docs/numbers.md literally.
 """
 
-import functools
 import sys
 from collections import defaultdict
 from contextlib import ExitStack
@@ -20,11 +19,18 @@ PATHS = defaultdict(
 )
 
 
-@functools.lru_cache(maxsize=2)
+# Of one folder at a time, since a real model takes a gigabyte in float64.
+LOADED = {}
+
+
 def plain_model(folder, dtype=torch.float64):
-    return transformers.AutoModelForCausalLM.from_pretrained(
-        folder, dtype=dtype, attn_implementation="eager", experts_implementation="eager"
-    ).eval()
+    if any(other != folder for other, _ in LOADED):
+        LOADED.clear()
+    if (folder, dtype) not in LOADED:
+        LOADED[folder, dtype] = transformers.AutoModelForCausalLM.from_pretrained(
+            folder, dtype=dtype, attn_implementation="eager", experts_implementation="eager"
+        ).eval()
+    return LOADED[folder, dtype]
 
 
 @torch.no_grad()
