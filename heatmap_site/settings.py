@@ -225,6 +225,15 @@ HEATMAP_DRAIN_SECONDS = env.number("HEATMAP_DRAIN_SECONDS", 20)
 HEATMAP_BATCH_TRACES = env.integer("HEATMAP_BATCH_TRACES", 48)
 HEATMAP_BATCH_TOKENS = env.integer("HEATMAP_BATCH_TOKENS", 3072)
 
+# The kinds of job. Each has a `traces.jobs.kinds.Handler`, in its feature's folder.
+JOB_HANDLERS = {
+    "trace": "traces.trace.job.TraceHandler",
+    "synchronous_trace": "traces.trace.job.SynchronousTraceHandler",
+    "question": "traces.trace.job.QuestionHandler",
+    "study": "traces.studies.job.StudyHandler",
+    "mean": "traces.studies.job.MeanHandler",
+}
+
 CELERY_BROKER_URL = env.url("HEATMAP_BROKER_URL", ("redis", "rediss")) or "filesystem://localhost"
 if CELERY_BROKER_URL == "filesystem://localhost":
     CELERY_BROKER_TRANSPORT = "traces.jobs.transport:Transport"

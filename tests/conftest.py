@@ -95,10 +95,10 @@ def pool():
 
 @pytest.fixture
 def runner(db, pool):
-    from traces.jobs.heartbeat import Presence
-    from traces.tasks import Runner
+    from traces.jobs.heartbeat import Heartbeat
+    from traces.jobs.local_runner import LocalRunner
 
-    return Runner(pool, Presence(serves=list(pool.catalog.entries)))
+    return LocalRunner(pool, Heartbeat(serves=list(pool.catalog.entries)))
 
 
 @pytest.fixture
@@ -117,15 +117,16 @@ def background_worker(transactional_db, runner):
     """The worker's runner and watchdog in threads of this process, for requests that wait for their job."""
     from traces.jobs.watchdog import Watchdog
 
-    watchdog, stop = Watchdog(runner.presence, lambda: runner.attempts), threading.Event()
+    watchdog, stop = Watchdog(runner), threading.Event()
+    runner.should_stop = stop.is_set
 
     def work():
         while not stop.wait(0.01):
-            runner.run_waiting_jobs(stop.is_set)
+            runner.run_waiting_jobs()
         connection.close()
 
     thread = threading.Thread(target=work, daemon=True)
-    runner.presence.publish()
+    runner.heartbeat.publish()
     watchdog.start()
     thread.start()
     yield runner

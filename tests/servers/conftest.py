@@ -6,8 +6,8 @@ from tests.support.stand_in import KEY, StandIn
 from tests.support.studies import make_study, route, rows_of
 from tests.support.visitor import Visitor
 from traces.conf import site_catalog
-from traces.jobs.heartbeat import Presence
-from traces.jobs.server_runner import ServerRunner
+from traces.jobs.heartbeat import Heartbeat
+from traces.jobs.runner import ServerRunner
 from traces.models import Job
 
 
@@ -74,7 +74,7 @@ def run_study(visitor):
 
 
 def run_server_jobs():
-    runner = ServerRunner(Presence(site_catalog().server_aliases))
-    while Job.objects.waiting().for_models(runner.presence.serves).exists():
+    runner = ServerRunner(Heartbeat(site_catalog().server_aliases))
+    while Job.objects.waiting().for_models(runner.heartbeat.serves).exists():
         runner.run_waiting_jobs()
         runner.join()

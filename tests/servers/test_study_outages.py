@@ -11,8 +11,8 @@ from inference.servers.connection import ATTEMPTS
 from tests.support.studies import COMPLAINTS, make_study, route, rows_of
 from tests.support.visitor import refusal
 from traces.conf import site_catalog
-from traces.jobs.heartbeat import Presence
-from traces.jobs.server_runner import ServerRunner
+from traces.jobs.heartbeat import Heartbeat
+from traces.jobs.runner import ServerRunner
 from traces.models import Job, Study
 from traces.studies import job
 
@@ -30,16 +30,11 @@ def generate(visitor, model="lab", **fields):
 
 def run_once():
     """The jobs that are waiting now. One that goes back in the queue is not taken again."""
-    runner, left = ServerRunner(Presence(site_catalog().server_aliases)), [Job.objects.count()]
-
-    runner.presence.publish()
-
-    def has_taken_all():
+    runner = ServerRunner(Heartbeat(site_catalog().server_aliases))
+    runner.heartbeat.publish()
+    for _ in range(Job.objects.count()):
+        runner.run_next_job()
         runner.join()
-        left[0] -= 1
-        return left[0] < 0
-
-    runner.run_waiting_jobs(has_taken_all)
 
 
 @pytest.mark.parametrize("status", [503, 429, 500])

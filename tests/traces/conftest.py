@@ -11,8 +11,8 @@ from tests.support.visitor import Visitor
 from traces import storage
 from traces.access.ownership import claim
 from traces.access.viewers import Viewer
-from traces.jobs import queue
 from traces.models import Job, Priority, TraceRow
+from traces.trace import queue
 
 # As Llama 3's prints the date. It has no end token, so it is off unless it is asked for.
 CLOCK_TEMPLATE = "{{ strftime_now('%S.%f') }} {{ messages[0]['content'] }}"
@@ -95,7 +95,7 @@ def after_event(monkeypatch, runner):
                 yield event
                 if pending and matches(event):
                     pending.pop()()
-                    runner.attempts[-1].refresh()
+                    runner.leases[-1].refresh()
 
         monkeypatch.setattr(engine, "run", interrupted)
 

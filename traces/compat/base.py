@@ -13,10 +13,13 @@ from inference.catalog import CatalogEntry
 from inference.errors import HeatmapError, InvalidInput
 from inference.fields import parse_text
 from inference.hub.spec import ModelSpec
-from traces.compat import synchronous
+from inference.questions import Question
+from inference.requests import Request
+from traces.access import limits
 from traces.compat.errors import explorer_error, trail_error
 from traces.compat.trail_request import TRAIL_FIELDS
 from traces.conf import site_catalog
+from traces.jobs.synchronous import run_and_wait
 from traces.trace.model_specs import wait_for_spec
 from traces.web.api import AllowedOrigin, ApiView, SameOriginOrReadOnly
 from traces.web.parsers import AnyTypeJsonParser
@@ -34,10 +37,16 @@ class CompatView(ApiView):
         entry = _local_model(self.default_model if alias is None else parse_text("model", alias))
         return wait_for_spec(entry, self._seconds_left)
 
-    def run(self, work: synchronous.Work) -> Any:
-        has_hung_up = partial(_has_hung_up, self.request.META.get("gunicorn.socket"))
-        return synchronous.run_and_wait(
-            self.viewer, work, timeout=self._seconds_left, is_abandoned=has_hung_up
+    def run(self, work: Request | Question) -> Any:
+        """The trace or the answer, while the caller waits. Nothing is stored."""
+        limits.require_may_run(self.viewer)
+        return run_and_wait(
+            "synchronous_trace" if isinstance(work, Request) else "question",
+            work,
+            client=self.viewer.client,
+            timeout=self._seconds_left,
+            admit=partial(limits.admit_question, self.viewer),
+            is_abandoned=partial(_has_hung_up, self.request.META.get("gunicorn.socket")),
         )
 
     @cached_property

@@ -8,8 +8,8 @@ from django.http import HttpResponse
 from msgspec import Struct
 
 from inference.errors import HeatmapError, InferenceFailed, ModelUnavailable, Unsupported
-from traces.compat import synchronous
-from traces.errors import LimitReached, headers_of, status_of
+from traces.errors import LimitReached, NotReady, TooManyWaiters, headers_of, status_of
+from traces.jobs.synchronous import Abandoned, TimedOut
 from traces.web.json_responses import json_response
 
 Refuse = Callable[[HeatmapError, int | None], HttpResponse]
@@ -18,11 +18,11 @@ Refuse = Callable[[HeatmapError, int | None], HttpResponse]
 CLIENT_GONE = 499
 STATUSES: dict[type[HeatmapError], int] = {
     Unsupported: 400,
-    synchronous.TooManyWaiters: 429,
-    synchronous.Abandoned: CLIENT_GONE,
+    TooManyWaiters: 429,
+    Abandoned: CLIENT_GONE,
     InferenceFailed: 500,
-    synchronous.NotReady: 503,
-    synchronous.TimedOut: 504,
+    NotReady: 503,
+    TimedOut: 504,
 }
 RETRY_SECONDS = {429: 1, 503: 5}
 TRAIL_CODES = {

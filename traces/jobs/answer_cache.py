@@ -1,30 +1,96 @@
-"""The answers that are kept, and their bound. Only those that a worker can compute again are ever evicted."""
+"""The cache of answers about traces. Only those that a worker can compute again are ever evicted."""
 
+import hashlib
 import logging
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import NamedTuple
 
+import msgspec
 from django.conf import settings
+from django.db import transaction
 from django.db.models import Count, Max, QuerySet, Sum
 from django.db.models.functions import Length
 
+from inference.format.parts import FORMAT_VERSION, pack, unpack, unpacked_size
+from inference.format.trace import Info
+from inference.questions import ENTRIES, Question
 from traces import storage
-from traces.models import Answer, TraceRow
-from traces.trace.replaying import cannot_rerun
+from traces.jobs import answers
+from traces.jobs.answers import Pending, Ready
+from traces.models import Answer, Job, TraceRow
 
 # A few at a time, so that no deletion holds up the site.
 DELETE_BATCH = 20
 logger = logging.getLogger(__name__)
 
 # Evicting a little more than is needed spares the next questions the search.
-KEPT_SHARE = 0.9
+SHARE_AFTER_EVICTION = 0.9
 
 
 class StoredAnswer(NamedTuple):
     id: int
     size: int
     trace_ids: list[str]
+
+
+def ask(
+    row: TraceRow,
+    question: Question,
+    *,
+    client: str,
+    second: TraceRow | None = None,
+    admit: Callable[[], None] = lambda: None,
+    wait: float = 0,
+) -> Ready | Pending:
+    """See `traces.jobs.answers.ask`."""
+    return answers.ask(
+        "question",
+        Answer.objects.filter(trace=row, key=_key(question, second)).defer("question"),
+        question.answer_type,
+        lambda: (_new_answer(row, question, second), question),
+        client=client,
+        admit=admit,
+        wait=wait,
+    )
+
+
+def abandon(row: TraceRow, question: Question, *, client: str, second: TraceRow | None = None) -> None:
+    """Drop a question's job, if it is unfinished and this client started it."""
+    with transaction.atomic():
+        own = Job.objects.filter(client=client, answer__trace=row, answer__key=_key(question, second))
+        # The job is locked first, as the worker does, so that the two cannot deadlock.
+        if job := own.select_for_update(of=["self"]).first():
+            Answer.objects.filter(job=job).delete()
+
+
+def cached_answers(
+    row: TraceRow, max_bytes: float = math.inf, max_count: int | None = None
+) -> list[tuple[Question, Ready]]:
+    """The answers to export with a trace, smallest first, as many as fit in `max_bytes` when unpacked.
+
+    None is unpacked, and they are read one at a time, so those left out take no memory.
+    """
+    found: list[tuple[Question, Ready]] = []
+    ready = row.answers.filter(second_trace=None, blob__isnull=False)
+    for pk, packed_size in ready.order_by(Length("blob"), "pk").values_list("pk", Length("blob")):
+        if packed_size > max_bytes or len(found) == max_count:
+            break
+        if (answer := ready.filter(pk=pk).first()) is None:
+            continue
+        question, blob = unpack(bytes(answer.question), Question, answer.version), bytes(answer.blob or b"")
+        if ENTRIES[type(question)].exported and (size := unpacked_size(blob)) <= max_bytes:
+            max_bytes -= size
+            found.append((question, Ready(blob, question.answer_type, answer.version)))
+    return found
+
+
+def cache_answer(row: TraceRow, question: Question, blob: bytes) -> None:
+    """Store an answer that was computed elsewhere and came in an archive."""
+    answer = _new_answer(row, question, None)
+    answer.blob, answer.version, answer.is_imported = blob, FORMAT_VERSION, True
+    Answer.objects.bulk_create([answer], ignore_conflicts=True)
 
 
 def computed_answers() -> list[StoredAnswer]:
@@ -48,7 +114,7 @@ def imported_answer_bytes(rows: QuerySet[TraceRow]) -> int:
 
 
 def answers_version(row: TraceRow) -> tuple[object, ...]:
-    """A value that changes whenever the trace gains or loses a kept answer."""
+    """A value that changes whenever the trace gains or loses a cached answer."""
     return tuple(_ready().filter(trace=row).aggregate(Count("pk"), Max("pk")).values())
 
 
@@ -56,6 +122,16 @@ def forget_answers(ids: Sequence[int]) -> None:
     for start in range(0, len(ids), DELETE_BATCH):
         # Without `only`, Django would load each blob to delete it.
         Answer.objects.filter(pk__in=ids[start : start + DELETE_BATCH]).only("pk").delete()
+
+
+def _new_answer(row: TraceRow, question: Question, second: TraceRow | None) -> Answer:
+    return Answer(
+        trace=row, second_trace=second, question=pack(question, Question), key=_key(question, second)
+    )
+
+
+def _key(question: Question, second: TraceRow | None) -> str:
+    return hashlib.sha256(msgspec.json.encode([question, second and second.pk])).hexdigest()
 
 
 def _ready() -> QuerySet[Answer]:
@@ -66,7 +142,7 @@ def _total_bytes(answers: QuerySet[Answer]) -> int:
     return answers.aggregate(size=Sum(Length("blob")))["size"] or 0
 
 
-def evict_answers() -> None:
+def evict_answers(cannot_rerun: Callable[[Info], str | None]) -> None:
     """Past HEATMAP_KEPT_ANSWERS_MB, delete the oldest answers whose models this site still has."""
     bound = settings.HEATMAP_KEPT_ANSWERS_MB * 2**20
     if not bound or computed_answer_bytes() <= bound:
@@ -77,7 +153,7 @@ def evict_answers() -> None:
         info = storage.load_part(TraceRow(pk=trace_id), "info")
         return info is not None and cannot_rerun(info) is None
 
-    room, evicted = bound * KEPT_SHARE, []
+    room, evicted = bound * SHARE_AFTER_EVICTION, []
     for answer in computed_answers():
         if all(map(is_replayable, answer.trace_ids)) and (room := room - answer.size) < 0:
             evicted.append(answer.id)

@@ -3,23 +3,22 @@
 import logging
 from datetime import timedelta
 
-from django.db import transaction
+from django.db import connection, transaction
 from django.db.models.functions import Now
 
-from traces.access.quota import expire_anonymous
-from traces.jobs.erase import erase_deleted_rows
 from traces.jobs.retry import retry_or_fail
 from traces.models import Answer, Job, Worker
 
 logger = logging.getLogger(__name__)
 
 DEAD_WORKER_LIFETIME = timedelta(hours=1)
+# Writers wait while SQLite's log is emptied, so it is not worth waiting long for a slow reader.
+PATIENCE_MS = 100
 
 
 def clean_up() -> None:
     drop_expired_answers()
     recover_lapsed_jobs()
-    expire_anonymous()
     _delete_dead_workers()
 
 
@@ -46,6 +45,22 @@ def drop_expired_answers() -> None:
     if expired.exists():
         expired.delete()
     erase_deleted_rows()
+
+
+def erase_deleted_rows() -> None:
+    """Empty SQLite's write-ahead log, which holds old copies of pages that `secure_delete` has since blanked.
+
+    If the database is too busy, nothing happens, and the next call makes up for it.
+    """
+    if connection.vendor != "sqlite" or connection.in_atomic_block:
+        return
+    with connection.cursor() as cursor:
+        (usual_ms,) = cursor.execute("PRAGMA busy_timeout").fetchone()
+        cursor.execute(f"PRAGMA busy_timeout = {PATIENCE_MS}")
+        try:
+            cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        finally:
+            cursor.execute(f"PRAGMA busy_timeout = {usual_ms}")
 
 
 def _delete_dead_workers() -> None:

@@ -3,12 +3,16 @@
 They decide only which jobs share a batch and which may interrupt which, so they need not be close.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
+from inference.hub.spec import ModelSpec
 from inference.params.edits import Edit, distinct_texts
-from inference.plan import Plan
+from inference.plan import Plan, plan
 from inference.questions import Question
+from inference.requests import Request
 from inference.studies.means import Mean
+from traces.conf import site_limits
 
 # A pass of any length reads all the weights once, which takes as long as this many tokens.
 PASS = 8
@@ -18,6 +22,19 @@ PROBING = 4
 EDITS_PER_TOKEN = 64
 # The least that a sweep counts as, in passes over its text.
 SWEEP_PASSES = 8
+
+# The loaded models' specs, by alias.
+Specs = Mapping[str, ModelSpec]
+
+
+def cost_of(work: Question | Mean | Request, specs: Specs) -> int:
+    if not isinstance(work, Request):
+        passes = SWEEP_PASSES if work.is_sweep else 1
+        return sum(passes * (PASS + len(one.ids)) + _values_cost(one.edits) for one in work.sequences)
+    # The engine will meet the same error, and report it for this trace alone.
+    with suppress(Exception):
+        return trace_cost(plan(work, specs[str(work.params.model)], site_limits()))
+    return 0
 
 
 def trace_cost(plan: Plan) -> int:
@@ -29,11 +46,6 @@ def editing_cost(plan: Plan) -> int:
     """The part of `trace_cost` that a trace's length does not show."""
     edit_count = len(plan.edits) + len(plan.params.ablate)
     return _values_cost(plan.edits) + edit_count * _drawn(plan) // EDITS_PER_TOKEN
-
-
-def question_cost(question: Question | Mean) -> int:
-    passes = SWEEP_PASSES if question.is_sweep else 1
-    return sum(passes * (PASS + len(one.ids)) + _values_cost(one.edits) for one in question.sequences)
 
 
 def _drawn(plan: Plan) -> int:

@@ -77,7 +77,9 @@ def worker_name(pid: int) -> str:
 
 
 @dataclass
-class Presence:
+class Heartbeat:
+    """What a worker says about itself."""
+
     serves: list[str]
     name: str = field(default_factory=lambda: worker_name(os.getpid()))
     loading: str = ""
@@ -91,7 +93,7 @@ class Presence:
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
     def publish(self) -> None:
-        """Also the heartbeat. A fault is only logged: the next beat makes up for it."""
+        """A fault is only logged: the next beat makes up for it."""
         with self._lock:
             columns = {
                 "alive_until": lease_end(),

@@ -17,7 +17,8 @@ from django.db.models.functions import Now
 
 from traces.errors import DiskFull, is_disk_full
 from traces.jobs import retry
-from traces.models import Job, Stage, Status, Study, TraceRow
+from traces.jobs.kinds import handler_for
+from traces.models import Job, Stage, TraceRow
 from traces.models.job import JobQuerySet
 
 logger = logging.getLogger(__name__)
@@ -41,7 +42,7 @@ def drop_connection() -> None:
 
 
 @dataclass
-class Attempt:
+class Lease:
     """`job` was first in the queue, and others may join it.
 
     The watchdog's thread updates `released` and `withdrawn`, so that the model's thread reads them
@@ -68,7 +69,7 @@ class Attempt:
     @classmethod
     def claim(
         cls, worker: str, serves: Collection[str], loaded: Collection[str], job_id: int | None = None
-    ) -> "Attempt | None":
+    ) -> "Lease | None":
         """Take the first waiting job that this worker can do, or the one with this id."""
         waiting = Job.objects.waiting().for_models(serves)
         waiting = waiting if job_id is None else waiting.filter(pk=job_id)
@@ -76,10 +77,10 @@ class Attempt:
             job = waiting.select_for_update(skip_locked=True).first()
             if job is None:
                 return None
-            attempt = cls(job, worker)
-            job_of = attempt._lease([job], Stage.GENERATING if job.model in loaded else Stage.LOADING)
-        attempt.jobs, attempt.job_of = {job.pk: job}, job_of
-        return attempt
+            lease = cls(job, worker)
+            job_of = lease._acquire([job], Stage.GENERATING if job.model in loaded else Stage.LOADING)
+        lease.jobs, lease.job_of = {job.pk: job}, job_of
+        return lease
 
     @property
     def is_retry(self) -> bool:
@@ -92,22 +93,20 @@ class Attempt:
             return []
         with transaction.atomic():
             jobs = list(wanted.untried().select_for_update(skip_locked=True)[:most])
-            job_of = self._lease(jobs, Stage.GENERATING)
+            job_of = self._acquire(jobs, Stage.GENERATING)
         self.jobs = self.jobs | {job.pk: job for job in jobs}
         self.job_of = self.job_of | job_of
         return jobs
 
-    def _lease(self, jobs: list[Job], stage: Stage) -> dict[str, int]:
+    def _acquire(self, jobs: list[Job], stage: Stage) -> dict[str, int]:
         for job in jobs:
             job.attempt += 1
         Job.objects.filter(pk__in=[job.pk for job in jobs]).update(
             attempt=self.job.attempt, lease_until=lease_end(), worker=self.worker
         )
-        if study_ids := [job.study_id for job in jobs if job.study_id]:
-            Study.objects.filter(pk__in=study_ids, status=Status.QUEUED).update(status=Status.RUNNING)
-        traces = TraceRow.objects.unfinished().filter(job__in=jobs)
-        traces.update(status=Status.RUNNING, stage=stage)
-        return dict(traces.values_list("pk", "job"))
+        for kind in {job.kind for job in jobs}:
+            handler_for(kind).on_claim([job for job in jobs if job.kind == kind], stage)
+        return dict(TraceRow.objects.unfinished().filter(job__in=jobs).values_list("pk", "job"))
 
     @property
     def trace_ids(self) -> frozenset[str]:
@@ -212,5 +211,5 @@ class Attempt:
     def write_each(self, change: Callable[[Job], object]) -> None:
         self.write(lambda: [change(job) for job in self.held])
 
-    def write_one(self, job: Job, change: Callable[[Job], object]) -> None:
-        self.write(lambda: job.pk in self.released or change(job))
+    def write_one(self, job: Job, *changes: Callable[[], object]) -> None:
+        self.write(lambda: job.pk in self.released or [change() for change in changes])

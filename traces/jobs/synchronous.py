@@ -10,8 +10,8 @@ from django.utils import timezone
 
 from inference.errors import HeatmapError
 from traces.errors import NotReady
-from traces.jobs.answers import Work, models_of, queue_answer, read_answer
-from traces.jobs.erase import erase_deleted_rows
+from traces.jobs.answers import Work, models_of, queue_answer, read_answer, result_type
+from traces.jobs.cleanup import erase_deleted_rows
 from traces.jobs.heartbeat import loading_stage, worker_available
 from traces.jobs.waiting import polls, waiting_place
 from traces.models import Answer, Job
@@ -31,6 +31,7 @@ class Abandoned(HeatmapError):
 
 
 def run_and_wait(
+    kind: str,
     work: Work,
     *,
     client: str,
@@ -38,7 +39,7 @@ def run_and_wait(
     admit: Callable[[], None] = lambda: None,
     is_abandoned: Callable[[], bool] = lambda: False,
 ) -> Any:
-    """The answer to a question, or the trace for a request. However it ends, the job is gone after.
+    """The result of a job whose handler is an `AnswerHandler`. However it ends, the job is gone after.
 
     Call it outside any transaction. `admit` runs in the job's own, and raises to refuse it.
     """
@@ -46,7 +47,7 @@ def run_and_wait(
         answer = Answer(expires_at=timezone.now() + timedelta(seconds=timeout) + EXPIRY_MARGIN)
         with transaction.atomic():
             admit()
-            queue_answer(answer, work, client)
+            queue_answer(kind, answer, work, client)
         try:
             return _wait(answer, work, timeout, is_abandoned)
         finally:
@@ -60,7 +61,7 @@ def _wait(answer: Answer, work: Work, timeout: float, is_abandoned: Callable[[],
     aliases = models_of(work)
     for waited in polls(timeout):
         answer = Answer.objects.filter(pk=answer.pk).first() or answer
-        if ready := read_answer(answer, work):
+        if ready := read_answer(answer, result_type(work)):
             return ready.value
         if is_abandoned():
             raise Abandoned("The client closed the connection.")

@@ -5,7 +5,7 @@ import math
 import os
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import NoReturn
@@ -14,11 +14,10 @@ from django import db
 from django.conf import settings
 
 from traces.errors import is_disk_full
-from traces.gallery.examples.seed import add_waiting_examples
 from traces.jobs import retry
 from traces.jobs.cleanup import clean_up
-from traces.jobs.heartbeat import Presence
-from traces.jobs.lease import Attempt, LostJob, drop_connection
+from traces.jobs.lease import Lease, LostJob, drop_connection
+from traces.jobs.runner import Runner
 from traces.models import Job
 
 logger = logging.getLogger(__name__)
@@ -28,10 +27,9 @@ BEATS_PER_LEASE = 6
 
 
 class Watchdog(threading.Thread):
-    def __init__(self, presence: Presence, current_attempts: Callable[[], Iterable[Attempt | None]]) -> None:
+    def __init__(self, runner: Runner, chores: Callable[[], None] = lambda: None) -> None:
         super().__init__(name="watchdog", daemon=True)
-        self.presence = presence
-        self.current_attempts = current_attempts
+        self._runner, self._heartbeat, self._chores = runner, runner.heartbeat, chores
         self.drain_deadline = math.inf
         self._next_beat = 0.0
         self._finished = threading.Event()
@@ -48,12 +46,12 @@ class Watchdog(threading.Thread):
         self._finished.set()
         self.join(timeout=5)
         with suppress(db.Error):
-            self.presence.withdraw()
+            self._heartbeat.withdraw()
 
     def run(self) -> None:
         while not self._finished.wait(TICK_SECONDS):
             try:
-                self._tick([attempt for attempt in self.current_attempts() if attempt is not None])
+                self._tick(self._runner.leases)
             except Exception as error:
                 # Whatever went wrong, a worker without its watchdog would lose every long job.
                 drop_connection()
@@ -61,36 +59,36 @@ class Watchdog(threading.Thread):
                 self._finished.wait(1)
         db.connection.close()
 
-    def _tick(self, attempts: list[Attempt]) -> None:
+    def _tick(self, leases: Sequence[Lease]) -> None:
         now = time.monotonic()
-        for attempt in (one for one in attempts if now > one.last_deadline + settings.HEATMAP_LEASE_SECONDS):
-            logger.error("hard deadline passed", extra={"job": attempt.job.pk})
+        for lease in (one for one in leases if now > one.last_deadline + settings.HEATMAP_LEASE_SECONDS):
+            logger.error("hard deadline passed", extra={"job": lease.job.pk})
             # Among several, the one at fault is found by trying each alone.
-            is_shared = len(attempt.held) > 1 or len(attempt.trace_ids) > 1
-            ending = retry.retry_or_fail if is_shared else retry.fail
-            self._exit(1, [attempt], partial(ending, error=retry.time_limit_error()))
-        if now > self.drain_deadline or (self.is_draining and self.presence.loading):
-            logger.info("stopping without waiting", extra={"job": attempts[0].job.pk if attempts else None})
-            self._exit(0, attempts, retry.requeue)
-        for attempt in attempts:
-            attempt.refresh()
+            is_shared = len(lease.held) > 1 or len(lease.trace_ids) > 1
+            end_job = retry.retry_or_fail if is_shared else retry.fail
+            self._exit(1, [lease], partial(end_job, error=retry.time_limit_error()))
+        if now > self.drain_deadline or (self.is_draining and self._heartbeat.loading):
+            logger.info("stopping without waiting", extra={"job": leases[0].job.pk if leases else None})
+            self._exit(0, leases, retry.requeue)
+        for lease in leases:
+            lease.refresh()
         if now >= self._next_beat:
             self._next_beat = now + settings.HEATMAP_LEASE_SECONDS / BEATS_PER_LEASE
-            self._beat(attempts)
+            self._beat(leases)
 
-    def _beat(self, attempts: list[Attempt]) -> None:
-        for attempt in attempts:
-            attempt.renew()
-        self.presence.publish()
+    def _beat(self, leases: Sequence[Lease]) -> None:
+        for lease in leases:
+            lease.renew()
+        self._heartbeat.publish()
         clean_up()
-        add_waiting_examples(self.presence.serves)
+        self._chores()
 
-    def _exit(self, status: int, attempts: list[Attempt], ending: Callable[[Job], object]) -> NoReturn:
+    def _exit(self, status: int, leases: Sequence[Lease], end_job: Callable[[Job], object]) -> NoReturn:
         """Nothing else can interrupt a thread that is inside a kernel or a model's load."""
         try:
-            for attempt in attempts:
+            for lease in leases:
                 with suppress(LostJob):
-                    attempt.write_each(ending)
-            self.presence.withdraw()
+                    lease.write_each(end_job)
+            self._heartbeat.withdraw()
         finally:
             os._exit(status)

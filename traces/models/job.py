@@ -36,15 +36,16 @@ class JobQuerySet(models.QuerySet["Job"]):
 
 
 class Job(models.Model):
-    """Makes up to 16 traces or, from the work in `payload`, one `Answer` or some rows of a `Study`."""
-
+    # Names its handler, which knows what the payload holds; see `traces.jobs.kinds`.
+    kind = models.CharField(max_length=30)
+    payload = models.BinaryField(null=True)
     created_at = models.DateTimeField(default=timezone.now)
     model = models.CharField(max_length=200)
     # An activation diff between two models needs a worker that serves both.
     second_model = models.CharField(max_length=200, blank=True)
     client = models.CharField(max_length=100, blank=True)
     priority = models.PositiveSmallIntegerField(choices=Priority)
-    # Its place among jobs of its priority; see `traces.jobs.queue.add_job`.
+    # Its place among jobs of its priority; see `traces.jobs.queue.add_jobs`.
     turn = models.DateTimeField()
 
     # Counts the claims. A write is accepted only from the attempt that holds the job now.
@@ -54,9 +55,9 @@ class Job(models.Model):
     lease_until = models.DateTimeField(null=True)
     worker = models.CharField(max_length=200, blank=True)
 
+    # What the job is for, so that deleting that deletes the job. A trace points to its job instead.
     answer = models.OneToOneField("Answer", models.CASCADE, null=True, related_name="job")
     study = models.ForeignKey("Study", models.CASCADE, null=True, related_name="jobs")
-    payload = models.BinaryField(null=True)
 
     objects = JobQuerySet.as_manager()
 

@@ -1,27 +1,39 @@
-"""Running one job of a study. Each batch of rows is stored as it ends, and other jobs may then go first."""
+"""The handlers of a study's jobs: those that make its rows, and those that compute its means."""
 
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from datetime import timedelta
 from functools import partial
+from typing import TYPE_CHECKING, NoReturn
 
 import msgspec
 from django.conf import settings
 from django.db.models import Max
 from django.utils import timezone
 
+from inference.catalog import CatalogEntry
 from inference.errors import HeatmapError
 from inference.format.parts import unpack
+from inference.requests import SweepProgress
 from inference.studies.definition import Cells, Definition
+from inference.studies.means import Mean
 from inference.studies.outages import TRANSIENT, pause_after
 from inference.studies.rows import Row
+from inference.studies.served import served_rows
+from traces.conf import site_limits
 from traces.jobs import retry
+from traces.jobs.answers import AnswerHandler, Payload
 from traces.jobs.broker import wake_worker
-from traces.jobs.lease import Attempt, LostJob
-from traces.jobs.slices import SliceOver
+from traces.jobs.kinds import Handler
+from traces.jobs.runner import Run
 from traces.models import Job, Priority, Status, Study
 from traces.models.text import storable
-from traces.studies.queue import NOT_RETRYING, Portion, store_rows
+from traces.studies.queue import NOT_RETRYING, Portion, end_study, store_rows
+
+if TYPE_CHECKING:
+    from inference.loading import ModelPool
+    from inference.network.model import CancelCheck
+    from traces.jobs.local_runner import LocalRunner
 
 # Takes the definition, a variant and numbered cases, and gives their rows in batches.
 Measure = Callable[[Definition, int, list[tuple[int, Cells]]], Iterator[list[Row]]]
@@ -29,119 +41,123 @@ Measure = Callable[[Definition, int, list[tuple[int, Cells]]], Iterator[list[Row
 WAKE_SECONDS = 0.25
 # A study is accepted on an estimate of its size. It is stopped at this many times the limit.
 OVERRUN = 2
+# A study pauses for every job but those of other studies.
+PAUSES_FOR = Priority.EXAMPLE
 
 
-class StudySlice:
-    """Only the attempt that holds the job can write, and it does the cases that have no row yet.
+class StudyHandler(Handler):
+    """Each batch of rows is stored as it ends, and other jobs may then go first.
 
-    So after a crash or a pause every row is there exactly once.
+    A job does the cases that have no row yet, so after a crash or a pause every row is there exactly once.
     """
 
-    def __init__(
-        self,
-        attempt: Attempt,
-        job: Job,
-        serves: Collection[str],
-        should_stop: Callable[[], bool] = lambda: False,
-    ) -> None:
-        self._attempt, self._job, self._serves, self._should_stop = attempt, job, serves, should_stop
-        self._portion = msgspec.json.decode(bytes(job.payload or b""), type=Portion)
+    payload_type = Portion
 
-    def run(self, measure: Measure) -> None:
-        """Raises `SliceOver` if the job went back in the queue."""
-        study = Study.objects.unfinished().filter(pk=self._job.study_id).first()
-        if study is None:
-            self._attempt.write_one(self._job, _drop)
-            raise LostJob
-        if study.jobs.waiting().filter(model=self._job.model).exists():
-            wake_worker(self._job.model)
-        if not (cases := self._cases_left(study)):
-            # A job from before the study was resumed has done them.
-            self._attempt.write_one(self._job, _drop)
-            return
-        if study.retrying_since is not None:
-            # Another case goes first each time, in case the server fails on just one.
-            first = self._job.attempt % len(cases)
-            cases = cases[first:] + cases[:first]
-        try:
-            self._measure(measure, unpack(bytes(study.definition), Definition, study.version), cases)
-        except HeatmapError as error:
-            if error.code not in TRANSIENT:
-                raise
-            self._back_off(error)
-            raise SliceOver from error
+    def run_locally(self, run: Run, runner: "LocalRunner") -> None:
+        from inference.studies.running import run_rows
 
-    def _measure(self, measure: Measure, definition: Definition, cases: list[tuple[int, Cells]]) -> None:
-        left = len(cases)
-        self._attempt.start_clock(self._job)
-        for rows in measure(definition, self._portion.variant, cases):
+        _make_rows(run, partial(run_rows, runner.load(run), limits=site_limits(), checkpoint=run.check))
+
+    def run_on_server(self, run: Run, entry: CatalogEntry) -> None:
+        seconds = settings.HEATMAP_SERVER_SECONDS
+        _make_rows(run, partial(served_rows, entry, silence_seconds=seconds, checkpoint=run.check))
+
+    def on_claim(self, jobs: Sequence[Job], stage: str) -> None:
+        studies = Study.objects.filter(pk__in=[job.study_id for job in jobs])
+        studies.filter(status=Status.QUEUED).update(status=Status.RUNNING)
+
+    def on_failure(self, job: Job, error: HeatmapError) -> None:
+        end_study(str(job.study_id), Status.FAILED, **retry.error_columns(error))
+
+
+class MeanHandler(AnswerHandler):
+    payload_type = Payload[Mean]
+
+    def compute(
+        self, work: Mean, pool: "ModelPool", checkpoint: "CancelCheck", progress: SweepProgress
+    ) -> object:
+        from inference.studies.averaging import average
+
+        return average(work, pool, site_limits(), checkpoint, progress)
+
+
+def _make_rows(run: Run, measure: Measure) -> None:
+    job, portion = run.job, run.handler.payload(run.job)
+    study = Study.objects.unfinished().filter(pk=job.study_id).first()
+    if study is None:
+        run.lease.write_one(job, Job.objects.filter(pk=job.pk).delete)
+        return
+    if study.jobs.waiting().filter(model=job.model).exists():
+        wake_worker(job.model)
+    if not (cases := _cases_left(study, portion)):
+        # A job from before the study was resumed has done them.
+        run.finish()
+        return
+    if study.retrying_since is not None:
+        # Another case goes first each time, in case the server fails on just one.
+        first = job.attempt % len(cases)
+        cases = cases[first:] + cases[:first]
+    left, definition = len(cases), unpack(bytes(study.definition), Definition, study.version)
+    run.start_clock()
+    try:
+        for rows in measure(definition, portion.variant, cases):
             left -= len(rows)
-            is_paused = left > 0 and (self._should_stop() or self._do_others_wait())
-            self._attempt.write_one(self._job, partial(_store, rows, is_last=not left, is_paused=is_paused))
-            if is_paused:
-                raise SliceOver
-            # The time limit is for each batch.
-            self._attempt.start_clock(self._job)
-
-    def _back_off(self, error: HeatmapError) -> None:
-        """Wait, and put the job behind the study's others. Raises `error` once the patience is spent."""
-        self._attempt.write_one(self._job, partial(_note_failure, error))
-        since = Study.objects.filter(pk=self._job.study_id).values_list("retrying_since", flat=True).first()
-        pause = pause_after(error, (timezone.now() - since).total_seconds() if since else 0)
-        until = time.monotonic() + pause
-        while time.monotonic() < until and not (self._should_stop() or self._do_others_wait()):
-            self._attempt.start_clock(self._job)
-            self._attempt.check(self._job)
-            time.sleep(min(WAKE_SECONDS, pause))
-        self._attempt.write_one(self._job, _put_last)
-
-    def _cases_left(self, study: Study) -> list[tuple[int, Cells]]:
-        own = list(self._portion.cases)
-        done = study.results.filter(variant=self._portion.variant, case__in=own).values("case")
-        stored = dict(study.cases.filter(index__in=own).exclude(index__in=done).values_list("index", "cells"))
-        return [(index, msgspec.json.decode(stored[index])) for index in own if index in stored]
-
-    def _do_others_wait(self) -> bool:
-        return Job.objects.waiting().for_models(self._serves).filter(priority__lt=Priority.STUDY).exists()
+            store = partial(_store, job, rows)
+            if not left:
+                run.finish(store)
+            elif run.should_pause(PAUSES_FOR):
+                run.pause(store)
+            else:
+                run.save(store)
+    except HeatmapError as error:
+        if error.code not in TRANSIENT:
+            raise
+        _back_off(run, error)
+    run.lap("generate")
 
 
-def _store(rows: list[Row], job: Job, *, is_last: bool, is_paused: bool) -> None:
+def _cases_left(study: Study, portion: Portion) -> list[tuple[int, Cells]]:
+    own = portion.cases
+    done = study.results.filter(variant=portion.variant, case__in=own).values("case")
+    stored = dict(study.cases.filter(index__in=own).exclude(index__in=done).values_list("index", "cells"))
+    return [(index, msgspec.json.decode(stored[index])) for index in own if index in stored]
+
+
+def _store(job: Job, rows: list[Row]) -> None:
     study = Study.objects.unfinished().select_for_update().defer("definition").filter(pk=job.study_id).first()
     if study is None:
-        _drop(job)
+        Job.objects.filter(pk=job.pk).delete()
         return
     # A job that outlived the study's cancelling may have the same cases as one from its resuming.
     stored = set(study.results.filter(case__in=[row.case for row in rows]).values_list("case", "variant"))
     store_rows(study, (row for row in rows if (row.case, row.variant) not in stored))
     status = Status.DONE if study.rows_done == study.row_count else Status.RUNNING
     Study.objects.filter(pk=study.pk).update(status=status, **NOT_RETRYING)
-    if (
-        study.stored_bytes > (most := OVERRUN * settings.HEATMAP_MAX_STUDY_MB) * 2**20
-        and status != Status.DONE
-    ):
-        message = f"This study has stored more than {most:g} MB. Split its cases into several studies."
-        retry.fail(job, HeatmapError(message, code="study_too_large"))
-        return
-    if is_last:
-        _drop(job)
-        return
     # A job that gets on is not the cause of the crashes that it has met.
     Job.objects.filter(pk=job.pk).update(lapses=0)
-    if is_paused:
-        retry.requeue(job)
+    most = OVERRUN * settings.HEATMAP_MAX_STUDY_MB
+    if study.stored_bytes > most * 2**20 and status != Status.DONE:
+        message = f"This study has stored more than {most:g} MB. Split its cases into several studies."
+        retry.fail(job, HeatmapError(message, code="study_too_large"))
 
 
-def _note_failure(error: HeatmapError, job: Job) -> None:
-    study = Study.objects.unfinished().filter(pk=job.study_id)
-    study.update(retry_reason=storable(error.message))
-    study.filter(retrying_since=None).update(retrying_since=timezone.now())
+def _back_off(run: Run, error: HeatmapError) -> NoReturn:
+    """Wait, and put the job behind the study's others. Raises `error` once the patience is spent."""
+    study = Study.objects.unfinished().filter(pk=run.job.study_id)
 
+    def note_failure() -> None:
+        study.update(retry_reason=storable(error.message))
+        study.filter(retrying_since=None).update(retrying_since=timezone.now())
 
-def _put_last(job: Job) -> None:
-    last = Job.objects.filter(study=job.study_id).aggregate(turn=Max("turn"))["turn"]
-    Job.objects.filter(pk=job.pk).update(turn=last + timedelta(microseconds=1))
-    retry.requeue(job)
-
-
-def _drop(job: Job) -> None:
-    Job.objects.filter(pk=job.pk).delete()
+    run.save(note_failure)
+    since = study.values_list("retrying_since", flat=True).first()
+    pause = pause_after(error, (timezone.now() - since).total_seconds() if since else 0)
+    until = time.monotonic() + pause
+    while time.monotonic() < until and not run.should_pause(PAUSES_FOR):
+        run.start_clock()
+        run.check()
+        time.sleep(min(WAKE_SECONDS, pause))
+    last = Job.objects.filter(study=run.job.study_id).aggregate(turn=Max("turn", default=run.job.turn))[
+        "turn"
+    ]
+    run.pause(turn=last + timedelta(microseconds=1))

@@ -1,6 +1,9 @@
 """Mean attribution and mean patching. A worker computes each when it is first asked for; then it is kept."""
 
+import hashlib
 from itertools import islice
+
+import msgspec
 
 from inference.errors import Unsupported
 from inference.plan import check_revision
@@ -8,8 +11,9 @@ from inference.studies.means import LeftOut, Mean, MeanQuery, mean_of, model_to_
 from traces.access import limits
 from traces.access.viewers import Viewer
 from traces.conf import site_catalog, site_limits
-from traces.jobs.answers import Pending, Ready, ask_about_study
-from traces.models import Study
+from traces.jobs import answers
+from traces.jobs.answers import Pending, Ready
+from traces.models import Answer, Study
 from traces.studies.describe import NEEDS_LOCAL_MODEL, definition_of
 from traces.studies.results import cases_of
 from traces.trace.model_specs import spec_of
@@ -23,8 +27,9 @@ def ask(viewer: Viewer, study: Study, query: MeanQuery) -> Ready | Pending:
     """The mean, or else the state of the job that computes it. It does not need the study's rows."""
     definition = definition_of(study)
     alias = model_to_ask(definition, query)
+    key = hashlib.sha256(msgspec.json.encode([query.route, query])).hexdigest()
 
-    def make_mean() -> Mean:
+    def make_mean() -> tuple[Answer, Mean]:
         # Checked only for a new job, so that a kept answer outlives its model.
         if alias not in site_catalog().entries:
             raise Unsupported(f"This site no longer has the model {alias}.")
@@ -38,11 +43,12 @@ def ask(viewer: Viewer, study: Study, query: MeanQuery) -> Ready | Pending:
         mean = mean_of(definition, islice(cases_of(study), most), query, spec, site_limits())
         if rest := list(range(most, study.case_count)):
             mean.left_out.append(LeftOut(f"they come after the first {most:,} cases", rest))
-        return mean
+        return Answer(study=study, key=key), mean
 
-    return ask_about_study(
-        study,
-        query,
+    return answers.ask(
+        "mean",
+        study.answers.filter(key=key),
+        query.answer_type,
         make_mean,
         client=viewer.client,
         admit=lambda: limits.admit_question(viewer),

@@ -2,14 +2,10 @@
 
 import hashlib
 from collections.abc import Collection, Iterable, Sequence
-from datetime import timedelta
-from functools import partial
 
 import msgspec
-from django.conf import settings
 from django.db import transaction
 from django.db.models import Q
-from django.utils import timezone
 
 from inference.format.parts import FORMAT_VERSION, pack
 from inference.studies.definition import Cells, Definition
@@ -17,30 +13,21 @@ from inference.studies.order import portions
 from inference.studies.rows import Row
 from inference.studies.summary import Outcome
 from traces.conf import site_catalog
-from traces.jobs.broker import wake_worker
+from traces.jobs.queue import WRITE_BATCH, add_jobs, new_job
 from traces.models import CaseTable, Job, Priority, Status, Study, StudyCase, StudyResult
 from traces.models.text import storable
+from traces.studies.describe import summary_of
 
 # Cases in one job: enough to share an opening or a batch, and few enough that every worker gets some.
 LABELLED_CASES, GENERATED_CASES, SERVED_CASES = 64, 16, 8
-WRITE_BATCH = 500
 NOT_RETRYING = {"retrying_since": None, "retry_reason": ""}
 
 
-class Portion(msgspec.Struct, frozen=True, omit_defaults=True):
-    """A study job's payload: one variant on some cases, in the order in which they are to run.
-
-    A job that release 1.1 stored has the range from `start` up to `end` in place of `listed`.
-    """
+class Portion(msgspec.Struct, frozen=True):
+    """A study job's payload: one variant on some cases, in the order in which they are to run."""
 
     variant: int
-    listed: list[int] = []
-    start: int = 0
-    end: int = 0
-
-    @property
-    def cases(self) -> Sequence[int]:
-        return self.listed or range(self.start, self.end)
+    cases: list[int]
 
 
 def queue_study(study: Study, definition: Definition, cases: Sequence[Cells], *, client: str) -> None:
@@ -75,6 +62,9 @@ def store_rows(study: Study, rows: Iterable[Row]) -> None:
     study.rows_done += len(results)
     study.stored_bytes += sum(len(result.row) for result in results)
     study.save(update_fields=["rows_done", "stored_bytes"])
+    if study.rows_done == study.row_count:
+        # This stores the summary, so that the first reader need not wait for it.
+        transaction.on_commit(lambda: summary_of(study), robust=True)
 
 
 def resume_study(study: Study, definition: Definition) -> bool:
@@ -129,28 +119,15 @@ def _queue_jobs(study: Study, definition: Definition, done: Collection[tuple[int
             return SERVED_CASES
         return LABELLED_CASES if definition.labels else GENERATED_CASES
 
-    left = [
-        Portion(variant, missing)
+    columns = {"study": study, "client": study.client, "priority": Priority.STUDY}
+    jobs = [
+        new_job("study", Portion(variant, missing), model=aliases[variant], **columns)
         for variant, cases in portions(aliases, study.case_count, most_for)
         if (missing := [case for case in cases if (case, variant) not in done])
     ]
-    # Each further job's turn is a time limit later, as in `add_job`. So studies take turns.
-    now, step = timezone.now(), timedelta(seconds=settings.HEATMAP_JOB_SECONDS)
-    jobs = (
-        Job(
-            study=study,
-            model=aliases[part.variant],
-            client=study.client,
-            priority=Priority.STUDY,
-            turn=now + place * step,
-            payload=msgspec.json.encode(part),
-        )
-        for place, part in enumerate(left)
-    )
-    Job.objects.bulk_create(jobs, WRITE_BATCH)
-    for alias in study.model_labels:
-        transaction.on_commit(partial(wake_worker, alias))
-    return len(left)
+    # Studies take turns with each other, whoever sent them.
+    add_jobs(jobs, behind=Q(study=study))
+    return len(jobs)
 
 
 def _aliases(definition: Definition) -> list[str]:

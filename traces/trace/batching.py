@@ -5,9 +5,8 @@ in the queue. If there is room, waiting jobs of the same model join it, whoever 
 are costly shares no batch.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from functools import partial
 
 from django.conf import settings
 from django.utils import timezone
@@ -20,8 +19,8 @@ from traces import storage
 from traces.conf import site_limits
 from traces.jobs import retry
 from traces.jobs.costs import editing_cost, trace_cost
-from traces.jobs.lease import Attempt
-from traces.models import Job, Priority, TraceRow
+from traces.jobs.lease import Lease
+from traces.models import Job, Priority
 
 # How far down the queue to look, in batches.
 LOOK_AHEAD = 2
@@ -61,24 +60,48 @@ class Size:
         return is_few and self.traces * self.length <= settings.HEATMAP_BATCH_TOKENS
 
 
-def gather_batch(attempt: Attempt, spec: ModelSpec) -> dict[str, Request]:
-    """Settle which traces the attempt holds, and give their requests by trace id."""
-    requests = storage.load_requests(attempt.trace_ids)
+def gather_batch(lease: Lease, spec: ModelSpec) -> tuple[dict[str, Request], int]:
+    """Settle which traces the lease holds. Gives their requests by trace id, and what the batch costs.
+
+    It counts as its costliest job: many visitors' short traces are not long work, however many they are.
+    """
+    requests = storage.load_requests(lease.trace_ids)
     # After a failed attempt they go one at a time, which shows whose failure it was.
-    most = 1 if attempt.job.lapses else len(requests)
+    most = 1 if lease.job.lapses else len(requests)
     kept, size = _leading_part(list(requests.items())[:most], spec)
-    if later := requests.keys() - kept.keys():
-        attempt.write(partial(retry.put_off, attempt.job, later))
-        attempt.job_of = dict.fromkeys(kept, attempt.job.pk)
-    elif (
-        attempt.job.priority == Priority.TRACE
-        and not attempt.is_retry
+    costs = {lease.job.pk: size.cost}
+    is_whole = not put_off_rest(lease, kept)
+    if (
+        is_whole
+        and lease.job.priority == Priority.TRACE
+        and not lease.is_retry
         and size.editing <= MOST_SHARED_EDITING
     ):
-        joining, offered = _companions(attempt.job, size, spec, attempt.most_cost)
-        attempt.take(Job.objects.filter(pk__in=joining))
-        kept |= {pk: request for pk, request in offered.items() if pk in attempt.job_of}
-    return kept
+        joining, offered = _companions(lease.job, size, spec, lease.most_cost)
+        lease.take(Job.objects.filter(pk__in=joining))
+        costs |= joining
+        kept |= {pk: request for pk, request in offered.items() if pk in lease.job_of}
+    return kept, max(costs[pk] for pk in lease.jobs)
+
+
+def put_off_rest(lease: Lease, kept: Collection[str]) -> bool:
+    """Move the job's other traces to a new job, behind those that wait now. Returns whether it had any."""
+    job, later = lease.job, lease.trace_ids.difference(kept)
+
+    def put_off() -> None:
+        same = {name: getattr(job, name) for name in ("kind", "model", "client", "priority", "lapses")}
+        rest = Job.objects.create(**same, turn=max(job.turn, timezone.now()))
+        job.traces.filter(pk__in=later).update(job=rest)
+        retry.requeue(rest)
+
+    if later:
+        lease.write(put_off)
+        lease.job_of = dict.fromkeys(kept, job.pk)
+    return bool(later)
+
+
+def requests_of(job: Job) -> dict[str, Request]:
+    return storage.load_requests(job.traces.values_list("pk", flat=True))
 
 
 def _leading_part(
@@ -97,29 +120,29 @@ def _leading_part(
 
 def _companions(
     first: Job, size: Size, spec: ModelSpec, most_cost: float
-) -> tuple[list[int], dict[str, Request]]:
-    """The jobs that may join the first, in the queue's order, and their requests.
+) -> tuple[dict[int, int], dict[str, Request]]:
+    """The jobs that may join the first, each with its cost, and their requests.
 
     A client's backlog, whose turn has not come, overtakes no job that cannot join. Nor does it make a
     batch larger than one job can be, so a newcomer waits for it no longer than for that.
     """
     longest = max(LENGTH_RATIO * size.length, settings.HEATMAP_BATCH_TOKENS // MAX_BATCH)
     waiting = Job.objects.waiting().filter(priority=first.priority).defer("payload")
-    joining: list[int] = []
+    joining: dict[int, int] = {}
     requests: dict[str, Request] = {}
     has_passed, now = False, timezone.now()
     for job in waiting[: LOOK_AHEAD * settings.HEATMAP_BATCH_TRACES]:
         is_backlog = job.turn > now
         if not (size + Size(traces=1)).fits or (is_backlog and has_passed):
             break
-        if job.model == first.model and job.answer_id is None and not (job.attempt or job.lapses):
-            own = storage.load_requests(TraceRow.objects.filter(job=job).values_list("pk", flat=True))
+        if (job.kind, job.model) == (first.kind, first.model) and not (job.attempt or job.lapses):
+            own = requests_of(job)
             whole, own_size = _leading_part(own.items(), spec)
             grown = size + own_size
             has_room = grown.fits and not (is_backlog and grown.traces > MAX_BATCH)
             is_light = own_size.length <= longest and own_size.editing <= MOST_SHARED_EDITING
             if has_room and is_light and len(whole) == len(own) and grown.cost <= most_cost:
-                joining.append(job.pk)
+                joining[job.pk] = own_size.cost
                 requests |= own
                 size = grown
                 continue

@@ -29,9 +29,8 @@ from traces import storage
 from traces.access.lookup import visible_parent
 from traces.access.viewers import Viewer
 from traces.conf import site_catalog
-from traces.jobs import position
-from traces.jobs.position import Standing
 from traces.models import Stage, Status, TraceRow, Visibility
+from traces.trace.queue import QueueState, queue_state
 from traces.trace.replaying import cannot_branch, cannot_rerun
 
 
@@ -120,8 +119,8 @@ def warnings_of(info: Info) -> list[str]:
 
 def progress_chunks(row: TraceRow, within: range) -> Chunks:
     """A `Progress` as JSON. The steps are read after the state, so they are never behind what it says."""
-    standing = position.standing(row)
-    state = _state(row, standing)
+    in_queue = queue_state(row)
+    state = _state(row, in_queue)
     # Most polls come while a trace waits, for its turn or for its probes, and need nothing unpacked.
     has_all = "steps" not in state.parts or (row.stage == Stage.PROBING and within.start >= row.step_count)
     # A local model's running trace, whose watchers are many, is known to have the model's own basis.
@@ -129,7 +128,7 @@ def progress_chunks(row: TraceRow, within: range) -> Chunks:
     blobs = storage.read_blobs(row, *["steps"] * (not has_all), *["info"] * may_differ)
     steps: Sequence[Token] = storage.open_list(blobs["steps"], Token) if "steps" in blobs else []
     basis: Basis = unpack(blobs["info"], Info).basis if "info" in blobs else "model"
-    progress = Progress(**asdict(state), basis=basis, steps=[], poll_seconds=standing.poll_seconds)
+    progress = Progress(**asdict(state), basis=basis, steps=[], poll_seconds=in_queue.poll_seconds)
     return struct_chunks(progress, {"steps": _rows(steps, within)})
 
 
@@ -149,7 +148,7 @@ def _detail(viewer: Viewer, row: TraceRow, info: Info, steps: Sequence[Token]) -
     settings = info.params or info.reported
     parent = visible_parent(viewer, row)
     return TraceDetail(
-        **asdict(_state(row, position.standing(row))),
+        **asdict(_state(row, queue_state(row))),
         id=row.pk,
         url=row.get_absolute_url(),
         title=row.title,
@@ -182,12 +181,12 @@ def _detail(viewer: Viewer, row: TraceRow, info: Info, steps: Sequence[Token]) -
     )
 
 
-def _state(row: TraceRow, standing: Standing) -> State:
+def _state(row: TraceRow, in_queue: QueueState) -> State:
     return State(
         status=Status(row.status),
         stage=Stage(row.stage) if row.stage else None,
-        queue_position=standing.queue_position,
-        worker_available=standing.worker_available,
+        queue_position=in_queue.queue_position,
+        worker_available=in_queue.worker_available,
         parts=storage.part_names(row),
         error=Failure(row.error_code, row.error_message) if row.error_code else None,
     )

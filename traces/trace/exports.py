@@ -17,7 +17,7 @@ from traces import storage
 from traces.access.lookup import is_closed, load_ended, open_ended, require_ended
 from traces.errors import Conflict
 from traces.jobs import answer_cache
-from traces.jobs.answers import kept_answers
+from traces.jobs.answer_cache import cached_answers
 from traces.models import Status, TraceRow
 from traces.render.offline import BULKY_PARTS, offline_chunks
 from traces.trace.questions import completed
@@ -94,7 +94,7 @@ def _stored_json(row: TraceRow, *names: str) -> dict[str, Chunks]:
 
 
 def _kept_answers(row: TraceRow, max_bytes: int) -> list[tuple[Question, Chunks]]:
-    kept = kept_answers(row, max_bytes, MAX_ANSWERS)
+    kept = cached_answers(row, max_bytes, MAX_ANSWERS)
     if any(question.has_new_fields for question, _ in kept):
         trace = load_ended(row)
         kept = [(question, completed(question, ready, trace)) for question, ready in kept]

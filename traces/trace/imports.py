@@ -7,7 +7,7 @@ from inference.format.archive import Saved
 from inference.format.parts import pack
 from inference.params import Params
 from traces import storage
-from traces.jobs.answers import keep_answer
+from traces.jobs.answer_cache import cache_answer
 from traces.models import TraceRow
 from traces.models.owned import TITLE_LENGTH
 from traces.render.facts import default_title
@@ -34,7 +34,7 @@ def store_imported(
             yield
             storage.write_parts(requests)
             for row, question, blob in answers:
-                keep_answer(row, question, blob)
+                cache_answer(row, question, blob)
 
     storage.store_finished([(row, saved.trace) for row, saved in pairs], within=with_the_rest())
     storage.write_parts({row.pk: {"outline": packed_outline(row, saved.trace)} for row, saved in pairs})

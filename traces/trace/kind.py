@@ -8,11 +8,11 @@ from django.db.models import Q, Sum
 
 from traces import storage
 from traces.access.kinds import Card, Kind
-from traces.jobs import queue
 from traces.jobs.answer_cache import imported_answer_bytes
 from traces.models import Status, TraceRow
 from traces.models.text import storable
 from traces.models.trace import UNFINISHED
+from traces.trace import queue
 from traces.trace.export import listed_traces, restore_traces, trace_members
 from traces.web.admin import OwnedAdmin
 

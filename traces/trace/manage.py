@@ -3,8 +3,8 @@
 from traces.access.lookup import get_own_trace
 from traces.access.viewers import Viewer
 from traces.errors import Conflict, NotFound
-from traces.jobs import queue
 from traces.models import Status, TraceRow
+from traces.trace import queue
 
 
 def delete(viewer: Viewer, trace_id: str) -> None:

@@ -15,14 +15,12 @@ from traces.access.heavy import gate
 from traces.access.lookup import load_ended
 from traces.access.viewers import Viewer
 from traces.conf import site_limits
-from traces.jobs import answers
+from traces.jobs import answer_cache
 from traces.jobs.answer_cache import evict_answers
-from traces.jobs.answers import Ready
+from traces.jobs.answers import Pending, Ready
 from traces.models import TraceRow
-from traces.trace.replaying import require_insides, require_replayable
+from traces.trace.replaying import cannot_rerun, require_insides, require_replayable
 from traces.trace.turns import with_turns
-
-Pending = answers.Pending
 
 # Most answers take well under the one second that is the shortest Retry-After.
 BRIEF_WAIT_SECONDS = 0.6
@@ -40,10 +38,10 @@ def ask(viewer: Viewer, kind: type[BaseQuestion], query: Any, *rows: TraceRow) -
         for trace in traces[-len(question.sequences) :]:
             require_replayable(trace.info)
         limits.admit_question(viewer)
-        transaction.on_commit(evict_answers)
+        transaction.on_commit(lambda: evict_answers(cannot_rerun))
 
     second = rows[1] if len(rows) > 1 else None
-    outcome = answers.ask(
+    outcome = answer_cache.ask(
         rows[0], question, client=viewer.client, second=second, admit=admit, wait=BRIEF_WAIT_SECONDS
     )
     return outcome if isinstance(outcome, Pending) else completed(question, outcome, traces[0])
@@ -59,7 +57,7 @@ def completed(question: BaseQuestion, kept: Ready, trace: Trace) -> Ready:
 def abandon(viewer: Viewer, kind: type[BaseQuestion], query: Any, *rows: TraceRow) -> None:
     """Stop a sweep that this viewer started. Anyone else who waits for it starts it anew."""
     second = rows[1] if len(rows) > 1 else None
-    answers.abandon(rows[0], _question(kind, query, rows)[0], client=viewer.client, second=second)
+    answer_cache.abandon(rows[0], _question(kind, query, rows)[0], client=viewer.client, second=second)
 
 
 def _question(

@@ -11,7 +11,7 @@ from inference.format.trace import Token, Trace
 from inference.requests import Decoded, Event, Finished, Request, Started, Stepped
 from traces import storage
 from traces.jobs import retry
-from traces.jobs.lease import Attempt, LostJob
+from traces.jobs.lease import Lease, LostJob
 from traces.models import Job, Stage, Status, TraceRow
 
 FLUSH_SECONDS, LONGEST_FLUSH_SECONDS = 0.06, 0.5
@@ -26,17 +26,17 @@ class Stopped(Exception):
 class Recorder:
     """A trace's index is its place in `requests`, as in the engine's events."""
 
-    def __init__(self, attempt: Attempt, requests: Mapping[str, Request]) -> None:
-        self.attempt = attempt
+    def __init__(self, lease: Lease, requests: Mapping[str, Request], outcomes: dict[int, str]) -> None:
+        self.lease = lease
         self.requests = list(requests.values())
-        # How each job ended, once that is stored.
-        self.outcomes: dict[int, Status] = {}
+        # Gains each job's outcome, once that is stored.
+        self.outcomes = outcomes
         self._ids = list(requests)
-        self._job_ids = [attempt.job_of[pk] for pk in requests]
+        self._job_ids = [lease.job_of[pk] for pk in requests]
         self._statuses: dict[int, Status] = {}
         self._steps: list[list[Token]] = [[] for _ in requests]
         # What an earlier attempt stored. Watchers have seen it, so it stays until this one has more.
-        self._earlier_steps = [_stored_steps(pk) if attempt.is_retry else [] for pk in requests]
+        self._earlier_steps = [_stored_steps(pk) if lease.is_retry else [] for pk in requests]
         self._decoding: set[int] = set()
         self._grown: set[int] = set()
         self._parts: dict[str, dict[str, bytes]] = defaultdict(dict)
@@ -49,10 +49,10 @@ class Recorder:
         return [index for index in range(len(self._ids)) if index not in self._statuses]
 
     def is_stopped(self, index: int) -> bool:
-        return self._is_withdrawn(index) or self.attempt.is_overdue(self._job_ids[index])
+        return self._is_withdrawn(index) or self.lease.is_overdue(self._job_ids[index])
 
     def check_cancelled(self) -> None:
-        if self.attempt.is_lost:
+        if self.lease.is_lost:
             raise LostJob
         # A trace that is being decoded is ended by `is_stopped` instead, which keeps its candidates.
         waiting = [index for index in self.unfinished if index not in self._decoding]
@@ -101,7 +101,7 @@ class Recorder:
     def charge(self, job_ids: set[int]) -> None:
         """Count the time since the last event against these jobs' time limits."""
         started, self._charged_until = self._charged_until, time.monotonic()
-        self.attempt.charge(self._charged_until - started, job_ids)
+        self.lease.charge(self._charged_until - started, job_ids)
 
     def fail(self, index: int, error: HeatmapError) -> None:
         """End one trace, keeping its steps. The others go on."""
@@ -119,13 +119,13 @@ class Recorder:
 
     def close(self) -> None:
         """End the traces that the engine left because they were stopped."""
-        if len(self.outcomes) < len({self.attempt.job.pk, *self._job_ids}):
+        if len(self.outcomes) < len({self.lease.job.pk, *self._job_ids}):
             for index in self.unfinished:
                 self._end_stopped(index)
             self._flush_steps()
 
     def _is_withdrawn(self, index: int) -> bool:
-        return self._ids[index] in self.attempt.withdrawn
+        return self._ids[index] in self.lease.withdrawn
 
     def _add_step(self, index: int, token: Token) -> None:
         steps, earlier = self._steps[index], self._earlier_steps[index]
@@ -175,7 +175,7 @@ class Recorder:
 
     def _flush(self) -> None:
         ended: list[int] = []
-        self.attempt.write(lambda: self._store(ended))
+        self.lease.write(lambda: self._store(ended))
         self._parts.clear()
         self._columns.clear()
         for job_id in ended:
@@ -186,7 +186,7 @@ class Recorder:
 
     def _store(self, ended: list[int]) -> None:
         """Also deletes the jobs that have no trace left to make, and lists them in `ended`."""
-        own = {self.attempt.job.pk, *self._job_ids} - self.attempt.released
+        own = {self.lease.job.pk, *self._job_ids} - self.lease.released
         # A trace that was deleted meanwhile, or cancelled before it began, is no longer its job's.
         traces = TraceRow.objects.filter(job__in=own)
         wanted = set(traces.values_list("pk", flat=True))

@@ -30,10 +30,10 @@ from traces.access.ownership import claim
 from traces.access.sharing import SHARING_FIELDS, Sharing, parse_sharing
 from traces.access.viewers import Viewer
 from traces.conf import site_catalog, site_limits
-from traces.jobs import queue
 from traces.models import TraceRow
 from traces.models.owned import new_id
 from traces.render.facts import default_title
+from traces.trace import queue
 from traces.trace.model_specs import spec_if_available
 
 

@@ -3,7 +3,7 @@ from datetime import timedelta
 from django.utils import timezone
 
 from tests.support.visitor import refusal
-from traces.jobs.cleanup import clean_up
+from traces.access.quota import expire_anonymous
 from traces.models import Collection, CollectionItem, TraceRow
 
 ADMIN = "/admin/traces/collection/"
@@ -44,6 +44,6 @@ def test_an_old_collection_without_an_account_expires_but_the_tour_does_not(memb
         Collection.objects.create(title=title, created_at=old, **columns)
     Collection.objects.create(title="New")
 
-    clean_up()
+    expire_anonymous()
 
     assert sorted(Collection.objects.values_list("title", flat=True)) == ["New", "Owned", "Tour"]

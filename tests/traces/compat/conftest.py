@@ -55,7 +55,7 @@ def add_model(monkeypatch, request):
         if "runner" in request.fixturenames:
             runner = request.getfixturevalue("runner")
             monkeypatch.setitem(runner.pool.catalog.entries, alias, entry)
-            runner.presence.serves.append(alias)
-            runner.presence.publish()
+            runner.heartbeat.serves.append(alias)
+            runner.heartbeat.publish()
 
     return add

@@ -9,7 +9,7 @@ from django.db import OperationalError
 from inference.hub.spec import read_spec
 from tests.support.tiny_models import save_tiny_model
 from traces.jobs import synchronous
-from traces.jobs.heartbeat import Presence
+from traces.jobs.heartbeat import Heartbeat
 from traces.models import ApiToken, Job
 from traces.trace import model_specs
 
@@ -108,8 +108,8 @@ def test_a_model_that_fails_gives_the_contracts_server_error(
 @pytest.mark.parametrize(
     ("worker", "expected", "words"),
     [
-        (Presence(["gpt2"], loaded=["gpt2"]), (504, 504, "timeout"), "no answer within"),
-        (Presence(["gpt2"], loading="gpt2"), (503, 503, "not_ready"), "gpt2 is still being"),
+        (Heartbeat(["gpt2"], loaded=["gpt2"]), (504, 504, "timeout"), "no answer within"),
+        (Heartbeat(["gpt2"], loading="gpt2"), (503, 503, "not_ready"), "gpt2 is still being"),
     ],
     ids=["busy", "loading"],
 )

@@ -13,12 +13,14 @@ from inference.questions import AttentionQuestion, Sequence, SidecarQuestion
 from inference.requests import Request
 from tests.support.servers import wait_until
 from traces.errors import NotReady, TooManyWaiters
-from traces.jobs import answers, queue
-from traces.jobs.answers import Pending, Ready, keep_answer, kept_answers, queue_answer
+from traces.jobs import answer_cache
+from traces.jobs.answer_cache import cache_answer, cached_answers
+from traces.jobs.answers import Pending, Ready, queue_answer
 from traces.jobs.cleanup import clean_up
-from traces.jobs.heartbeat import Presence
+from traces.jobs.heartbeat import Heartbeat
 from traces.jobs.synchronous import Abandoned, TimedOut, run_and_wait
 from traces.models import Answer, Job, Part, TraceRow
+from traces.trace import queue
 
 SEQUENCE = Sequence("pythia-70m", [510, 5798, 2206])
 QUESTION = AttentionQuestion(SEQUENCE, layer=1, head=2)
@@ -37,7 +39,7 @@ def test_a_question_is_queued_and_charged_once_and_then_kept(row, run_jobs):
     charges = []
 
     def ask():
-        return answers.ask(row, QUESTION, client="ann", admit=lambda: charges.append(1))
+        return answer_cache.ask(row, QUESTION, client="ann", admit=lambda: charges.append(1))
 
     assert ask() == ask() == Pending("queued", worker_available=False)
     run_jobs()
@@ -49,70 +51,70 @@ def test_a_question_is_queued_and_charged_once_and_then_kept(row, run_jobs):
 
 
 def test_kept_answers_can_be_listed_and_given_to_another_trace(row, run_jobs):
-    answers.ask(row, QUESTION, client="ann")
-    assert kept_answers(row) == []
+    answer_cache.ask(row, QUESTION, client="ann")
+    assert cached_answers(row) == []
     run_jobs()
-    ((question, ready),) = kept_answers(row)
+    ((question, ready),) = cached_answers(row)
 
     copy = TraceRow.objects.create()
-    keep_answer(copy, question, ready.blob)
+    cache_answer(copy, question, ready.blob)
 
-    assert answers.ask(copy, QUESTION, client="bob") == ready
+    assert answer_cache.ask(copy, QUESTION, client="bob") == ready
 
 
 def test_a_quick_answer_comes_in_the_same_call(background_worker, row):
-    assert isinstance(answers.ask(row, QUESTION, client="ann", wait=120), Ready)
+    assert isinstance(answer_cache.ask(row, QUESTION, client="ann", wait=120), Ready)
 
 
 def test_a_file_comes_back_as_its_bytes(row, run_jobs):
     question = SidecarQuestion(SEQUENCE, step=0, position=2, layers=[0])
-    answers.ask(row, question, client="ann")
+    answer_cache.ask(row, question, client="ann")
     run_jobs()
 
-    assert np.load(io.BytesIO(answers.ask(row, question, client="ann").value)).files
+    assert np.load(io.BytesIO(answer_cache.ask(row, question, client="ann").value)).files
 
 
 def test_a_failed_question_says_why_and_can_be_asked_again_later(row, run_jobs):
     question = AttentionQuestion(Sequence("pythia-70m", [510], revision="withdrawn"), layer=0, head=0)
-    answers.ask(row, question, client="ann")
+    answer_cache.ask(row, question, client="ann")
     run_jobs()
 
     with pytest.raises(ModelUnavailable, match="withdrawn"):
-        answers.ask(row, question, client="ann")
+        answer_cache.ask(row, question, client="ann")
     Answer.objects.update(expires_at=timezone.now() - timedelta(seconds=1))
-    assert isinstance(answers.ask(row, question, client="ann"), Pending)
+    assert isinstance(answer_cache.ask(row, question, client="ann"), Pending)
     assert Job.objects.count() == 1
 
 
 def test_a_waiting_call_gets_its_result_or_its_error_and_leaves_nothing(background_worker):
     request = Request(Params("The cat", model="pythia-70m", max_new_tokens=3, probes=(), seed=1))
 
-    assert len(run_and_wait(request, client="ann", timeout=120).steps) == 3
-    assert len(run_and_wait(QUESTION, client="ann").matrix) == 3
+    assert len(run_and_wait("synchronous_trace", request, client="ann", timeout=120).steps) == 3
+    assert len(run_and_wait("question", QUESTION, client="ann").matrix) == 3
     with pytest.raises(InvalidInput, match="layer must be between 0 and 5"):
-        run_and_wait(AttentionQuestion(SEQUENCE, layer=9, head=0), client="ann")
+        run_and_wait("question", AttentionQuestion(SEQUENCE, layer=9, head=0), client="ann")
     assert is_nothing_kept()
 
 
 @pytest.mark.parametrize(
-    ("presence", "is_gone", "error"),
+    ("heartbeat", "is_gone", "error"),
     [
-        (Presence(["gpt2"]), False, NotReady),
-        (Presence(["pythia-70m"], loading="pythia-70m"), False, NotReady),
-        (Presence(["pythia-70m"]), False, TimedOut),
-        (Presence(["pythia-70m"]), True, Abandoned),
+        (Heartbeat(["gpt2"]), False, NotReady),
+        (Heartbeat(["pythia-70m"], loading="pythia-70m"), False, NotReady),
+        (Heartbeat(["pythia-70m"]), False, TimedOut),
+        (Heartbeat(["pythia-70m"]), True, Abandoned),
     ],
 )
-def test_a_call_that_gets_no_answer_says_why_and_leaves_nothing(db, presence, is_gone, error):
-    presence.publish()
+def test_a_call_that_gets_no_answer_says_why_and_leaves_nothing(db, heartbeat, is_gone, error):
+    heartbeat.publish()
 
     with pytest.raises(error):
-        run_and_wait(QUESTION, client="ann", timeout=0.05, is_abandoned=lambda: is_gone)
+        run_and_wait("question", QUESTION, client="ann", timeout=0.05, is_abandoned=lambda: is_gone)
     assert is_nothing_kept()
 
 
 def test_the_prompt_of_a_call_whose_web_process_died_is_removed(db):
-    queue_answer(Answer(expires_at=timezone.now() - timedelta(seconds=1)), QUESTION, "ann")
+    queue_answer("question", Answer(expires_at=timezone.now() - timedelta(seconds=1)), QUESTION, "ann")
 
     clean_up()
 
@@ -125,7 +127,7 @@ def test_calls_past_the_cap_are_refused_at_once(transactional_db, settings):
 
     def wait():
         try:
-            run_and_wait(QUESTION, client="ann", is_abandoned=lambda: bool(released))
+            run_and_wait("question", QUESTION, client="ann", is_abandoned=lambda: bool(released))
         finally:
             connection.close()
 
@@ -133,9 +135,9 @@ def test_calls_past_the_cap_are_refused_at_once(transactional_db, settings):
         waiters = [threads.submit(wait) for _ in range(2)]
         wait_until(lambda: Job.objects.count() == 2)
         with pytest.raises(TooManyWaiters):
-            run_and_wait(QUESTION, client="bob")
+            run_and_wait("question", QUESTION, client="bob")
         released.append(True)
 
     assert [type(waiter.exception()) for waiter in waiters] == [Abandoned] * 2
     with pytest.raises(NotReady):
-        run_and_wait(QUESTION, client="bob", timeout=0)
+        run_and_wait("question", QUESTION, client="bob", timeout=0)

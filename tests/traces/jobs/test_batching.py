@@ -15,10 +15,11 @@ from inference.requests import Decoded, Finished, Stepped
 from tests.support.rows import fresh
 from tests.support.stored import load_whole_trace
 from traces import storage
-from traces.jobs import answers, queue
+from traces.jobs import answer_cache
 from traces.jobs.answers import Pending, Ready
 from traces.jobs.cleanup import clean_up, write_off
 from traces.models import Job, Priority, Status
+from traces.trace import queue
 
 CLIENTS = ("ann", "bob", "cy")
 
@@ -148,7 +149,7 @@ def test_a_question_is_answered_between_two_traces_of_a_batch(three, run_jobs, a
     question = AttentionQuestion(Sequence("pythia-70m", [510, 5798]), layer=0, head=0)
 
     def ask():
-        seen.append(type(answers.ask(rows[0], question, client="dee")))
+        seen.append(type(answer_cache.ask(rows[0], question, client="dee")))
 
     after_event(lambda event: isinstance(event, Decoded), ask)
     after_event(lambda event: isinstance(event, Finished) and event.index == 1, ask)
@@ -243,7 +244,7 @@ def test_a_trace_that_kills_its_worker_sinks_no_other(enqueue, runner, spoil):
         try:
             runner.run_next_job()
         except SystemExit:
-            write_off(runner.presence.name)
+            write_off(runner.heartbeat.name)
 
     assert endings(rows) == ["worker_lost", "done", "done", "done"]
 

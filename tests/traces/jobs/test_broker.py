@@ -8,7 +8,7 @@ from tests.support.needs import program
 from tests.support.servers import Redis, free_port
 from tests.support.stack import Stack
 
-WAKE = ("shell", "--no-imports", "-c", "from traces.queue.wake import wake_worker; wake_worker('gpt2')")
+WAKE = ("shell", "--no-imports", "-c", "from traces.jobs.broker import wake_worker; wake_worker('gpt2')")
 
 
 def is_delivered(stack):

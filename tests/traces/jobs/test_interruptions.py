@@ -13,9 +13,10 @@ from inference.requests import DEFAULT_LIMITS, Request
 from tests.support.rows import fresh
 from tests.support.stored import load_whole_trace
 from traces import storage
-from traces.jobs import interruptions, queue, slices
-from traces.jobs.answers import ask
+from traces.jobs import answers, interruptions
+from traces.jobs.answer_cache import ask
 from traces.models import Job, Status
+from traces.trace import queue
 
 MODEL = "pythia-70m"
 STEERING = {"op": "add", "site": "resid_pre", "layer": 1, "plus": ["Love"], "minus": ["Hate"], "strength": 9}
@@ -45,7 +46,7 @@ def at_checkpoints(monkeypatch, runner):
         allow, passed = interruptions.Interruptions.allow, []
 
         def counted(self):
-            if len(runner.attempts) == 1:
+            if len(runner.leases) == 1:
                 passed.append(None)
                 action(len(passed))
             allow(self)
@@ -80,7 +81,7 @@ def test_short_traces_finish_at_every_stage_of_a_long_one_and_change_nothing(
 def test_a_question_is_answered_inside_a_sweep_and_changes_nothing(
     enqueue, runner, pool, at_checkpoints, monkeypatch
 ):
-    monkeypatch.setattr(slices, "SHORTEST_SLICE_SECONDS", 1e9)
+    monkeypatch.setattr(answers, "SHORTEST_TURN_SECONDS", 1e9)
     rows = [enqueue(prompt, max_new_tokens=1) for prompt in ("The cat sat", "The dog sat")]
     runner.run_next_job()
     traces = [storage.load_trace(row) for row in rows]
@@ -139,7 +140,7 @@ def test_cancelling_stops_the_texts_of_edits(enqueue, runner, at_checkpoints):
     def cancel(number):
         passed.append(number)
         queue.cancel(row)
-        runner.attempts[0].refresh()
+        runner.leases[0].refresh()
 
     at_checkpoints(cancel)
     runner.run_next_job()

@@ -8,18 +8,19 @@ from django.db import connection
 from django.utils import timezone
 
 from tests.support.stored import database_limited_to
-from traces.jobs import queue
 from traces.jobs.cleanup import clean_up, write_off
-from traces.jobs.heartbeat import ModelState, Presence, model_states, worker_available
-from traces.jobs.lease import Attempt, LostJob
+from traces.jobs.heartbeat import Heartbeat, ModelState, model_states, worker_available
+from traces.jobs.lease import Lease, LostJob
+from traces.jobs.runner import Runner
 from traces.jobs.watchdog import Watchdog
 from traces.models import Job, Status, TraceRow, Worker
+from traces.trace import queue
 
 MODELS = ["pythia-70m"]
 
 
 def claim(worker="one"):
-    return Attempt.claim(worker, MODELS, loaded=MODELS)
+    return Lease.claim(worker, MODELS, loaded=MODELS)
 
 
 def test_a_job_with_a_live_lease_is_left_to_its_worker(enqueue):
@@ -99,18 +100,19 @@ def test_a_worker_stuck_past_the_hard_deadline_fails_its_job_and_exits(enqueue, 
 
     monkeypatch.setattr(os, "_exit", leave)
     row = enqueue()
-    attempt = claim()
-    attempt.deadline = time.monotonic() - settings.HEATMAP_LEASE_SECONDS
+    runner = Runner(Heartbeat(MODELS))
+    runner.leases = (claim(),)
+    runner.leases[0].deadline = time.monotonic() - settings.HEATMAP_LEASE_SECONDS
 
     with pytest.raises(SystemExit, match="1"):
-        Watchdog(Presence(MODELS), lambda: [attempt]).run()
+        Watchdog(runner).run()
 
     row.refresh_from_db()
     assert (row.status, row.error_code) == (Status.FAILED, "time_limit")
 
 
 def test_a_model_stays_ready_when_swapped_out_but_not_when_its_worker_falls_silent(db):
-    Presence(MODELS, ever_loaded=frozenset(MODELS)).publish()
+    Heartbeat(MODELS, ever_loaded=frozenset(MODELS)).publish()
     assert model_states()["pythia-70m"] == ModelState("available", ready=True)
     assert not worker_available("gpt2")
 

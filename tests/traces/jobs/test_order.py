@@ -2,14 +2,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.servers import wait_until
-from traces.jobs import queue
-from traces.jobs.lease import Attempt
-from traces.jobs.position import queue_position
+from traces.jobs.lease import Lease
 from traces.models import Job, Priority, Status
+from traces.trace import queue
+from traces.trace.queue import queue_position
 
 
 def claim(serves=("pythia-70m",)):
-    return Attempt.claim("worker", serves, loaded=serves)
+    return Lease.claim("worker", serves, loaded=serves)
 
 
 def test_a_newcomers_first_job_goes_ahead_of_anothers_backlog(enqueue):

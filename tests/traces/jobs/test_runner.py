@@ -10,10 +10,9 @@ from inference.requests import Decoded, Stepped
 from tests.support.rows import fresh
 from tests.support.stored import load_whole_trace
 from traces import storage
-from traces.jobs import queue
 from traces.jobs.cleanup import write_off
 from traces.models import Job, Stage, Status, TraceRow
-from traces.trace import recorder
+from traces.trace import queue, recorder
 
 
 def is_step(event):
@@ -81,7 +80,7 @@ def test_deleting_one_of_a_running_batch_spares_the_others(enqueue, run_jobs, af
 
 def test_the_time_limit_fails_a_trace_and_keeps_its_steps(enqueue, run_jobs, after_event, runner):
     row = enqueue()
-    after_event(is_step, lambda: setattr(runner.attempts[-1], "deadline", 0))
+    after_event(is_step, lambda: setattr(runner.leases[-1], "deadline", 0))
     run_jobs()
 
     assert (fresh(row).status, fresh(row).error_code) == (Status.FAILED, "time_limit")
@@ -128,7 +127,7 @@ def test_a_cancel_during_a_retry_keeps_the_steps_that_were_shown(
         after_event(is_far_enough, sys.exit)
         with pytest.raises(SystemExit):
             runner.run_next_job()
-    write_off(runner.presence.name)
+    write_off(runner.heartbeat.name)
     shown = load_whole_trace(row)
 
     def cancel():

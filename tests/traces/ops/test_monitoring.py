@@ -3,9 +3,9 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from inference.params import Params
 from inference.requests import Request
-from traces.jobs import queue
-from traces.jobs.heartbeat import Presence
+from traces.jobs.heartbeat import Heartbeat
 from traces.models import TraceRow
+from traces.trace import queue
 
 pytestmark = pytest.mark.django_db
 
@@ -28,7 +28,7 @@ def test_metrics_count_workers_jobs_and_traces(client, settings, runner, run_job
     run_jobs()
     submit()
     submit()
-    runner.presence.publish()
+    runner.heartbeat.publish()
 
     text = client.get("/metrics", headers={"Authorization": "Bearer sesame"}).text
 
@@ -38,7 +38,7 @@ def test_metrics_count_workers_jobs_and_traces(client, settings, runner, run_job
     assert values["heatmap_jobs", "pythia-70m", "waiting"] == 2
     assert values["heatmap_longest_wait_seconds", "pythia-70m"] > 0
     assert values["heatmap_traces", "done"] == 1
-    assert values["heatmap_worker_jobs_total", *sorted(["done", runner.presence.name])] == 1
+    assert values["heatmap_worker_jobs_total", *sorted(["done", runner.heartbeat.name])] == 1
 
 
 def test_the_status_page_says_when_jobs_have_no_worker(client):
@@ -52,7 +52,7 @@ def test_the_status_page_says_when_jobs_have_no_worker(client):
 
 
 def test_only_staff_see_the_names_of_machines(client, admin_client):
-    Presence(["gpt2"], name="rack-7:123", loaded=["gpt2"]).publish()
+    Heartbeat(["gpt2"], name="rack-7:123", loaded=["gpt2"]).publish()
 
     assert "In memory: gpt2" in client.get("/status/").text
     assert "rack-7" not in client.get("/status/").text

@@ -2,10 +2,9 @@
 
 import pytest
 
-from inference.studies import scoring
+from inference.studies import running, scoring
 from tests.support.studies import COMPLAINTS, make_study, route, rows_of
 from tests.support.visitor import Visitor, refusal
-from traces import tasks
 from traces.jobs.cleanup import write_off
 from traces.models import Job, Study, StudyResult
 
@@ -24,7 +23,7 @@ def before_second_row(monkeypatch):
     """Call it with something to do once, between the first row's storing and the second's."""
 
     def arrange(action):
-        measure, pending = tasks.run_rows, [action]
+        measure, pending = running.run_rows, [action]
 
         def interrupted(*args, **options):
             for index, rows in enumerate(measure(*args, **options)):
@@ -32,7 +31,7 @@ def before_second_row(monkeypatch):
                     pending.pop()()
                 yield rows
 
-        monkeypatch.setattr(tasks, "run_rows", interrupted)
+        monkeypatch.setattr(running, "run_rows", interrupted)
 
     return arrange
 
@@ -54,7 +53,7 @@ def test_a_worker_that_lost_its_lease_stores_no_more_and_another_does_the_rest(
     api, runner, before_second_row
 ):
     study = make_study(api, **ONE_VARIANT)
-    before_second_row(lambda: write_off(runner.presence.name))
+    before_second_row(lambda: write_off(runner.heartbeat.name))
     runner.run_next_job()
     assert len(rows_of(api, study)) == 1
     runner.run_next_job()
@@ -145,13 +144,6 @@ def test_a_study_that_is_stopped_early_has_a_fair_sample_under_every_variant(api
     first, second = ([row["case"] for row in rows_of(api, study, variant=variant)] for variant in range(2))
     assert first == second and len(first) == 8
     assert min(first) < 100 < max(first)
-
-
-def test_a_job_that_an_earlier_release_queued_still_runs(api, run_jobs):
-    study = make_study(api, **ONE_VARIANT)
-    Job.objects.update(payload=b'{"variant":0,"start":0,"end":3}')
-    run_jobs()
-    assert (api.read(route(study))["status"], len(rows_of(api, study))) == ("done", 3)
 
 
 def test_a_trace_does_not_wait_for_the_end_of_a_long_row(api, runner, before_second_row):

@@ -33,7 +33,7 @@ def models_file(tmp_path_factory):
 
 @pytest.fixture
 def pool(models_file, settings):
-    from traces.tasks import site_pool
+    from traces.jobs.local_runner import site_pool
 
     settings.HEATMAP_MODELS_FILE, settings.HEATMAP_TUNED = models_file, False
     return site_pool()
@@ -94,11 +94,11 @@ def test_mean_patching_also_when_it_is_paused_after_every_batch(
         ).json()
         for a, b, versus in map(single, range(used))
     ]
-    for name in ("REPORT_SECONDS", "SHORTEST_SLICE_SECONDS"):
-        monkeypatch.setattr(f"traces.jobs.slices.{name}", 0)
-    monkeypatch.setattr("traces.jobs.slices.Slice._do_others_wait", lambda self: True)
+    for name in ("PROGRESS_SECONDS", "SHORTEST_TURN_SECONDS"):
+        monkeypatch.setattr(f"traces.jobs.answers.{name}", 0)
+    monkeypatch.setattr("traces.jobs.runner.Run.should_pause", lambda self, priority: True)
     mean = api.computed(route(study, "patching/"), run_jobs, clean=0, corrupted=1, site=site).json()
-    assert runner.presence.outcomes["paused"] > used
+    assert runner.heartbeat.outcomes["paused"] > used
     assert_is_mean(mean, singles)
     assert [entry["cases"] for entry in mean["left_out"]] == left_out
     assert mean["tokens"] == ([] if site == "head" else ["q", None, " sat", " on", " the"])

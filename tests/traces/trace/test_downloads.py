@@ -14,7 +14,7 @@ from inference.questions import AttentionQuestion, Sequence
 from tests.support.visitor import Visitor, refusal, route
 from traces import storage
 from traces.access import heavy
-from traces.jobs.answers import keep_answer
+from traces.jobs.answer_cache import cache_answer
 from traces.models import TraceRow
 from traces.trace import exports
 from traces.web.responses import read_traces
@@ -138,7 +138,7 @@ def test_answers_past_a_files_cap_are_left_out_without_being_unpacked(api, store
     row = TraceRow.objects.get()
     for head, size in enumerate([1, 40 * 2**20, 40 * 2**20]):
         answer = fast_json.encode({"tokens": ["x" * size], "matrix": []})
-        keep_answer(row, AttentionQuestion(sequence, 0, head), gzip.compress(answer, 1))
+        cache_answer(row, AttentionQuestion(sequence, 0, head), gzip.compress(answer, 1))
     assert exports.MAX_OFFLINE_ANSWER_BYTES < 40 * 2**20
     file = api.get(path_of(trace, name)).getvalue()
     assert (gzip.decompress(file) if name.endswith("gz") else file).count(b'"matrix":[]') == 1

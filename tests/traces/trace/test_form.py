@@ -142,8 +142,8 @@ def test_with_an_idle_worker_the_traces_page_opens_with_its_first_token(
     client, background_worker, monkeypatch
 ):
     # However slow this machine is, the wait is to end because the token came.
-    monkeypatch.setattr("traces.jobs.queue.PICK_UP_SECONDS", 60)
-    monkeypatch.setattr("traces.jobs.queue.FIRST_STEP_SECONDS", 60)
+    monkeypatch.setattr("traces.trace.queue.PICK_UP_SECONDS", 60)
+    monkeypatch.setattr("traces.trace.queue.FIRST_STEP_SECONDS", 60)
     background_worker.preload("gpt2")
     form = {"prompt": "The cat sat on the", "model": "gpt2", "temperature": 0, "max_new_tokens": 8}
     assert "> floor</span>" in client.post("/new/", form | {"visibility": "unlisted"}, follow=True).text

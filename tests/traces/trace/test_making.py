@@ -75,7 +75,7 @@ def test_the_catalog_and_health_follow_the_workers(api, runner, run_jobs):
     assert api.read("/api/models/")["models"][0]["state"] == "no_worker"
     api.submit()
     run_jobs()
-    runner.presence.publish()
+    runner.heartbeat.publish()
     gpt2 = api.read("/api/models/")["models"][0]
     assert (gpt2["alias"], gpt2["default"], gpt2["state"], gpt2["shape"]["num_layers"]) == (
         "gpt2",

@@ -19,9 +19,9 @@ from traces.access.lookup import is_closed
 from traces.conf import site_catalog
 from traces.gallery.examples import study, tour
 from traces.gallery.examples.listed import EXAMPLES, GPT2, Example
-from traces.jobs import queue
 from traces.models import OneTimeTask, Priority, Status, Study, TraceRow, Visibility
 from traces.models.owned import EXAMPLES_CLIENT
+from traces.trace import queue
 
 STARTED = "examples started"
 STUDY, TOUR = "study", "tour"

@@ -19,10 +19,9 @@ from traces.access.sharing import SHARING_FIELDS
 from traces.access.viewers import Viewer, viewer_of
 from traces.conf import site_catalog
 from traces.errors import Conflict
-from traces.jobs import queue
 from traces.models import TraceRow, Visibility
 from traces.render.facts import default_title
-from traces.trace import derive, submit
+from traces.trace import derive, queue, submit
 from traces.trace.forms import TraceForm, further_errors, linked_values
 from traces.trace.replaying import cannot_rerun
 from traces.web.sharing_form import form_page
