@@ -176,6 +176,7 @@ def test_an_import_shows_the_readings_that_it_has_and_no_others(page, site):
         expect(page.locator("#views")).to_contain_text("holds no reading for this token")
 
 
+@pytest.mark.system
 def test_with_no_worker_stored_views_work_and_the_rest_wait_for_one(page, site, tmp_path):
     made = site.make_trace(prompt="The cat sat on the", temperature=0, max_new_tokens=2)
     archive = site.get(f"/api/traces/{made['id']}/archive.json.gz").content

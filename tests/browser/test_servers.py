@@ -10,6 +10,8 @@ from tests.support.model_servers import LOCAL_TWIN
 from tests.support.stack import Stack, owner_headers
 from tests.support.stand_in import KEY, StandIn
 
+pytestmark = pytest.mark.system
+
 CHAT = [{"role": "system", "content": "Be thorough."}, {"role": "user", "content": "Tell me a story."}]
 
 

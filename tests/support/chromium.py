@@ -27,7 +27,9 @@ DROP = """([name, text]) => {
 
 def assert_accessible(page):
     """No axe violation, no sideways scroll and no squeezed choice at the page's present size."""
-    violations = Axe().run(page).response["violations"]
+    if not page.evaluate("'axe' in window"):
+        page.evaluate(Axe().axe_script)
+    violations = page.evaluate("axe.run({ resultTypes: ['violations'] }).then((found) => found.violations)")
     assert [(v["id"], [node["html"][:160] for node in v["nodes"][:3]]) for v in violations] == []
     assert page.evaluate("document.documentElement.scrollWidth") <= page.viewport_size["width"]
     assert page.evaluate(SQUEEZED_SELECTS) == []

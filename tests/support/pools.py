@@ -18,6 +18,14 @@ class LightPool(ModelPool):
     def __init__(self, catalog):
         super().__init__(catalog, memory_budget=MODEL_MEMORY_MB * 2**20)
 
+    @property
+    def loaded(self):
+        """A model that a test put in the catalog is gone with its entry."""
+        self._models = {
+            alias: model for alias, model in self._models.items() if alias in self.catalog.entries
+        }
+        return super().loaded
+
     def _load(self, entry, on_stage):
         with mock.patch.multiple(kernels, RACED_BYTES=1, RACE_ROUNDS=2, MOST_COPIED_BYTES=0):
             return super()._load(entry, on_stage)

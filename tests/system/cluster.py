@@ -6,6 +6,7 @@ from contextlib import closing, contextmanager
 from functools import cached_property
 
 import psycopg
+import pytest
 
 from tests.support.servers import Postgres, Redis
 from tests.support.stack import Stack
@@ -148,3 +149,9 @@ class ScaledCluster(Cluster):
             yield
         finally:
             self.sql("ALTER TABLE traces_part DROP CONSTRAINT refuse")
+
+
+only_scaled = pytest.mark.parametrize(
+    "running_cluster", [ScaledCluster], indirect=True, ids=["postgresql-redis"]
+)
+only_embedded = pytest.mark.parametrize("running_cluster", [EmbeddedCluster], indirect=True, ids=["sqlite"])

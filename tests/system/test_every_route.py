@@ -8,10 +8,10 @@ import requests
 
 from tests.support.studies import ONE_TOKEN_LABELS
 from tests.support.urls import route_templates
-from tests.system.cluster import EmbeddedCluster
+from tests.system.cluster import only_embedded
 
 # Who may do what does not depend on the database. The schema's tests walk the API on both.
-pytestmark = pytest.mark.parametrize("running_cluster", [EmbeddedCluster], indirect=True, ids=["sqlite"])
+pytestmark = only_embedded
 
 METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE")
 SECRET_TITLE = "Quokka plans"

@@ -4,12 +4,7 @@ import pytest
 
 from tests.support.studies import COMPLAINTS
 from tests.support.studies import route as study_route
-from tests.system.cluster import LONG, EmbeddedCluster, ScaledCluster, interrupt, token_ids
-
-only_scaled = pytest.mark.parametrize(
-    "running_cluster", [ScaledCluster], indirect=True, ids=["postgresql-redis"]
-)
-only_embedded = pytest.mark.parametrize("running_cluster", [EmbeddedCluster], indirect=True, ids=["sqlite"])
+from tests.system.cluster import LONG, interrupt, only_embedded, only_scaled, token_ids
 
 
 def assert_done_as_if_undisturbed(cluster, trace):

@@ -21,6 +21,7 @@ LIMITS = {
     "HEATMAP_TRUSTED_PROXIES": "127.0.0.1",
     "HEATMAP_WEB_PROCESSES": 1,
 }
+refused_before_the_database = pytest.mark.parametrize("webs", ["sqlite"], indirect=True)
 
 
 @pytest.fixture(scope="module", params=["sqlite", "postgresql-redis"])
@@ -95,6 +96,7 @@ def test_everyone_together_never_passes_the_size_of_the_queue(webs, accepted):
     assert outcomes == {"accepted": IN_ALL - 50, "queue_full": 100 - IN_ALL}
 
 
+@refused_before_the_database
 @pytest.mark.parametrize(
     ("path", "megabytes"), [("/api/traces/", 2), ("/api/traces/", 30), ("/api/imports/", 51)]
 )
@@ -105,6 +107,7 @@ def test_a_client_that_is_still_sending_gets_the_json_413(webs, path, megabytes)
     assert (response.status_code, response.json()["error"]["code"]) == (413, "payload_too_large")
 
 
+@refused_before_the_database
 def test_a_chunked_post_gets_a_json_411(webs):
     chunks = iter([b'{"prompt": ', b'"Hello"}'])
     response = webs[0].post("/api/traces/", data=chunks, headers={"Content-Type": "application/json"})

@@ -1,4 +1,7 @@
-"""Generated requests get no 500, and no answer outside the OpenAPI schema. Each test runs on both stacks."""
+"""Generated requests get no 500, and no answer outside the OpenAPI schema.
+
+The API is tried on both stacks, and the rest on PostgreSQL, which refuses more values than SQLite does.
+"""
 
 import pytest
 import schemathesis
@@ -10,7 +13,7 @@ from schemathesis.specs.openapi import checks
 from tests.support.openapi import API_OPERATIONS, OPERATIONS, body_schema, described
 from tests.support.stack import owner_headers
 from tests.support.studies import ONE_TOKEN_LABELS
-from tests.system.cluster import MODEL
+from tests.system.cluster import MODEL, only_scaled
 
 CONFORMANCE = [
     checks.status_code_conformance,
@@ -105,6 +108,7 @@ def test_the_routes_of_the_api(cluster, schema, trace, collection, study, subtes
             assert fuzz(cluster, schema[path][method], prepare) - {401, 404}
 
 
+@only_scaled
 def test_the_routes_that_answer_at_once(cluster, schema, subtests):
     def prepare(case):
         if isinstance(case.body, dict):
@@ -115,6 +119,7 @@ def test_the_routes_that_answer_at_once(cluster, schema, subtests):
             assert fuzz(cluster, schema[path][method], prepare)
 
 
+@only_scaled
 def test_the_examples_are_accepted_and_finished_answers_fit_the_schema(
     cluster, schema, trace, collection, study
 ):

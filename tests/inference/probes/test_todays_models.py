@@ -38,6 +38,8 @@ def sum_of(shares):
     )
 
 
+# Its reference takes three gigabytes. The tiny Granites cover the same code.
+@pytest.mark.system
 def test_granite_4_has_every_view_with_its_real_weights():
     pool, ablate = ModelPool(Catalog.load()), [{"layer": 20, "head": 3}, {"layer": 25, "mlp": True}]
     model = pool.get("granite-4.0-350m")

@@ -68,7 +68,7 @@ def test_the_offline_file_is_made_with_no_settings_no_database_and_no_torch():
     script = """
 import sys
 from inference.format.trace import Info, ModelRef, Token, Trace
-from traces.rendering.offline import offline_html
+from traces.render.offline import offline_html
 page = offline_html(Trace(Info(ModelRef()), [], [Token(1, "</script>", "</script>", -1.0)]), "A title")
 print(page.count("</script>") == page.count("<script"), "A title" in page, "torch" in sys.modules)
 """
