@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from inference.format.trace import Choice, Deletion, Token, Trace, Turn
+from inference.format.trace import ChatExtras, Choice, Deletion, Token, Trace, Turn
 from inference.params import Params
 
 
@@ -38,6 +38,8 @@ class Request(Struct, frozen=True):
     turns: list[Turn] = []
     # What was deleted from another trace's tokens to give `prompt_token_ids`.
     deletion: Deletion | None = None
+    # The rest of the conversation that `turns` are of.
+    chat_extras: ChatExtras | None = None
 
 
 class Limits(Struct, frozen=True):

@@ -3,7 +3,11 @@
 import itertools
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
+from inference.compare.cuts import find_cut
 from inference.format.lazy import AnyTrace
+from inference.format.trace import ChatExtras, Info
 from inference.params.conversation import Message
 
 SYSTEM_ROLES = ("system", "developer")
@@ -13,19 +17,42 @@ def conversation_of(trace: AnyTrace) -> tuple[Message, ...]:
     """Its messages. A plain prompt is one from the user, and a prompt given by id is read from its turns."""
     info = trace.info
     stated = info.params or info.reported
-    if info.params is not None and info.params.prompt_token_ids is not None and info.turns:
-        texts = [token.text for token in trace.prompt_tokens]
-        own = (turn for turn in info.turns if turn.message is not None)
-        # A prefilled reply and the steps that were kept after it are one message.
-        grouped = itertools.groupby(own, lambda turn: (turn.role, turn.role == "assistant" or turn.message))
-        return tuple(
-            Message(role, "".join("".join(texts[turn.start : turn.end]) for turn in turns))
-            for (role, _), turns in grouped
-        )
+    if _is_chat_by_id(info):
+        return tuple(_messages_in_turns(trace))
     if stated is not None and stated.messages:
         return stated.messages
     system = (Message("system", stated.system_prompt),) if stated and stated.system_prompt else ()
     return (*system, Message("user", info.prompt)) if info.prompt else system
+
+
+def extras_of(info: Info) -> ChatExtras | None:
+    """None for a conversation that was given by id without them, as in release 1.1.0."""
+    if _is_chat_by_id(info):
+        return info.chat_extras
+    if (stated := info.params or info.reported) is None:
+        return ChatExtras()
+    emptied = enumerate(replace(message, content="") for message in stated.messages or ())
+    messages = {index: message for index, message in emptied if message != Message(message.role, "")}
+    return ChatExtras(stated.tools, stated.chat_template_kwargs, messages)
+
+
+def _is_chat_by_id(info: Info) -> bool:
+    return info.params is not None and info.params.prompt_token_ids is not None and bool(info.turns)
+
+
+def _messages_in_turns(trace: AnyTrace) -> Iterator[Message]:
+    texts = [token.text for token in trace.prompt_tokens]
+    left = dict((trace.info.chat_extras or ChatExtras()).messages)
+    own = (turn for turn in trace.info.turns if turn.message is not None)
+    # A prefilled reply and the steps that were kept after it are one message.
+    grouped = itertools.groupby(own, lambda turn: (turn.role, turn.role == "assistant" or turn.message))
+    for (role, _), group in grouped:
+        turns = list(group)
+        index = turns[0].message or 0
+        # A message that is only a tool call has no turn.
+        yield from (left.pop(earlier) for earlier in sorted(left) if earlier < index)
+        content = "".join("".join(texts[turn.start : turn.end]) for turn in turns)
+        yield replace(left.pop(index, Message(role, "")), role=role, content=content)
 
 
 def unseen(a: AnyTrace, b: AnyTrace) -> list[str]:
@@ -55,17 +82,26 @@ def _unseen(trace: AnyTrace, other: AnyTrace, name: str, other_name: str) -> Ite
         for place, message in enumerate(ours)
         if place != asked and message.content not in shared and message.content.strip() not in seen
     ]
-    count, stated = lacking.count(False), trace.info.params or trace.info.reported
+    count, extras = lacking.count(False), extras_of(trace.info)
     has_tools = other.info.params.tools or other.info.params.prompt_token_ids is not None
     parts = [
         *["the system prompt"] * any(lacking),
         *[f"{count:,} earlier message{'s' * (count > 1)}"] * (count > 0),
-        *["the tools"] * bool(stated and stated.tools and not has_tools),
+        *["the tools"] * bool(extras and extras.tools and not has_tools),
+        *["the template’s own text (such as tools)"]
+        * (extras is None and _lacks_built_in_text(trace, other)),
         *["the start of the prompt"] * _is_only_the_end(seen, trace.info.prompt),
     ]
     if parts:
         listed = " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
         yield f"{other_name} did not see {listed} of {name}."
+
+
+def _lacks_built_in_text(trace: AnyTrace, other: AnyTrace) -> bool:
+    texts, theirs = ([token.text for token in side.prompt_tokens] for side in (trace, other))
+    built_in = ("".join(texts[turn.start : turn.end]) for turn in trace.info.turns if turn.message is None)
+    seen = "".join(theirs)
+    return any(text not in seen for text in built_in) and find_cut(trace, other) is None
 
 
 def _answers_an_unknown_prompt(trace: AnyTrace) -> bool:

@@ -25,7 +25,7 @@ class Studied:
     """The token of A from which the comparison was opened."""
 
     placed: Placed
-    # Its stretch, if both traces have that after the same text, with a probability.
+    # Its stretch, or its whole phrase, if both traces have that after the same text, with a probability.
     change: Change | None
     # Whether B, whose own text is another by then, can be asked about it.
     is_askable: bool
@@ -48,8 +48,10 @@ class Findings:
     are_alike: bool
 
 
-def findings_of(alignment: Alignment, prompts: Prompts | None, studied: int | None) -> Findings:
-    """`studied` is a position in A. One that has no prediction is ignored."""
+def findings_of(
+    alignment: Alignment, prompts: Prompts | None, studied: int | None, phrase_end: int | None = None
+) -> Findings:
+    """`studied` is a position in A, and is ignored if it has no prediction. It may start a phrase."""
     a, b, cut = alignment.a, alignment.b, alignment.cut
     i, j = alignment.divergence()
     deleted = None
@@ -62,7 +64,7 @@ def findings_of(alignment: Alignment, prompts: Prompts | None, studied: int | No
     return Findings(
         changes=changes_of(alignment),
         parting=None if i is None or j is None else (_placed(a, i), _placed(b, j)),
-        studied=_studied(alignment, prompts, studied - a.prompt_length)
+        studied=_studied(alignment, prompts, studied - a.prompt_length, max(1, (phrase_end or 0) - studied))
         if studied and studied < a.prompt_length + a.count
         else None,
         deleted=deleted,
@@ -79,15 +81,34 @@ def _placed(side: Layout, step: int) -> Placed:
     return Placed(step, position, next(from_index(tokens, index)))
 
 
-def _studied(alignment: Alignment, prompts: Prompts | None, step: int) -> Studied:
-    is_compared = step >= alignment.a.first
-    if is_compared:
-        divergence, _ = alignment.divergence()
-        end = alignment.a.count if divergence is None else divergence
-        agreed = itertools.takewhile(lambda one: one.a.stop <= end, alignment.stretches())
-        found = (Change.over(alignment, stretch) for stretch in agreed if step in stretch.a)
-    else:
-        found = (one for one in (prompts.changes() if prompts else ()) if step in range(*one.steps_a))
-    change = next((one for one in found if one.difference is not None), None)
+def _studied(alignment: Alignment, prompts: Prompts | None, step: int, count: int) -> Studied:
+    """A phrase of `count` tokens counts as its first token unless both traces have all of it."""
+    is_compared, last = step >= alignment.a.first, step + count - 1
+    divergence, _ = alignment.divergence()
+    end = alignment.a.count if divergence is None else divergence
+    begun = itertools.takewhile(lambda one: one.a.stop <= end and one.a.start <= last, alignment.stretches())
+    found = itertools.chain(
+        prompts.changes() if prompts and not is_compared else (),
+        (Change.over(alignment, stretch) for stretch in begun if stretch.a.stop > step),
+    )
+    parts = [
+        one
+        for one in found
+        if step < one.steps_a[1] and one.steps_a[0] <= last and one.difference is not None
+    ]
+    change = None
+    if parts and parts[0].steps_a[0] <= step:
+        is_unbroken = all(one.steps_a[1] == later.steps_a[0] for one, later in itertools.pairwise(parts))
+        change = _joined(parts) if is_unbroken and last < parts[-1].steps_a[1] else parts[0]
     is_askable = change is None and is_compared and alignment.mode == "token_id"
     return Studied(_placed(alignment.a, step), change, is_askable)
+
+
+def _joined(parts: list[Change]) -> Change:
+    return Change(
+        "".join(part.text for part in parts),
+        (parts[0].steps_a[0], parts[-1].steps_a[1]),
+        (parts[0].steps_b[0], parts[-1].steps_b[1]),
+        sum(part.logprob_a or 0.0 for part in parts),
+        sum(part.logprob_b or 0.0 for part in parts),
+    )

@@ -36,6 +36,7 @@ class TraceBuilder:
         encoder = model.spec.encoder
         self._turns = request.turns if is_by_id else encoder.turns(self.plan.params, self.plan.prompt_ids)
         self._deletion = request.deletion if is_by_id else None
+        self._chat_extras = request.chat_extras if is_by_id else None
         self.edits = tensor_edits_for(self.plan.params.ablate, self.plan.edits)
         self._generated = ""
         # All that can be read in one pass.
@@ -95,6 +96,7 @@ class TraceBuilder:
             warnings=self._warnings,
             turns=self._turns,
             deletion=self._deletion,
+            chat_extras=self._chat_extras,
             edits=self.plan.edits,
         )
         return Trace(info, self._tokens[:start], self._tokens[start:], list(self._choices))

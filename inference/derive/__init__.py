@@ -76,7 +76,9 @@ def with_same_prompt(trace: Trace, params: Params, prefix: Prefix | None) -> Req
     """A prompt that is given by id keeps what is known of it: its messages, and what it was cut from."""
     info = trace.info
     turns = [] if params.prompt_token_ids is None else info.turns
-    return Request(params, prefix, info.model.revision, turns=turns, deletion=info.deletion)
+    return Request(
+        params, prefix, info.model.revision, turns=turns, deletion=info.deletion, chat_extras=info.chat_extras
+    )
 
 
 def with_more_tokens(trace: Trace, count: int) -> Params:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from inference.compare.context import extras_of
 from inference.derive import params_of
 from inference.errors import InvalidInput, Unsupported, check_index
 from inference.fields import MAX_INDEX, must_be
@@ -12,11 +13,14 @@ from inference.questions import PatchingQuestion, Sequence
 from inference.requests import Request
 
 
-def without_request(trace: Trace, start: int, end: int, token: int | None = None) -> Request:
+def without_request(
+    trace: Trace, start: int, end: int, token: int | None = None, phrase_end: int | None = None
+) -> Request:
     """The same run with the tokens from `start` up to `end` deleted.
 
     A span of the prompt is answered anew. After a span of the steps, the text is kept up to position
-    `token`, by default the span's end, and goes on from there. A scored text is scored again.
+    `token`, by default the span's end, and goes on from there. A scored text is scored again. With
+    `phrase_end`, the text is scored up to there, so that both runs have the phrase that starts at `token`.
     """
     ids, prompt_length = Sequence.of(trace).ids, len(trace.prompt_tokens)
     check_index("start", start, len(ids) - 1)
@@ -24,12 +28,16 @@ def without_request(trace: Trace, start: int, end: int, token: int | None = None
         raise must_be("end", f"between {start + 1} and {len(ids) - 1}", end)
     if token is not None and not end <= token < len(ids):
         raise must_be("token", f"between {end} and {len(ids) - 1}", token)
+    if phrase_end is not None and not (token is not None and token < phrase_end <= len(ids)):
+        raise must_be("phrase_end", f"above token, and at most {len(ids)}", phrase_end)
     kept = prompt_length if end <= prompt_length else token or end
     if end - start == kept:
         raise InvalidInput.of("end", "Nothing would be left of the prompt without this.")
     params = _by_id(trace, ids[:start] + ids[end:kept])
     if params.is_scoring:
         params = replace(params, continuation=None, continuation_token_ids=tuple(ids[kept:]))
+    elif phrase_end is not None and phrase_end > kept:
+        params = replace(params, continuation_token_ids=tuple(ids[kept:phrase_end]))
     else:
         params = replace(
             params, max_new_tokens=min(MAX_NEW_TOKENS, params.max_new_tokens - (kept - prompt_length))
@@ -49,7 +57,15 @@ def without_request(trace: Trace, start: int, end: int, token: int | None = None
     ]
     params = replace(params, ablate=ablate, edits=edits)
     turns = [turn for turn in turns if turn.start < turn.end]
-    return Request(params, None, trace.info.model.revision, turns=turns, deletion=Deletion(start, end))
+    # Rendering the tools again would bring back a span that was deleted from them.
+    is_built_in = any(one.message is None and one.start < end and start < one.end for one in trace.info.turns)
+    return Request(
+        params,
+        revision=trace.info.model.revision,
+        turns=turns,
+        deletion=Deletion(start, end),
+        chat_extras=extras_of(trace.info) if turns and not is_built_in else None,
+    )
 
 
 def patched_request(question: PatchingQuestion, corrupted: Trace, layer: int, column: int) -> Request:
@@ -76,7 +92,10 @@ def patched_request(question: PatchingQuestion, corrupted: Trace, layer: int, co
         ablate=tuple(part for part in params.ablate if part.from_position <= length),
         edits=(*filter(None, (_following(edit, length, MAX_INDEX) for edit in params.edits)), patch),
     )
-    return Request(params, None, clean.revision, turns=_turns_up_to(corrupted, length))
+    turns = _turns_up_to(corrupted, length)
+    return Request(
+        params, None, clean.revision, turns=turns, chat_extras=extras_of(corrupted.info) if turns else None
+    )
 
 
 def _by_id(trace: Trace, prompt_ids: list[int]) -> Params:

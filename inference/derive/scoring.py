@@ -5,12 +5,12 @@ from contextlib import suppress
 from dataclasses import replace
 
 from inference.compare.alignment import lent_first_token
-from inference.compare.context import conversation_of
+from inference.compare.context import conversation_of, extras_of
 from inference.derive import SAMPLING_FIELDS, override, params_of
 from inference.derive.conversations import as_transcript, with_last_question
 from inference.errors import InvalidInput
 from inference.fields import without
-from inference.format.trace import Info, Trace, Turn
+from inference.format.trace import ChatExtras, Info, Trace, Turn
 from inference.hub.prompt import PromptEncoder
 from inference.hub.spec import ModelSpec
 from inference.params import FIELDS, Ablation, Params, params_as_request, parse_params
@@ -38,6 +38,8 @@ def score_request(trace: Trace, overrides: Mapping[str, object], spec: ModelSpec
         overrides = without(overrides, ("prompt",))
     elif turns and _changes_prompting(overrides):
         params = replace(params, prompt_token_ids=None, use_chat_template=None, add_bos=None)
+        extras = trace.info.chat_extras or ChatExtras()
+        params = replace(params, tools=extras.tools, chat_template_kwargs=extras.chat_template_kwargs)
         params = replace(params, messages=conversation_of(trace) or None)
     is_kept = "prompt" not in overrides or overrides.get("use_chat_template") is False
     params, overrides = _with_changed_conversation(params, overrides, spec.encoder)
@@ -73,7 +75,8 @@ def score_request(trace: Trace, overrides: Mapping[str, object], spec: ModelSpec
     if params.prompt_token_ids is None or overrides.get("prompt_token_ids") is not None:
         return Request(params)
     is_same = params.prompt_token_ids == tuple(ids[:start])
-    return Request(params, turns=turns, deletion=trace.info.deletion if is_same else None)
+    deletion = trace.info.deletion if is_same else None
+    return Request(params, turns=turns, deletion=deletion, chat_extras=trace.info.chat_extras)
 
 
 def _changes_prompting(overrides: Mapping[str, object]) -> bool:
@@ -122,6 +125,8 @@ def part_that_fits(params: Params, spec: ModelSpec, limit: int) -> Params:
 def was_templated(info: Info) -> bool | None:
     """Whether the source's prompt was wrapped in a chat template, if that is known."""
     stated = info.params or info.reported
+    if info.turns:
+        return True
     if stated is not None and stated.use_chat_template is not None:
         return stated.use_chat_template
     if stated is not None and stated.messages:
@@ -140,15 +145,16 @@ def _prompting(trace: Trace, spec: ModelSpec, *, has_same_ids: bool) -> Params:
             return params
         return replace(params, use_chat_template=False, add_bos=None)
     stated, templated = info.params or info.reported, was_templated(info)
-    asked = (
-        Params(tools=stated.tools, chat_template_kwargs=stated.chat_template_kwargs) if stated else Params()
-    )
+    extras = extras_of(info) or ChatExtras()
+    asked = Params(tools=extras.tools, chat_template_kwargs=extras.chat_template_kwargs)
     if stated and stated.messages:
         return _checked(replace(asked, messages=stated.messages))
     is_by_id = info.params is not None and info.params.prompt_token_ids is not None
     if is_by_id and len(messages := conversation_of(trace)) > 1:
         return (
-            _checked(Params(messages=messages)) if encoder.has_template else Params(as_transcript(messages))
+            _checked(replace(asked, messages=messages))
+            if encoder.has_template
+            else Params(as_transcript(messages))
         )
     # A branch of a text with no prompt has its start token as one, which means nothing to another model.
     is_only_special = bool(trace.prompt_tokens) and all(token.special for token in trace.prompt_tokens)

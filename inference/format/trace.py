@@ -221,6 +221,15 @@ class Deletion(Struct, frozen=True):
     end: Index
 
 
+class ChatExtras(Struct, frozen=True, omit_defaults=True):
+    """What a conversation held besides its messages' text, which a prompt's ids cannot give back."""
+
+    tools: tuple[JsonObject, ...] | None = None
+    chat_template_kwargs: dict[str, Scalar] | None = None
+    # By `Turn.message`, and without their content: those with a tool call, a name or reasoning.
+    messages: dict[Index, Message] = {}
+
+
 class Info(Struct, frozen=True):
     """Everything about a trace that is not per token."""
 
@@ -263,6 +272,8 @@ class Info(Struct, frozen=True):
     tool_calls: tuple[ToolCall, ...] = ()
     # The prompt as a server rendered it, where it gives that text and not its tokens.
     rendered_prompt: str | None = None
+    # For a conversation that was given by id.
+    chat_extras: ChatExtras | None = None
 
 
 class Trace(Struct, frozen=True):

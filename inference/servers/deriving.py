@@ -8,11 +8,12 @@ from typing import Any
 import msgspec
 
 from inference.catalog import CatalogEntry
+from inference.compare.context import conversation_of
 from inference.derive import BRANCH_FIELDS, LAST_BRANCH_STEPS, override, params_of, with_more_tokens
 from inference.derive.scoring import SCORE_FIELDS, was_templated
 from inference.errors import InvalidInput, Unsupported, check_index
 from inference.format.readers.alignment import LOST, running_texts
-from inference.format.trace import Choice, Info, Token, Trace
+from inference.format.trace import ChatExtras, Choice, Info, Token, Trace
 from inference.params import FIELDS, MAX_NEW_TOKENS, Params
 from inference.requests import Reported, Request
 from inference.servers.fitting import ADAPTING, fit, protocol_of, subject_of
@@ -134,6 +135,9 @@ def score_request(trace: Trace, entry: CatalogEntry, overrides: Mapping[str, obj
         raise InvalidInput("This trace has no text to score.")
     stated = info.params or info.reported
     prompting: dict[str, Any] = {name: getattr(stated, name, None) for name in PROMPTING}
+    if info.turns and info.params is not None and info.params.prompt_token_ids is not None:
+        extras = info.chat_extras or ChatExtras()
+        prompting = msgspec.structs.asdict(extras) | {"messages": conversation_of(trace) or None}
     prompt = None if prompting["messages"] else info.prompt
     params = Params(prompt, continuation=info.text, use_chat_template=was_templated(info), **prompting)
     changes = dict(overrides)

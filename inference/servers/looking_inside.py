@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import msgspec
 
+from inference.compare.context import extras_of
 from inference.errors import InvalidInput
 from inference.format.trace import Token, Trace
 from inference.hub.prompt import PromptEncoder
@@ -54,7 +55,8 @@ def with_served_prompt(
         # It cannot be read whole in any case, and only a prompt that is text can be cut to fit.
         return Request(params)
     turns = searched_turns(info.params.conversation, encoder.vocabulary.tokens(ids))
-    return Request(replace(params.with_prompt_ids(ids), use_chat_template=None, add_bos=None), turns=turns)
+    by_id = replace(params.with_prompt_ids(ids), use_chat_template=None, add_bos=None)
+    return Request(by_id, turns=turns, chat_extras=extras_of(info))
 
 
 def _same_ids(tokens: list[Token], spec: ModelSpec) -> list[int]:

@@ -10,7 +10,7 @@ from inference.format.readers.alignment import running_texts
 from inference.format.readers.invalid_logprobs import NOT_MEASURED
 from inference.format.readers.response import Entry, ParsedResponse
 from inference.format.readers.spelling import is_marker, piece_of
-from inference.format.trace import Choice, Token
+from inference.format.trace import Basis, Choice, Token
 from inference.params import Params
 from inference.params.conversation import Message, function_of
 from inference.servers.connection import Connection
@@ -29,6 +29,8 @@ class Start:
     given: list[Token] = field(default_factory=list)
     candidates: list[Choice] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    # `raw` where the server is known to apply the temperature to its numbers.
+    basis: Basis = "reported"
     # The prompt's text, from a server that renders it and does not give its tokens.
     rendered: str | None = None
     # Found during the answer: which of its steps may be several tokens with the numbers of only the last,

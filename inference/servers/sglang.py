@@ -1,4 +1,7 @@
-"""SGLang, through its copy of OpenAI's chat route."""
+"""SGLang, through its copy of OpenAI's chat route.
+
+No request can ask it for the numbers from before the temperature: only a variable on the server gives those.
+"""
 
 from inference.servers.openai import OpenAI
 from inference.servers.protocol import Start
@@ -15,8 +18,10 @@ class SGLang(OpenAI):
 
     async def read_prompt(self, start: Start) -> None:
         params = start.params
+        is_penalised = params.presence_penalty or params.frequency_penalty or params.logit_bias
         # At 0 it takes the likeliest token, and leaves the logits as they are.
         if params.temperature not in (0, 1):
             start.warnings.append(AFTER_TEMPERATURE.format(temperature=params.temperature))
-        if params.presence_penalty or params.frequency_penalty or params.logit_bias:
+            start.basis = "reported" if is_penalised else "raw"
+        if is_penalised:
             start.warnings.append(AFTER_PENALTIES)

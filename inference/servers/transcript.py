@@ -125,7 +125,7 @@ class Transcript:
             unavailable["branch"] = f"{warnings[-1]} {WOULD_LOSE_TOKENS}"
         info = Info(
             model=ModelRef(self.entry.alias, self.entry.repository),
-            basis="reported",
+            basis=start.basis,
             params=params,
             server=server,
             prompt=params.last_prompt,
@@ -140,6 +140,8 @@ class Transcript:
         )
         candidates = [Choice()] * len(start.prompt) + start.candidates[: len(kept)]
         candidates += [_shortened(choice, params) for choice in choices]
+        if start.basis == "raw":
+            candidates = [Choice(raw=choice.reported) for choice in candidates]
         return Trace(info, start.prompt, kept + drawn, candidates)
 
     def _end(self, reason: FinishReason | None) -> None:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Mapping
 
 from msgspec import Struct
-from msgspec.structs import force_setattr
+from msgspec.structs import force_setattr, replace
 
 from inference.errors import HeatmapError
 from inference.format.rounding import rounded_number
@@ -114,9 +114,11 @@ def labelled_row(
 
 
 def generated_row(case: int, variant: int, trace: Trace) -> Row:
-    tokens = [RowToken(one.token_id, one.token, one.text, one.logprob, one.special) for one in trace.steps]
+    """Numbers from after the temperature are left out, since a study shows its own as the model's."""
+    steps = [replace(one, logprob=None) for one in trace.steps] if trace.info.basis == "raw" else trace.steps
+    tokens = [RowToken(one.token_id, one.token, one.text, one.logprob, one.special) for one in steps]
     scored = [token for token in tokens if token.logprob is not None]
-    perplexity = summarize(trace.steps).perplexity
+    perplexity = summarize(steps).perplexity
     return Row(
         case,
         variant,

@@ -353,9 +353,21 @@ def test_the_models_file_lowers_the_candidates_and_leaves_out_the_seed(use_model
     assert "at most 5" in error["message"]
 
 
-def test_sglang_is_recognised_and_its_numbers_say_what_they_are(use_models, stand_in, visitor, finish):
+def test_sglang_is_recognised_and_its_numbers_say_what_they_are(
+    use_models, stand_in, visitor, finish, run_study
+):
     stand_in.owner = "sglang"
     assert set(list_models(stand_in.url, "It").values()) == {"sglang"}
     use_models(f'[models.sgl]\nurl = "{stand_in.url}"\nserver = "sglang"')
-    assert "after the temperature (0.5" in finish(ask(visitor, "sgl", temperature=0.5))["warnings"][0]
+    warm = finish(ask(visitor, "sgl", temperature=0.5))
+    assert "after the temperature (0.5" in warm["warnings"][0] and warm["basis"] == "raw"
+    assert "after the temperature, as the server gives them" in visitor.get(warm["url"]).text
+    assert visitor.read(route(warm, "parts/candidates/"))[0]["raw"]["tokens"] == ["H", "~"]
+    assert "H" in body_of(visitor.get(route(warm, "trace.csv")))
+    variants = [{"model": "sgl", "prompt": "{{text}}", "temperature": value} for value in (0.5, 0)]
+    _, rows = run_study(cases=[{"text": "Hi"}], variants=variants, labels=None, expected=None)
+    assert {row["variant"]: row["perplexity"] for row in rows} == {
+        0: None,
+        1: pytest.approx(math.exp(-LOGPROB), 1e-4),
+    }
     assert finish(ask(visitor, "sgl", temperature=0))["warnings"] == []

@@ -4,12 +4,18 @@ import json
 
 import pytest
 import transformers
+from msgspec.structs import replace
 
+from inference.catalog.entries import CatalogEntry, Server
+from inference.derive.scoring import score_request
 from inference.format.readers import read_file
-from inference.params import Params
+from inference.format.trace import ModelRef
+from inference.params import Params, params_as_request
+from inference.servers import deriving
 from tests.support.conversations import FOUR_TURNS, PREFILLED, TOOL_RESULT, WEATHER, answered, said
 from tests.support.reference import Reference, processed_probs
 from tests.support.visitor import Visitor, refusal, route
+from traces import storage
 from traces.models import TraceRow
 
 CHAT = "smollm2-135m-instruct"
@@ -112,6 +118,44 @@ def test_a_chat_without_a_word_keeps_its_earlier_messages_when_it_is_scored(api,
     brief = made(without, "score/", system_prompt="Be kind.")
     assert prompt_ids(brief) == template_ids([said("system", "Be kind."), *cut[1:], FOUR_TURNS[3]])
     assert cut[1]["content"] in api.detail(made(without, "score/", model="gpt2"))["prompt"]
+
+
+def without_a_word(api, made, source, role):
+    turns = api.read(route(source, "parts/info/"))["turns"]
+    start = next(turn["start"] for turn in turns if turn["role"] == role)
+    return made(source, "without/", start=start, end=start + 1)
+
+
+def test_a_chat_without_a_word_keeps_its_tools_and_calls_when_it_is_scored(api, made, pool):
+    source = made(messages=TOOL_RESULT, tools=[WEATHER], max_new_tokens=1, probes=[])
+    without = made(without_a_word(api, made, source, "user"), "rerun/")
+    kept = [said("user", " it warm in Zürich?"), *source["params"]["messages"][1:]]
+    scored = made(without, "score/", system_prompt="Be kind.")["params"]
+    assert (scored["messages"][1:], scored["tools"]) == (kept, [WEATHER])
+    trace = storage.load_trace(TraceRow.objects.get(pk=without["id"]))
+    other_tokenizer = replace(
+        trace, info=replace(trace.info, model=ModelRef(), tokenizer_fingerprint="other")
+    )
+    entry = CatalogEntry("lab", "lab", server=Server("", "lab", "vllm"))
+    for request in (
+        score_request(other_tokenizer, {}, pool.get(CHAT).spec),
+        deriving.score_request(trace, entry, {}),
+    ):
+        sent = params_as_request(request.params)
+        assert (sent["messages"], sent["tools"], sent["use_chat_template"] is not False) == (
+            kept,
+            [WEATHER],
+            True,
+        )
+
+
+def test_a_comparison_says_so_when_a_templates_edited_text_cannot_be_kept(api, made):
+    source = made(messages=FOUR_TURNS[1:], max_new_tokens=1, probes=[])
+    without = without_a_word(api, made, source, "system")
+    scored = made(without, "score/", system_prompt="Be kind.")
+    assert api.read("/api/compare/", a=source["id"], b=without["id"])["unseen"] == []
+    (sentence, *_) = api.read("/api/compare/", a=without["id"], b=scored["id"])["unseen"]
+    assert sentence.startswith("B did not see the template’s own text")
 
 
 def test_an_import_is_scored_with_all_its_messages_and_its_sampler(api, made, store, pool, template_ids):
