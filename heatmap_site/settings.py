@@ -163,6 +163,12 @@ SPECTACULAR_SETTINGS: dict[str, Any] = {
 
 EXPLORER_PATHS = r"/(tokenize|trace|attention|predict)/?\Z"
 TOKEN_TRAIL_PATHS = r"/(v1/|health/?\Z)"
+# What words an error on each API's paths, be they routes or not.
+JSON_ERROR_FORMATS = {
+    "/api/": "traces.web.json_responses.error_response",
+    EXPLORER_PATHS: "traces.compat.errors.explorer_error",
+    TOKEN_TRAIL_PATHS: "traces.compat.errors.trail_error",
+}
 CORS_URLS_REGEX = f"{EXPLORER_PATHS}|{TOKEN_TRAIL_PATHS}"
 CORS_ALLOW_ALL_ORIGINS = env.items("HEATMAP_CORS_ORIGINS", "*") == ["*"]
 CORS_ALLOWED_ORIGINS = env.origins("HEATMAP_CORS_ORIGINS")

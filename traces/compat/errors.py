@@ -1,9 +1,5 @@
 """The site's errors, in the shape and with the status that each contract gives them."""
 
-import re
-from collections.abc import Callable
-
-from django.conf import settings
 from django.http import HttpResponse
 from msgspec import Struct
 
@@ -11,8 +7,6 @@ from inference.errors import HeatmapError, InferenceFailed, ModelUnavailable, Un
 from traces.errors import LimitReached, NotReady, TooManyWaiters, headers_of, status_of
 from traces.jobs.synchronous import Abandoned, TimedOut
 from traces.web.json_responses import json_response
-
-Refuse = Callable[[HeatmapError, int | None], HttpResponse]
 
 # As nginx logs it. Nobody is there to read the answer.
 CLIENT_GONE = 499
@@ -59,13 +53,6 @@ def trail_error(error: HeatmapError, status: int | None = None) -> HttpResponse:
     is_own_code = error.code in ("prompt_too_long", LimitReached.code)
     code = error.code if is_own_code else TRAIL_CODES.get(status, error.code)
     return _answer(TrailError(TrailProblem(code, error.message)), error, status)
-
-
-def refusal_for(path: str) -> Refuse | None:
-    """How to word an error on a path that belongs to one of the contracts, be it a route or not."""
-    if re.match(settings.EXPLORER_PATHS, path):
-        return explorer_error
-    return trail_error if re.match(settings.TOKEN_TRAIL_PATHS, path) else None
 
 
 def _status(error: HeatmapError) -> int:

@@ -7,9 +7,10 @@ from typing import Any
 from django.db import transaction
 
 from inference.errors import Unsupported
-from inference.format.parts import FORMAT_VERSION, pack
+from inference.format.parts import FORMAT_VERSION, pack, unpack
 from inference.format.trace import Trace
-from inference.questions import BaseQuestion, shape_of
+from inference.questions import BaseQuestion, InfluenceQuestion, Question, shape_of
+from inference.questions.influence import InfluenceQuery
 from traces.access import limits
 from traces.access.heavy import gate
 from traces.access.lookup import load_ended
@@ -69,6 +70,18 @@ def _question(
             require_insides(trace)
             if reason := trace.info.unavailable.get(kind.capability):
                 raise Unsupported(reason)
-        question = kind.from_query(query, *(map(with_turns, traces) if kind.is_sweep else traces))
+        read = map(with_turns, traces) if kind.is_sweep else traces
+        question = _running_influence(rows[0], query) or kind.from_query(query, *read)
     question.check(shape_of(traces[-1]), site_limits())
     return question, traces
+
+
+def _running_influence(row: TraceRow, query: object) -> BaseQuestion | None:
+    """A poll takes its question from the sweep that it waits for, so the spans are split only once."""
+    if not isinstance(query, InfluenceQuery):
+        return None
+    running = row.answers.filter(blob=None).values_list("question", "version")
+    asked = (unpack(bytes(packed), Question, version or FORMAT_VERSION) for packed, version in running)
+    return next(
+        (one for one in asked if isinstance(one, InfluenceQuestion) and one.to_query() == query), None
+    )

@@ -1,19 +1,21 @@
 """Errors in the form that the caller can read: JSON on every API's paths, and a page elsewhere."""
 
 import logging
+import re
 from collections.abc import Callable
 from typing import Any
 
+from django.conf import settings
 from django.db import IntegrityError, InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import render
 from django.utils.cache import add_never_cache_headers
 from django.utils.deprecation import MiddlewareMixin
+from django.utils.module_loading import import_string
 from django.views.defaults import page_not_found
 
 from inference.errors import HeatmapError
 from traces.access.viewers import SAFE_METHODS
-from traces.compat.errors import Refuse, refusal_for
 from traces.errors import DeadLink, DiskFull, NotFound, TryLater, headers_of, is_disk_full, status_of
 from traces.web.json_responses import error_response
 
@@ -83,5 +85,6 @@ def _refers_to_deleted_row(error: IntegrityError) -> bool:
     )
 
 
-def _json_refusal(request: HttpRequest) -> Refuse | None:
-    return error_response if request.path_info.startswith("/api/") else refusal_for(request.path_info)
+def _json_refusal(request: HttpRequest) -> Callable[[HeatmapError, int | None], HttpResponse] | None:
+    formats = settings.JSON_ERROR_FORMATS.items()
+    return next((import_string(name) for paths, name in formats if re.match(paths, request.path_info)), None)

@@ -79,3 +79,10 @@ def test_a_cancelled_trace_is_never_run_and_cancelling_again_is_no_error(api, ru
 def test_a_finished_trace_cannot_be_cancelled(store):
     trace = store()
     assert "done" in refusal(Visitor.holding(trace).post(route(trace, "cancel/")), 409)["message"]
+
+
+def test_polling_an_influence_does_not_split_its_spans_again(api, store, monkeypatch):
+    path = route(store(), "influence/")
+    assert api.get(path, token=5).status_code == 202
+    monkeypatch.delattr("inference.questions.influence.spans_before")
+    assert (api.get(path, token=5).status_code, Job.objects.count()) == (202, 1)
