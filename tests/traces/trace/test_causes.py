@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from tests.support.visitor import Visitor, refusal, route
 from traces import storage
-from traces.jobs import slices
+from traces.jobs import answers
 from traces.jobs.cleanup import drop_expired_answers
 from traces.models import Answer, Job, TraceRow
 
@@ -33,8 +33,8 @@ def pair(api, run_jobs):
 @pytest.fixture
 def short_slices(monkeypatch):
     monkeypatch.setattr("inference.probes.sweep.BATCH_TOKENS", 1)
-    monkeypatch.setattr(slices, "REPORT_SECONDS", 0)
-    monkeypatch.setattr(slices, "SHORTEST_SLICE_SECONDS", 0)
+    monkeypatch.setattr(answers, "PROGRESS_SECONDS", 0)
+    monkeypatch.setattr(answers, "SHORTEST_TURN_SECONDS", 0)
 
 
 def logprobs(api, trace):
