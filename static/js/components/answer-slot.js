@@ -1,8 +1,9 @@
 /**
- * A slot for detail that the worker computes on demand.
+ * A slot for an answer that the worker computes on demand. It asks once for each question.
  *
  * @import { Child } from "heatmap/lib/dom.js"
- * @import { Query, Source } from "heatmap/lib/sources.js"
+ * @import { Waiting } from "heatmap/lib/http.js"
+ * @import { Query } from "heatmap/lib/sources.js"
  */
 import { createSlot } from "heatmap/components/slot.js";
 import { pause } from "heatmap/lib/http.js";
@@ -11,40 +12,51 @@ import { pause } from "heatmap/lib/http.js";
 const SETTLE_MS = 300;
 
 /**
- * @param {Pick<Source, "ask">} source
- * @param {AbortSignal} until
+ * @template Answer
+ * @param {(route: string, query: Query, waiting: Waiting) => Promise<Answer>} fetchAnswer Such as a source's `ask`.
+ * @param {AbortSignal} [until]
  */
-export function createAnswerSlot(source, until) {
+export function createAnswerSlot(fetchAnswer, until) {
   const slot = createSlot(until);
+  let asked = "";
   let askedAt = -Infinity;
-
-  /** @type {typeof slot.load} */
-  function load(task) {
-    const isHurried = performance.now() - askedAt < SETTLE_MS;
-    askedAt = performance.now();
-    return slot.load(async (waiting) => {
-      if (isHurried) await pause(SETTLE_MS);
-      waiting.signal.throwIfAborted();
-      return task(waiting);
-    });
-  }
+  /** @type {Answer | null} */
+  let answer = null;
 
   return {
     element: slot.element,
-    show: slot.show,
-    load,
+    /** The answer to the latest question, or null until it has come. */
+    answer: () => answer,
+    /** Show something else, and forget the question. @param {Child | Child[]} content */
+    show(content) {
+      [asked, answer] = ["", null];
+      slot.show(content);
+    },
     /**
      * Show what `draw` makes of the answer, unless something else was asked for or shown meanwhile.
      * @param {string} route
      * @param {Query} query
-     * @param {(answer: any) => Child | Child[]} draw
+     * @param {(answer: Answer) => Child | Child[]} draw
+     * @param {(answer: Answer) => void} [redraw] Updates what is shown, when the question is the same as the last.
+     * @returns {boolean} Whether the question is a new one.
      */
-    ask(route, query, draw) {
-      load(async (waiting) => {
-        const answer = await source.ask(route, query, waiting);
+    ask(route, query, draw, redraw = draw) {
+      const question = JSON.stringify([route, query]);
+      if (question === asked) {
+        if (answer) redraw(answer);
+        return false;
+      }
+      const isHurried = performance.now() - askedAt < SETTLE_MS;
+      [asked, askedAt, answer] = [question, performance.now(), null];
+      slot.load(async (waiting) => {
+        if (isHurried) await pause(SETTLE_MS);
         waiting.signal.throwIfAborted();
-        return draw(answer);
+        const found = await fetchAnswer(route, query, waiting);
+        waiting.signal.throwIfAborted();
+        answer = found;
+        return draw(found);
       });
+      return true;
     },
   };
 }

@@ -7,7 +7,7 @@
  */
 import { chip } from "heatmap/components/controls.js";
 import { html, setChildren } from "heatmap/lib/dom.js";
-import { messageOf, pause, Refusal } from "heatmap/lib/http.js";
+import { createDebounce, messageOf, Refusal } from "heatmap/lib/http.js";
 import { whole } from "heatmap/lib/numbers.js";
 import { label, unmarked } from "heatmap/lib/tokens.js";
 
@@ -79,16 +79,14 @@ export function createTokenBox({ name, placeholder, action, place, onUse }) {
 export function createTokenPreview(field, place) {
   const chips = html("p", { class: "chips" });
   const offer = html("p", { class: "hint" });
-  let asking = new AbortController();
+  const debounce = createDebounce();
 
   async function update() {
-    asking.abort();
-    asking = new AbortController();
-    const { signal } = asking;
+    const settled = debounce(TYPING_PAUSE_MS);
     const text = typedText(field);
     drawOffer(text);
     if (!text) return setChildren(chips);
-    await pause(TYPING_PAUSE_MS);
+    const signal = await settled;
     try {
       signal.throwIfAborted();
       setChildren(chips, drawTokens(await place.split(text, signal)));

@@ -43,6 +43,21 @@ export function pause(milliseconds) {
 }
 
 /**
+ * For a request that follows typing. Each call waits, and aborts the signal that the call before it gives.
+ * @returns {(milliseconds: number) => Promise<AbortSignal>}
+ */
+export function createDebounce() {
+  let latest = new AbortController();
+  return async (milliseconds) => {
+    latest.abort();
+    latest = new AbortController();
+    const { signal } = latest;
+    await pause(milliseconds);
+    return signal;
+  };
+}
+
+/**
  * Read JSON, asking again for as long as the answer is 202.
  * @param {string} url
  * @param {Waiting} [waiting]

@@ -1,13 +1,14 @@
 /** A collection's page: live items, Present, contributions as they arrive, and the owner's tools. */
-import { startDialogs } from "heatmap/components/dialogs.js";
+
 import { showQrCode } from "heatmap/components/qr-code.js";
 import { find, pageData } from "heatmap/lib/dom.js";
 import { showLeftNotice } from "heatmap/lib/notice.js";
-import { refreshWhile } from "heatmap/lib/refresh.js";
 import { Selection } from "heatmap/lib/selection.js";
+import { refreshWhile } from "heatmap/lib/watch.js";
 import { startEditing } from "heatmap/pages/collection/editing.js";
 import { startPresenting } from "heatmap/pages/collection/present.js";
 import { startStages } from "heatmap/pages/collection/stage.js";
+import { startDialogs } from "heatmap/pages/dialogs.js";
 
 // A class answers within a minute or two, and the teacher is watching.
 const ARRIVALS_POLL_MS = 2000;

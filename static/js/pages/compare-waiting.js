@@ -1,27 +1,23 @@
 /** Say what each unfinished trace waits for, and open the comparison once all have ended. */
 import { find, pageData } from "heatmap/lib/dom.js";
-import { get, messageOf, pause, Refusal } from "heatmap/lib/http.js";
+import { get } from "heatmap/lib/http.js";
 import { describe, hasEnded } from "heatmap/lib/progress.js";
+import { watch } from "heatmap/lib/watch.js";
 
 /** @param {string} id */
-async function waitFor(id) {
-  const status = find(`#status-${id}`);
-  /** @param {string} message */
-  const say = (message) => {
-    if (status.textContent !== message) status.textContent = message;
-  };
-  for (let delay = 80, query = ""; ; delay = Math.min(delay * 1.1, 1500)) {
-    try {
+function waitFor(id) {
+  let [isRunning, query, delay] = [true, "", 80];
+  return watch(find(`.progress:has(#status-${id})`), {
+    isRunning: () => isRunning,
+    async poll(say) {
       const progress = await get(`/api/traces/${id}/steps/${query}`);
-      if (hasEnded(progress)) return say("Finished.");
+      isRunning = !hasEnded(progress);
       if (progress.steps.length) query = `?after=${progress.steps.at(-1).step}`;
-      say(describe(progress));
-    } catch (error) {
-      if (error instanceof Refusal && error.status === 404) return;
-      say(`${messageOf(error)} Trying again…`);
-    }
-    await pause(delay);
-  }
+      say(isRunning ? describe(progress) : "Finished.");
+      delay = Math.min(delay * 1.1, 1500);
+    },
+    nextPause: () => delay,
+  });
 }
 
 await Promise.all(pageData("unfinished").map(waitFor));

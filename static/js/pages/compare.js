@@ -3,8 +3,9 @@
  *
  * @import { Compared, Letter, Page } from "heatmap/pages/compare/pairs.js"
  */
-import { startDialogs } from "heatmap/components/dialogs.js";
+
 import { startFigureMenu } from "heatmap/components/figure-menu.js";
+import { startViewHost } from "heatmap/components/view-host.js";
 import { find, pageData } from "heatmap/lib/dom.js";
 import { promptLines } from "heatmap/lib/prompt-lines.js";
 import { Selection } from "heatmap/lib/selection.js";
@@ -15,7 +16,8 @@ import { startPairPanel } from "heatmap/pages/compare/pair-panel.js";
 import { LETTERS, pairFinder, pairsOf, tokensOf } from "heatmap/pages/compare/pairs.js";
 import { pinSides } from "heatmap/pages/compare/pins.js";
 import { startTexts } from "heatmap/pages/compare/texts.js";
-import { startViews } from "heatmap/pages/compare/views.js";
+import { VIEWS } from "heatmap/pages/compare/views.js";
+import { startDialogs } from "heatmap/pages/dialogs.js";
 
 /** @type {Page} */
 const page = pageData("compared");
@@ -64,12 +66,17 @@ for (const link of document.querySelectorAll("a[data-token]")) {
   });
 }
 
-const [textFigure, viewFigure] = [startTexts(compared, pairWith), startViews(compared)];
+const textFigure = startTexts(compared, pairWith);
+const { view } = startViewHost({
+  entries: VIEWS,
+  selection,
+  mount: ({ create }, closed) => create(compared, closed),
+});
 startDialogs({ title: "Compare", api: "" }, selection);
 startPairPanel(compared);
 startFinding(compared, page);
 startFigureMenu({
-  figures: { text: () => [textFigure()], view: () => [viewFigure()].filter((figure) => figure !== null) },
+  figures: { text: () => [textFigure()], view: () => [view().figure()].filter((figure) => figure !== null) },
   sheet: (kind) => ({
     name: `comparison ${kind}`,
     prompts: prompts(),

@@ -1,9 +1,9 @@
-import { startDialogs } from "heatmap/components/dialogs.js";
 import { find } from "heatmap/lib/dom.js";
 import { sendOnce } from "heatmap/lib/http.js";
 import { showLeftNotice } from "heatmap/lib/notice.js";
-import { refreshWhile } from "heatmap/lib/refresh.js";
 import { Selection } from "heatmap/lib/selection.js";
+import { refreshWhile } from "heatmap/lib/watch.js";
+import { startDialogs } from "heatmap/pages/dialogs.js";
 import { startPromptBox } from "heatmap/pages/prompt-box.js";
 
 const filters = /** @type {HTMLFormElement} */ (find("#filters"));

@@ -1,8 +1,7 @@
 import { pageData } from "heatmap/lib/dom.js";
 import { Selection } from "heatmap/lib/selection.js";
 import { inlineSource } from "heatmap/lib/sources.js";
-import { startExportMenu } from "heatmap/pages/trace/export-menu.js";
-import { startViewer } from "heatmap/pages/trace/viewer.js";
+import { startExportMenu, startViewer } from "heatmap/pages/trace/viewer.js";
 
 const { later_tokens, parts, answers } = pageData("inlined");
 const opening = pageData("trace");

@@ -1,14 +1,14 @@
 /**
- * The prompt's tokens and their count, as it is typed.
+ * The tokens of the prompt and of the text to score, as they are typed.
  *
  * @import { Token } from "heatmap/lib/types.js"
  * @typedef {{ tokens: Token[], count: number, limit: number, warnings: string[] }} Preview
  */
+import { createTokenPreview, typedText } from "heatmap/components/token-box.js";
 import { tokenChips } from "heatmap/components/token-chips.js";
 import { find, html, setChildren } from "heatmap/lib/dom.js";
-import { messageOf, pause, send } from "heatmap/lib/http.js";
+import { createDebounce, messageOf, send } from "heatmap/lib/http.js";
 import { whole } from "heatmap/lib/numbers.js";
-import { startScoredText } from "heatmap/pages/scored-text.js";
 
 const TYPING_PAUSE_MS = 150;
 const TEXTS = ["prompt", "system_prompt", "model"];
@@ -18,7 +18,7 @@ const FIELDS = [...TEXTS, "use_chat_template", "add_bos", "messages", "tools", "
 export function startPromptBox() {
   const form = /** @type {HTMLFormElement} */ (find("#trace-form"));
   const preview = find("#token-preview");
-  let asking = new AbortController();
+  const debounce = createDebounce();
   const url = String(preview.dataset.url);
   // Only its server can tokenize for a model that is behind one.
   const request = () => (form.querySelector("[name=model] optgroup :checked") ? null : valuesOf(form));
@@ -29,10 +29,7 @@ export function startPromptBox() {
 
   async function update() {
     updateScoredText();
-    asking.abort();
-    asking = new AbortController();
-    const { signal } = asking;
-    await pause(TYPING_PAUSE_MS);
+    const signal = await debounce(TYPING_PAUSE_MS);
     if (signal.aborted) return;
     const body = request();
     if (!body?.prompt && !body?.messages) return setChildren(preview);
@@ -81,4 +78,31 @@ function drawPreview({ tokens, count, limit, warnings }) {
     html("p", { class: "hint", role: "status" }, `${whole(count)} of ${whole(limit)} tokens`),
     ...warnings.map((warning) => html("p", { class: "notice is-warning", role: "status" }, warning)),
   ];
+}
+
+/**
+ * Make the form's "Text to score" a token box that follows the prompt.
+ * @param {HTMLFormElement} form
+ * @param {(continuation: string, signal?: AbortSignal) => Promise<{ tokens: Token[], continuation_tokens: Token[] } | null>} tokenize
+ *   With the form's prompt and model. Null if it cannot be done now.
+ * @returns {() => void} Call it when the prompt or the model has changed.
+ */
+function startScoredText(form, tokenize) {
+  const field = form.elements.namedItem("continuation");
+  if (!(field instanceof HTMLTextAreaElement)) return () => {};
+  /** @type {Token | undefined} */
+  let last;
+  const preview = createTokenPreview(field, {
+    before: () => last,
+    async split(text, signal) {
+      const found = await tokenize(text, signal);
+      last = found?.tokens.at(-1);
+      return found?.continuation_tokens ?? [];
+    },
+  });
+  field.after(preview.element);
+  form.addEventListener("formdata", ({ formData }) => {
+    if (formData.has(field.name)) formData.set(field.name, typedText(field));
+  });
+  return preview.update;
 }

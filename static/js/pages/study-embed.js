@@ -1,8 +1,7 @@
 import { find, pageData } from "heatmap/lib/dom.js";
 import { Selection } from "heatmap/lib/selection.js";
 import { apiSource } from "heatmap/pages/study/sources.js";
-import { startViewer } from "heatmap/pages/study/viewer.js";
-import { watch } from "heatmap/pages/study/watch.js";
+import { startViewer, watchStudy } from "heatmap/pages/study/viewer.js";
 
 const study = pageData("study");
 const api = `/api/studies/${study.id}/`;
@@ -10,7 +9,7 @@ const selection = new Selection({ keepsHistory: false });
 const viewer = startViewer({ study, selection, source: apiSource(api, { isReadOnly: true }) });
 const linkToPage = () => find("#open").setAttribute("href", `/s/${study.id}/${selection.search}`);
 
-watch(viewer, api);
+watchStudy(viewer, api);
 selection.subscribe(linkToPage);
 linkToPage();
 viewer.reveal();

@@ -9,7 +9,7 @@ import { counted } from "heatmap/lib/numbers.js";
 import { startAnswers } from "heatmap/pages/study-form/answers.js";
 import { startCases, wanted } from "heatmap/pages/study-form/cases.js";
 import { definitionOf, draftOf } from "heatmap/pages/study-form/draft.js";
-import { clearFaults, clearFaultsAt, showFaults } from "heatmap/pages/study-form/faults.js";
+import { clearErrors, clearErrorsAt, showErrors } from "heatmap/pages/study-form/field-errors.js";
 import { forgetDraft, keepDraft, keptDraft } from "heatmap/pages/study-form/keeping.js";
 import { startPreview } from "heatmap/pages/study-form/preview.js";
 import { startVariants } from "heatmap/pages/study-form/variants.js";
@@ -40,7 +40,7 @@ function onEdit() {
 }
 
 function onRead() {
-  if (cases.table()) clearFaultsAt(find("#cases"));
+  if (cases.table()) clearErrorsAt(find("#cases"));
   variants.update(cases.table()?.columns ?? []);
   answers.update(cases.table());
   show();
@@ -64,7 +64,7 @@ async function run(event) {
   event.preventDefault();
   if (form.ariaBusy === "true") return;
   form.ariaBusy = "true";
-  clearFaults();
+  clearErrors();
   try {
     const given = Object.entries(sharing()).filter(([, value]) => value);
     const made = await sendOnce(
@@ -74,7 +74,7 @@ async function run(event) {
     keepDraft(draft, { fileName: cases.fileName(), isSent: true });
     location.assign(made.url);
   } catch (error) {
-    showFaults(error);
+    showErrors(error);
   } finally {
     form.ariaBusy = "false";
   }
@@ -93,7 +93,7 @@ find("#restored button").addEventListener("click", () => {
   location.reload();
 });
 form.addEventListener("input", onEdit);
-form.addEventListener("input", ({ target }) => clearFaultsAt(/** @type {Node} */ (target)));
+form.addEventListener("input", ({ target }) => clearErrorsAt(/** @type {Node} */ (target)));
 form.addEventListener("submit", run);
 form.addEventListener("keydown", (event) => {
   if (event.key !== "Enter") return;

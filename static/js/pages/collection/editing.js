@@ -1,7 +1,7 @@
 /**
  * The owner's tools: order, captions, removal, and the exercise link.
  *
- * @import { Submissions } from "heatmap/components/dialogs.js"
+ * @import { Submissions } from "heatmap/pages/dialogs.js"
  */
 import { find } from "heatmap/lib/dom.js";
 import { messageOf, send } from "heatmap/lib/http.js";

@@ -31,9 +31,8 @@ export function startPairPanel(compared) {
   const { traces, sources, selection, selected } = compared;
   const numbers = html("div", { "aria-live": "polite" });
   const slot = createSlot();
-  const underB = createAnswerSlot(
-    { ask: (_, { index }, waiting = {}) => readUnder(compared, "b", { index: Number(index) }, waiting) },
-    new AbortController().signal,
+  const underB = createAnswerSlot((_, { index }, waiting) =>
+    readUnder(compared, "b", { index: Number(index) }, waiting),
   );
   underB.element.id = "under-b";
   setChildren(

@@ -183,7 +183,7 @@ export function tokensOf(traces, pair) {
  * @param {Pair} pair
  * @param {Measure} measure
  */
-export function compares(pair, measure) {
+function compares(pair, measure) {
   if (pair.isByStep) return pair.isSame || measure === MEASURES.entropy;
   return !!pair.span && (measure === MEASURES.logprob || !isFragment(pair));
 }

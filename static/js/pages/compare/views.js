@@ -1,17 +1,11 @@
 /**
- * The tabs under a comparison.
- *
- * @import { Figure } from "heatmap/components/figure.js"
- * @import { Compared, CompareView } from "heatmap/pages/compare/pairs.js"
+ * The views of a comparison, in the order of their tabs.
  */
-import { about } from "heatmap/components/controls.js";
-import { createTabs } from "heatmap/components/tabs.js";
-import { find, html, setChildren } from "heatmap/lib/dom.js";
 import { activationsView } from "heatmap/pages/compare/activations.js";
 import { lensView } from "heatmap/pages/compare/lens.js";
 import { stepsView } from "heatmap/pages/compare/steps.js";
 
-const VIEWS = [
+export const VIEWS = [
   {
     id: "steps",
     label: "Aligned steps",
@@ -43,35 +37,3 @@ const VIEWS = [
     create: activationsView,
   },
 ];
-
-/**
- * @param {Compared} compared
- * @returns {() => Figure | null} The open view's figure.
- */
-export function startViews(compared) {
-  const { selection } = compared;
-  const ids = VIEWS.map(({ id }) => id);
-  const holder = html("div", { class: "stack" });
-  const tabs = createTabs("Views", VIEWS, (view) => selection.set({ view }), [holder]);
-  let closing = new AbortController();
-  /** @type {CompareView} */
-  let view;
-
-  function open() {
-    const { id, summary, more, create } = VIEWS[ids.indexOf(selection.choice("view", ids))];
-    closing.abort();
-    closing = new AbortController();
-    view = create(compared, closing.signal);
-    tabs.set(id);
-    setChildren(holder, about(summary, more), view.element);
-    view.update();
-  }
-
-  setChildren(find("#views"), tabs.element);
-  selection.subscribe((changed) => {
-    if (changed.has("view")) open();
-    else view.update();
-  });
-  open();
-  return () => view.figure();
-}

@@ -13,10 +13,10 @@
 import { checkbox } from "heatmap/components/controls.js";
 import { onFilesDropped } from "heatmap/components/drop-zone.js";
 import { find, html, setChildren } from "heatmap/lib/dom.js";
-import { messageOf, pause, send } from "heatmap/lib/http.js";
+import { createDebounce, messageOf, send } from "heatmap/lib/http.js";
 import { counted, whole } from "heatmap/lib/numbers.js";
 import { fit, printable } from "heatmap/lib/tokens.js";
-import { fault } from "heatmap/pages/study-form/draft.js";
+import { fieldError } from "heatmap/pages/study-form/draft.js";
 import { keepFile } from "heatmap/pages/study-form/keeping.js";
 
 export const PREVIEW_API = "/api/studies/preview/";
@@ -31,12 +31,12 @@ const TYPING_PAUSE_MS = 300;
  * @param {() => void} options.onRead The table has changed.
  */
 export function startCases(draft, { file, maxBytes, onEdit, onRead }) {
-  const [inputs, panel, error] = ["#case-inputs", "#cases", "[data-faults~=cases]"].map((one) => find(one));
+  const [inputs, panel, error] = ["#case-inputs", "#cases", "[data-errors~=cases]"].map((one) => find(one));
   const chooser = /** @type {HTMLInputElement} */ (find("#file"));
   const pasted = /** @type {HTMLTextAreaElement} */ (find("#pasted"));
   /** @type {Table | null} */
   let table = null;
-  let reading = new AbortController();
+  const debounce = createDebounce();
 
   const noHeader = checkbox("No header: the first row is a case", (isOn) => {
     draft.hasNoHeader = isOn;
@@ -50,12 +50,15 @@ export function startCases(draft, { file, maxBytes, onEdit, onRead }) {
 
   /** @param {object} study The fields to send with the cases. */
   function body(study) {
-    if (!isGiven()) throw fault("cases", "Choose a file of cases, or paste them.");
+    if (!isGiven()) throw fieldError("cases", "Choose a file of cases, or paste them.");
     const data = new FormData();
     const upload = file ?? (draft.casesFrom ? null : new File([draft.pasted], "pasted"));
     // The site refuses such a file unread, which a browser reports only as a broken connection.
     if (upload && upload.size > maxBytes) {
-      throw fault("file", `The cases must be at most ${whole(maxBytes)} bytes; found ${whole(upload.size)}.`);
+      throw fieldError(
+        "file",
+        `The cases must be at most ${whole(maxBytes)} bytes; found ${whole(upload.size)}.`,
+      );
     }
     if (upload) data.set("file", upload);
     const source = upload ? { header: !draft.hasNoHeader } : { cases_from: draft.casesFrom };
@@ -64,10 +67,7 @@ export function startCases(draft, { file, maxBytes, onEdit, onRead }) {
   }
 
   async function read(delay = 0) {
-    reading.abort();
-    reading = new AbortController();
-    const { signal } = reading;
-    await pause(delay);
+    const signal = await debounce(delay);
     if (signal.aborted) return;
     if (!delay && (file || draft.casesFrom)) draw("Reading…");
     try {

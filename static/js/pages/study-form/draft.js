@@ -99,8 +99,9 @@ export function definitionOf(draft, settings) {
   const labels = draft.labels.filter(({ name, spellings }) => name.trim() || spellings.some(Boolean));
   const names = labels.map(({ name }) => name.trim());
   const repeated = names.find((name, place) => names.indexOf(name) < place);
-  if (names.includes("")) throw fault("labels", "Give each label a name.");
-  if (repeated) throw fault("labels", `Two labels are named “${repeated}”. Put their spellings under one.`);
+  if (names.includes("")) throw fieldError("labels", "Give each label a name.");
+  if (repeated)
+    throw fieldError("labels", `Two labels are named “${repeated}”. Put their spellings under one.`);
   return {
     variants,
     labels: Object.fromEntries(
@@ -130,7 +131,7 @@ export function letterOf(index) {
  * @param {string} field
  * @param {string} message
  */
-export function fault(field, message) {
+export function fieldError(field, message) {
   return new Refusal(message, 400, { [field]: [message] });
 }
 
@@ -143,7 +144,7 @@ function othersOf({ others }, index) {
     const read = JSON.parse(others.trim() || "{}");
     if (read?.constructor === Object) return read;
   } catch {}
-  throw fault(
+  throw fieldError(
     `variants[${index}]`,
     'Other fields must be a JSON object, such as {"logit_bias": {"198": -100}}.',
   );

@@ -15,18 +15,18 @@
  * @property {string | null} error
  * @property {boolean} is_abridged
  *
- * @typedef {{ rows: Filled[], warnings: string[], faults: string[], names: string[] }} Preview
+ * @typedef {{ rows: Filled[], warnings: string[], errors: string[], names: string[] }} Preview
  */
 import { segmented } from "heatmap/components/controls.js";
 import { placeholder } from "heatmap/components/slot.js";
 import { tokenChips } from "heatmap/components/token-chips.js";
 import { find, html, setChildren } from "heatmap/lib/dom.js";
-import { messageOf, pause, Refusal, send } from "heatmap/lib/http.js";
+import { createDebounce, messageOf, Refusal, send } from "heatmap/lib/http.js";
 import { counted } from "heatmap/lib/numbers.js";
 import { printable } from "heatmap/lib/tokens.js";
 import { PREVIEW_API } from "heatmap/pages/study-form/cases.js";
 import { letterOf } from "heatmap/pages/study-form/draft.js";
-import { located } from "heatmap/pages/study-form/faults.js";
+import { located } from "heatmap/pages/study-form/field-errors.js";
 
 const TYPING_PAUSE_MS = 250;
 
@@ -36,7 +36,7 @@ const TYPING_PAUSE_MS = 250;
  */
 export function startPreview(table, definition) {
   const [holder, notices, chooser] = ["#preview", "#preview-notices", "#preview-case"].map((id) => find(id));
-  let asking = new AbortController();
+  const debounce = createDebounce();
   /** @type {Preview | null} */
   let preview = null;
   let [chosen, offered] = [0, 0];
@@ -59,13 +59,13 @@ export function startPreview(table, definition) {
   }
 
   function draw() {
-    const { rows = [], warnings = [], faults = [], names = [] } = preview ?? {};
+    const { rows = [], warnings = [], errors = [], names = [] } = preview ?? {};
     const notes = [
-      ...faults.map((text) => notice("error", text)),
+      ...errors.map((text) => notice("error", text)),
       ...warnings.map((text) => notice("warning", text)),
     ];
     // A screen reader would read the same ones again.
-    if (notices.textContent !== [...faults, ...warnings].join("")) setChildren(notices, notes);
+    if (notices.textContent !== [...errors, ...warnings].join("")) setChildren(notices, notes);
     const next = table() ? "Write a prompt" : "Add cases and write a prompt";
     setChildren(
       holder,
@@ -75,14 +75,11 @@ export function startPreview(table, definition) {
   }
 
   async function update() {
-    asking.abort();
-    asking = new AbortController();
-    const { signal } = asking;
-    await pause(TYPING_PAUSE_MS);
+    const signal = await debounce(TYPING_PAUSE_MS);
     if (signal.aborted) return;
     const cases = table()?.cases ?? [];
     const found = await previewOf(cases, definition, signal).catch((error) =>
-      signal.aborted ? null : { rows: [], warnings: [], faults: faultsOf(error), names: [] },
+      signal.aborted ? null : { rows: [], warnings: [], errors: errorsOf(error), names: [] },
     );
     if (signal.aborted) return;
     preview = found;
@@ -104,24 +101,24 @@ async function previewOf(cases, definition, signal) {
   const { variants, labels, expected } = definition();
   if (!cases.length || variants.every(({ prompt, messages }) => !prompt && !messages)) return null;
   const names = variants.map(({ name }, index) => name || letterOf(index));
-  /** @param {object} answers @param {string[]} faults */
-  const ask = async (answers, faults) => ({
+  /** @param {object} answers @param {string[]} errors */
+  const ask = async (answers, errors) => ({
     ...(await send("POST", PREVIEW_API, { cases, variants, ...answers }, signal)),
-    faults,
+    errors,
     names,
   });
   if (!Object.keys(labels ?? {}).length) return ask({}, []);
   return ask({ labels, expected }, []).catch((error) => {
     if (error instanceof Refusal && (error.fields.labels || error.fields.expected))
-      return ask({}, faultsOf(error));
+      return ask({}, errorsOf(error));
     throw error;
   });
 }
 
 /** @param {unknown} error */
-function faultsOf(error) {
-  const faults = Object.entries(error instanceof Refusal ? error.fields : {});
-  return faults.length ? faults.map(([field, texts]) => located(field, texts.join(" "))) : [messageOf(error)];
+function errorsOf(error) {
+  const errors = Object.entries(error instanceof Refusal ? error.fields : {});
+  return errors.length ? errors.map(([field, texts]) => located(field, texts.join(" "))) : [messageOf(error)];
 }
 
 /**

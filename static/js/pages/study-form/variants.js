@@ -115,7 +115,7 @@ export function startVariants(draft, { models, settings, max_variants }, onEdit)
       html("div", { class: "row is-spread" }, inserts, adder),
       serverNote,
       fold,
-      html("p", { class: "field-error", "data-faults": `variants[${index}]` }),
+      html("p", { class: "field-error", "data-errors": `variants[${index}]` }),
     );
     /** @type {EventTarget | null} */
     let lastFocused = null;

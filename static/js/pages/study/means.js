@@ -3,15 +3,17 @@
  *
  * @import { Option } from "heatmap/components/controls.js"
  * @import { Child } from "heatmap/lib/dom.js"
+ * @import { Query } from "heatmap/lib/sources.js"
  * @import { Context, Panel } from "heatmap/pages/study/types.js"
  * @typedef {{ cases: number, left_out: { reason: string, cases: number[] }[] }} Averaged
  */
+import { createAnswerSlot } from "heatmap/components/answer-slot.js";
 import { dropdown, segmented, toolbar } from "heatmap/components/controls.js";
 import { createGrid } from "heatmap/components/grid.js";
 import { legend } from "heatmap/components/legend.js";
 import { namedCell, patchingMap, SITES } from "heatmap/components/patching-map.js";
 import { sharesMap } from "heatmap/components/shares-map.js";
-import { createSlot, placeholder } from "heatmap/components/slot.js";
+import { placeholder } from "heatmap/components/slot.js";
 import { html, setChildren } from "heatmap/lib/dom.js";
 import { counted, range, signed } from "heatmap/lib/numbers.js";
 import { label, printable, quoted } from "heatmap/lib/tokens.js";
@@ -192,29 +194,15 @@ function leftOut({ reason, cases }) {
 }
 
 /**
- * It asks once for each query, and draws that answer again when only the selection has changed.
+ * A mean's slot, which gives the reason instead if the study cannot be averaged.
  * @param {Context} context
  * @param {string} route
  * @param {(answer: any) => Child} draw
  */
 function createAnswer({ study, source }, route, draw) {
-  const slot = createSlot();
-  let asked = "";
-  /** @type {unknown} */
-  let answer = null;
-  return {
-    element: slot.element,
-    /** @param {object} query */
-    ask(query) {
-      if (study.cannot_average) return slot.show(placeholder(study.cannot_average));
-      if (JSON.stringify(query) === asked) return void (answer && draw(answer));
-      [asked, answer] = [JSON.stringify(query), null];
-      slot.load(async (waiting) => {
-        const found = await source.mean?.(route, query, waiting);
-        waiting.signal.throwIfAborted();
-        answer = found;
-        return draw(found);
-      });
-    },
-  };
+  const slot = createAnswerSlot(async (...question) => source.mean?.(...question));
+  /** @param {Query} query */
+  const ask = (query) =>
+    study.cannot_average ? slot.show(placeholder(study.cannot_average)) : slot.ask(route, query, draw);
+  return { element: slot.element, ask };
 }

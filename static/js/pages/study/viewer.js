@@ -6,8 +6,10 @@
  * @typedef {ReturnType<typeof startViewer>} Viewer
  */
 import { startFigureMenu } from "heatmap/components/figure-menu.js";
-import { createTabs } from "heatmap/components/tabs.js";
-import { find, html, setChildren } from "heatmap/lib/dom.js";
+import { startViewHost } from "heatmap/components/view-host.js";
+import { find, pageData } from "heatmap/lib/dom.js";
+import { clamp } from "heatmap/lib/numbers.js";
+import { isEditing, refreshRegions, watch } from "heatmap/lib/watch.js";
 import { createConfusion } from "heatmap/pages/study/confusion.js";
 import { NO_FILTERS } from "heatmap/pages/study/filters.js";
 import { createMargins } from "heatmap/pages/study/margins.js";
@@ -37,25 +39,19 @@ export function startViewer(context) {
   const { study, selection } = context;
   const plots = study.expected === null ? [] : [createConfusion(context, showRows), createMargins(context)];
   const overview = [createScores(context), ...plots];
-  const views = VIEWS.filter(({ isOffered }) => isOffered?.(context) ?? true);
-  const panels = new Map(views.map(({ id, create }) => [id, create(context)]));
-  const holder = html("div");
-  const tabs = createTabs(
-    "Views",
-    views,
-    (id) => selection.set({ view: id === "rows" ? null : id, cell: null }),
-    [holder],
+  // A panel is made once, so that it keeps its rows or its answer while another is open.
+  const entries = VIEWS.filter(({ isOffered }) => isOffered?.(context) ?? true).map(
+    ({ id, label, create }) => ({ id, label, panel: create(context) }),
   );
 
-  const openId = () => selection.choice("view", [...panels.keys()]);
-  const openView = () => /** @type {Panel} */ (panels.get(openId()));
-
-  function showView() {
-    const { element, update } = openView();
-    tabs.set(openId());
-    if (holder.firstChild !== element) setChildren(holder, element);
-    update();
-  }
+  find("#plots").append(...plots.map(({ element }) => element));
+  for (const { update } of overview) update();
+  const { view } = startViewHost({
+    entries,
+    selection,
+    mount: ({ panel }) => panel,
+    onPick: (id) => selection.set({ view: id === "rows" ? null : id, cell: null }),
+  });
 
   /** @param {Patch} filters */
   function showRows(filters) {
@@ -64,24 +60,17 @@ export function startViewer(context) {
     find("#views").scrollIntoView();
   }
 
-  function refresh() {
-    for (const { update } of overview) update();
-    showView();
-  }
-
-  find("#plots").append(...plots.map(({ element }) => element));
-  find("#views").append(tabs.element);
   find("#caveats").addEventListener("click", (event) => {
     if (!(event.target instanceof HTMLAnchorElement) || event.ctrlKey || event.metaKey) return;
     event.preventDefault();
     showRows(Object.fromEntries(new URLSearchParams(event.target.search)));
   });
-  selection.subscribe(showView);
-  refresh();
 
   return {
     study,
-    refresh,
+    refresh() {
+      for (const { update } of [...overview, view()]) update();
+    },
     /** A link to a view or to some rows opens on them. It scrolls this page alone, and not one around it. */
     reveal() {
       const isAimed = ["view", ...Object.keys(NO_FILTERS)].some((key) => selection.text(key));
@@ -92,12 +81,36 @@ export function startViewer(context) {
     },
     /** The open view's own figure, or else the plots above it. */
     figures() {
-      const { figures } = openView();
+      const { figures } = view();
       return (figures ? [{ figures }] : overview).flatMap(
-        (panel) => panel.figures?.(holder.clientWidth) ?? [],
+        (panel) => panel.figures?.(find("#tab-panel").clientWidth) ?? [],
       );
     },
   };
+}
+
+/**
+ * Follow a study while it runs. The server words the finding, so the page itself is fetched again.
+ * @param {Viewer} viewer
+ * @param {string} api
+ */
+export async function watchStudy({ study, refresh }, api) {
+  const notice = document.getElementById("progress");
+  if (!notice) return;
+  await watch(notice, {
+    isRunning: () => study.is_running,
+    async poll(say) {
+      if (document.hidden || isEditing()) return;
+      Object.assign(study, pageData("study", await refreshRegions()));
+      say("");
+      refresh();
+    },
+    firstPause: 700,
+    // A large study's summary takes a while, and watching it must not hold up the site.
+    nextPause: (took) => clamp(10 * took, 700, 5000),
+    cancelUrl: `${api}cancel/`,
+  });
+  notice.remove();
 }
 
 /** @param {Viewer} viewer */

@@ -44,7 +44,7 @@ export function mount(context) {
   const text = createWeightedText(context);
   const heads = head_scores && createHeadGrid(selection, layers, head_scores);
   const matrix = createMatrix(context);
-  const slot = createAnswerSlot(source, closed);
+  const slot = createAnswerSlot(source.ask, closed);
   const matrixPart = html("div", { class: "stack" }, html("hr"), matrix.element);
   const noWeights = html("div");
   const summaries = createSummaries(context);

@@ -1,14 +1,15 @@
 /**
- * The dialogs that only a trace has: Compare and Continue.
+ * The forms that only a trace has: Compare, Continue, "Score it" and "Look inside".
  *
- * @import { Submissions } from "heatmap/components/dialogs.js"
+ * @import { Submissions } from "heatmap/pages/dialogs.js"
  * @import { Selection } from "heatmap/lib/selection.js"
  * @import { Trace } from "heatmap/lib/types.js"
  */
-import { startDialogs } from "heatmap/components/dialogs.js";
-import { get, sendOnce } from "heatmap/lib/http.js";
+
+import { find } from "heatmap/lib/dom.js";
+import { get, Refusal, sendOnce } from "heatmap/lib/http.js";
+import { startDialogs } from "heatmap/pages/dialogs.js";
 import { comparisonFrom } from "heatmap/pages/trace/comparison.js";
-import { score } from "heatmap/pages/trace/scoring.js";
 
 /**
  * @param {Trace} trace
@@ -36,4 +37,38 @@ export function startTraceDialogs(trace, selection, api) {
   }
 
   startDialogs({ title: trace.title, api }, selection, submissions);
+}
+
+/**
+ * The Compare dialog, "Score it" and "Look inside" score the text anew, and open the result.
+ * If the text is too long, the form shows its ways on.
+ * @param {string} api
+ * @param {HTMLFormElement} form
+ * @param {Record<string, string>} values With those of the button that was pressed.
+ * @param {"compare_url" | "url"} opens The comparison, or the scored trace by itself.
+ */
+async function score(api, form, { model, prompt, prompting, truncate }, opens = "compare_url") {
+  // A text box cannot hold every character, so a prompt that was not edited is not sent.
+  const box = form.querySelector("textarea");
+  const body = {
+    model,
+    ...(box?.value !== box?.defaultValue && { prompt: prompt || null }),
+    ...(prompting && { use_chat_template: prompting === "chat" }),
+    ...(truncate && { truncate: true }),
+  };
+  const waysOn = find("[data-too-long]", form);
+  try {
+    const made = await sendOnce(`${api}score/`, body);
+    // Another tokenizer gives other positions, so only the view is kept.
+    const view = new URLSearchParams(location.search).get("view");
+    const alone = made.url + (view ? `?${new URLSearchParams({ view })}` : "");
+    location.assign(opens === "url" ? alone : comparisonFrom(made.compare_url));
+  } catch (error) {
+    waysOn.hidden = !(error instanceof Refusal && "truncate" in error.fields);
+    if (prompting !== "chat" || !(error instanceof Refusal && "use_chat_template" in error.fields))
+      throw error;
+    const cause =
+      box?.value === "" ? "A chat template needs a prompt to wrap." : `${model} has no chat template.`;
+    throw new Refusal(`${cause} Change that, or choose Plain text under Prompting.`);
+  }
 }

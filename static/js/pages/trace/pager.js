@@ -6,7 +6,7 @@
  */
 import { find, html, pageData } from "heatmap/lib/dom.js";
 import { messageOf } from "heatmap/lib/http.js";
-import { refreshRegions } from "heatmap/lib/refresh.js";
+import { refreshRegions } from "heatmap/lib/watch.js";
 import { ABSENT } from "heatmap/lib/window.js";
 
 /**

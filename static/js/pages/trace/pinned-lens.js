@@ -22,8 +22,7 @@ const PINS_IN_A_CHART = 3;
  * @param {number[]} layers Those that the lens read.
  */
 export function createPinnedLens({ trace, selection, source, token, closed }, layers) {
-  const slot = createAnswerSlot(source, closed);
-  let asked = "";
+  const slot = createAnswerSlot(source.ask, closed);
   let redraw = () => {};
 
   /** @param {{ pins: Pin[] }} answer */
@@ -62,12 +61,9 @@ export function createPinnedLens({ trace, selection, source, token, closed }, la
     pictures: () => [...slot.element.querySelectorAll("#pinned-lens")],
     update() {
       const query = { token_ids: pinnedIds(selection, trace).join(), token: token() };
-      const key = JSON.stringify(query);
-      if (key === asked) return redraw();
-      asked = key;
       slot.element.hidden = !query.token_ids || !query.token;
       if (slot.element.hidden) slot.show(null);
-      else slot.ask("pins/lens", query, show);
+      else slot.ask("pins/lens", query, show, redraw);
     },
   };
 }

@@ -41,7 +41,7 @@ export function mount(context) {
   const adjustments = adjustmentsOf(trace.info);
   const step = () => token() - trace.prompt_length;
   const sliders = createSliders(selection, { temperature, sample_top_k, top_p, min_p }, draw);
-  const slot = createAnswerSlot(source, closed);
+  const slot = createAnswerSlot(source.ask, closed);
   const draws = createSlot(closed);
   const chart = html("div", { class: "stack is-tight" });
   const note = html("p", { class: "hint" });

@@ -36,10 +36,7 @@ export function mount({ trace, selection, token, source, closed }) {
   });
   const numbers = html("div", { "aria-live": "polite" });
   const content = html("div", { class: "beside" }, plot.element, numbers);
-  const slot = createAnswerSlot(source, closed);
-  let asked = "";
-  /** @type {Answer | null} */
-  let answer = null;
+  const slot = createAnswerSlot(source.ask, closed);
 
   /** The positions that stay when the selection moves. At first, the last few that a person wrote. */
   function kept() {
@@ -107,9 +104,8 @@ export function mount({ trace, selection, token, source, closed }) {
     setChildren(chosen, buttons);
   }
 
-  function drawAnswer() {
-    if (!answer) return;
-    const { trajectories, pca_explained_variance: variance } = answer;
+  /** @param {Answer} answer */
+  function drawAnswer({ trajectories, pca_explained_variance: variance }) {
     const [positions, layer] = [drawn(), layerPlace(selection, layers)];
     const [xTitle, yTitle] = [0, 1].map(
       (axis) => `PC${axis + 1}, ${percent(variance[axis])} of the variance`,
@@ -130,6 +126,7 @@ export function mount({ trace, selection, token, source, closed }) {
         html("p", { class: "hint" }, guide),
       ),
     );
+    return content;
   }
 
   return {
@@ -143,18 +140,12 @@ export function mount({ trace, selection, token, source, closed }) {
     update() {
       drawAdder();
       const query = { positions: drawn().join(","), normalize: selection.flag("normalize") };
-      if (JSON.stringify(query) === asked) return drawAnswer();
-      [asked, answer] = [JSON.stringify(query), null];
+      if (!slot.ask("trajectories", query, drawAnswer)) return;
       normaliser.set(query.normalize);
       drawChosen();
-      slot.ask("trajectories", query, (given) => {
-        answer = given;
-        drawAnswer();
-        return content;
-      });
     },
     figure: () =>
-      answer && {
+      slot.answer() && {
         title: `Paths of the residual stream through the layers${selection.flag("normalize") ? ", normalised" : ""}`,
         pictures: [content],
       },

@@ -8,11 +8,13 @@
  * @import { Choice, Trace } from "heatmap/lib/types.js"
  * @typedef {ReturnType<typeof startViewer>} Viewer
  */
+import { startFigureMenu } from "heatmap/components/figure-menu.js";
 import { createInspector } from "heatmap/components/inspector.js";
 import { createStepChart } from "heatmap/components/step-chart.js";
 import { find, html, setChildren } from "heatmap/lib/dom.js";
 import { messageOf } from "heatmap/lib/http.js";
 import { clamp } from "heatmap/lib/numbers.js";
+import { textLines } from "heatmap/lib/prompt-lines.js";
 import { hottestSwatch } from "heatmap/lib/scales.js";
 import { placeIn } from "heatmap/lib/tokenizer.js";
 import { placeWindow, shownRange } from "heatmap/lib/window.js";
@@ -20,7 +22,7 @@ import { startDock } from "heatmap/pages/trace/dock.js";
 import { createMainText } from "heatmap/pages/trace/main-text.js";
 import { startPager } from "heatmap/pages/trace/pager.js";
 import { createPins } from "heatmap/pages/trace/pins.js";
-import { createViewHost } from "heatmap/pages/trace/view-host.js";
+import { startViews } from "heatmap/pages/trace/view-loader.js";
 
 /**
  * @param {Trace} trace Changed in place while it runs; `refresh` then draws what is new.
@@ -52,14 +54,7 @@ export function startViewer(trace, source, selection) {
     place: placeIn(trace, token),
     pins: pins.element,
   });
-  const views = createViewHost({
-    trace,
-    selection,
-    source,
-    token,
-    lendText: text.lend,
-    onOpen: dock.showView,
-  });
+  const views = startViews({ trace, selection, source, token, lendText: text.lend, onOpen: dock.showView });
   /** @type {Choice[] | string | undefined} The candidates, or where they are, once asked for. */
   let candidates;
   let inspected = "";
@@ -137,7 +132,6 @@ export function startViewer(trace, source, selection) {
   selection.subscribe((changed) => {
     if (trace.tokens.length && ["colour", "token", "pin"].some((name) => changed.has(name))) follow();
   });
-  setChildren(find("#views"), views.element);
   refresh();
   startPager({
     trace,
@@ -149,4 +143,25 @@ export function startViewer(trace, source, selection) {
     },
   });
   return { trace, mode, refresh, figures: views.figures, textSnapshot: text.snapshot };
+}
+
+/**
+ * The figures of a trace: its coloured text, and the panels of its open view.
+ * @param {Viewer} viewer
+ */
+export function startExportMenu({ trace, mode, figures, textSnapshot }) {
+  function text() {
+    const { title, tokens, window } = trace;
+    const part = window ? `, tokens ${window.start} to ${window.end - 1} of ${window.count}` : "";
+    return tokens.length ? [{ title: title + part, pictures: [textSnapshot()], scale: mode().scale }] : [];
+  }
+
+  startFigureMenu({
+    figures: { text, view: figures },
+    sheet: (kind) => ({
+      name: `${[...trace.title].slice(0, 40).join("")} ${kind}`,
+      prompts: textLines(trace),
+      captions: [trace.caption],
+    }),
+  });
 }

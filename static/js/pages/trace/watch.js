@@ -1,13 +1,13 @@
 /**
- * Follow a trace while it is made.
+ * Follow a trace while it is made: what each poll brings, and how soon the next one comes.
  *
  * @import { Progress } from "heatmap/lib/progress.js"
  * @import { Viewer } from "heatmap/pages/trace/viewer.js"
  */
-import { find, pageData } from "heatmap/lib/dom.js";
-import { get, messageOf, pause, Refusal, send } from "heatmap/lib/http.js";
+import { pageData } from "heatmap/lib/dom.js";
+import { get } from "heatmap/lib/http.js";
 import { describe, hasEnded } from "heatmap/lib/progress.js";
-import { refreshRegions } from "heatmap/lib/refresh.js";
+import { refreshRegions, watch } from "heatmap/lib/watch.js";
 
 const LONGEST_PAUSE = 3000;
 
@@ -15,22 +15,9 @@ const LONGEST_PAUSE = 3000;
  * @param {Viewer} viewer
  * @param {string} api
  */
-export async function watch({ trace, refresh }, api) {
+export async function watchTrace({ trace, refresh }, api) {
   const notice = document.getElementById("progress");
   if (!notice) return;
-  const status = find("[role=status]", notice);
-  /** @param {string} message */
-  const say = (message) => {
-    if (status.textContent !== message) status.textContent = message;
-  };
-  const cancel = notice.querySelector("button");
-  cancel?.addEventListener("click", async () => {
-    cancel.disabled = true;
-    await send("POST", `${api}cancel/`).catch((error) => {
-      say(messageOf(error));
-      cancel.disabled = false;
-    });
-  });
 
   /** Of the last two polls. One slow answer is more often a busy browser than a busy site. */
   let answerTimes = [0, 0];
@@ -45,7 +32,8 @@ export async function watch({ trace, refresh }, api) {
     return Math.max(150, Math.min(4 * msPerToken, 600), 20 * Math.min(...answerTimes));
   }
 
-  async function poll() {
+  /** @param {(message: string) => void} say */
+  async function poll(say) {
     const known = trace.tokens.length - trace.prompt_length;
     const asked = performance.now();
     /** @type {Progress} */
@@ -67,17 +55,12 @@ export async function watch({ trace, refresh }, api) {
     if (isNew || hasEnded(trace)) refresh();
   }
 
-  while (!hasEnded(trace)) {
-    try {
-      await poll();
-    } catch (error) {
-      if (error instanceof Refusal && error.status === 404) return location.reload();
-      say(`${messageOf(error)} Trying again…`);
-      await pause(1000);
-    }
-    // The longer no token has come, the longer the pause. benchmarks/watching.py keeps the same pace.
+  /** The longer no token has come, the longer the pause. benchmarks/watching.py keeps the same pace. */
+  function nextPause() {
     const wanted = Math.max((performance.now() - lastNews) / 3, shortestPause(), pauseAskedFor);
-    if (!hasEnded(trace)) await pause(Math.min(wanted, LONGEST_PAUSE));
+    return Math.min(wanted, LONGEST_PAUSE);
   }
+
+  await watch(notice, { isRunning: () => !hasEnded(trace), poll, nextPause, cancelUrl: `${api}cancel/` });
   notice.remove();
 }

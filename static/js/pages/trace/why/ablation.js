@@ -11,7 +11,7 @@ import { range } from "heatmap/lib/numbers.js";
 import { createRunner } from "heatmap/pages/trace/why/runner.js";
 
 /** @param {Part} part */
-export function partName({ layer, head }) {
+function partName({ layer, head }) {
   return head === "mlp" ? `MLP ${layer}` : `Head ${layer}.${head}`;
 }
 

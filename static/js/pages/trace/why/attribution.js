@@ -38,7 +38,7 @@ export function createAttribution(context, alternative) {
     onPick({ row, column }, how) {
       const part = partAt(row, column);
       selection.set(part ?? { layer: row, head: column }, { isStep: true });
-      if (part && !how.isStep && shares) ablator.toggle(part);
+      if (part && !how.isStep && slot.answer()) ablator.toggle(part);
     },
   });
   grid.element.classList.add("is-tall");
@@ -58,10 +58,7 @@ export function createAttribution(context, alternative) {
       tables,
     ),
   );
-  const slot = createAnswerSlot(source, closed);
-  let asked = "";
-  /** @type {Shares | null} */
-  let shares = null;
+  const slot = createAnswerSlot(source.ask, closed);
 
   /** @param {number} layer @param {number} column */
   function marksAt(layer, column) {
@@ -69,8 +66,8 @@ export function createAttribution(context, alternative) {
     return part ? { isMarked: ablator.isPicked(part), isStruck: ablator.isOff(part) } : {};
   }
 
-  function draw() {
-    if (!shares) return;
+  /** @param {Shares} shares */
+  function draw(shares) {
     const map = sharesMap(shares, "Share of the lead, in logits", kinds, marksAt);
     const [own, rival] = [trace.tokens[token()], alternative.piece()];
     const verb = shares.total < 0 ? " trails " : " leads ";
@@ -93,25 +90,19 @@ export function createAttribution(context, alternative) {
     const { rows, columns } = map.data;
     const column = selection.text("head") === "mlp" ? headCount : selection.index("head", columns);
     grid.select(column === null ? {} : { row: selection.index("layer", rows), column });
+    return content;
   }
 
   return {
     element: slot.element,
     update() {
       ablator.update();
-      const query = { token: token(), versus_token_id: alternative.id() };
-      if (JSON.stringify(query) === asked) return draw();
-      [asked, shares] = [JSON.stringify(query), null];
       const reason = trace.info.unavailable.attribution;
-      if (reason) return slot.show(placeholder(reason));
-      slot.ask("attribution", query, (answer) => {
-        shares = answer;
-        draw();
-        return content;
-      });
+      if (reason) slot.show(placeholder(reason));
+      else slot.ask("attribution", { token: token(), versus_token_id: alternative.id() }, draw);
     },
     figure: () =>
-      shares && {
+      slot.answer() && {
         title: `Direct attribution of ${tokenName(trace, token())} to each head and MLP, in logits`,
         pictures: [
           finding,

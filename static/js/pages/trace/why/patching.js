@@ -50,16 +50,13 @@ export function createPatching(context, alternative) {
   );
   const action = source.derive && html("div", { class: "row" }, isIntact ? opener : refusal);
   const map = html("div", { class: "stack is-tight" }, finding, key, grid.element, action, runner.element);
-  const slot = createAnswerSlot(source, closed);
+  const slot = createAnswerSlot(async (...question) => source.patching?.(...question), closed);
   const result = html(
     "div",
     { class: "stack patching-result" },
     toolbar([html("div", { class: "control" }, html("span", {}, "Copy"), sites.element)]),
     slot.element,
   );
-  let asked = "";
-  /** @type {Sweep | null} */
-  let sweep = null;
   let cell = { row: 0, column: 0 };
   let isAwaited = false;
 
@@ -83,7 +80,7 @@ export function createPatching(context, alternative) {
   }
 
   function open() {
-    if (!sweep) return;
+    if (!slot.answer()) return;
     const { row, column } = cell;
     const place = { layer: row, [site() === "head" ? "head" : "position"]: column };
     const body = { source: trace.id, token: token(), site: site(), ...place };
@@ -132,25 +129,23 @@ export function createPatching(context, alternative) {
     grid.select(cell);
   }
 
+  /** @param {Sweep} found */
+  function show(found) {
+    corruptor?.show(found.prompt);
+    draw(found);
+    // The map is far taller than the message that it replaces.
+    if (isAwaited) requestAnimationFrame(() => result.scrollIntoView({ block: "start" }));
+    isAwaited = false;
+    return map;
+  }
+
   function update() {
     const b = selection.text("corrupted");
     const query = { token: token(), versus_token_id: alternative.id(), site: site() };
     result.hidden = !b;
     sites.set(site());
-    if (JSON.stringify([b, query]) === asked) return sweep ? draw(sweep) : undefined;
-    [asked, sweep] = [JSON.stringify([b, query]), null];
-    if (!b) return slot.show(null);
-    slot.load(async (waiting) => {
-      const found = await source.patching?.(b, query, waiting);
-      waiting.signal.throwIfAborted();
-      sweep = found;
-      corruptor?.show(found.prompt);
-      draw(found);
-      // The map is far taller than the message that it replaces.
-      if (isAwaited) requestAnimationFrame(() => result.scrollIntoView({ block: "start" }));
-      isAwaited = false;
-      return map;
-    });
+    if (b) slot.ask(b, query, show, draw);
+    else slot.show(null);
   }
 
   const guide =
@@ -167,9 +162,14 @@ export function createPatching(context, alternative) {
     element,
     update,
     figure: () =>
-      sweep && {
+      slot.answer() && {
         title: `Activation patching for ${tokenName(trace, token())}: ${SITES[site()].name.toLowerCase()}`,
-        pictures: [html("p", {}, `Changed to: ${printable(sweep.prompt)}`), finding, key, grid.snapshot()],
+        pictures: [
+          html("p", {}, `Changed to: ${printable(slot.answer().prompt)}`),
+          finding,
+          key,
+          grid.snapshot(),
+        ],
       },
   };
 }

@@ -1,6 +1,8 @@
 /**
  * Which words caused the token: what deleting each span does to it, drawn on the trace's own text.
  *
+ * @import { Waiting } from "heatmap/lib/http.js"
+ * @import { Query } from "heatmap/lib/sources.js"
  * @import { ViewContext } from "heatmap/pages/trace/views.js"
  * @import { Alternative, Panel } from "heatmap/pages/trace/why.js"
  * @import { Span, Unit } from "heatmap/pages/trace/why/spans.js"
@@ -44,12 +46,10 @@ export function createWords(context, alternative) {
     (by) => selection.set({ by, split: null }),
   );
   const phrases = html("div");
-  const slot = createAnswerSlot(source, closed);
+  const slot = createAnswerSlot(measureSpans, closed);
   /** @type {ReturnType<typeof dropdown> | undefined} */
   let phrasePicker;
-  let [asked, phrasesFor] = ["", ""];
-  /** @type {{ total: number, spans: Span[] } | null} */
-  let found = null;
+  let phrasesFor = "";
 
   const hasRival = () => alternative.id() !== null;
   const measureName = () => (hasRival() ? "Effect" : "Support");
@@ -84,7 +84,7 @@ export function createWords(context, alternative) {
 
   /** @param {Span} span The measure with this span deleted, as the reader knows it. */
   function without({ effect }) {
-    const measure = (found?.total ?? 0) - effect;
+    const measure = (slot.answer()?.total ?? 0) - effect;
     return alternative.id() === null ? chance(measure) : signed(measure, 2);
   }
 
@@ -92,7 +92,7 @@ export function createWords(context, alternative) {
   function finding(spans) {
     const named = leading(spans);
     const own = end() > token() + 1 ? subject() : chip(trace.tokens[token()]);
-    const [first, rival, total] = [named[0], alternative.piece(), found?.total ?? 0];
+    const [first, rival, total] = [named[0], alternative.piece(), slot.answer()?.total ?? 0];
     if (!first) return ["No ", spans[0]?.by ?? "part", " before ", own, " supports it by itself."];
     const names = named.map((span) => html("b", {}, html("bdi", {}, excerpt(span.text))));
     const listed = names.flatMap((name, place) => [
@@ -155,7 +155,7 @@ export function createWords(context, alternative) {
 
   /** @param {boolean} hasActions A figure has none. */
   function describe(hasActions) {
-    const spans = found?.spans ?? [];
+    const spans = slot.answer()?.spans ?? [];
     const prompt = spans.filter(({ start }) => start < trace.prompt_length);
     const output = spans.filter(({ start }) => start >= trace.prompt_length);
     const largest = Math.max(NOTABLE, ...spans.map((span) => Math.abs(weight(span))));
@@ -173,9 +173,8 @@ export function createWords(context, alternative) {
     };
   }
 
-  function draw() {
-    if (!found) return null;
-    const { spans } = found;
+  /** @param {{ spans: Span[] }} answer */
+  function draw({ spans }) {
     const { scale, key, finding, tables } = describe(!!source.derive || spans.some(isSplittable));
     const painted = spans.map((span) => ({
       start: span.start,
@@ -229,39 +228,47 @@ export function createWords(context, alternative) {
     setChildren(phrases, ends.length > 0 && alternative.id() === null && phrasePicker.element);
   }
 
-  function update() {
-    const by = selection.choice("by", UNITS, finestUnit(trace, token()));
+  const unit = () => selection.choice("by", UNITS, finestUnit(trace, token()));
+
+  /** @param {string} route @param {Query} _question @param {Waiting} waiting */
+  async function measureSpans(route, _question, waiting) {
     const query = {
       token: token(),
-      by,
       end: end() > token() + 1 ? end() : null,
       versus_token_id: alternative.id(),
     };
     const part = split();
-    units.set(by);
+    /** @type {(by: Unit, within?: string) => Promise<{ total: number, spans: Span[] }>} */
+    const ask = async (by, within) => {
+      const { total, spans } = await source.ask(route, { ...query, by, within }, waiting);
+      const measured = spans.filter((/** @type {Span} */ span) => span.effect !== null);
+      return { total, spans: measured.map((/** @type {Span} */ span) => ({ ...span, by })) };
+    };
+    const whole = await ask(unit());
+    const finer = part ? (await ask(part.by, `${part.start},${part.end}`)).spans : [];
+    const others = whole.spans.filter(({ start, end }) => !part || end <= part.start || start >= part.end);
+    return { total: whole.total, spans: [...others, ...finer].sort((a, b) => a.start - b.start) };
+  }
+
+  function update() {
+    units.set(unit());
     // Drawn again only for another token, or the list would lose the keyboard's focus.
     if (phrasesFor !== `${token()} ${alternative.id()}`) drawPhrases();
     phrasesFor = `${token()} ${alternative.id()}`;
     phrasePicker?.set(end());
-    const state = JSON.stringify([query, part, alternative.piece()?.token]);
-    if (state === asked) return;
-    [asked, found] = [state, null];
+    // All that the measuring and the drawing depend on.
+    const state = JSON.stringify([
+      token(),
+      unit(),
+      end(),
+      split(),
+      alternative.id(),
+      alternative.piece()?.token,
+    ]);
+    const isNew = slot.ask("influence", { state }, draw, () => {});
+    if (!isNew) return;
     text.paint(null);
     text.takeClicks(null);
-    slot.load(async (waiting) => {
-      /** @type {(unit: Unit, within?: string) => Promise<{ total: number, spans: Span[] }>} */
-      const ask = async (unit, within) => {
-        const { total, spans } = await source.ask("influence", { ...query, by: unit, within }, waiting);
-        const measured = spans.filter((/** @type {Span} */ span) => span.effect !== null);
-        return { total, spans: measured.map((/** @type {Span} */ span) => ({ ...span, by: unit })) };
-      };
-      const whole = await ask(by);
-      const finer = part ? (await ask(part.by, `${part.start},${part.end}`)).spans : [];
-      waiting.signal.throwIfAborted();
-      const others = whole.spans.filter(({ start, end }) => !part || end <= part.start || start >= part.end);
-      found = { total: whole.total, spans: [...others, ...finer].sort((a, b) => a.start - b.start) };
-      return draw();
-    });
   }
 
   const controls = html(
@@ -274,7 +281,7 @@ export function createWords(context, alternative) {
     element: html("div", { class: "stack" }, controls, slot.element),
     update,
     figure() {
-      if (!found) return null;
+      if (!slot.answer()) return null;
       const { key, finding, tables } = describe(false);
       return {
         name: "Which words",

@@ -1,5 +1,5 @@
 /**
- * The tabs under a trace. The open view is mounted once its data is there, and told of each change.
+ * Loads the open view of a trace, with its data, or says why it cannot be shown.
  *
  * @import { Selection } from "heatmap/lib/selection.js"
  * @import { Source } from "heatmap/lib/sources.js"
@@ -7,10 +7,9 @@
  * @import { LentText, View, ViewEntry } from "heatmap/pages/trace/views.js"
  * @typedef {{ message: string, isBusy?: boolean, needsLocalModel?: boolean }} Obstacle
  */
-import { about } from "heatmap/components/controls.js";
 import { createSlot, placeholder } from "heatmap/components/slot.js";
-import { createTabs } from "heatmap/components/tabs.js";
-import { html, setChildren } from "heatmap/lib/dom.js";
+import { startViewHost } from "heatmap/components/view-host.js";
+import { html } from "heatmap/lib/dom.js";
 import { canRunModel } from "heatmap/lib/pins.js";
 import { VIEWS } from "heatmap/pages/trace/views.js";
 
@@ -26,18 +25,13 @@ const PROBES = { lens: "logit_lens", attention: "attention", activations: "activ
  * @param {(until: AbortSignal) => LentText} page.lendText
  * @param {() => void} page.onOpen A view was asked for, by its tab or by the link, and is drawn.
  */
-export function createViewHost({ trace, selection, source, token, lendText, onOpen }) {
-  const explanation = html("div");
-  const slot = createSlot();
-  const tabs = createTabs("Views", VIEWS, pick, [explanation, slot.element]);
-  let closing = new AbortController();
-  let opened = "";
-  /** @type {View | null} */
+export function startViews({ trace, selection, source, token, lendText, onOpen }) {
+  /** @type {View | null} Null until the open view is drawn. */
   let view = null;
   let isAwaited = selection.text("view") !== null;
 
   /** @param {string} id */
-  function pick(id) {
+  function onPick(id) {
     isAwaited = true;
     selection.set({ view: id, keep_colour: null });
     if (view) announce();
@@ -48,48 +42,47 @@ export function createViewHost({ trace, selection, source, token, lendText, onOp
     isAwaited = false;
   }
 
-  /** Open the view that the URL names, unless it is open and nothing about its data has changed. */
-  function refresh() {
-    const offered = VIEWS.filter(({ needsModel }) => !needsModel || canRunModel(trace));
-    const entry = offered.find(({ id }) => id === selection.text("view")) ?? offered[0];
-    tabs.offer(offered);
+  /** @param {ViewEntry} entry @param {AbortSignal} closed */
+  function mount(entry, closed) {
+    const slot = createSlot(closed);
     const obstacle = obstacleTo(entry, trace);
-    const state = `${entry.id} ${JSON.stringify(obstacle)} ${trace.window?.start}`;
-    if (state === opened) return;
-    opened = state;
-    closing.abort();
-    closing = new AbortController();
     view = null;
-    tabs.set(entry.id);
-    setChildren(explanation, about(entry.summary, entry.more), hybridNote(entry, trace));
-    const notice = obstacle && placeholder(obstacle.message, obstacle);
-    if (obstacle?.needsLocalModel && source.derive) notice?.append(lookInsideButton());
-    slot.show(notice);
-    if (!obstacle) slot.load(({ signal }) => mount(entry, signal));
-    else requestAnimationFrame(announce);
+    if (obstacle) {
+      const notice = placeholder(obstacle.message, obstacle);
+      if (obstacle.needsLocalModel && source.derive) notice.append(lookInsideButton());
+      slot.show(notice);
+      requestAnimationFrame(announce);
+    } else {
+      slot.load(async () => {
+        const { load, needs } = entry;
+        const [module, part] = await Promise.all([load(), needs && source.part(needs)]);
+        if (closed.aborted || !trace.info) return null;
+        const parts = /** @type {Parts} */ (/** @type {unknown} */ (needs ? { [needs]: part } : {}));
+        const context = { parts, selection, token, source, closed, text: lendText(closed) };
+        view = module.mount({ trace: { ...trace, info: trace.info }, ...context });
+        slot.show(view.element);
+        view.update(null);
+        announce();
+        return view.element;
+      });
+    }
+    return {
+      element: slot.element,
+      update: (/** @type {Set<string> | null} */ changed) => view?.update(changed),
+    };
   }
 
-  /** @param {ViewEntry} entry @param {AbortSignal} signal */
-  async function mount({ load, needs }, signal) {
-    const closed = closing.signal;
-    const [module, part] = await Promise.all([load(), needs && source.part(needs)]);
-    if (signal.aborted || !trace.info) return null;
-    const parts = /** @type {Parts} */ (/** @type {unknown} */ (needs ? { [needs]: part } : {}));
-    const context = { parts, selection, token, source, closed, text: lendText(closed) };
-    view = module.mount({ trace: { ...trace, info: trace.info }, ...context });
-    slot.show(view.element);
-    view.update(null);
-    announce();
-    return view.element;
-  }
-
-  selection.subscribe((changed) => {
-    if (changed.has("view")) refresh();
-    view?.update(changed);
+  const { refresh } = startViewHost({
+    entries: VIEWS,
+    selection,
+    mount,
+    onPick,
+    isOffered: ({ needsModel }) => !needsModel || canRunModel(trace),
+    versionOf: (entry) => JSON.stringify([obstacleTo(entry, trace), trace.window?.start]),
+    noteOn: (entry) => hybridNote(entry, trace),
   });
-  refresh();
   const figures = () => (view?.figures?.() ?? [view?.figure?.()]).filter((figure) => figure != null);
-  return { element: tabs.element, refresh, figures };
+  return { refresh, figures };
 }
 
 /** It sends the form above the text, which a phone has scrolled away. */

@@ -2,13 +2,13 @@
 import { find, html, setChildren } from "heatmap/lib/dom.js";
 import { messageOf, Refusal } from "heatmap/lib/http.js";
 
-const places = () => /** @type {HTMLElement[]} */ ([...document.querySelectorAll("[data-faults]")]);
+const places = () => /** @type {HTMLElement[]} */ ([...document.querySelectorAll("[data-errors]")]);
 
 /** @type {Map<HTMLElement, HTMLElement>} The place that each line of the refusal points to. */
 const shown = new Map();
 
-/** @param {Node} edited The faults of the part that holds it are out of date. */
-export function clearFaultsAt(edited) {
+/** @param {Node} edited The errors of the part that holds it are out of date. */
+export function clearErrorsAt(edited) {
   for (const [line, place] of shown) {
     if (!place.parentElement?.contains(edited)) continue;
     place.textContent = "";
@@ -17,15 +17,15 @@ export function clearFaultsAt(edited) {
   }
 }
 
-export function clearFaults() {
+export function clearErrors() {
   shown.clear();
   for (const place of [...places(), find("#refusal")]) place.textContent = "";
 }
 
 /** @param {unknown} error */
-export function showFaults(error) {
-  const faults = Object.entries(error instanceof Refusal ? error.fields : {});
-  const lines = faults.map(([field, messages]) => {
+export function showErrors(error) {
+  const errors = Object.entries(error instanceof Refusal ? error.fields : {});
+  const lines = errors.map(([field, messages]) => {
     const [text, place] = [messages.join(" "), placeOf(field)];
     if (!place) return html("p", {}, text);
     place.append(`${text} `);
@@ -60,6 +60,6 @@ export function located(field, text) {
 function placeOf(field) {
   const names = [field.split(".")[0], field.split(/[.[]/)[0]];
   return names
-    .map((name) => places().find(({ dataset }) => dataset.faults?.split(" ").includes(name)))
+    .map((name) => places().find(({ dataset }) => dataset.errors?.split(" ").includes(name)))
     .find(Boolean);
 }

@@ -5,12 +5,13 @@
  * @typedef {Record<string, (form: HTMLFormElement, values: Record<string, string>) => Promise<void>>} Submissions
  *   What sending each form does, by the form's id.
  */
-import { startAddToCollection } from "heatmap/components/add-to-collection.js";
+
 import { startCopyButtons } from "heatmap/components/copy.js";
 import { showQrCode } from "heatmap/components/qr-code.js";
 import { find, html } from "heatmap/lib/dom.js";
 import { messageOf, send } from "heatmap/lib/http.js";
 import { leaveNotice } from "heatmap/lib/notice.js";
+import { startAddToCollection } from "heatmap/pages/add-to-collection.js";
 
 /**
  * @param {{ title: string, api: string }} subject What the page shows.

@@ -9,7 +9,7 @@ import { get, messageOf, send, sendOnce } from "heatmap/lib/http.js";
 const LAST_USED_KEY = "heatmap-collection";
 const API = "/api/collections/";
 
-/** @returns {import("heatmap/components/dialogs.js").Submissions} */
+/** @returns {import("heatmap/pages/dialogs.js").Submissions} */
 export function startAddToCollection() {
   const form = /** @type {HTMLFormElement} */ (find("#collect-form"));
   const choice = /** @type {HTMLSelectElement} */ (find("#collect-into"));
