@@ -67,10 +67,12 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.hookimpl(trylast=True)
-def pytest_runtest_teardown(item, nextitem):
+def pytest_runtest_teardown(item):
     """The site's memory is free for the tests that follow."""
-    if SITE in item.config.stash and nextitem and SITE_GROUP.mark not in nextitem.own_markers:
-        item.config.stash[SITE].close()
+    if SITE in item.config.stash and SITE_GROUP.mark in item.own_markers:
+        *_, last = (one for one in item.session.items if SITE_GROUP.mark in one.own_markers)
+        if item is last:
+            item.config.stash[SITE].close()
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -30,7 +30,7 @@ def assert_accessible(page):
     if not page.evaluate("'axe' in window"):
         page.evaluate(Axe().axe_script)
     violations = page.evaluate("axe.run({ resultTypes: ['violations'] }).then((found) => found.violations)")
-    assert [(v["id"], [node["html"][:160] for node in v["nodes"][:3]]) for v in violations] == []
+    assert not violations, [(v["id"], [node["html"][:160] for node in v["nodes"][:3]]) for v in violations]
     assert page.evaluate("document.documentElement.scrollWidth") <= page.viewport_size["width"]
     assert page.evaluate(SQUEEZED_SELECTS) == []
 
