@@ -8,6 +8,7 @@ from django.db import connection
 from django.utils import timezone
 
 from tests.support.stored import database_limited_to
+from traces.access.quota import expire_anonymous
 from traces.jobs.cleanup import clean_up, write_off
 from traces.jobs.heartbeat import Heartbeat, ModelState, model_states, worker_available
 from traces.jobs.lease import Lease, LostJob
@@ -127,11 +128,11 @@ def test_only_old_anonymous_traces_expire_and_only_when_asked(settings, admin_us
     TraceRow.objects.create(title="example", is_example=True, **old)
     TraceRow.objects.create(title="recent", status=Status.DONE)
 
-    clean_up()
+    expire_anonymous()
     assert TraceRow.objects.count() == 4
 
     settings.HEATMAP_EXPIRE_ANONYMOUS_DAYS = 30
-    clean_up()
+    expire_anonymous()
     assert {row.title for row in TraceRow.objects.all()} == {"owned", "example", "recent"}
 
 
