@@ -11,7 +11,7 @@ from typing import Any
 from inference.catalog import CatalogEntry
 from inference.errors import HeatmapError, InvalidInput
 from inference.params import FIELDS
-from inference.servers.fitting import connect
+from inference.servers.supported_params import connect
 
 # A visitor waits for the answer.
 SILENCE_SECONDS = 3

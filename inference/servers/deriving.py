@@ -16,8 +16,8 @@ from inference.format.readers.alignment import LOST, running_texts
 from inference.format.trace import ChatExtras, Choice, Info, Token, Trace
 from inference.params import FIELDS, MAX_NEW_TOKENS, Params
 from inference.requests import Reported, Request
-from inference.servers.fitting import ADAPTING, fit, protocol_of, subject_of
 from inference.servers.protocol import is_special
+from inference.servers.supported_params import ADAPTED_FIELDS, fit, protocol_of, server_name
 
 PROMPTING = ("messages", "system_prompt", "tools", "chat_template_kwargs")
 
@@ -26,7 +26,7 @@ def cannot_continue(entry: CatalogEntry, info: Info) -> str | None:
     if protocol_of(entry).continues:
         return info.unavailable.get("branch")
     return (
-        f"{subject_of(entry)} cannot continue a given text: it would start a new reply. "
+        f"{server_name(entry)} cannot continue a given text: it would start a new reply. "
         "To branch, look inside with a local model first."
     )
 
@@ -55,7 +55,7 @@ def rerun_request(trace: Trace, entry: CatalogEntry, overrides: Mapping[str, obj
     params = params_of(trace)
     kept = max((index + 1 for index, step in enumerate(trace.steps) if step.forced), default=0)
     if params.is_scoring or not kept:
-        return Request(fit(override(params, overrides, BRANCH_FIELDS), entry, {*overrides, *ADAPTING}))
+        return Request(fit(override(params, overrides, BRANCH_FIELDS), entry, {*overrides, *ADAPTED_FIELDS}))
     return _from_steps(trace, entry, trace.steps[:kept], [], params, overrides)
 
 
@@ -75,14 +75,14 @@ def _from_steps(
     if reason := cannot_continue(entry, trace.info):
         raise Unsupported(reason)
     params = replace(params, max_new_tokens=min(params.max_new_tokens, len(steps) + MAX_NEW_TOKENS))
-    params = fit(override(params, overrides, BRANCH_FIELDS), entry, {*overrides, *ADAPTING})
+    params = fit(override(params, overrides, BRANCH_FIELDS), entry, {*overrides, *ADAPTED_FIELDS})
     if params.max_new_tokens < len(steps):
         message = (
             f"max_new_tokens counts the {len(steps)} steps that are kept; found {params.max_new_tokens}."
         )
         raise InvalidInput.of("max_new_tokens", message)
     if ends_inside_character(steps):
-        message = f"{subject_of(entry)} takes this as text, so it cannot go on from inside a character."
+        message = f"{server_name(entry)} takes this as text, so it cannot go on from inside a character."
         raise InvalidInput.of("step", message)
     choices = _choices(trace)[: len(steps) - len(last_choices)] + last_choices
     return Request(params, reported=Reported(trace.prompt_tokens, steps, choices))

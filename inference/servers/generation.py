@@ -11,8 +11,8 @@ from inference.format.readers.response import ParsedResponse
 from inference.format.trace import Choice, Token
 from inference.requests import Decoded, Event, Finished, Request, Started, Stepped
 from inference.servers.exchange import exchange
-from inference.servers.fitting import connect
 from inference.servers.protocol import Protocol, Start
+from inference.servers.supported_params import connect
 from inference.servers.transcript import Transcript
 
 DEFAULT_SILENCE_SECONDS = 120

@@ -70,7 +70,7 @@ class LlamaCpp(Protocol):
         "frequency_penalty": "frequency_penalty",
         "logit_bias": "logit_bias",
     }
-    also_honours = ("chat_template_kwargs",)
+    also_supports = ("chat_template_kwargs",)
     # The highest 32-bit seed stands for a random one.
     maximum = {"seed": 2**32 - 2}
     takes_ids = True
@@ -80,7 +80,7 @@ class LlamaCpp(Protocol):
         self._special_names: dict[int, str] = {}
 
     @classmethod
-    def faults(cls, params: Params) -> Iterator[tuple[str, str]]:
+    def unsupported(cls, params: Params) -> Iterator[tuple[str, str]]:
         if closes_reply(params):
             yield "messages", f"{CANNOT_CLOSE}; end messages with the user's"
 

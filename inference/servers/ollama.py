@@ -94,7 +94,7 @@ class Ollama(Protocol):
         "seed": "seed",
         "repetition_penalty": "repeat_penalty",
     }
-    also_honours = ("chat_template_kwargs",)
+    also_supports = ("chat_template_kwargs",)
     maximum = {"seed": 2**32 - 2}
 
     def __init__(self, connection: Connection) -> None:
@@ -104,7 +104,7 @@ class Ollama(Protocol):
         self._token_counts: dict[str, int] = {}
 
     @classmethod
-    def faults(cls, params: Params) -> Iterator[tuple[str, str]]:
+    def unsupported(cls, params: Params) -> Iterator[tuple[str, str]]:
         variables = params.chat_template_kwargs or {}
         if any(value not in THINKING.get(name, ()) for name, value in variables.items()):
             taken = "enable_thinking (true or false) and reasoning_effort (low, medium or high)"

@@ -53,7 +53,7 @@ class Protocol:
     # The sampling fields that it honours, each with its own name for it.
     sampling: ClassVar[Mapping[str, str]]
     # The other fields that it honours, beyond those that all servers do.
-    also_honours: ClassVar[tuple[str, ...]] = ()
+    also_supports: ClassVar[tuple[str, ...]] = ()
     # Its bounds, where they are lower than a field's own.
     maximum: ClassVar[Mapping[str, float]] = {}
     # Whether it goes on from any text. Without that there is no branch, prefill or plain prompt.
@@ -65,7 +65,7 @@ class Protocol:
         self.connection, self.name = connection, connection.server.name
 
     @classmethod
-    def faults(cls, params: Params) -> Iterator[tuple[str, str]]:
+    def unsupported(cls, params: Params) -> Iterator[tuple[str, str]]:
         """Each field that it honours but not with this value, and the reason."""
         return iter(())
 

@@ -11,7 +11,7 @@ from inference.format.trace import Choice, Token, Trace
 from inference.requests import Decoded, Event, Finished, Reported, Request, Started, Stepped
 from inference.servers.connection import ServerFailed
 from inference.servers.deriving import ends_inside_character
-from inference.servers.fitting import protocol_of, subject_of
+from inference.servers.supported_params import protocol_of, server_name
 
 Run = Callable[[Request], Generator[Event, None, None]]
 
@@ -47,7 +47,7 @@ def resume(
             return
     if not _can_go_on(entry, request, shown):
         message = (
-            f"The worker stopped during this answer. {subject_of(entry)} then gave another text, and cannot "
+            f"The worker stopped during this answer. {server_name(entry)} then gave another text, and cannot "
             "go on from the steps so far. They are kept; run it again for a whole answer."
         )
         raise ServerFailed(message, code="worker_lost")

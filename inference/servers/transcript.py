@@ -17,8 +17,8 @@ from inference.hub.turns import searched_turns
 from inference.params import PROBES, Params
 from inference.requests import Request
 from inference.servers.connection import Connection
-from inference.servers.fitting import protocol_of
 from inference.servers.protocol import Start
+from inference.servers.supported_params import protocol_of
 
 NEEDS_LOCAL_MODEL = (
     "This needs a local model, since a server does not show a model's insides. "

@@ -44,7 +44,7 @@ class Vllm(Protocol):
         "frequency_penalty": "frequency_penalty",
         "logit_bias": "logit_bias",
     }
-    also_honours = ("chat_template_kwargs", "continuation")
+    also_supports = ("chat_template_kwargs", "continuation")
     maximum = {"temperature": 2}
     takes_ids = True
 

@@ -13,7 +13,7 @@ from inference.hub.spec import ModelSpec
 from inference.plan import plan, token_limit
 from inference.requests import Limits, Request
 from inference.studies.cases import Cases
-from inference.studies.definition import PLACEHOLDER, Definition, Filled, Labels, light, with_texts
+from inference.studies.definition import PLACEHOLDER, Definition, Filled, Labels, with_texts, without_probes
 from inference.studies.encoding import Known, encode_row
 from inference.studies.parsing import in_variant
 from inference.studies.sizes import CaseSizes
@@ -131,7 +131,7 @@ class _Sample:
         if filled.labels:
             encoded = encode_row(filled, self.spec, None, self.limits, known)
             return encoded.plan.prompt_ids, encoded.token_count
-        planned = plan(Request(light(filled.params)), self.spec, self.limits)
+        planned = plan(Request(without_probes(filled.params)), self.spec, self.limits)
         return planned.prompt_ids, len(planned.prompt_ids) + len(planned.given_ids)
 
     def estimate_tokens(self) -> int:

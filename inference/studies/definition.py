@@ -188,7 +188,7 @@ def label_key(name: str) -> str:
     return name.strip().casefold()
 
 
-def light(params: Params) -> Params:
+def without_probes(params: Params) -> Params:
     """Without what only a whole trace keeps. The tokens and their probabilities are the same."""
     return replace(params, probes=(), min_k=1, max_k=1)
 

@@ -9,7 +9,7 @@ from inference.fields import describe_value
 from inference.hub.spec import ModelSpec
 from inference.plan import Plan, check_embedded, plan, token_limit
 from inference.requests import Limits, Request
-from inference.studies.definition import Filled, Labels, light, spelled_alike
+from inference.studies.definition import Filled, Labels, spelled_alike, without_probes
 from inference.studies.sizes import MAX_SPELLING_BYTES
 
 Ids = tuple[int, ...]
@@ -38,7 +38,7 @@ def encode_row(
     filled: Filled, spec: ModelSpec, revision: str | None, limits: Limits, known: Known | None = None
 ) -> Encoded:
     def planned(label_ids: Ids) -> Plan:
-        params = replace(light(filled.params), continuation_token_ids=label_ids)
+        params = replace(without_probes(filled.params), continuation_token_ids=label_ids)
         return plan(Request(params, revision=revision), spec, limits)
 
     # The spellings' ids depend on the prompt's, so any one token stands in for them at first.

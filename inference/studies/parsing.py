@@ -31,7 +31,7 @@ from inference.fields import (
     without,
 )
 from inference.params import FIELDS, parse_params
-from inference.servers.fitting import fit
+from inference.servers.supported_params import fit
 from inference.studies.cases import NO_HEADER, Cases, column_key
 from inference.studies.definition import PLACEHOLDER, Definition, Labels, Variant, label_key, texts_in
 from inference.studies.placeholders import CaseReader, Source, readings

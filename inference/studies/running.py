@@ -18,7 +18,7 @@ from inference.params import MAX_BATCH
 from inference.params.edits import Edit
 from inference.plan import check_revision, plan
 from inference.requests import DEFAULT_LIMITS, Finished, Limits, Request
-from inference.studies.definition import Cells, Definition, Filled, light
+from inference.studies.definition import Cells, Definition, Filled, without_probes
 from inference.studies.encoding import Known, encode_row
 from inference.studies.rows import Row, failed_row, generated_row, labelled_row
 from inference.studies.scoring import LabelScorer, Scored
@@ -168,7 +168,7 @@ def _generated(
     for case, cells in cases:
         checkpoint()
         try:
-            request = Request(light(definition.fill(variant, cells, case).params))
+            request = Request(without_probes(definition.fill(variant, cells, case).params))
             planned = plan(request, model.spec, limits)
         except InvalidInput as error:
             failed.append(failed_row(case, variant, error))

@@ -18,8 +18,8 @@ from inference.requests import Finished, Request
 from inference.servers import generation
 from inference.servers.connection import ServerFailed
 from inference.servers.exchange import exchange
-from inference.servers.fitting import connect, fit, most_candidates, prompt_bytes, protocol_of
 from inference.servers.spellings import MOST_TOKENS, Estimate, Measured, measure
+from inference.servers.supported_params import connect, fit, most_candidates, prompt_bytes, protocol_of
 from inference.studies.definition import Cells, Definition, Filled, Labels
 from inference.studies.rows import Row, failed_row, generated_row, labelled_row
 

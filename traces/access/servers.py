@@ -9,7 +9,7 @@ from django.contrib.auth import get_user_model
 from inference.catalog import CatalogEntry
 from inference.errors import InvalidInput
 from inference.requests import Request
-from inference.servers.fitting import prompt_bytes
+from inference.servers.supported_params import prompt_bytes
 from inference.studies.definition import Cells, Definition
 from inference.studies.served import row_size
 from traces.access import meters

@@ -12,7 +12,7 @@ from inference.plan import plan, with_seed
 from inference.questions import Question, Sequence, SidecarQuestion
 from inference.requests import Decoded, Event, Finished, Limits, Request, Stepped, SweepProgress
 from inference.servers import generation
-from inference.servers.fitting import fit
+from inference.servers.supported_params import fit
 from inference.studies.definition import Cells, Definition
 from inference.studies.rows import Row
 from inference.studies.served import served_rows

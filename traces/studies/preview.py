@@ -14,7 +14,7 @@ from inference.plan import plan
 from inference.requests import Request
 from inference.studies.cases import Cases
 from inference.studies.checks import USUAL_BYTES_PER_TOKEN
-from inference.studies.definition import Definition, Filled, label_key, light
+from inference.studies.definition import Definition, Filled, label_key, without_probes
 from inference.studies.encoding import Known, encode_row
 from traces.access import limits
 from traces.access.viewers import Viewer
@@ -128,7 +128,7 @@ def _with_texts(row: PreviewRow, filled: Filled, *, has_room: bool) -> PreviewRo
 def _with_tokens(row: PreviewRow, filled: Filled, spec: ModelSpec, known: Known) -> PreviewRow:
     tokens = spec.encoder.vocabulary.tokens
     if not filled.labels:
-        prompt_ids = plan(Request(light(filled.params)), spec, site_limits()).prompt_ids
+        prompt_ids = plan(Request(without_probes(filled.params)), spec, site_limits()).prompt_ids
         return replace(row, prompt_tokens=tokens(prompt_ids), label_tokens={})
     encoded = encode_row(filled, spec, None, site_limits(), known)
     prompt_ids = encoded.plan.prompt_ids

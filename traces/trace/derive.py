@@ -41,7 +41,7 @@ from inference.questions.patching import PatchingQuery
 from inference.requests import Request
 from inference.servers import deriving
 from inference.servers.deriving import cannot_continue
-from inference.servers.looking_inside import with_served_prompt
+from inference.servers.served_prompt import with_served_prompt
 from traces.access import limits, servers
 from traces.access.heavy import gate
 from traces.access.lookup import get_trace, is_closed, load_ended

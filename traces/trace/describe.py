@@ -24,7 +24,7 @@ from inference.format.trace import (
 )
 from inference.params import Ablation, Params, params_as_request
 from inference.requests import Request
-from inference.servers.fitting import protocol_of
+from inference.servers.supported_params import protocol_of
 from traces import storage
 from traces.access.lookup import visible_parent
 from traces.access.viewers import Viewer

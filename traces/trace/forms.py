@@ -12,7 +12,7 @@ from django.http import QueryDict
 from inference.errors import HeatmapError, InvalidInput
 from inference.fields import Data, Field, only, without
 from inference.params import FIELDS, MAX_BATCH
-from inference.servers.fitting import protocol_of
+from inference.servers.supported_params import protocol_of
 from traces.access.viewers import Viewer
 from traces.conf import site_catalog
 from traces.trace import submit

@@ -15,7 +15,7 @@ from inference.questions import Question
 from inference.requests import Finished, Request, SweepProgress
 from inference.servers import generation, resuming
 from inference.servers.connection import ServerFailed
-from inference.servers.fitting import subject_of
+from inference.servers.supported_params import server_name
 from traces import storage
 from traces.conf import site_limits
 from traces.jobs import retry
@@ -88,7 +88,7 @@ class TraceHandler(Handler):
             if lease.is_overdue(run.job.pk):
                 limit = f"{settings.HEATMAP_JOB_SECONDS:g} seconds"
                 raise ServerFailed(
-                    f"{subject_of(entry)} did not finish within {limit}.", code="server_timeout"
+                    f"{server_name(entry)} did not finish within {limit}.", code="server_timeout"
                 )
             recorder.catch_up()
             return recorder.is_stopped(0)

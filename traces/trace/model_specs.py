@@ -14,7 +14,7 @@ from inference.catalog.entries import Access
 from inference.errors import ModelUnavailable
 from inference.format.trace import ModelShape
 from inference.hub.spec import ModelSpec, read_shape, read_spec
-from inference.servers.fitting import protocol_of
+from inference.servers.supported_params import protocol_of
 from traces.conf import site_catalog
 from traces.errors import NotReady, TooManyWaiters
 from traces.jobs.heartbeat import State, is_ready, model_states

@@ -12,9 +12,8 @@ from msgspec.structs import replace
 from inference.errors import InvalidInput
 from inference.fields import MAX_INDEX, Integer, declare
 from inference.format.export import cannot_export
-from inference.format.lazy import AnyTrace
+from inference.format.lazy import AnyTrace, part_chunks
 from inference.format.parts import PART_TYPES, pack, pack_chunks, unpack
-from inference.format.slices import part_chunks
 from inference.format.summary import Summary, summarize_logprobs
 from inference.format.trace import Info
 from traces import storage

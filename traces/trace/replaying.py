@@ -7,7 +7,7 @@ from inference.errors import ModelUnavailable, Unsupported
 from inference.format.trace import Info, Trace
 from inference.hub.files import ModelFiles
 from inference.servers.deriving import cannot_continue
-from inference.servers.fitting import protocol_of
+from inference.servers.supported_params import protocol_of
 from inference.servers.transcript import NEEDS_LOCAL_MODEL
 from traces.conf import site_catalog
 from traces.errors import Conflict
@@ -79,7 +79,7 @@ def suggested_model(info: Info) -> str:
 def scoring_models() -> list[str]:
     """The aliases that can score a given text."""
     entries = site_catalog().entries.values()
-    return [e.alias for e in entries if e.server is None or "continuation" in protocol_of(e).also_honours]
+    return [e.alias for e in entries if e.server is None or "continuation" in protocol_of(e).also_supports]
 
 
 def require_insides(trace: Trace) -> Trace:

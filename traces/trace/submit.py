@@ -24,7 +24,7 @@ from inference.hub.spec import ModelSpec
 from inference.params import FIELDS, MAX_BATCH, MAX_SEED, Params, parse_params
 from inference.plan import plan, texts_of, with_seed
 from inference.requests import Request
-from inference.servers.fitting import fit
+from inference.servers.supported_params import fit
 from traces.access import limits, servers
 from traces.access.ownership import claim
 from traces.access.sharing import SHARING_FIELDS, Sharing, parse_sharing

@@ -12,7 +12,7 @@ from inference.derive import BRANCH_FIELDS
 from inference.errors import HeatmapError, InvalidInput
 from inference.fields import only
 from inference.params import FIELDS, MAX_NEW_TOKENS, Params, params_as_request
-from inference.servers.fitting import ADAPTING
+from inference.servers.supported_params import ADAPTED_FIELDS
 from traces import storage
 from traces.access import lookup
 from traces.access.sharing import SHARING_FIELDS
@@ -133,7 +133,7 @@ def _asked(values: dict[str, Any]) -> dict[str, Any]:
     """The form sends every field, and one that was left at its default should adapt to a model's server."""
     if not site_catalog().is_behind_server(values.get("model")):
         return values
-    return {n: v for n, v in values.items() if n not in ADAPTING or not _is_default(n, v)}
+    return {n: v for n, v in values.items() if n not in ADAPTED_FIELDS or not _is_default(n, v)}
 
 
 def _is_default(name: str, value: Any) -> bool:

@@ -14,11 +14,11 @@ from inference.servers.connection import Connection
 from inference.servers.protocol import Protocol, is_prefilled
 
 # This site applies `stop` and the three limits on candidates itself.
-ALL_HONOUR = (
+ALWAYS_SUPPORTED = (
     *("prompt", "messages", "system_prompt", "tools", "use_chat_template", "model", "max_new_tokens"),
     *("stop", "min_k", "max_k", "mass_threshold"),
 )
-ADAPTING = ("probes", "min_k", "max_k", "mass_threshold")
+ADAPTED_FIELDS = ("probes", "min_k", "max_k", "mass_threshold")
 # For the text that is sent, in bytes. It is about 250,000 tokens, and the server has its own limit too.
 MAX_PROMPT_BYTES = 2**20
 
@@ -28,7 +28,7 @@ def protocol_of(entry: CatalogEntry) -> type[Protocol]:
     return PROTOCOLS[entry.server.kind]
 
 
-def subject_of(entry: CatalogEntry) -> str:
+def server_name(entry: CatalogEntry) -> str:
     """How a sentence about its server starts."""
     return f"The {protocol_of(entry).label} server behind {entry.alias}"
 
@@ -36,7 +36,7 @@ def subject_of(entry: CatalogEntry) -> str:
 def connect(entry: CatalogEntry, silence_seconds: float) -> Protocol:
     """Its connection is not open yet."""
     assert entry.server is not None
-    return protocol_of(entry)(Connection(entry.server, subject_of(entry), silence_seconds))
+    return protocol_of(entry)(Connection(entry.server, server_name(entry), silence_seconds))
 
 
 def most_candidates(entry: CatalogEntry) -> int:
@@ -48,14 +48,14 @@ def fit(params: Params, entry: CatalogEntry, stated: Collection[str] = ()) -> Pa
     """The parameters as they will run. A field counts as stated if it is named or is not at its default."""
     most = min(most_candidates(entry), FIELDS["max_k"].default)
     adapted = {"probes": (), "max_k": most, "min_k": min(params.min_k, most), "mass_threshold": 1.0}
-    unstated = [n for n in ADAPTING if n not in stated and getattr(params, n) == FIELDS[n].default]
+    unstated = [n for n in ADAPTED_FIELDS if n not in stated and getattr(params, n) == FIELDS[n].default]
     params = replace(
         params,
         model=entry.alias,
         use_chat_template=params.use_chat_template is not False,
         **{name: adapted[name] for name in unstated},  # type: ignore[arg-type]
     )
-    if faults := {name: f"{subject_of(entry)} {why}." for name, why in _faults(params, entry)}:
+    if faults := {name: f"{server_name(entry)} {why}." for name, why in _unsupported(params, entry)}:
         raise InvalidInput(" ".join(faults.values()), fields={name: [text] for name, text in faults.items()})
     return replace(params, **NO_SAMPLER) if params.is_scoring else params
 
@@ -65,10 +65,10 @@ def prompt_bytes(params: Params) -> int:
     return len(msgspec.json.encode([params.conversation, params.tools, params.continuation]))
 
 
-def _faults(params: Params, entry: CatalogEntry) -> Iterator[tuple[str, str]]:
+def _unsupported(params: Params, entry: CatalogEntry) -> Iterator[tuple[str, str]]:
     protocol, most = protocol_of(entry), most_candidates(entry)
-    yield from protocol.faults(params)
-    honoured = {*ALL_HONOUR, *protocol.sampling, *protocol.also_honours}
+    yield from protocol.unsupported(params)
+    honoured = {*ALWAYS_SUPPORTED, *protocol.sampling, *protocol.also_supports}
     for name, field in FIELDS.items():
         if name in honoured or getattr(params, name) == (() if name == "probes" else field.default):
             continue
