@@ -16,6 +16,7 @@ from tests.support.needs import ROOT
 from tests.support.studies import COMPLAINTS, make_study, route, rows_of
 from tests.support.visitor import Visitor, refusal
 from tests.support.visitor import route as trace_route
+from traces.access.kinds import name_of
 from traces.access.quota import expire_anonymous
 from traces.accounts import adoption
 from traces.accounts.data import delete_account
@@ -169,7 +170,7 @@ def test_a_study_is_adopted_and_deleted_with_the_account(db, django_user_model):
     browser, user = Visitor.browser(), django_user_model.objects.create_user("ada")
     given, kept, trace = make_study(browser), make_study(browser), browser.submit()
     cookie = Study.objects.get(pk=given["id"]).browser_hash
-    assert adoption.name_of(adoption.adoptable(cookie)) == "1 trace and 2 studies"
+    assert name_of(adoption.adoptable(cookie)) == "1 trace and 2 studies"
     adoption.adopt(user.pk, cookie, [kept["id"], trace["id"]])
     assert [browser.read(route(study))["is_owner"] for study in (given, kept)] == [True, False]
     delete_account(user)
