@@ -128,7 +128,7 @@ def token_offsets(row: TraceRow) -> dict[str, list[int]]:
     offsets = {}
     for name, blob in read_blobs(row, *TOKEN_PARTS).items():
         tokens = msgspec.json.decode(gzip.decompress(blob), type=list[Raw])
-        starts = list(accumulate((len(token) + 1 for token in map(memoryview, tokens)), initial=1))
+        starts = list(accumulate((len(token) + 1 for token in tokens), initial=1))
         offsets[name] = [*starts[:-1:OFFSET_STRIDE], starts[-1]]
     return offsets
 

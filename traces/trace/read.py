@@ -85,7 +85,7 @@ def outline_of(row: TraceRow) -> Outline:
 
 def packed_outline(row: TraceRow, trace: AnyTrace | None) -> bytes:
     """Of an import whose other parts are stored."""
-    outline = _outline(row, trace, trace and cannot_export(trace))
+    outline = _outline(row, trace, cannot_export(trace) if trace else None)
     if len(outline.window_starts) > 1:
         outline = replace(outline, offsets=storage.token_offsets(row))
     return pack(outline, Outline)
