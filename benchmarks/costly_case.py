@@ -11,8 +11,8 @@ from tests.support.stack import Stack
 class Call:
     """`status` is the one that it must get, so that a call which is refused for a slip does not pass.
 
-    `options` are those of `requests`. With `is_file` it uploads a file or streams something stored, so its
-    time and size may grow with that.
+    `options` are those of `requests`. With `is_download`, its answer may pass the bound on size, as long as
+    it really streams.
     """
 
     name: str
@@ -20,20 +20,19 @@ class Call:
     method: str
     path: str
     options: dict[str, Any]
-    is_file: bool = False
+    is_download: bool = False
 
 
 Case = Callable[[Stack], Iterator[Call]]
 
 
-def get(name: str, status: int, path: str, *, is_file: bool = False, **options: Any) -> Call:
-    return Call(name, status, "GET", path, options, is_file)
+def get(name: str, status: int, path: str, *, is_download: bool = False, **options: Any) -> Call:
+    options["headers"] = {"Accept-Encoding": "identity", **options.get("headers", {})}
+    return Call(name, status, "GET", path, options, is_download)
 
 
-def post(
-    name: str, status: int, path: str, body: Any = None, *, is_file: bool = False, **options: Any
-) -> Call:
-    return Call(name, status, "POST", path, {"json": body, **options}, is_file)
+def post(name: str, status: int, path: str, body: Any = None, **options: Any) -> Call:
+    return Call(name, status, "POST", path, {"json": body, **options})
 
 
 def made(site: Stack, path: str, body: Any = None, **options: Any) -> dict[str, Any]:

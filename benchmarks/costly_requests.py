@@ -77,7 +77,7 @@ def questions(site: Stack) -> Iterator[Call]:
     trace = site.make_trace(prompt="A", continuation_token_ids=list(range(100, 2100)), probes=[])
     path = f"{TRACES}{trace['id']}/attention/?layer=0&head=0"
     site.wait_until(lambda: site.get(path).status_code == 200, "a head's matrix", pause=0.3)
-    yield get("question: a head's matrix over 2,000 tokens", 200, path, is_file=True)
+    yield get("question: a head's matrix over 2,000 tokens", 200, path, is_download=True)
     text = {"text": " word" * 2040, "model": "pythia-70m", "layer": 0, "head": 0}
     yield post("/attention: a head's matrix over 2,040 tokens", 400, "/attention", text)
     yield post("/attention: the same over 1,500 tokens", 200, "/attention", text | {"text": " word" * 1499})
@@ -117,12 +117,33 @@ def imports(site: Stack) -> Iterator[Call]:
     bomb = gzip.compress(bytes(5 * 10**8), 1)
     yield post("import: a file that unpacks to 500 MB", 400, IMPORTS, files={"file": bomb})
     file = chat_file([f" word{number % 5000}" for number in range(249_000)])
-    yield post("import: 249,000 tokens", 201, IMPORTS, is_file=True, files={"file": file})
+    yield post("import: 249,000 tokens", 201, IMPORTS, files={"file": file})
     (trace,) = made(site, IMPORTS, files={"file": file})["traces"]
     yield get("import: its page", 200, trace["url"])
     yield get("import: its comparison's page", 200, f"/compare/?a={trace['id']}&b={trace['id']}")
     yield get("import: its detail", 200, f"{TRACES}{trace['id']}/")
-    yield get("import: its steps", 200, f"{TRACES}{trace['id']}/steps/", is_file=True)
+    yield get("import: its steps", 200, f"{TRACES}{trace['id']}/steps/", is_download=True)
 
 
-CASES: list[Case] = [captions, edits, long_jobs, questions, large_bodies, long_tokens, imports]
+def largest_files(site: Stack) -> Iterator[Call]:
+    """The slowest kind of file at the limit on size, and a ZIP file at the limits on traces and tokens."""
+    listed = [{"token": f" word{number}", "logprob": -1.0 - number} for number in range(5)]
+    choice = {
+        "index": 0,
+        "delta": {"content": " word0"},
+        "logprobs": {"content": [listed[0] | {"top_logprobs": listed}]},
+    }
+    event = f"data: {json.dumps({'choices': [choice]})}\n\n".encode()
+    yield post("import: a stream of 49 MB", 201, IMPORTS, files={"file": event * (49 * 10**6 // len(event))})
+    browser = {"Sec-Fetch-Site": "same-origin", "Cookie": f"heatmap_browser={'z' * 32}"}
+    file = b"\n".join([chat_file([f" word{number}" for number in range(249)])] * 1000)
+    made(site, IMPORTS, files={"file": file}, headers=browser)
+    path = "/account/traces.zip"
+    yield get(
+        "ZIP file: downloading 1,000 traces of 249 tokens", 200, path, is_download=True, headers=browser
+    )
+    zipped = site.request("GET", path, headers=browser, timeout=120).content
+    yield post("ZIP file: importing it", 201, IMPORTS, files={"file": zipped})
+
+
+CASES: list[Case] = [captions, edits, long_jobs, questions, large_bodies, long_tokens, imports, largest_files]

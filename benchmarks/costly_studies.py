@@ -46,8 +46,8 @@ def study_large_cells(site: Stack) -> Iterator[Call]:
     yield get("study: the same under 3 variants: rows/", 200, f"{path}rows/", headers=headers)
     yield get("study: rows/?limit=500", 400, f"{path}rows/?limit=500", headers=headers)
     yield get("study: the page's rows, searched", 200, f"{path}rows/?abridge=true&q=case", headers=headers)
-    yield get("study: rows.csv", 200, f"{path}rows.csv", is_file=True, headers=headers)
-    yield get("study: offline.html", 200, f"{large['url']}offline.html", is_file=True, headers=headers)
+    yield get("study: rows.csv", 200, f"{path}rows.csv", is_download=True, headers=headers)
+    yield get("study: offline.html", 200, f"{large['url']}offline.html", is_download=True, headers=headers)
     again = LABELLED | variants(3) | {"cases_from": large["id"]}
     yield post("study: cases_from the same", 202, STUDIES, again, headers=headers)
 

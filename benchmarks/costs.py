@@ -34,7 +34,7 @@ CASES = [*costly_requests.CASES, *costly_studies.CASES]
 
 @dataclass(frozen=True)
 class Measured:
-    """`seconds` is the web's processor time, and `added_mb` how far its memory rose to `web_mb`."""
+    """`seconds` is the web's processor time, and `added_mb` how far its memory rose to its peak, `web_mb`."""
 
     status: int
     seconds: float
@@ -43,14 +43,15 @@ class Measured:
     web_mb: float
     worker_mb: float
     visitor_seconds: float
+    is_streamed: bool
 
     def misses(self, call: Call) -> list[str]:
         most_seconds = REFUSAL_SECONDS if self.status >= 400 else WEB_SECONDS
         missed = {
             f"status {call.status}": self.status != call.status,
-            "time": self.seconds > most_seconds and not call.is_file,
-            "answer": self.answer_mb > ANSWER_MB and not call.is_file,
-            "memory": self.added_mb > WEB_MB,
+            "time": self.seconds > most_seconds,
+            "answer": self.answer_mb > ANSWER_MB and not (call.is_download and self.is_streamed),
+            "memory": self.web_mb > WEB_MB,
             "visitor": self.visitor_seconds > VISITOR_SECONDS,
         }
         return [name for name, is_missed in missed.items() if is_missed]
@@ -119,7 +120,13 @@ def measure(site: Stack, call: Call) -> Measured:
     elif response.status_code != call.status:
         print(f"  {response.text[:300]}")
     return Measured(
-        response.status_code, seconds, len(response.content) / MB, peaks[0] - resident_mb, *peaks, waited
+        response.status_code,
+        seconds,
+        len(response.content) / MB,
+        peaks[0] - resident_mb,
+        *peaks,
+        waited,
+        "Content-Length" not in response.headers,
     )
 
 
