@@ -26,6 +26,9 @@ from traces.models.text import storable
 
 Index = Annotated[int, Meta(ge=0, le=MAX_INDEX)]
 
+# Each copy's description starts with this until the whole file is in, since the process may be killed first.
+UNFINISHED = "The import that made this copy has not finished, so other things from its ZIP file are missing."
+
 
 class OwnedRecord(Struct, kw_only=True):
     """What a trace, a study and a collection share. One that does not say who saw it comes back private."""
@@ -84,6 +87,8 @@ class Copies:
     bundle: Bundle
     made: list[Copy] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    # What each copy's description is to be, by its id.
+    descriptions: dict[str, str] = field(default_factory=dict)
     _by_old_id: dict[tuple[type[Owned], str], Copy] = field(default_factory=dict)
 
     def new(self, model: type[AnyOwned], record: OwnedRecord, **columns: Any) -> AnyOwned:
@@ -92,17 +97,26 @@ class Copies:
         owner, now = claim(self.viewer), timezone.now()
         # What has no account expires by its age, so it starts anew.
         is_dated = record.created_at is not None and self.viewer.user_id is not None
+        description = self.chosen.description or record.description
         shared = {
             "title": record.title,
-            "description": self.chosen.description or record.description,
+            "description": f"{UNFINISHED} {description}",
             "visibility": self.chosen.visibility if is_wider(was, self.chosen.visibility) else was,
             "created_at": min(record.created_at or now, now) if is_dated else now,
             "client": self.viewer.client,
         }
         row = model(**{**shared, **owner.columns, **columns})
+        self.descriptions[row.pk] = description
         self.made.append(Copy(row, owner.manage_key, was == Visibility.PUBLIC))
         self._by_old_id[model, record.id] = self.made[-1]
         return row
+
+    def finish(self) -> None:
+        for row in (copy.row for copy in self.made):
+            row.description = self.descriptions[row.pk]
+            # Its owner may have deleted it already.
+            if type(row)._default_manager.filter(pk=row.pk).exists():
+                row.save(update_fields=["description"])
 
     def of(self, model: type[Owned], old_id: str | None) -> Copy | None:
         return self._by_old_id.get((model, old_id)) if old_id else None

@@ -105,6 +105,7 @@ def _restore(viewer: Viewer, bundle: bundle_zip.Bundle, chosen: Sharing, is_chos
         for copy in reversed(copies.made):
             kind_of(type(copy.row)).remove(copy.row)
         raise
+    copies.finish()
     if not viewer.may_publish and any(copy.was_public for copy in copies.made):
         copies.warnings.append("Only accounts may publish here, so what was public is no longer.")
     warnings = list(dict.fromkeys(copies.warnings))

@@ -138,6 +138,7 @@ def restore_traces(copies: Copies, found: Sequence[Listed]) -> None:
         row = copies.new(TraceRow, record, **lineage, **error_columns(record.error))
         if saved is not None:
             row.title = title_of(saved, copies.chosen.title, "", is_alone=len(found) == 1)
+            copies.descriptions[row.pk] = copies.descriptions[row.pk] or saved.description
             _store_archive(row, saved, record.status)
             copies.warnings += saved.trace.info.warnings
         elif record.request is not None:
@@ -176,7 +177,6 @@ def _lineage(copies: Copies, record: TraceRecord, groups: defaultdict[str, str])
 
 
 def _store_archive(row: TraceRow, saved: Saved, status: Status) -> None:
-    row.description = row.description or saved.description
     store_imported([(row, saved)])
     if status in (Status.FAILED, Status.CANCELLED):
         row.status = status

@@ -295,6 +295,20 @@ def test_a_damaged_file_is_refused_with_its_cause_and_leaves_nothing(small, sett
     assert not any(kind.objects.exists() for kind in KINDS)
 
 
+def test_copies_say_that_their_import_is_unfinished_until_it_ends(small, monkeypatch):
+    def descriptions():
+        return [row.description for kind in KINDS for row in kind.objects.all()]
+
+    clear()
+    upload(Visitor(), small)
+    assert descriptions() and not any("not finished" in text for text in descriptions())
+    clear()
+    # As when the process is killed first.
+    monkeypatch.setattr("traces.access.export.Copies.finish", lambda copies: None)
+    upload(Visitor(), small)
+    assert descriptions() and all("not finished" in text for text in descriptions())
+
+
 def test_past_an_uploads_limits_the_command_still_imports_it_all(small, monkeypatch, tmp_path, capsys):
     clear()
     monkeypatch.setattr("traces.imports.service.MAX_TRACES", 4)
