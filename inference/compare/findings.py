@@ -49,9 +49,9 @@ class Findings:
 
 
 def findings_of(
-    alignment: Alignment, prompts: Prompts | None, studied: int | None, phrase_end: int | None = None
+    alignment: Alignment, prompts: Prompts | None, studied: int | None, count: int = 1
 ) -> Findings:
-    """`studied` is a position in A, and is ignored if it has no prediction. It may start a phrase."""
+    """`studied` is a position in A, and is ignored if it has no prediction. `count` makes it a phrase."""
     a, b, cut = alignment.a, alignment.b, alignment.cut
     i, j = alignment.divergence()
     deleted = None
@@ -64,7 +64,7 @@ def findings_of(
     return Findings(
         changes=changes_of(alignment),
         parting=None if i is None or j is None else (_placed(a, i), _placed(b, j)),
-        studied=_studied(alignment, prompts, studied - a.prompt_length, max(1, (phrase_end or 0) - studied))
+        studied=_studied(alignment, prompts, studied - a.prompt_length, count)
         if studied and studied < a.prompt_length + a.count
         else None,
         deleted=deleted,

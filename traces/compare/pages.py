@@ -103,7 +103,9 @@ def _comparison(
     request: HttpRequest, row_a: TraceRow, row_b: TraceRow, *, is_embed: bool = False
 ) -> HttpResponse:
     compared = compare_page(
-        row_a, row_b, *(asked_token(request, name) for name in ("token", "token_b", "studied"))
+        row_a,
+        row_b,
+        *(asked_token(request, name) for name in ("token", "token_b", "studied", "studied_count")),
     )
     page, comparison = compared.page, compared.page.comparison
     a, b = _side("a", row_a, page.a, comparison.summary_a), _side("b", row_b, page.b, comparison.summary_b)

@@ -63,13 +63,18 @@ class Compared:
 
 
 def compare_page(
-    a: TraceRow, b: TraceRow, token_a: int | None, token_b: int | None, studied: int | None = None
+    a: TraceRow,
+    b: TraceRow,
+    token_a: int | None,
+    token_b: int | None,
+    studied: int | None = None,
+    studied_count: int | None = None,
 ) -> Compared:
     """The window is that of A's token, or else of B's, the one under study, or where the texts part."""
     outline_a, outline_b = outline_of(a), outline_of(b)
     alignment = align(a, b)
     comparison, prompts = overview(alignment), align_prompts(alignment)
-    findings = findings_of(alignment, prompts, studied)
+    findings = findings_of(alignment, prompts, studied, studied_count or 1)
     changes, studied = findings.changes, studied if findings.studied else None
     if token_a is None or token_a >= outline_a.token_count:
         usual = comparison.first_divergence or comparison.first_step_a

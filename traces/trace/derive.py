@@ -73,6 +73,7 @@ WITHOUT_INPUT = (
         Field("start", Index("The first position to delete.")),
         Field("end", Index("The position after the last one to delete.")),
         Field("token", Index("For a span of the steps: the text is kept up to this position."), None),
+        Field("phrase_end", Index("Score the text up to here, to compare the phrase from token on."), None),
     )
     | SHARING_FIELDS
 )
@@ -138,7 +139,7 @@ def without(viewer: Viewer, row: TraceRow, data: Data) -> Created:
     refuse_unknown(data, WITHOUT_INPUT)
     start, end, token = (WITHOUT_INPUT[name].read(data) for name in ("start", "end", "token"))
     trace = with_turns(require_insides(_source(viewer, row, data)))
-    request = without_request(trace, start, end, token)
+    request = without_request(trace, start, end, token, WITHOUT_INPUT["phrase_end"].read(data))
     deleted = " ".join("".join(token.text for token in trace.tokens[start:end]).split())
     title = f"Without “{textwrap.shorten(deleted, 40, placeholder='…')}”: {row.title}"
     return _queue_child(viewer, row, request, _titled(data, title), relation="rerun")

@@ -195,7 +195,9 @@ def nest(members: list[Member]) -> list[Branch]:
     return roots
 
 
-def compare_url(a: TraceRow, b: TraceRow, studied: int | None = None) -> str:
-    """With `studied`, the page is about the token of `a` at that position."""
+def compare_url(a: TraceRow, b: TraceRow, studied: int | None = None, phrase_end: int | None = None) -> str:
+    """With `studied`, the page is about the token of `a` at that position, or the phrase from it."""
     about = {} if studied is None else {"studied": studied}
+    if studied is not None and phrase_end is not None:
+        about["studied_count"] = phrase_end - studied
     return f"/compare/?{urlencode({'a': a.pk, 'b': b.pk} | about)}"

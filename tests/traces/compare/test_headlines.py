@@ -39,9 +39,9 @@ def trace(prompt, steps, model="m", tokenizer="t", by_id=False, deletion=None, *
     return Trace(info, before, after)
 
 
-def said(a, b, studied=None):
+def said(a, b, studied=None, count=1):
     alignment = Alignment(a, b)
-    found = headline(findings_of(alignment, align_prompts(alignment), studied), compare(a, b).unseen)
+    found = headline(findings_of(alignment, align_prompts(alignment), studied, count), compare(a, b).unseen)
     return f"{found.context} {found.finding}".strip(), found.rest
 
 
@@ -69,6 +69,8 @@ def test_a_run_without_a_word_of_the_prompt_is_about_the_token_under_study():
         "so it is 50 times as likely in A."
     )
     assert rest.startswith("“␣She” changed most")
+    # 10% × 90% against 10% × 1.8%.
+    assert "Rome” at step 2 falls from 9.0% in A to 0.18% in B" in said(STORY, b, studied=6, count=2)[0]
 
 
 @pytest.mark.parametrize(

@@ -243,3 +243,18 @@ def test_patching_needs_one_model_and_one_length(api, run_jobs, store):
     ]
     assert [error["code"] for error in errors] == ["different_lengths", "different_models"]
     assert "at position 1, where a has nothing and b has ' big'" in errors[0]["message"]
+
+
+def test_without_a_word_a_phrase_has_the_probability_that_which_words_gave(api, run_jobs):
+    trace = api.submit(temperature=0, max_new_tokens=4, probes=[])
+    run_jobs()
+    token = len(prompt_ids(api, trace)) + 1
+    found = api.computed(route(trace, "influence/"), run_jobs, token=token, end=token + 2).json()
+    span = found["spans"][1]
+    body = {"start": span["start"], "end": span["end"], "token": token, "phrase_end": token + 2}
+    without = api.queue(route(trace, "without/"), body)
+    run_jobs()
+    assert api.token_ids(without) == api.token_ids(trace)[:3]
+    assert sum(logprobs(api, without)[1:]) == pytest.approx(found["total"] - span["effect"], abs=1e-3)
+    assert without["compare_url"].endswith(f"&studied={token}&studied_count=2")
+    refusal(api.post(route(trace, "without/"), body | {"phrase_end": token}), 400)

@@ -129,7 +129,8 @@ class WithoutView(ApiView):
         """
         row = get_trace(self.viewer, trace_id)
         created = derive.without(self.viewer, row, self.body)
-        return _child_response(row, created, derive.WITHOUT_INPUT["token"].read(self.body))
+        studied = (derive.WITHOUT_INPUT[name].read(self.body) for name in ("token", "phrase_end"))
+        return _child_response(row, created, *studied)
 
 
 class PatchView(ApiView):
@@ -162,8 +163,8 @@ class ScoreView(ApiView):
         return _child_response(row, derive.score(self.viewer, row, self.body))
 
 
-def _child_response(parent: TraceRow, created: submit.Created, studied: int | None = None) -> HttpResponse:
+def _child_response(parent: TraceRow, created: submit.Created, *studied: int | None) -> HttpResponse:
     answer = AcceptedChild(
-        **asdict(Accepted.of(created)), compare_url=compare_url(parent, created.row, studied)
+        **asdict(Accepted.of(created)), compare_url=compare_url(parent, created.row, *studied)
     )
     return json_response(answer, 202)

@@ -138,7 +138,12 @@ export function createWords(context, alternative) {
               isSplittable(span) && action("Split", span, () => splitUp(span)),
               source.derive &&
                 action("Run without this", span, () =>
-                  runner.compare("without", { start: span.start, end: span.end, token: token() }),
+                  runner.compare("without", {
+                    start: span.start,
+                    end: span.end,
+                    token: token(),
+                    ...(end() > token() + 1 && { phrase_end: end() }),
+                  }),
                 ),
             ),
           ]
