@@ -40,5 +40,5 @@ def test_a_cancelled_study_resumes_and_closes_with_its_copies(page, site):
     expect(page.locator("#edit")).to_contain_text("Again (unlisted)")
     assert_accessible(page)
     page.get_by_role("button", name="Save", exact=True).click()
-    expect(page.get_by_text("Your other studies of these cases are private too.")).to_be_visible()
+    expect(page.get_by_text("The others that were listed are private too.")).to_be_visible()
     assert [site.get(one["url"]).status_code for one in (study, copy)] == [404, 404]

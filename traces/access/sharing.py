@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 from django.db import transaction
 
-from inference.fields import Choice, Data, Field, Text, by_name, must_be, read_all, refuse_unknown
+from inference.errors import InvalidInput
+from inference.fields import Boolean, Choice, Data, Field, Text, by_name, must_be, read_all, refuse_unknown
 from traces.access.lookup import lock_own
 from traces.access.viewers import Viewer
 from traces.errors import Forbidden
-from traces.models import Visibility
+from traces.models import Owned, Visibility
 from traces.models.owned import DESCRIPTION_LENGTH, TITLE_LENGTH, AnyOwned
 
 SHARING_FIELDS = by_name(
@@ -52,6 +53,19 @@ def parse_sharing(viewer: Viewer, data: Data, default: str = Visibility.UNLISTED
         message = "Only accounts may publish to this site's gallery. Sign in, or choose unlisted."
         raise Forbidden(message, code="account_required")
     return Sharing(title if title and title.strip() else None, str(visibility), (description or "").strip())
+
+
+CLOSE_COPIES = Field(
+    "close_copies", Boolean("With a private visibility: make your open copies private too."), False
+)
+
+
+def closes_copies(row: Owned, data: Data) -> bool:
+    """Whether a change that `row` has just had asks for that."""
+    is_asked: bool = CLOSE_COPIES.read(data)
+    if is_asked and row.visibility != Visibility.PRIVATE:
+        raise InvalidInput.of("close_copies", "close_copies needs the visibility to be private.")
+    return is_asked
 
 
 def change_sharing(kind: type[AnyOwned], viewer: Viewer, pk: str, data: Data) -> AnyOwned:

@@ -3,12 +3,12 @@
 from django.db import transaction
 from django.utils import timezone
 
-from inference.errors import InvalidInput, Unsupported
-from inference.fields import Boolean, Data, Field, by_name, without
+from inference.errors import Unsupported
+from inference.fields import Data, by_name, without
 from inference.studies.cases import Cases
 from traces.access import limits, servers
 from traces.access.lookup import get_own
-from traces.access.sharing import CHANGE_INPUT, change_sharing
+from traces.access.sharing import CHANGE_INPUT, CLOSE_COPIES, change_sharing, closes_copies
 from traces.access.viewers import Viewer
 from traces.conf import site_catalog
 from traces.errors import Conflict, NotFound
@@ -19,9 +19,7 @@ from traces.studies.queue import cancel_study, remove_study, resume_study, rows_
 from traces.studies.results import cases_of
 from traces.studies.submit import check_cost
 
-STUDY_CHANGE_INPUT = CHANGE_INPUT | by_name(
-    Field("close_copies", Boolean("For a private study: make its open_copies private too."), False)
-)
+STUDY_CHANGE_INPUT = CHANGE_INPUT | by_name(CLOSE_COPIES)
 
 
 @transaction.atomic
@@ -29,9 +27,7 @@ def change(viewer: Viewer, study_id: str, data: Data) -> Study:
     """A study that is made private takes along the traces that its owner opened its rows as."""
     study = change_sharing(Study, viewer, study_id, without(data, ["close_copies"]))
     closed = [study] if data.get("visibility") == Visibility.PRIVATE else []
-    if STUDY_CHANGE_INPUT["close_copies"].read(data):
-        if study.visibility != Visibility.PRIVATE:
-            raise InvalidInput.of("close_copies", "close_copies needs the visibility to be private.")
+    if closes_copies(study, data):
         closed += open_copies(viewer, study).only("manage_key_hash")
     for one in closed:
         Study.objects.filter(pk=one.pk).update(visibility=Visibility.PRIVATE)

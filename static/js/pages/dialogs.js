@@ -32,9 +32,7 @@ export function startDialogs({ title, api }, selection, others = {}) {
       const outcome = form.querySelector("[data-hidden]")
         ? "It is still hidden, so only you can see it."
         : `Who will see it: ${audience?.toLowerCase()}.`;
-      leaveNotice(
-        `Saved. ${outcome}${closesCopies ? " Your other studies of these cases are private too." : ""}`,
-      );
+      leaveNotice(`Saved. ${outcome}${closesCopies ? " The others that were listed are private too." : ""}`);
       location.reload();
     },
     async "delete-form"() {

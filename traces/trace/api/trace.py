@@ -9,7 +9,6 @@ from rest_framework.request import Request
 from inference.fields import MAX_INDEX, Choice, Field, Integer, declare
 from inference.format.parts import PART_TYPES, Chunks, pack_chunks
 from traces.access.lookup import get_trace
-from traces.access.sharing import CHANGE_INPUT, change_sharing
 from traces.models import TraceRow
 from traces.trace import manage
 from traces.trace.describe import Progress, TraceDetail, detail_chunks, progress_chunks
@@ -20,7 +19,7 @@ from traces.web.json_responses import json_response, stored_json_response
 from traces.web.openapi import JSON, Body, operation
 from traces.web.responses import read_traces, revalidated
 
-CHANGE_BODY = Body(CHANGE_INPUT, {"title": "Where the cat sat"}, has_defaults=False)
+CHANGE_BODY = Body(manage.TRACE_CHANGE_INPUT, {"title": "Where the cat sat"}, has_defaults=False)
 PART = Field("name", Choice("The part.", choices=tuple(PART_TYPES)))
 
 
@@ -41,7 +40,7 @@ class TraceView(ApiView):
     @operation("change_trace", "Manage", {200: TraceDetail}, body=CHANGE_BODY)
     def patch(self, request: Request, trace_id: str) -> HttpResponseBase:
         """Change the title, the description or the visibility of your trace."""
-        row = change_sharing(TraceRow, self.viewer, trace_id, self.body)
+        row = manage.change(self.viewer, trace_id, self.body)
         return _whole_text(request, row, lambda: detail_chunks(self.viewer, row))
 
     @operation("delete_trace", "Manage", {204: None}, errors=[403])

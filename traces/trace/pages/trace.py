@@ -26,6 +26,7 @@ from traces.render.link_preview import link_preview_png
 from traces.trace import exports
 from traces.trace.derive import ways_to_continue
 from traces.trace.family import original_of, samples_of, shown_family
+from traces.trace.manage import LISTED_COPIES, open_copies
 from traces.trace.read import Outline, outline_of, page_trace
 from traces.trace.replaying import scoring_models, suggested_model
 from traces.trace.reproduce import reproduce
@@ -68,6 +69,7 @@ def _page(request: HttpRequest, viewer: Viewer, row: TraceRow) -> HttpResponseBa
         "address": request.build_absolute_uri(row.get_absolute_url()),
         "description": row.description or f"{clipped(' · '.join(labels), NOTE_LENGTH)}. {outline.excerpt}",
         "is_owner": viewer.owns(row),
+        "open_copies": open_copies(viewer, row)[:LISTED_COPIES] if viewer.owns(row) else [],
         "sharing": EditForm.of(viewer, row),
         "parent": lookup.visible_parent(viewer, row),
         "original": original_of(viewer, row),
