@@ -2,8 +2,9 @@
 
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache, partial
+from itertools import zip_longest
 
 import torch
 from msgspec.structs import replace
@@ -15,6 +16,7 @@ from inference.format.trace import Trace
 from inference.network.devices import device_errors_explained
 from inference.network.edit_values import tensor_edits
 from inference.network.model import CancelCheck, LoadedModel, Row, never_cancel
+from inference.plan import Plan, plan
 from inference.probes.stored import run_probes
 from inference.requests import DEFAULT_LIMITS, Decoded, Event, Finished, Limits, Request
 
@@ -40,6 +42,7 @@ def run(
     is_stopped: IsStopped = lambda index: False,
     on_failure: OnFailure = raise_failure,
     probe_early: bool = False,
+    plans: Sequence[Plan | None] = (),
 ) -> Iterator[Event]:
     """Decode the requests together, then probe each.
 
@@ -48,15 +51,17 @@ def run(
 
     `on_failure` gets an error that is one trace's own, such as a bad request or logits that are not
     finite. If it returns, that trace has no further events and the others go on. With `probe_early`,
-    a trace is probed as soon as its text is complete, while longer ones are still being decoded.
+    a trace is probed as soon as its text is complete, while longer ones are still being decoded. `plans`
+    are those of the requests, as far as the caller has made them already.
     """
     builders: dict[int, TraceBuilder] = {}
     # Samples of one request run its edits' texts once, and can then share a prefill.
     tensor_edits_for = cache(partial(tensor_edits, model, check_cancelled=checkpoint))
-    for index, request in enumerate(requests):
+    for index, (request, planned) in enumerate(zip_longest(requests, plans)):
         try:
             with device_errors_explained():
-                builders[index] = TraceBuilder(index, request, model, limits, tensor_edits_for)
+                planned = planned or plan(request, model.spec, limits)
+                builders[index] = TraceBuilder(index, request, model, planned, tensor_edits_for)
         except DeviceLost:
             raise
         except HeatmapError as error:

@@ -1,6 +1,8 @@
 """From a request to exactly what will run, with every check that needs the model's spec. No torch."""
 
+import dataclasses
 import secrets
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cache
@@ -46,6 +48,8 @@ class Plan:
     layers: list[int]
     # Those of `params`, with their texts as token ids.
     edits: tuple[Edit, ...]
+    # What it took to make, which is mostly tokenizing.
+    seconds: float = dataclasses.field(default=0, compare=False)
 
 
 def with_seed(params: Params) -> Params:
@@ -62,6 +66,7 @@ def check_revision(model: ModelRef, wanted: str | None) -> None:
 
 
 def plan(request: Request, spec: ModelSpec, limits: Limits) -> Plan:
+    started = time.perf_counter()
     check_revision(spec.ref, request.revision)
     params, encoder = with_seed(request.params), spec.encoder
     if request.prefix is not None:
@@ -89,7 +94,7 @@ def plan(request: Request, spec: ModelSpec, limits: Limits) -> Plan:
     _check_internals(params, len(prompt_ids) + params.max_new_tokens, layers, spec.shape, limits)
     edits = _encode_edits(params, spec, limits)
     _check_edits(edits, len(prompt_ids) + params.max_new_tokens, spec.shape, limits)
-    return Plan(params, prompt_ids, given_ids, forced, layers, edits)
+    return Plan(params, prompt_ids, given_ids, forced, layers, edits, time.perf_counter() - started)
 
 
 def check_sequence(sequence: Sequence, shape: ModelShape, limits: Limits) -> None:

@@ -11,8 +11,8 @@ from inference.format.trace import Choice, FinishReason, Info, Timing, Token, Tr
 from inference.hub.vocabulary import RunningText
 from inference.network.edits import TensorEdit
 from inference.network.model import LoadedModel
-from inference.plan import plan
-from inference.requests import Limits, Request
+from inference.plan import Plan
+from inference.requests import Request
 
 
 class TraceBuilder:
@@ -21,12 +21,12 @@ class TraceBuilder:
         index: int,
         request: Request,
         model: LoadedModel,
-        limits: Limits,
+        plan: Plan,
         tensor_edits_for: Callable[..., tuple[TensorEdit, ...]],
     ) -> None:
         started = time.perf_counter()
         self.index = index
-        self.plan = plan(request, model.spec, limits)
+        self.plan = plan
         self.finish_reason: FinishReason | None = None
         self._model = model
         self._probe = CandidateProbe(self.plan.params, model.spec.encoder.vocabulary)
@@ -47,7 +47,7 @@ class TraceBuilder:
         self._choices = [Choice()]
         self._step_ms: list[float] = []
         self._last_step_at = time.perf_counter()
-        self._tokenize_ms = (self._last_step_at - started) * 1000
+        self._tokenize_ms = (plan.seconds + self._last_step_at - started) * 1000
 
     @property
     def has_prompt(self) -> bool:

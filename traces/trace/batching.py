@@ -6,6 +6,7 @@ are costly shares no batch.
 """
 
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 
 from django.conf import settings
@@ -13,7 +14,7 @@ from django.utils import timezone
 
 from inference.hub.spec import ModelSpec
 from inference.params import MAX_BATCH
-from inference.plan import plan
+from inference.plan import Plan, plan
 from inference.requests import Request
 from traces import storage
 from traces.conf import site_limits
@@ -60,15 +61,16 @@ class Size:
         return is_few and self.traces * self.length <= settings.HEATMAP_BATCH_TOKENS
 
 
-def gather_batch(lease: Lease, spec: ModelSpec) -> tuple[dict[str, Request], int]:
-    """Settle which traces the lease holds. Gives their requests by trace id, and what the batch costs.
+def gather_batch(lease: Lease, spec: ModelSpec) -> tuple[dict[str, Request], dict[str, Plan], int]:
+    """Settle which traces the lease holds. Gives their requests and plans by id, and the batch's cost.
 
     It counts as its costliest job: many visitors' short traces are not long work, however many they are.
     """
     requests = storage.load_requests(lease.trace_ids)
     # After a failed attempt they go one at a time, which shows whose failure it was.
     most = 1 if lease.job.lapses else len(requests)
-    kept, size = _leading_part(list(requests.items())[:most], spec)
+    plans: dict[str, Plan] = {}
+    kept, size = _leading_part(list(requests.items())[:most], spec, plans)
     costs = {lease.job.pk: size.cost}
     is_whole = not put_off_rest(lease, kept)
     if (
@@ -77,11 +79,11 @@ def gather_batch(lease: Lease, spec: ModelSpec) -> tuple[dict[str, Request], int
         and not lease.is_retry
         and size.editing <= MOST_SHARED_EDITING
     ):
-        joining, offered = _companions(lease.job, size, spec, lease.most_cost)
+        joining, offered = _companions(lease.job, size, spec, lease.most_cost, plans)
         lease.take(Job.objects.filter(pk__in=joining))
         costs |= joining
         kept |= {pk: request for pk, request in offered.items() if pk in lease.job_of}
-    return kept, max(costs[pk] for pk in lease.jobs)
+    return kept, plans, max(costs[pk] for pk in lease.jobs)
 
 
 def put_off_rest(lease: Lease, kept: Collection[str]) -> bool:
@@ -105,13 +107,16 @@ def requests_of(job: Job) -> dict[str, Request]:
 
 
 def _leading_part(
-    requests: Iterable[tuple[str, Request]], spec: ModelSpec
+    requests: Iterable[tuple[str, Request]], spec: ModelSpec, plans: dict[str, Plan]
 ) -> tuple[dict[str, Request], Size]:
-    """As many as fit in one batch, and at least one."""
+    """As many as fit in one batch, and at least one. It adds to `plans`."""
     kept: dict[str, Request] = {}
     size = Size()
     for pk, request in requests:
-        grown = size + _size_of(request, spec)
+        # The engine will meet the same error, and report it for this trace alone.
+        with suppress(Exception):
+            plans[pk] = plan(request, spec, site_limits())
+        grown = size + _size_of(plans.get(pk))
         if kept and not grown.fits:
             break
         kept[pk], size = request, grown
@@ -119,7 +124,7 @@ def _leading_part(
 
 
 def _companions(
-    first: Job, size: Size, spec: ModelSpec, most_cost: float
+    first: Job, size: Size, spec: ModelSpec, most_cost: float, plans: dict[str, Plan]
 ) -> tuple[dict[int, int], dict[str, Request]]:
     """The jobs that may join the first, each with its cost, and their requests.
 
@@ -137,7 +142,7 @@ def _companions(
             break
         if (job.kind, job.model) == (first.kind, first.model) and not (job.attempt or job.lapses):
             own = requests_of(job)
-            whole, own_size = _leading_part(own.items(), spec)
+            whole, own_size = _leading_part(own.items(), spec, plans)
             grown = size + own_size
             has_room = grown.fits and not (is_backlog and grown.traces > MAX_BATCH)
             is_light = own_size.length <= longest and own_size.editing <= MOST_SHARED_EDITING
@@ -150,11 +155,8 @@ def _companions(
     return joining, requests
 
 
-def _size_of(request: Request, spec: ModelSpec) -> Size:
-    try:
-        planned = plan(request, spec, site_limits())
-    except Exception:
-        # The engine will meet the same error, and report it for this trace alone.
+def _size_of(planned: Plan | None) -> Size:
+    if planned is None:
         return Size(traces=1)
     given = len(planned.given_ids)
     known, new = len(planned.prompt_ids) + given, planned.params.max_new_tokens - given

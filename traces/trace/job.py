@@ -43,7 +43,7 @@ class TraceHandler(Handler):
         from inference import engine
 
         lease, model = run.lease, runner.load(run)
-        requests, cost = gather_batch(lease, model.spec)
+        requests, plans, cost = gather_batch(lease, model.spec)
         recorder = Recorder(lease, requests, run.outcomes)
         run.start_clock()
         try:
@@ -55,6 +55,7 @@ class TraceHandler(Handler):
                 is_stopped=recorder.is_stopped,
                 on_failure=recorder.fail,
                 probe_early=True,
+                plans=[plans.get(pk) for pk in requests],
             )
             with suppress(Stopped):
                 for event in events:
