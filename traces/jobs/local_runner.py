@@ -9,6 +9,8 @@ from functools import partial
 from django.conf import settings
 from django.db.models import Q
 
+# Handlers import these when they run, and the first job should not wait for that.
+from inference import answers, engine  # noqa: F401
 from inference.errors import DeviceLost
 from inference.loading import ModelPool, fetch_model
 from inference.network.interruption import interrupted
