@@ -33,7 +33,7 @@ def extras_of(info: Info) -> ChatExtras | None:
         return ChatExtras()
     emptied = enumerate(replace(message, content="") for message in stated.messages or ())
     messages = {index: message for index, message in emptied if message != Message(message.role, "")}
-    return ChatExtras(stated.tools, stated.chat_template_kwargs, messages)
+    return ChatExtras(stated.tools, dict(stated.chat_template_kwargs or {}) or None, messages)
 
 
 def _is_chat_by_id(info: Info) -> bool:
