@@ -11,7 +11,7 @@ from inference.network.model import CancelCheck, LoadedModel, never_cancel
 from inference.plan import check_sequence
 from inference.probes.replayer import Replayer
 from inference.questions import Question, Sequence
-from inference.requests import DEFAULT_LIMITS, Limits, SweepProgress
+from inference.requests import DEFAULT_LIMITS, NO_CACHE, CacheScope, Limits, SweepProgress
 
 
 @torch.inference_mode()
@@ -22,6 +22,7 @@ def answer(
     *,
     checkpoint: CancelCheck = never_cancel,
     progress: SweepProgress | None = None,
+    scope: CacheScope = NO_CACHE,
 ) -> Any:
     """A value of `question.answer_type`. `checkpoint` is called between layers, and cancels by raising."""
 
@@ -33,5 +34,5 @@ def answer(
         return model
 
     with device_errors_explained():
-        replayer = Replayer(question.sequence, load, checkpoint, progress or SweepProgress())
+        replayer = Replayer(question.sequence, load, checkpoint, progress or SweepProgress(), scope)
         return resolve_name(question.computed_by)(replayer, question)

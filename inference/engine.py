@@ -2,23 +2,23 @@
 
 import time
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, partial
 from itertools import zip_longest
 
 import torch
 from msgspec.structs import replace
 
-from inference.decoding.generate import IsStopped, OnFailure, generate
+from inference.decoding.generate import IsStopped, OnFailure, OnRead, generate
 from inference.decoding.trace_builder import TraceBuilder
 from inference.errors import DeviceLost, HeatmapError, InferenceFailed
 from inference.format.trace import Trace
-from inference.network.devices import device_errors_explained
+from inference.network.devices import device_errors_explained, require_memory
 from inference.network.edit_values import tensor_edits
 from inference.network.model import CancelCheck, LoadedModel, Row, never_cancel
 from inference.plan import Plan, plan
 from inference.probes.stored import run_probes
-from inference.requests import DEFAULT_LIMITS, Decoded, Event, Finished, Limits, Request
+from inference.requests import DEFAULT_LIMITS, CacheScope, Decoded, Event, Finished, Limits, Request
 
 # A batch whose keys and values would take more is decoded in several groups.
 CACHE_BYTES = 600 * 2**20
@@ -43,6 +43,8 @@ def run(
     on_failure: OnFailure = raise_failure,
     probe_early: bool = False,
     plans: Sequence[Plan | None] = (),
+    scopes: Mapping[int, CacheScope] | None = None,
+    on_read: OnRead = lambda index, share: None,
 ) -> Iterator[Event]:
     """Decode the requests together, then probe each.
 
@@ -53,6 +55,8 @@ def run(
     finite. If it returns, that trace has no further events and the others go on. With `probe_early`,
     a trace is probed as soon as its text is complete, while longer ones are still being decoded. `plans`
     are those of the requests, as far as the caller has made them already.
+
+    A request that has one of the `scopes`, by its index, reuses and fills the pool's cache of prompts.
     """
     builders: dict[int, TraceBuilder] = {}
     # Samples of one request run its edits' texts once, and can then share a prefill.
@@ -61,7 +65,9 @@ def run(
         try:
             with device_errors_explained():
                 planned = planned or plan(request, model.spec, limits)
-                builders[index] = TraceBuilder(index, request, model, planned, tensor_edits_for)
+                builder = TraceBuilder(index, request, model, planned, tensor_edits_for)
+            require_memory(model.nbytes, model.cache_bytes([builder.row]), model.device)
+            builders[index] = builder
         except DeviceLost:
             raise
         except HeatmapError as error:
@@ -80,12 +86,15 @@ def run(
 
     with device_errors_explained():
         for group in _groups(model, list(builders.values())):
-            for event in generate(model, group, checkpoint, is_stopped, on_failure):
-                yield event
-                if isinstance(event, Decoded) and not event.stopped:
-                    to_probe.append(event)
-                elif probe_early:
-                    yield from probe_decoded()
+            with model.prefixes.reserve(model.cache_bytes([builder.row for builder in group])):
+                for event in generate(
+                    model, group, scopes or {}, checkpoint, is_stopped, on_failure, on_read
+                ):
+                    yield event
+                    if isinstance(event, Decoded) and not event.stopped:
+                        to_probe.append(event)
+                    elif probe_early:
+                        yield from probe_decoded()
         yield from probe_decoded()
 
 

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
@@ -17,9 +18,16 @@ from inference.hub.files import unavailable
 from inference.hub.spec import ModelSpec, read_spec
 from inference.network import checks, precision, weights
 from inference.network.architecture import Architecture
-from inference.network.devices import choose_device, device_errors_explained, release_memory, total_memory
+from inference.network.devices import (
+    choose_device,
+    device_errors_explained,
+    release_memory,
+    require_memory,
+    total_memory,
+)
 from inference.network.half_weights import stored_bytes
 from inference.network.model import LoadedModel
+from inference.network.prefix_cache import PrefixCache
 from inference.plan import check_revision
 
 logger = logging.getLogger(__name__)
@@ -31,8 +39,6 @@ DTYPES = {
     "float16": torch.float16,
     "bfloat16": torch.bfloat16,
 }
-# The least that a model needs beside its weights: torch itself, and a short text's tensors.
-WORKING_BYTES = 700 * 10**6
 OnStage = Callable[[str], None]
 
 
@@ -62,6 +68,7 @@ class ModelPool:
         self._memory_budget = memory_budget
         self._tuned = tuned
         self._models: dict[str, LoadedModel] = {}
+        self.prefixes = PrefixCache(self._room)
 
     @property
     def loaded(self) -> list[str]:
@@ -87,28 +94,25 @@ class ModelPool:
         with load_errors_explained(spec), device_errors_explained(), weights.no_hub_kernels():
             device = choose_device(self._device_name)
             dtype, checkpoint = choose_dtype(self._dtype_name), weights.Checkpoint.of(weight_files)
-            require_fit(checkpoint.bytes_in(dtype), device)
+            require_memory(checkpoint.bytes_in(dtype), 0, device)
             self._make_room(checkpoint.bytes_in(dtype), device)
             network = weights.read_network(spec.files, checkpoint, dtype, device)
             model = prepare(spec, network, may_fuse=self._tuned)
             # Only now is it known whether a kernel keeps a copy.
             self._make_room(model.nbytes, device)
-            return model
+            return replace(model, prefixes=self.prefixes)
 
     def _make_room(self, needed: int, device: torch.device) -> None:
-        budget = total_memory(device) // 2 if self._memory_budget is None else self._memory_budget
-        while self._models and needed + sum(model.nbytes for model in self._models.values()) > budget:
+        if self._memory_budget is None:
+            self._memory_budget = total_memory(device) // 2
+        while self._models and needed > self._room():
             del self._models[self.loaded[0]]
             release_memory()
+        self.prefixes.trim(needed)
 
-
-def require_fit(weight_bytes: int, device: torch.device) -> None:
-    if weight_bytes + WORKING_BYTES > (total := total_memory(device)):
-        raise ModelUnavailable(
-            f"its weights take {weight_bytes / 1e9:.1f} GB, and running it takes {WORKING_BYTES / 1e9:.1f} "
-            f"GB or more besides, but this {'GPU' if device.type == 'cuda' else 'machine'} has "
-            f"{total / 1e9:.1f} GB of memory"
-        )
+    def _room(self) -> int:
+        """What the loaded weights leave of the budget."""
+        return (self._memory_budget or 0) - sum(model.nbytes for model in self._models.values())
 
 
 def fetch_model(entry: CatalogEntry, on_stage: OnStage = lambda _: None) -> tuple[ModelSpec, list[Path]]:
@@ -166,7 +170,7 @@ def prepare(spec: ModelSpec, network: Any, *, may_fuse: bool) -> LoadedModel:
         device=network.device,
         dtype=network.dtype,
         capabilities=capabilities,
-        decoder=fused.decoder if fused else partial(StockDecoder, network, architecture),
+        decoder=fused.decoder if fused else partial(StockDecoder, network, architecture, capabilities),
         decoder_name=fused.name if fused else "stock",
         nbytes=sum(map(stored_bytes, network.parameters())) + (fused.copied_bytes if fused else 0),
     )

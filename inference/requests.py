@@ -56,6 +56,17 @@ class Limits(Struct, frozen=True):
 DEFAULT_LIMITS = Limits()
 
 
+@dataclass(frozen=True)
+class CacheScope:
+    """Whose cached prompts a job may use, and who may use what it reads, by names such as an account's."""
+
+    reads: frozenset[str] = frozenset()
+    writes: frozenset[str] = frozenset()
+
+
+NO_CACHE = CacheScope()
+
+
 @dataclass
 class SweepProgress:
     """A sweep's results so far, by cell. Given to the same question again, they are not measured again.

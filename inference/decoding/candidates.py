@@ -27,6 +27,8 @@ class CandidateProbe:
     def __init__(self, params: Params, vocabulary: Vocabulary) -> None:
         self._params = params
         self._vocabulary = vocabulary
+        # All that decides which candidates a prompt's token has.
+        self.settings = params.min_k, params.max_k, params.mass_threshold
 
     def choice(self, token_id: int, model: Softmax, sampler: Sampler | None) -> Choice:
         """What was considered for a token. A prompt's token had no sampler."""

@@ -5,33 +5,66 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from transformers import DynamicCache
 
+from inference.decoding.prefill import prefill_logits
 from inference.network.architecture import Architecture
 from inference.network.edits import PassEdits
-from inference.network.model import CancelCheck, Row
+from inference.network.model import CancelCheck, Capabilities, Row
+from inference.network.prefix import CachedPrefix
 from inference.network.sites import hooked
 
 
 class StockDecoder:
     def __init__(
-        self, network: Any, architecture: Architecture, rows: list[Row], check_cancelled: CancelCheck
+        self,
+        network: Any,
+        architecture: Architecture,
+        capabilities: Capabilities,
+        rows: list[Row],
+        check_cancelled: CancelCheck,
     ) -> None:
-        self._network = network
-        self._architecture = architecture
-        self._rows = rows
-        self._check_cancelled = check_cancelled
+        self._architecture, self._rows, self._check_cancelled = architecture, rows, check_cancelled
+        self._can_resume = capabilities.can_reuse_prefix
+        # Where the logits follow from the last layer's stream, they are worked out a few rows at a time.
+        self._gives_stream = "logit_lens" not in capabilities.unavailable
+        self._module = architecture.decoder if self._gives_stream else network
         self._caches: dict[int, Any] = {}
         self._seen: list[list[int]] = [[] for _ in rows]
+        self._streams: list[list[Tensor]] = [[] for _ in rows]
 
-    def prefill(self, row: int) -> Iterator[Tensor]:
-        yield self._forward(row, self._rows[row].ids)
+    def prefill(self, row: int, start: int = 0) -> Iterator[Tensor]:
+        ids, prefix = self._rows[row].ids, self._rows[row].prefix
+        if self._can_resume:
+            # With no configuration, it keeps the keys that have left a sliding window too.
+            self._caches[row] = DynamicCache(prefix.layers if prefix else None)
+        if prefix and prefix.stream is not None:
+            self._seen[row], self._streams[row] = ids[: len(prefix)], [prefix.stream]
+
+        def read(first: int, end: int) -> Tensor:
+            return self._forward(row, ids[first:end])
+
+        return prefill_logits(
+            self._streams[row], len(ids), start, read, self._logits, whole=not self._can_resume
+        )
 
     def step(self, next_ids: dict[int, int]) -> Tensor:
         self._caches = {row: self._caches[row] for row in next_ids}
-        return torch.cat([self._forward(row, [token_id]) for row, token_id in next_ids.items()])
+        outputs = [self._forward(row, [token_id]) for row, token_id in next_ids.items()]
+        if self._can_resume:
+            for row, output in zip(next_ids, outputs, strict=True):
+                self._streams[row].append(output)
+        return self._logits(torch.cat(outputs))
+
+    def prefix_of(self, row: int) -> CachedPrefix:
+        layers = [(layer.keys, layer.values) for layer in self._caches[row].layers]
+        return CachedPrefix(layers, torch.cat(self._streams[row]))
+
+    def _logits(self, output: Tensor) -> Tensor:
+        return self._architecture.logits(output) if self._gives_stream else output.float()
 
     def _forward(self, row: int, new_ids: list[int]) -> Tensor:
-        """Float32 logits at the new ids. A model that keeps no cache reads its whole text again."""
+        """The stream, or else the logits, at the new ids. A model with no cache reads all its text again."""
         architecture, cache, seen = self._architecture, self._caches.get(row), self._seen[row]
         first_position = 0 if cache is None else len(seen)
         seen += new_ids
@@ -40,10 +73,10 @@ class StockDecoder:
         options = {argument: cache, "use_cache": True} if argument else {}
         edits = PassEdits([self._rows[row].edits], [first_position], architecture.num_heads)
         with hooked(architecture, edits, self._observe):
-            output = self._network(input_ids=ids, **options)
+            output = self._module(input_ids=ids, **options)
         self._caches[row] = output.get(argument)
-        logits: Tensor = output.logits[0, -len(new_ids) :]
-        return logits.float()
+        values: Tensor = output.last_hidden_state if self._gives_stream else output.logits
+        return values[0, -len(new_ids) :]
 
     def _observe(self, layer: int, name: str, values: Tensor) -> None:
         if name == "resid_pre":

@@ -10,7 +10,9 @@ from inference.decoding.sampling import Sampler
 from inference.format.trace import Choice, FinishReason, Info, Timing, Token, Trace
 from inference.hub.vocabulary import RunningText
 from inference.network.edits import TensorEdit
-from inference.network.model import LoadedModel
+from inference.network.model import LoadedModel, Row
+from inference.network.prefix import CachedPrefix
+from inference.network.prefix_cache import Opening
 from inference.plan import Plan
 from inference.requests import Request
 
@@ -52,6 +54,24 @@ class TraceBuilder:
     @property
     def has_prompt(self) -> bool:
         return len(self.ids) >= len(self.plan.prompt_ids)
+
+    @property
+    def row(self) -> Row:
+        return Row(self.known_ids, self.plan.params.max_new_tokens - len(self.plan.given_ids), self.edits)
+
+    def take_over(self, opening: Opening) -> None:
+        """Add the prompt's first tokens as an earlier trace of the same ids had them."""
+        if opening.row_settings == self._probe.settings:
+            for token, choice in opening.rows[1 : len(self.plan.prompt_ids)]:
+                self.ids.append(self.known_ids[len(self.ids)])
+                self._text.append(self.ids[-1])
+                self._tokens.append(token)
+                self._choices.append(choice)
+
+    def opening(self, prefix: CachedPrefix) -> Opening:
+        prompt = slice(len(self.plan.prompt_ids))
+        rows = list(zip(self._tokens[prompt], self._choices[prompt], strict=True))
+        return Opening(self.ids, prefix, rows, self._probe.settings)
 
     def advance(self, logits: Floats) -> Token:
         """Add the token that these logits predict: the known one if there is one, or else a draw."""

@@ -41,6 +41,11 @@ class AttentionState:
         tensors = self.query[row], self.key[row], self.value[row]
         return AttentionState(*tensors, lambda start, end: self.weights(start, end)[row])
 
+    def since(self, first: int) -> "AttentionState":
+        """Without the first queries. All keys stay."""
+        query = self.query[..., first:, :]
+        return AttentionState(query, self.key, self.value, lambda a, b: self.weights(first + a, first + b))
+
 
 def query_blocks(start: int, end: int) -> Iterator[tuple[int, int]]:
     return ((first, min(first + QUERY_BLOCK, end)) for first in range(start, end, QUERY_BLOCK))

@@ -19,7 +19,8 @@ from inference.network.edits import TensorEdit
 from inference.network.half_weights import stored
 from inference.network.model import Capabilities, Row
 from inference.network.norms import Norm
-from inference.network.replay import CachedPrefix, LayerState, Start, replay
+from inference.network.prefix import CachedPrefix
+from inference.network.replay import LayerState, Start, replay
 from inference.network.tolerance import agree
 from inference.params.edits import Site
 

@@ -12,13 +12,13 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from transformers import DynamicCache
 
 from inference.network.architecture import Architecture
 from inference.network.attention import AttentionState, listener
 from inference.network.edits import PassEdits
 from inference.network.interruption import unless_interrupted
 from inference.network.model import CancelCheck, Row, never_cancel
+from inference.network.prefix import CachedPrefix
 from inference.network.sites import hooked
 
 
@@ -38,6 +38,11 @@ class LayerState:
         tensors = {name: values[row] for name, values in self.tensors.items()}
         return LayerState(self.layer, tensors, self.attention and self.attention.row(row))
 
+    def since(self, start: int) -> "LayerState":
+        """Without the first tokens, as if they had been a cached prefix."""
+        tensors = {name: values[..., start:, :] for name, values in self.tensors.items()}
+        return LayerState(self.layer, tensors, self.attention and self.attention.since(start))
+
 
 @dataclass(frozen=True)
 class Start:
@@ -45,27 +50,6 @@ class Start:
 
     layer: int
     residual: Tensor
-
-
-@dataclass(frozen=True)
-class CachedPrefix:
-    """Each layer's keys and values for a sequence's first ids, each [1, key-value heads, ids, head_dim]."""
-
-    layers: list[tuple[Tensor, Tensor]] = field(default_factory=list)
-
-    def add(self, state: LayerState) -> None:
-        """Keep the next layer's, from the first row of a replay."""
-        assert state.attention is not None, "Only a model with attention in every layer can be resumed."
-        self.layers.append((state.attention.key[:1], state.attention.value[:1]))
-
-    def __len__(self) -> int:
-        return self.layers[0][0].shape[2]
-
-    def first(self, count: int) -> "CachedPrefix":
-        return CachedPrefix([(keys[:, :, :count], values[:, :, :count]) for keys, values in self.layers])
-
-    def for_batch(self, rows: int) -> Any:
-        return DynamicCache([[part.expand(rows, -1, -1, -1) for part in layer] for layer in self.layers])
 
 
 class _ReadEnough(Exception):
@@ -106,7 +90,7 @@ def replay(
     ids = [row.ids[skipped:] + [0] * (longest - len(row.ids)) for row in rows]
     options: dict[str, Any] = {"use_cache": prefix is not None}
     if prefix is not None:
-        options[str(architecture.cache_argument)] = prefix.for_batch(len(rows))
+        options[str(architecture.cache_argument)] = prefix.for_one_pass(len(rows))
     edits = PassEdits([row.edits for row in rows], [skipped] * len(rows), architecture.num_heads)
     with ExitStack() as stack, suppress(_ReadEnough):
         if start is not None:

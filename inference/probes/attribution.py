@@ -22,7 +22,7 @@ Vectors = dict[str, Tensor]
 
 def shares(replayer: Replayer, question: AttributionQuestion) -> Shares:
     architecture: Any = replayer.model.architecture
-    layers = replayer.collect(_last_position, up_to=question.position)
+    layers = replayer.collect(_last_position, up_to=question.position, start=question.position)
     final = layers[-1]["resid_post"]
     head = architecture.head
     direction = _toward_token(architecture, weight_of(head), architecture.mean_output_row, question)

@@ -97,7 +97,9 @@ def pins(replayer: Replayer, question: PinnedLensQuestion) -> PinsByLayer:
 
 def _logits_by_layer(replayer: Replayer, position: int, *, final_norm: bool = True) -> Tensor:
     """[layers, vocabulary], for the token that follows `position`."""
-    residuals = replayer.collect(lambda state: state["resid_post"][-1].clone(), up_to=position)
+    residuals = replayer.collect(
+        lambda state: state["resid_post"][-1].clone(), up_to=position, start=position
+    )
     return lens_logits(replayer.model.architecture, torch.stack(residuals), final_norm=final_norm)
 
 

@@ -1,6 +1,5 @@
 """Chosen tokens' probability and rank, from the same decoder and arithmetic as a trace's own."""
 
-from collections import deque
 from collections.abc import Iterator
 
 import numpy as np
@@ -8,7 +7,6 @@ from torch import Tensor
 
 from inference.decoding.distribution import Ranking, Softmax
 from inference.format.rounding import rounded, rounded_number
-from inference.network.model import Row
 from inference.probes.replayer import Replayer
 from inference.questions import Probabilities, ProbabilitiesQuestion, RankedToken
 from inference.questions.pins import Pin, PinsByPosition, PinsQuestion
@@ -27,7 +25,7 @@ def probabilities(replayer: Replayer, question: ProbabilitiesQuestion) -> Probab
 
 
 def pins(replayer: Replayer, question: PinsQuestion) -> PinsByPosition:
-    chunks = _logits(replayer, question.sequence.ids[:-1])
+    chunks = replayer.logits(question.sequence.ids[:-1])
     return PinsByPosition(read_pins(replayer, question.token_ids, chunks))
 
 
@@ -46,9 +44,5 @@ def read_pins(replayer: Replayer, token_ids: list[int], chunks: Iterator[Tensor]
 
 def next_distribution(replayer: Replayer, ids: list[int]) -> Softmax:
     """The model's prediction for the token that follows `ids`."""
-    (last_chunk,) = deque(_logits(replayer, ids), maxlen=1)
-    return Softmax(Ranking(last_chunk[-1].cpu().numpy()))
-
-
-def _logits(replayer: Replayer, ids: list[int]) -> Iterator[Tensor]:
-    return replayer.model.decoder([Row(ids, edits=replayer.edits())], replayer.check_cancelled).prefill(0)
+    (last,) = replayer.logits(ids, start=len(ids) - 1)
+    return Softmax(Ranking(last[0].cpu().numpy()))

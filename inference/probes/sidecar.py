@@ -25,7 +25,9 @@ def sidecar(replayer: Replayer, question: SidecarQuestion) -> bytes:
         "head_dim": architecture.head_dim,
         "captured_layers": layers,
     }
-    for layer_arrays in replayer.collect(_last_rows, layers, up_to=question.position):
+    for layer_arrays in replayer.collect(
+        _last_rows, layers, up_to=question.position, start=question.position
+    ):
         arrays |= layer_arrays
     file = io.BytesIO()
     np.savez(file, **arrays)
@@ -33,9 +35,9 @@ def sidecar(replayer: Replayer, question: SidecarQuestion) -> bytes:
 
 
 def _last_rows(state: Any) -> dict[str, np.ndarray]:
-    seen, tokens = state.attention, state.attention.query.shape[1]
+    seen = state.attention
     arrays = {"q_last": seen.query, "k_last": seen.key, "v_last": seen.value}
     return {
         f"layer_{state.layer}_{name}": values[:, -1].float().cpu().numpy().copy()
-        for name, values in ({"attention_weights": seen.weights(tokens - 1, tokens)} | arrays).items()
+        for name, values in ({"attention_weights": seen.weights(0, 1)} | arrays).items()
     }

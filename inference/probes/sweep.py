@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from inference.network.model import CancelCheck, LoadedModel, Row
-from inference.network.replay import CachedPrefix, LayerState, Start, replay
+from inference.network.prefix import CachedPrefix
+from inference.network.replay import LayerState, Start, replay
 from inference.probes.lens import lens_logits
 from inference.probes.lists import as_lists
 from inference.requests import SweepProgress

@@ -11,7 +11,9 @@ from inference.questions import PathPoint, Paths, PathToken, TrajectoriesQuestio
 
 def paths(replayer: Replayer, question: TrajectoriesQuestion) -> Paths:
     positions, labels = question.positions, replayer.labels()
-    per_layer = replayer.collect(lambda state: state["resid_post"][positions], up_to=max(positions))
+    start = min(positions)
+    places = [position - start for position in positions]
+    per_layer = replayer.collect(lambda state: state["resid_post"][places], up_to=max(positions), start=start)
     states = torch.stack(per_layer, dim=1).float().cpu()
     coordinates, explained = project(functional.normalize(states, dim=-1) if question.normalize else states)
     return Paths(

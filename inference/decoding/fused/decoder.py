@@ -11,11 +11,11 @@ from torch import Tensor
 
 from inference.decoding.fused.layer import Layer, Pass, Transform
 from inference.decoding.fused.wiring import embed, rotary
+from inference.decoding.prefill import prefill_logits
 from inference.network.architecture import Architecture
 from inference.network.edits import PassEdits
 from inference.network.model import CancelCheck, Row
-
-PREFILL_LOGITS_ROWS = 128
+from inference.network.prefix import CachedPrefix
 
 
 class FusedDecoder:
@@ -39,21 +39,37 @@ class FusedDecoder:
             self._end + max(r.room for r in rows),
             architecture.head_dim,
         )
-        self._caches = [self._like.new_zeros(shape) for _ in layers]
-        self._last_prefill: tuple[int, Tensor] | None = None
-
-    def prefill(self, row: int) -> Iterator[Tensor]:
-        # Samples of one prompt share its pass.
-        if self._last_prefill is not None and self._rows[self._last_prefill[0]] == self._rows[row]:
-            twin, hidden = self._last_prefill
+        # Slots that are never reached then take no memory.
+        self._caches = [self._like.new_empty(shape) for _ in layers]
+        if longest_padding := max(self._padding):
             for cache in self._caches:
-                cache[row, :, : self._end] = cache[twin, :, : self._end]
-        else:
-            ids = self._rows[row].ids
-            caches = [cache[row : row + 1, :, self._padding[row] :] for cache in self._caches]
-            hidden = self._forward([ids], [row], [0], caches, end=len(ids))
-            self._last_prefill = row, hidden
-        return map(self._architecture.logits, hidden.split(PREFILL_LOGITS_ROWS))
+                cache[:, :, :longest_padding] = 0
+        # What entered the output layer: by row for the known ids, and then by step.
+        self._streams: list[list[Tensor]] = [[] for _ in rows]
+        self._stepped: list[tuple[list[int], Tensor]] = []
+
+    def prefill(self, row: int, start: int = 0) -> Iterator[Tensor]:
+        ids, prefix = self._rows[row].ids, self._rows[row].prefix
+        caches = [cache[row : row + 1, :, self._padding[row] :] for cache in self._caches]
+        # Samples of one prompt share its pass.
+        if (
+            row
+            and self._rows[row - 1] == self._rows[row]
+            and sum(map(len, self._streams[row - 1])) == len(ids)
+        ):
+            self._streams[row] = list(self._streams[row - 1])
+            for cache in self._caches:
+                cache[row, :, : self._end] = cache[row - 1, :, : self._end]
+        elif prefix and prefix.stream is not None:
+            self._streams[row] = [prefix.stream]
+            for cache, keys_and_values in zip(caches, prefix.layers, strict=True):
+                for place, known in zip(cache.chunk(2, dim=1), keys_and_values, strict=True):
+                    place[:, :, : len(prefix)] = known
+
+        def read(first: int, end: int) -> Tensor:
+            return self._forward([ids[first:end]], [row], [0], caches, end)
+
+        return prefill_logits(self._streams[row], len(ids), start, read, self._architecture.logits)
 
     def step(self, next_ids: dict[int, int]) -> Tensor:
         if list(next_ids) != self._active:
@@ -66,7 +82,20 @@ class FusedDecoder:
         hidden = self._forward(
             [[i] for i in next_ids.values()], self._active, padding, self._caches, self._end
         )
+        self._stepped.append((self._active, hidden))
         return self._architecture.logits(hidden)
+
+    def prefix_of(self, row: int) -> CachedPrefix:
+        stepped = [hidden[rows.index(row), None] for rows, hidden in self._stepped]
+        stream, place = torch.cat(self._streams[row] + stepped), self._active.index(row)
+        slots = slice(self._padding[row], self._padding[row] + len(stream))
+        layers = []
+        for cache in self._caches:
+            own = cache[place : place + 1, :, slots]
+            # A view would keep the other rows' memory too.
+            keys, values = (own if len(cache) == 1 else own.clone()).chunk(2, dim=1)
+            layers.append((keys, values))
+        return CachedPrefix(layers, stream)
 
     def _forward(
         self, ids: list[list[int]], rows: list[int], padding: list[int], caches: list[Tensor], end: int

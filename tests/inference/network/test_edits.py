@@ -9,7 +9,8 @@ from inference.errors import Unsupported
 from inference.network.architecture import Block
 from inference.network.edits import TensorEdit
 from inference.network.model import Row, never_cancel
-from inference.network.replay import CachedPrefix, Start, replay
+from inference.network.prefix import CachedPrefix
+from inference.network.replay import Start, replay
 from inference.params.edits import SITES
 from inference.probes.lens import lens_logits
 from tests.support.plain_edits import edited_logits
