@@ -53,9 +53,9 @@ def test_an_unlikely_pin_is_exact_in_the_inspector_the_lens_and_a_comparison(pag
     page.get_by_label("Or set it beside").fill(other["id"])
     page.keyboard.press("Enter")
     page.wait_for_url("**/compare/**")
-    assert_reads(pinned.nth(0), pinned.nth(0), logprobs[14])
+    assert_reads(pinned.nth(0), pinned.nth(0), logprobs[13])
     ablated = Reference(gpt2_folder, ids, ablate=ablate).logits.log_softmax(-1)
-    assert_reads(pinned.nth(1), pinned.nth(1), ablated[14])
+    assert_reads(pinned.nth(1), pinned.nth(1), ablated[13])
     page.get_by_role("button", name="Unpin ␣pizza").click()
     expect(pinned).to_have_count(0)
     assert "pin=" not in page.url
