@@ -7,6 +7,7 @@ from importlib.metadata import version
 
 BENCHMARKS = (
     "speed",
+    "real_size",
     "growth",
     "classroom",
     "pages",

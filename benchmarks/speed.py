@@ -42,7 +42,7 @@ STAGES = ("queued", "generate", "probes", "store")
 Contender = Callable[[], float]
 
 
-def plain_generate(network: Any, ids: list[int]) -> float:
+def plain_generate(network: Any, ids: list[int], tokens: int = TOKENS) -> float:
     prompt, defaults = torch.tensor([ids], device=network.device), Params()
     started = time.perf_counter()
     network.generate(
@@ -52,8 +52,8 @@ def plain_generate(network: Any, ids: list[int]) -> float:
         temperature=defaults.temperature,
         top_p=defaults.top_p,
         top_k=0,
-        min_new_tokens=TOKENS,
-        max_new_tokens=TOKENS,
+        min_new_tokens=tokens,
+        max_new_tokens=tokens,
     ).tolist()
     return time.perf_counter() - started
 
@@ -66,9 +66,9 @@ def reading_the_weights(weights: torch.Tensor) -> float:
     return (time.perf_counter() - started) * 8
 
 
-def llama_cpp(program: str, model: Path, prompt_tokens: int) -> float:
+def llama_cpp(program: str, model: Path, prompt_tokens: int, tokens: int = TOKENS) -> float:
     """By its own clock, so without loading. It does no sampling."""
-    command = [program, "-m", model, "-p", "0", "-n", "0", "-pg", f"{prompt_tokens},{TOKENS - 1}", "-r", "1"]
+    command = [program, "-m", model, "-p", "0", "-n", "0", "-pg", f"{prompt_tokens},{tokens - 1}", "-r", "1"]
     options = ["-t", str(torch.get_num_threads()), "-o", "json"]
     (result,) = json.loads(subprocess.run([*command, *options], capture_output=True, check=True).stdout)
     return float(result["avg_ns"]) / 1e9
