@@ -43,7 +43,7 @@ class Request(Struct, frozen=True):
 
 
 class Limits(Struct, frozen=True):
-    max_tokens: int = 2048
+    max_tokens: int = 8192
     # The most numbers in one result: a trace with its probes, or one answer on demand.
     max_numbers: int = 10_000_000
     # The most tokens that a sweep reads again, summed over its variations.

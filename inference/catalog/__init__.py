@@ -19,6 +19,7 @@ BUILT_IN = (
         "607a30d783dfa663caf39e06633721c8d4cfcd7e",
         description="GPT-2 small, the most studied model. It continues text.",
         is_base=True,
+        download_mb=548,
     ),
     CatalogEntry(
         "distilgpt2",
@@ -26,6 +27,7 @@ BUILT_IN = (
         "2290a62682d06624634c1f46a6ad5be0f47f38aa",
         description="GPT-2 distilled to six layers, with the same tokenizer.",
         is_base=True,
+        download_mb=353,
     ),
     CatalogEntry(
         "gpt2-medium",
@@ -33,30 +35,57 @@ BUILT_IN = (
         "6dcaa7a952f72f9298047fd5137cd6e4f05f41da",
         description="GPT-2 at three times the size, with the same tokenizer.",
         is_base=True,
+        download_mb=1520,
     ),
     CatalogEntry(
         "smollm2-135m-instruct",
         "HuggingFaceTB/SmolLM2-135M-Instruct",
         "12fd25f77366fa6b3b4b768ec3050bf629380bac",
         description="A small chat model that answers questions.",
+        download_mb=269,
     ),
     CatalogEntry(
         "smollm2-360m-instruct",
         "HuggingFaceTB/SmolLM2-360M-Instruct",
         "a10cc1512eabd3dde888204e902eca88bddb4951",
         description="A larger SmolLM2, which answers better and takes longer.",
+        download_mb=724,
+    ),
+    CatalogEntry(
+        "smollm2-1.7b-instruct",
+        "HuggingFaceTB/SmolLM2-1.7B-Instruct",
+        "31b70e2e869a7173562077fd711b654946d38674",
+        description="The largest SmolLM2, which answers best and needs about 5 GB of memory.",
+        download_mb=3423,
+    ),
+    CatalogEntry(
+        "smollm2-135m",
+        "HuggingFaceTB/SmolLM2-135M",
+        "93efa2f097d58c2a74874c7e644dbc9b0cee75a2",
+        description="The small SmolLM2 before it was trained to chat. It continues text.",
+        is_base=True,
+        download_mb=269,
+    ),
+    CatalogEntry(
+        "smollm3-3b",
+        "HuggingFaceTB/SmolLM3-3B",
+        "fcdab600285a1a9288ed2b08a38e2499bb9cca79",
+        description="A chat model that reasons first and calls tools. It needs 8 GB of memory.",
+        download_mb=6150,
     ),
     CatalogEntry(
         "granite-4.0-350m",
         "ibm-granite/granite-4.0-350m",
         "bd8a1497065c0d6ba1ef19af6b0d2b14bacf71c2",
         description="IBM's small multilingual chat model of 2025.",
+        download_mb=705,
     ),
     CatalogEntry(
         "qwen3-0.6b",
         "Qwen/Qwen3-0.6B",
         "c1899de289a04d12100db370d81485cdf75e47ca",
         description="A multilingual chat model of 2025, which reasons before it answers.",
+        download_mb=1503,
     ),
     CatalogEntry(
         "pythia-70m",
@@ -64,6 +93,7 @@ BUILT_IN = (
         "a39f36b100fe8a5377810d56c3f4789b9c53ac42",
         description="A tiny research model, and the quickest here.",
         is_base=True,
+        download_mb=166,
     ),
     CatalogEntry(
         "qwen2.5-0.5b",
@@ -71,12 +101,14 @@ BUILT_IN = (
         "060db6499f32faf8b98477b0a26969ef7d8b9987",
         description="A larger, multilingual model. It continues text.",
         is_base=True,
+        download_mb=988,
     ),
     CatalogEntry(
         "qwen2.5-0.5b-instruct",
         "Qwen/Qwen2.5-0.5B-Instruct",
         "main",
         description="A larger, multilingual chat model.",
+        download_mb=988,
     ),
 )
 

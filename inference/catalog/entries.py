@@ -66,6 +66,8 @@ class CatalogEntry:
     server: Server | None = None
     # Known to be no chat model, so that a page can suggest another without reading its tokenizer.
     is_base: bool = False
+    # The size of its weights in millions of bytes, if that is known before any file is downloaded.
+    download_mb: int | None = None
 
     @classmethod
     def of(cls, name: str) -> "CatalogEntry":

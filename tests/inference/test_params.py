@@ -20,7 +20,7 @@ JSON = st.recursive(
 @pytest.mark.parametrize(
     ("field", "value", "message"),
     [
-        ("max_new_tokens", True, "a whole number between 1 and 512; found true"),
+        ("max_new_tokens", True, "a whole number between 1 and 4096; found true"),
         ("max_new_tokens", "5", "found '5'"),
         ("max_new_tokens", 1.5, "found 1.5"),
         ("temperature", float("inf"), "between 0 and 5; found inf"),

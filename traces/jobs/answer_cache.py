@@ -16,6 +16,7 @@ from django.db.models.functions import Length
 from inference.format.parts import FORMAT_VERSION, pack, unpack, unpacked_size
 from inference.format.trace import Info
 from inference.questions import ENTRIES, Question
+from inference.requests import NO_CACHE, CacheScope
 from traces import storage
 from traces.jobs import answers
 from traces.jobs.answers import Pending, Ready
@@ -43,6 +44,7 @@ def ask(
     second: TraceRow | None = None,
     admit: Callable[[], None] = lambda: None,
     wait: float = 0,
+    scope: CacheScope = NO_CACHE,
 ) -> Ready | Pending:
     """See `traces.jobs.answers.ask`."""
     return answers.ask(
@@ -53,6 +55,7 @@ def ask(
         client=client,
         admit=admit,
         wait=wait,
+        scope=scope,
     )
 
 

@@ -20,7 +20,7 @@ from inference.errors import HeatmapError, InferenceFailed, InvalidInput, ModelU
 from inference.format.parts import FORMAT_VERSION, pack, unpack
 from inference.format.trace import Trace
 from inference.questions import Question
-from inference.requests import Request, SweepProgress
+from inference.requests import NO_CACHE, CacheScope, Request, SweepProgress
 from inference.studies.means import Mean
 from traces.errors import TooManyWaiters
 from traces.jobs.costs import Specs, cost_of
@@ -64,6 +64,7 @@ class Payload(msgspec.Struct, Generic[AnyWork], frozen=True):
     measured: dict[int, float] = {}
     answered: int = 0
     sums: dict[str, Any] = {}
+    scope: CacheScope = NO_CACHE
 
 
 @dataclass(frozen=True)
@@ -94,7 +95,12 @@ class AnswerHandler(Handler):
     stage_table = Answer
 
     def compute(
-        self, work: Any, pool: "ModelPool", checkpoint: "CancelCheck", progress: SweepProgress
+        self,
+        work: Any,
+        pool: "ModelPool",
+        checkpoint: "CancelCheck",
+        progress: SweepProgress,
+        scope: CacheScope,
     ) -> object:
         raise NotImplementedError
 
@@ -103,7 +109,8 @@ class AnswerHandler(Handler):
         runner.load(run)
         run.start_clock()
         checkpoint = runner.checkpoint(run, cost_of(payload.work, runner.specs()), run.check)
-        result = self.compute(payload.work, runner.pool, checkpoint, _sweep_progress(run, payload))
+        progress = _sweep_progress(run, payload)
+        result = self.compute(payload.work, runner.pool, checkpoint, progress, payload.scope)
         run.lap("generate")
         run.finish(partial(_store, run.job, _pack_result(result, payload.work)))
         run.lap("store")
@@ -130,6 +137,7 @@ def ask(
     client: str,
     admit: Callable[[], None],
     wait: float,
+    scope: CacheScope = NO_CACHE,
 ) -> Ready | Pending:
     """The cached answer, or else a job for it, unless one is under way.
 
@@ -146,7 +154,7 @@ def ask(
             admit()
             if stale is not None:
                 stale.delete()
-            queue_answer(kind, answer, work, client)
+            queue_answer(kind, answer, work, client, scope)
     if ready := read_answer(answer, answer_type):
         return ready
     if answer.expires_at is not None and answer.expires_at < _sweep_expiry() - SWEEP_PATIENCE / 6:
@@ -160,12 +168,13 @@ def ask(
     return Pending(answer.stage, is_served, answer.progress)
 
 
-def queue_answer(kind: str, answer: Answer, work: Work, client: str) -> None:
+def queue_answer(kind: str, answer: Answer, work: Work, client: str, scope: CacheScope = NO_CACHE) -> None:
     model, *others = models_of(work)
     answer.stage = Stage.QUEUED
     answer.save()
     models = {"model": model, "second_model": "".join(others)}
-    add_job(kind, Payload(work), client=client, priority=Priority.WAITED_FOR, answer=answer, **models)
+    payload = Payload(work, scope=scope)
+    add_job(kind, payload, client=client, priority=Priority.WAITED_FOR, answer=answer, **models)
 
 
 def read_answer(answer: Answer, answer_type: Any) -> Ready | None:
@@ -203,7 +212,7 @@ def _sweep_progress(run: Run, payload: Payload[Any]) -> SweepProgress:
             return
         shown, show = now, partial(Answer.objects.filter(job=run.job).update, progress=share)
         if now - started >= SHORTEST_TURN_SECONDS and run.should_pause(Priority.TRACE):
-            so_far = Payload(payload.work, progress.measured, progress.answered, progress.sums)
+            so_far = Payload(payload.work, progress.measured, progress.answered, progress.sums, payload.scope)
             # From now on it takes turns with traces, and is behind those that are waiting.
             run.pause(show, payload=run.handler.pack(so_far), priority=Priority.TRACE, turn=timezone.now())
         run.save(show)

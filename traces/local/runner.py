@@ -10,7 +10,7 @@ from inference.format.trace import Trace
 from inference.hub.spec import read_spec
 from inference.plan import plan, with_seed
 from inference.questions import Question, Sequence, SidecarQuestion
-from inference.requests import Decoded, Event, Finished, Limits, Request, Stepped, SweepProgress
+from inference.requests import CacheScope, Decoded, Event, Finished, Limits, Request, Stepped, SweepProgress
 from inference.servers import generation
 from inference.servers.supported_params import fit
 from inference.studies.definition import Cells, Definition
@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 # Hears the stage, how much of it is done, and its total if that is known.
 OnProgress = Callable[[str, int, int | None], None]
+# All that a process runs is for one person.
+OWN_CACHE = CacheScope(reads=frozenset({"operator"}), writes=frozenset({"operator"}))
 
 
 @dataclass
@@ -76,7 +78,14 @@ class LocalRunner:
         from inference.engine import run
 
         model = self.load(request.params.model, on_progress=on_progress)
-        return _follow(run(model, [request], self.limits), total, on_progress)
+        events = run(
+            model,
+            [request],
+            self.limits,
+            scopes={0: OWN_CACHE},
+            on_read=lambda _, share: on_progress("reading", round(100 * share), 100),
+        )
+        return _follow(events, total, on_progress)
 
     def rows(
         self, definition: Definition, variant: int, cases: list[tuple[int, Cells]], on_progress: OnProgress
@@ -143,7 +152,7 @@ def answer_locally(
     from inference.answers import answer
 
     progress = SweepProgress(on_batch=lambda share: on_progress("sweeping", round(100 * share), 100))
-    return answer(question, _Models(runners, on_progress), progress=progress)
+    return answer(question, _Models(runners, on_progress), progress=progress, scope=OWN_CACHE)
 
 
 @dataclass

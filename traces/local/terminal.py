@@ -24,6 +24,7 @@ from traces.render.text import printable, runs
 STAGES = {
     "downloading": "Downloading the model",
     "loading": "Loading the model",
+    "reading": "Reading the prompt",
     "generating": "Generating",
     "probing": "Reading the layers",
     "sweeping": "Sweeping",

@@ -14,7 +14,7 @@ from django.utils import timezone
 from inference.catalog import CatalogEntry
 from inference.errors import HeatmapError
 from inference.format.parts import unpack
-from inference.requests import SweepProgress
+from inference.requests import CacheScope, SweepProgress
 from inference.studies.definition import Cells, Definition
 from inference.studies.means import Mean
 from inference.studies.outages import TRANSIENT, pause_after
@@ -74,7 +74,12 @@ class MeanHandler(AnswerHandler):
     payload_type = Payload[Mean]
 
     def compute(
-        self, work: Mean, pool: "ModelPool", checkpoint: "CancelCheck", progress: SweepProgress
+        self,
+        work: Mean,
+        pool: "ModelPool",
+        checkpoint: "CancelCheck",
+        progress: SweepProgress,
+        scope: CacheScope,
     ) -> object:
         from inference.studies.averaging import average
 

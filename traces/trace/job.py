@@ -12,7 +12,7 @@ from django.conf import settings
 from inference.catalog import CatalogEntry
 from inference.errors import DeviceLost, HeatmapError
 from inference.questions import Question
-from inference.requests import Finished, Request, SweepProgress
+from inference.requests import CacheScope, Finished, Request, SweepProgress
 from inference.servers import generation, resuming
 from inference.servers.connection import ServerFailed
 from inference.servers.supported_params import server_name
@@ -26,6 +26,7 @@ from traces.jobs.lease import LostJob
 from traces.jobs.runner import RETRIED, Run
 from traces.models import Job, Stage, Status, TraceRow
 from traces.trace.batching import gather_batch, put_off_rest, requests_of
+from traces.trace.cache_scopes import scopes_of_traces
 from traces.trace.recorder import Recorder, Stopped
 
 if TYPE_CHECKING:
@@ -45,6 +46,7 @@ class TraceHandler(Handler):
         lease, model = run.lease, runner.load(run)
         requests, plans, cost = gather_batch(lease, model.spec)
         recorder = Recorder(lease, requests, run.outcomes)
+        scopes = scopes_of_traces(list(requests))
         run.start_clock()
         try:
             events = engine.run(
@@ -56,6 +58,7 @@ class TraceHandler(Handler):
                 on_failure=recorder.fail,
                 probe_early=True,
                 plans=[plans.get(pk) for pk in requests],
+                scopes={index: scopes[pk] for index, pk in enumerate(requests) if pk in scopes},
             )
             with suppress(Stopped):
                 for event in events:
@@ -127,11 +130,16 @@ class QuestionHandler(AnswerHandler):
     payload_type = Payload[Question]
 
     def compute(
-        self, work: Question, pool: "ModelPool", checkpoint: "CancelCheck", progress: SweepProgress
+        self,
+        work: Question,
+        pool: "ModelPool",
+        checkpoint: "CancelCheck",
+        progress: SweepProgress,
+        scope: CacheScope,
     ) -> object:
         from inference.answers import answer
 
-        return answer(work, pool, site_limits(), checkpoint=checkpoint, progress=progress)
+        return answer(work, pool, site_limits(), checkpoint=checkpoint, progress=progress, scope=scope)
 
 
 class SynchronousTraceHandler(AnswerHandler):
@@ -140,7 +148,12 @@ class SynchronousTraceHandler(AnswerHandler):
     payload_type = Payload[Request]
 
     def compute(
-        self, work: Request, pool: "ModelPool", checkpoint: "CancelCheck", progress: SweepProgress
+        self,
+        work: Request,
+        pool: "ModelPool",
+        checkpoint: "CancelCheck",
+        progress: SweepProgress,
+        scope: CacheScope,
     ) -> object:
         from inference import engine
 

@@ -20,6 +20,7 @@ from traces.jobs import answer_cache
 from traces.jobs.answer_cache import evict_answers
 from traces.jobs.answers import Pending, Ready
 from traces.models import TraceRow
+from traces.trace.cache_scopes import scope_of_question
 from traces.trace.replaying import cannot_rerun, require_insides, require_replayable
 from traces.trace.turns import with_turns
 
@@ -43,7 +44,13 @@ def ask(viewer: Viewer, kind: type[BaseQuestion], query: Any, *rows: TraceRow) -
 
     second = rows[1] if len(rows) > 1 else None
     outcome = answer_cache.ask(
-        rows[0], question, client=viewer.client, second=second, admit=admit, wait=BRIEF_WAIT_SECONDS
+        rows[0],
+        question,
+        client=viewer.client,
+        second=second,
+        admit=admit,
+        wait=BRIEF_WAIT_SECONDS,
+        scope=scope_of_question(viewer, rows),
     )
     return outcome if isinstance(outcome, Pending) else completed(question, outcome, traces[0])
 

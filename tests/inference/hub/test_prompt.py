@@ -170,7 +170,7 @@ def test_models_that_share_a_tokenizer_share_its_fingerprint():
             "prompt",
             "has 1000 tokens and max_new_tokens is 64.* is 1024.* at most 24",
         ),
-        ({"prompt": " a" * 2000, "model": "smollm2-135m-instruct"}, "prompt", "is 2048"),
+        ({"prompt": " a" * 8150, "model": "smollm2-135m-instruct"}, "prompt", "is 8192"),
         ({"continuation": " a" * 1024}, "continuation", "continuation has 1024"),
         ({"use_chat_template": True}, "use_chat_template", "has no chat template"),
         ({"system_prompt": "x"}, "system_prompt", "needs the chat template"),

@@ -62,12 +62,12 @@ def test_a_pasted_request_fills_the_form_and_runs_as_it_was_sent(paste, run_form
 def test_what_a_pasted_request_cannot_give_is_listed(paste):
     picture = said("user", [{"type": "text", "text": "This?"}, {"type": "image_url"}])
     body = {"model": "gpt-4o", "messages": [picture, said("robot", "")], "response_format": {}, "top_p": 7}
-    response = paste("\ufeff" + json.dumps(body | {"max_tokens": 4096}), model="gpt2")
-    causes = ["'gpt-4o'", "'image_url'", "messages[1].role", "top_p", "4096", "response_format"]
+    response = paste("\ufeff" + json.dumps(body | {"max_tokens": 16384}), model="gpt2")
+    causes = ["'gpt-4o'", "'image_url'", "messages[1].role", "top_p", "16384", "response_format"]
     assert all(cause in note for cause, note in zip(causes, response.context["pasted"].unused, strict=True))
     sent = as_sent(response.context["form"])
     assert json.loads(sent["messages"]) == [said("user", "This?")]
-    assert (sent["mode"], sent["model"], sent["max_new_tokens"]) == ("chat", CHAT, 512)
+    assert (sent["mode"], sent["model"], sent["max_new_tokens"]) == ("chat", CHAT, 4096)
 
 
 @pytest.mark.parametrize(

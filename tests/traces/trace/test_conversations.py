@@ -191,8 +191,8 @@ def test_the_preview_and_a_batch_take_messages(api, template_ids):
         ({"messages": []}, ["empty list"]),
         ({"messages": FOUR_TURNS, "prompt": "a"}, ["not both"]),
         ({"messages": FOUR_TURNS, "model": "gpt2"}, ["no chat template"]),
-        ({"messages": [*FOUR_TURNS, said("user", "word " * 3000)]}, ["messages[4] (user)", "2048"]),
-        ({"messages": [*FOUR_TURNS, said("user", "word " * 60_000)]}, ["messages[4] (user)", "2048"]),
+        ({"messages": [*FOUR_TURNS, said("user", "word " * 9000)]}, ["messages[4] (user)", "8192"]),
+        ({"messages": [*FOUR_TURNS, said("user", "word " * 60_000)]}, ["messages[4] (user)", "8192"]),
     ],
 )
 def test_a_bad_conversation_gets_a_400_with_the_message_and_the_cause(api, fields, words):

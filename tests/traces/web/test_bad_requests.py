@@ -16,7 +16,7 @@ from traces.models import TraceRow
         ("temperature", '"0.5"', "'0.5'"),
         ("temperature", "5.1", "between 0 and 5; found 5.1"),
         ("max_new_tokens", "true", "true"),
-        ("max_new_tokens", "513", "between 1 and 512; found 513"),
+        ("max_new_tokens", "4097", "between 1 and 4096; found 4097"),
         ("seed", "9" * 5000, "seed must be"),
         ("seed", str(2**63), str(2**63)),
         ("prompt", '""', "empty"),
