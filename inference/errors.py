@@ -1,6 +1,6 @@
 """Failures that a user is meant to read. Each has a stable code and a message that names the cause."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 
 class HeatmapError(Exception):
@@ -14,19 +14,35 @@ class HeatmapError(Exception):
 
 
 class InvalidInput(HeatmapError):
-    """The request is at fault. `fields` maps each bad field to its messages."""
+    """The request is at fault. `fields` maps each bad field to its messages.
+
+    `mentions` lists the other fields that the messages name, so that a form can show their labels too.
+    """
 
     code = "invalid_request"
 
     def __init__(
-        self, message: str, *, fields: Mapping[str, list[str]] | None = None, code: str | None = None
+        self,
+        message: str,
+        *,
+        fields: Mapping[str, list[str]] | None = None,
+        code: str | None = None,
+        mentions: Iterable[str] = (),
     ) -> None:
         super().__init__(message, code=code)
         self.fields = dict(fields or {})
+        self.mentions = tuple(mentions)
 
     @classmethod
-    def of(cls, field: str, message: str, *, code: str | None = None) -> "InvalidInput":
-        return cls(message, fields={field: [message]}, code=code)
+    def of(
+        cls, field: str, message: str, *, code: str | None = None, mentions: Iterable[str] = ()
+    ) -> "InvalidInput":
+        return cls(message, fields={field: [message]}, code=code, mentions=mentions)
+
+    @classmethod
+    def of_each(cls, messages: Mapping[str, str], *, mentions: Iterable[str] = ()) -> "InvalidInput":
+        fields = {field: [message] for field, message in messages.items()}
+        return cls(" ".join(messages.values()), fields=fields, mentions=mentions)
 
 
 class ModelUnavailable(HeatmapError):

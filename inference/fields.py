@@ -262,7 +262,9 @@ def read_all(*readers: Callable[[], Any]) -> list[Any]:
             faults.append(fault)
     if faults:
         fields = {name: messages for fault in faults for name, messages in fault.fields.items()}
-        raise InvalidInput(" ".join(fault.message for fault in faults), fields=fields, code=faults[0].code)
+        message = " ".join(fault.message for fault in faults)
+        mentions = [name for fault in faults for name in fault.mentions]
+        raise InvalidInput(message, fields=fields, code=faults[0].code, mentions=mentions)
     return values
 
 

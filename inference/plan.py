@@ -204,6 +204,7 @@ def _check_length(params: Params, prompt_ids: list[int], spec: ModelSpec, limits
         f"The {noun} has {prompt_length} tokens and {rest} {params.max_new_tokens}; "
         f"the limit for both together on {spec.ref.alias} is {limit}. {advice}",
         code="prompt_too_long",
+        mentions=["continuation", "max_new_tokens"],
     )
 
 
@@ -220,7 +221,7 @@ def _check_internals(
     _check_ablations(params.ablate, length, shape)
     per_token = 7 * params.max_k + len(layers) * sum(PROBE_NUMBERS[probe] for probe in params.probes)
     advice = "Lower max_new_tokens or max_k, or choose fewer layers or probes."
-    check_size("layers", length * per_token, limits, advice)
+    check_size("layers", length * per_token, limits, advice, "max_new_tokens", "max_k")
 
 
 def _check_ablations(ablations: tuple[Ablation, ...], length: int, shape: ModelShape) -> None:

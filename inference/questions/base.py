@@ -136,12 +136,12 @@ def explained_position(trace: Trace, step: int | None, token: int | None) -> int
     return token
 
 
-def check_size(field: str, numbers: int, limits: Limits, advice: str) -> None:
+def check_size(field: str, numbers: int, limits: Limits, advice: str, *mentions: str) -> None:
     if numbers > limits.max_numbers:
         message = (
             f"The result would take {numbers:,} numbers, and the limit is {limits.max_numbers:,}. {advice}"
         )
-        raise InvalidInput.of(field, message, code="result_too_large")
+        raise InvalidInput.of(field, message, code="result_too_large", mentions=mentions)
 
 
 def check_sweep(field: str, tokens: int, limits: Limits, advice: str) -> None:

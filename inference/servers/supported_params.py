@@ -56,7 +56,7 @@ def fit(params: Params, entry: CatalogEntry, stated: Collection[str] = ()) -> Pa
         **{name: adapted[name] for name in unstated},  # type: ignore[arg-type]
     )
     if faults := {name: f"{server_name(entry)} {why}." for name, why in _unsupported(params, entry)}:
-        raise InvalidInput(" ".join(faults.values()), fields={name: [text] for name, text in faults.items()})
+        raise InvalidInput.of_each(faults, mentions=["use_chat_template"])
     return replace(params, **NO_SAMPLER) if params.is_scoring else params
 
 

@@ -157,7 +157,8 @@ def in_variant(index: int) -> Iterator[None]:
         fields = {f"{place}.{name}": texts for name, texts in error.fields.items()} or {
             place: [error.message]
         }
-        raise InvalidInput(f"In {place}: {error.message}", fields=fields, code=error.code) from error
+        message = f"In {place}: {error.message}"
+        raise InvalidInput(message, fields=fields, code=error.code, mentions=error.mentions) from error
 
 
 def _variants(listed: list[Data], catalog: Catalog, has_labels: bool) -> list[Variant]:

@@ -21,7 +21,7 @@ from traces.render.facts import Badge, badges, facts
 from traces.render.page_trace import PageTrace
 from traces.trace.family import compare_url
 from traces.trace.pages.trace import asked_token
-from traces.web.form_errors import with_labels
+from traces.web.form_errors import failure_with_labels
 from traces.web.lists import GalleryQuery, list_page
 from traces.web.responses import HTML, read_traces
 
@@ -80,7 +80,7 @@ def _comparable(viewer: Viewer, trace_id: str, letter: str) -> TraceRow:
     except NotFound as error:
         raise NotFound(f"Trace {letter.upper()}: {error.message}") from error
     if row.is_finished and not row.step_count:
-        cause = with_labels(row.error_message) or f"It is {row.status}."
+        cause = failure_with_labels(row.error_message) or f"It is {row.status}."
         raise Conflict(f"Trace {letter.upper()} has no steps to compare. {cause}")
     return row
 

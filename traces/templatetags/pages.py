@@ -11,13 +11,13 @@ from django.utils.safestring import SafeString
 
 from traces.render import assets, card_text, heat, text
 from traces.render.standalone import script_json
-from traces.web.form_errors import with_labels
+from traces.web.form_errors import failure_with_labels
 
 register = template.Library()
 register.filter("printable", text.printable)
 register.filter("token_label", text.label)
 register.filter("script_json", script_json)
-register.filter("with_labels", with_labels)
+register.filter("with_labels", failure_with_labels)
 register.simple_tag(text.runs_html, name="token_text")
 register.simple_tag(card_text.card_html, name="card_text")
 

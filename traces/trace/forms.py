@@ -179,20 +179,21 @@ def linked_values(query: QueryDict) -> dict[str, Any]:
     return values
 
 
-def further_errors(viewer: Viewer, data: Data, known: set[str]) -> dict[str, list[str]]:
+def further_errors(viewer: Viewer, data: Data, known: set[str]) -> list[InvalidInput]:
     """The errors outside the `known` fields: each bad field is set aside, and the rest checked again."""
-    found: dict[str, list[str]] = {}
+    found, bad = [], set(known)
     # Any other refusal, such as a limit, ends the search.
     with suppress(HeatmapError):
         # What is sound depends on the model.
-        while "model" not in (bad := known | found.keys()):
+        while "model" not in bad:
             try:
                 submit.check(viewer, _without_errors(data, bad))
                 break
             except InvalidInput as error:
                 if not (new := without(error.fields, bad)):
                     break
-                found |= new
+                found.append(InvalidInput("", fields=new, mentions=error.mentions))
+                bad |= new.keys()
     return found
 
 

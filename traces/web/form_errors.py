@@ -1,7 +1,6 @@
 """A request's errors under a form's labels."""
 
-import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from inference.errors import HeatmapError, InvalidInput
 from inference.params import FIELDS
@@ -29,36 +28,62 @@ _ITEMS = {
     "edits": "Edit",
     "variants": "Variant",
 }
-_NAME = re.compile(
-    r"""
-    ; \s found \s (?: '(?:[^'\\]|\\.)*' | "(?:[^"\\]|\\.)*" | \w+ )    # What the user typed stays as it is.
-    | “[^”]{0,200}”
-    | (?P<opening> ^ | (?<=\.\s) )? (?<![\w./"'-]) (?P<name> [a-z_]+ )
-      (?: \[ (?P<index> \d{1,9} ) \] (?P<dot> \.(?=[a-z]) )? | (?=[\s,:;\[]|\.\s|\.$) )
-    """,
-    re.VERBOSE,
-)
+# A failed job keeps only its message. Besides its subject, the checks that a worker makes can name these.
+_NAMED_BY_JOBS = ("max_new_tokens", "max_k", "use_chat_template", "messages", *_NEVER_A_WORD, "edits")
 
 
-def with_labels(message: str, labels: Mapping[str, str] = LABELS) -> str:
-    """Such as "Top-k must be …", for "sample_top_k must be …"."""
+def with_labels(message: str, paths: Iterable[str], labels: Mapping[str, str] = LABELS) -> str:
+    """Such as "Top-k must be …", for "sample_top_k must be …" and the path `sample_top_k`.
 
-    def reworded(match: re.Match[str]) -> str:
-        name = match["name"]
-        if match["index"] and name in _ITEMS:
-            item = _ITEMS[name] if match["opening"] is not None else _ITEMS[name].lower()
-            return f"{item} {int(match['index']) + 1}{'’s ' if match['dot'] else ''}"
-        if name not in labels or match["index"]:
-            return match[0]
-        if match["opening"] is not None:
-            return labels[name]
-        return f"“{labels[name]}”" if "_" in name or name in _NEVER_A_WORD else name
+    Each field of the paths is swapped once: a message names it before it quotes what the user typed.
+    """
+    names = {part.partition("[")[0] for path in paths for part in path.split(".")}
+    words = message.split(" ")
+    for place, word in enumerate(words):
+        path = word.rstrip(".,:;")
+        if (name := path.partition("[")[0]) in names:
+            names.remove(name)
+            words[place] = _label(path, labels, is_subject=place == 0) + word[len(path) :]
+    return " ".join(words)
 
-    return _NAME.sub(reworded, message)
+
+def _label(path: str, labels: Mapping[str, str], *, is_subject: bool) -> str:
+    name, _, rest = path.partition("[")
+    index, _, member = rest.partition("]")
+    if name in _ITEMS and index.isdecimal() and len(index) < 10:
+        item = _ITEMS[name] if is_subject else _ITEMS[name].lower()
+        return f"{item} {int(index) + 1}{member.replace('.', '’s ', 1)}"
+    if path not in labels:
+        return path
+    if is_subject:
+        return labels[path]
+    return f"“{labels[path]}”" if "_" in path or path in _NEVER_A_WORD else path
+
+
+def failure_with_labels(message: str, labels: Mapping[str, str] = LABELS) -> str:
+    """For a message that has no field beside it, such as a failed job's."""
+    return with_labels(message, [message.partition(" ")[0], *_NAMED_BY_JOBS], labels)
+
+
+def labelled_fields(error: InvalidInput, labels: Mapping[str, str] = LABELS) -> dict[str, list[str]]:
+    return {
+        path: [with_labels(message, [path, *error.mentions], labels) for message in messages]
+        for path, messages in error.fields.items()
+    }
 
 
 def labelled(error: HeatmapError) -> HeatmapError:
     if not isinstance(error, InvalidInput):
         return error
-    fields = {name: list(map(with_labels, messages)) for name, messages in error.fields.items()}
-    return InvalidInput(with_labels(error.message), fields=fields, code=error.code)
+    if not error.fields:
+        return InvalidInput(failure_with_labels(error.message), code=error.code)
+    fields = labelled_fields(error)
+    if error.message == _joined(error.fields):
+        return InvalidInput(_joined(fields), fields=fields, code=error.code)
+    return InvalidInput(
+        with_labels(error.message, [*fields, *error.mentions]), fields=fields, code=error.code
+    )
+
+
+def _joined(fields: Mapping[str, list[str]]) -> str:
+    return " ".join(message for messages in fields.values() for message in messages)

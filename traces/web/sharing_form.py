@@ -10,7 +10,7 @@ from traces.access.viewers import Viewer
 from traces.errors import headers_of, status_of
 from traces.models import Owned, Visibility
 from traces.models.owned import DESCRIPTION_LENGTH, TITLE_LENGTH
-from traces.web.form_errors import with_labels
+from traces.web.form_errors import failure_with_labels, labelled_fields
 from traces.web.form_fields import TextField
 
 AUDIENCES = {
@@ -41,11 +41,11 @@ class SharingForm(forms.Form):
 
     def add_refusal(self, error: HeatmapError) -> None:
         """Show a service's refusal, beside the fields that it names."""
-        errors = error.fields if isinstance(error, InvalidInput) else {}
         labels = {name: str(self[name].label) for name in self.fields}
-        for name, messages in (errors or {"": [error.message]}).items():
+        errors = labelled_fields(error, labels) if isinstance(error, InvalidInput) else {}
+        for name, messages in (errors or {"": [failure_with_labels(error.message, labels)]}).items():
             if name not in self.errors:
-                self.add_error(name if name in self.fields else None, with_labels(" ".join(messages), labels))
+                self.add_error(name if name in self.fields else None, " ".join(messages))
 
 
 class EditForm(SharingForm):

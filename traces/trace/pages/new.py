@@ -70,12 +70,9 @@ class NewTracePage:
         except HeatmapError as error:
             refusal = error
         known = {*form.errors, *(refusal.fields if isinstance(refusal, InvalidInput) else ())}
-        if (
-            known
-            and "pasted" not in known
-            and (further := further_errors(viewer, _asked(form.values()), known))
-        ):
-            form.add_refusal(InvalidInput("", fields=further))
+        if known and "pasted" not in known:
+            for further in further_errors(viewer, _asked(form.values()), known):
+                form.add_refusal(further)
         return self.render(form, {}, refusal)
 
     def initial(self) -> dict[str, Any]:
