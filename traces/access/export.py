@@ -17,10 +17,7 @@ from inference.format.readers.bundle_zip import Bundle
 from traces.access.ownership import claim, owned_by
 from traces.access.sharing import Sharing, is_wider
 from traces.access.viewers import Viewer
-from traces.models import (
-    Owned,
-    Visibility,
-)
+from traces.models import Owned, Visibility
 from traces.models.owned import AnyOwned
 from traces.models.text import storable
 

@@ -20,7 +20,7 @@ Content = TypeVar("Content", Trace, LazyTrace)
 def get_visible(kind: type[AnyOwned], viewer: Viewer, pk: str) -> AnyOwned:
     """The trace, study or the like, for anyone with its id. One that is closed to them does not exist."""
     row = kind._default_manager.in_bulk([pk]).get(pk) if ID.fullmatch(pk) else None
-    if row is None or not may_read(viewer, row):
+    if row is None or (is_closed(row) and not viewer.owns(row)):
         noun = kind._meta.verbose_name
         raise NotFound(f"There is no {noun} with this id. It may have been deleted, or be private.")
     return row
@@ -46,14 +46,6 @@ def lock_own(kind: type[AnyOwned], viewer: Viewer, pk: str) -> AnyOwned:
 
 def get_trace(viewer: Viewer, trace_id: str) -> TraceRow:
     return get_visible(TraceRow, viewer, trace_id)
-
-
-def get_own_trace(viewer: Viewer, trace_id: str) -> TraceRow:
-    return get_own(TraceRow, viewer, trace_id)
-
-
-def may_read(viewer: Viewer, row: Owned) -> bool:
-    return not is_closed(row) or viewer.owns(row)
 
 
 def is_closed(row: Owned) -> bool:

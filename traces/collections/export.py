@@ -21,12 +21,7 @@ from traces.collections.contributions import INVITE_INPUT, exercise_of
 from traces.collections.editing import append
 from traces.collections.links import read_link
 from traces.collections.showing import given_away, items_of, own_address, show
-from traces.models import (
-    Collection,
-    CollectionItem,
-    ItemKind,
-    Visibility,
-)
+from traces.models import Collection, CollectionItem, ItemKind, Visibility
 from traces.models.collection import CAPTION_LENGTH, MAX_ITEMS
 from traces.models.owned import AnyOwned, new_id
 from traces.models.text import storable

@@ -24,7 +24,7 @@ from traces.compat.base import TrailView
 from traces.compat.errors import TrailError
 from traces.compat.trail_request import TRAIL_FIELDS, check_prompt_tokens, parse_trail_request
 from traces.conf import site_catalog, site_limits
-from traces.trace.model_specs import ready_aliases
+from traces.jobs.heartbeat import model_states
 from traces.web.json_responses import json_response
 from traces.web.openapi import Body, operation
 
@@ -162,9 +162,9 @@ class ModelsView(TrailView):
     @operation("trail_models", "Compatibility", {200: TrailModels}, only_errors=ERRORS, error_type=TrailError)
     def get(self, request: Request) -> HttpResponse:
         """List the catalog, in Token Trail's shape."""
-        ready = ready_aliases()
+        states = model_states()
         models = [
-            TrailModel(alias, entry.repository, entry.revision, alias in ready)
+            TrailModel(alias, entry.repository, entry.revision, states[alias].ready)
             for alias, entry in site_catalog().entries.items()
             if entry.server is None
         ]

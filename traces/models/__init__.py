@@ -1,13 +1,11 @@
 from traces.models.answer import Answer
 from traces.models.api_token import ApiToken
-from traces.models.charge import Charge
+from traces.models.bookkeeping import Charge, OneTimeTask, Submission
 from traces.models.collection import Collection, CollectionItem, ItemKind
 from traces.models.job import Job, Priority
-from traces.models.one_time_task import OneTimeTask
 from traces.models.owned import Owned, Visibility
 from traces.models.sign_in import Adoption, KnownBrowser
 from traces.models.study import CaseTable, StoredSummary, Study, StudyCase, StudyResult, StudyTrace
-from traces.models.submission import Submission
 from traces.models.trace import Part, Stage, Status, TraceRow
 from traces.models.worker import Worker
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 from django.db import DatabaseError, transaction
-from django.db.models import F
+from django.db.models import F, QuerySet
 from msgspec import Struct
 
 from inference.format.parts import unpack
@@ -15,6 +15,7 @@ from inference.studies.definition import Definition
 from inference.studies.means import cannot_average
 from inference.studies.summary import Outcome, StudySummary, summarize_outcomes
 from traces.access.lookup import get_visible
+from traces.access.ownership import owned_by
 from traces.access.viewers import Viewer
 from traces.conf import site_catalog
 from traces.jobs import heartbeat
@@ -22,12 +23,19 @@ from traces.jobs.heartbeat import loading_stage
 from traces.models import Stage, Status, StoredSummary, Study, Visibility
 from traces.render.study_finding import finding
 from traces.studies.columns import Shown
-from traces.studies.copies import Copy, listed_copies
 from traces.trace.describe import Failure
 
 NEEDS_LOCAL_MODEL = (
     "Mean attribution and patching need a local model: a server does not show a model's insides."
 )
+LISTED_COPIES = 100
+
+
+class Copy(Struct, frozen=True):
+    id: str
+    url: str
+    title: str
+    visibility: Visibility
 
 
 class Recipe(Struct, frozen=True):
@@ -137,8 +145,25 @@ def detail_of(viewer: Viewer, study: Study) -> StudyDetail:
         warnings=definition.warnings,
         cannot_average=cannot_average(definition) or (NEEDS_LOCAL_MODEL if is_all_served else None),
         retrying=study.retry_reason or None,
-        open_copies=listed_copies(viewer, study),
+        open_copies=_listed_copies(viewer, study),
     )
+
+
+def open_copies(viewer: Viewer, study: Study) -> QuerySet[Study]:
+    """The viewer's other studies of the same cases that are not private, as "Run again with changes" makes.
+
+    What others made of the cases while they could read them is theirs.
+    """
+    same = Study.objects.filter(owned_by(viewer), case_table=study.case_table_id)
+    return same.exclude(pk=study.pk).exclude(visibility=Visibility.PRIVATE)
+
+
+def _listed_copies(viewer: Viewer, study: Study) -> list[Copy]:
+    """The newest first. Only the owner is told of any."""
+    if not viewer.owns(study):
+        return []
+    copies = open_copies(viewer, study).only("title", "visibility").order_by("-created_at")[:LISTED_COPIES]
+    return [Copy(one.pk, one.get_absolute_url(), one.title, Visibility(one.visibility)) for one in copies]
 
 
 def _stage(study: Study) -> Stage | None:

@@ -33,11 +33,7 @@ from traces.access.export import (
     own_ids,
 )
 from traces.access.viewers import Viewer
-from traces.models import (
-    Status,
-    Study,
-    Visibility,
-)
+from traces.models import Status, Study, Visibility
 from traces.render.study_finding import finding
 from traces.studies.describe import definition_of, detail_of, summary_of
 from traces.studies.queue import store_rows, store_study

@@ -13,9 +13,8 @@ from traces.access.viewers import Viewer
 from traces.conf import site_catalog
 from traces.errors import Conflict, NotFound
 from traces.models import Status, Study, TraceRow, Visibility
-from traces.studies.copies import open_copies
-from traces.studies.describe import definition_of
-from traces.studies.queue import cancel_study, remove_study, resume_study, rows_done
+from traces.studies.describe import definition_of, open_copies
+from traces.studies.queue import end_study, remove_study, resume_study, rows_done
 from traces.studies.results import cases_of
 from traces.studies.submit import check_cost
 
@@ -46,8 +45,9 @@ def cancel(viewer: Viewer, study_id: str) -> Study:
     study = get_own(Study, viewer, study_id)
     if study.status in (Status.DONE, Status.FAILED):
         raise Conflict(f"This study has already ended: its status is {study.status}.", code="already_ended")
+    end_study(study.pk, Status.CANCELLED)
     try:
-        cancel_study(study)
+        study.refresh_from_db()
     except Study.DoesNotExist as error:
         raise NotFound("This study has just been deleted.") from error
     return study

@@ -96,11 +96,6 @@ def end_study(study_id: str, status: Status, **error: str) -> None:
         Job.objects.filter(pk__in=list(free)).delete()
 
 
-def cancel_study(study: Study) -> None:
-    end_study(study.pk, Status.CANCELLED)
-    study.refresh_from_db()
-
-
 def remove_study(study: Study) -> None:
     """A worker that is running it stops, and adds no more rows."""
     with transaction.atomic():

@@ -32,13 +32,7 @@ from traces.access.export import (
 from traces.access.ownership import owned_by
 from traces.access.viewers import Viewer
 from traces.errors import Conflict, NotFound
-from traces.models import (
-    Status,
-    Study,
-    StudyTrace,
-    TraceRow,
-    Visibility,
-)
+from traces.models import Status, Study, StudyTrace, TraceRow, Visibility
 from traces.models.owned import new_id
 from traces.models.text import searchable, storable
 from traces.trace import exports

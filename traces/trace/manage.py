@@ -4,7 +4,7 @@ from django.db import transaction
 from django.db.models import QuerySet
 
 from inference.fields import Data, by_name, without
-from traces.access.lookup import get_own_trace
+from traces.access.lookup import get_own
 from traces.access.ownership import owned_by
 from traces.access.sharing import CHANGE_INPUT, CLOSE_COPIES, change_sharing, closes_copies
 from traces.access.viewers import Viewer
@@ -32,12 +32,12 @@ def open_copies(viewer: Viewer, row: TraceRow) -> QuerySet[TraceRow]:
 
 def delete(viewer: Viewer, trace_id: str) -> None:
     """Branches stay whole: each has its own copy of the shared steps."""
-    queue.remove(get_own_trace(viewer, trace_id))
+    queue.remove(get_own(TraceRow, viewer, trace_id))
 
 
 def cancel(viewer: Viewer, trace_id: str) -> TraceRow:
     """Stop a trace and keep its steps so far. Cancelling twice is no error."""
-    row = get_own_trace(viewer, trace_id)
+    row = get_own(TraceRow, viewer, trace_id)
     if row.status in (Status.DONE, Status.FAILED):
         raise Conflict(f"This trace has already ended: its status is {row.status}.", code="already_ended")
     try:

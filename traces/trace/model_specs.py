@@ -104,10 +104,6 @@ def is_default_ready() -> bool:
         return False
 
 
-def ready_aliases() -> set[str]:
-    return {alias for alias, state in model_states().items() if state.ready}
-
-
 def list_models() -> list[ListedModel]:
     catalog, states = site_catalog(), model_states()
     return [
