@@ -312,7 +312,7 @@ def parse_params(data: Mapping[str, object], base: Params | None = None, *, give
     if "max_k" in values and "min_k" not in values:
         params = dataclasses.replace(params, min_k=min(params.min_k, params.max_k))
     if faults := dict(_conflicts(params)):
-        raise InvalidInput(" ".join(faults.values()), fields={name: [text] for name, text in faults.items()})
+        raise InvalidInput.of_each(faults, mentions=["continuation", "max_k"])
     return params
 
 
