@@ -60,6 +60,8 @@ class TraceRow(Owned):
     status = models.CharField(max_length=9, choices=Status, default=Status.QUEUED)
     # Empty once the trace has ended.
     stage = models.CharField(max_length=11, choices=Stage, blank=True)
+    # The share of the prompt that is read, or of the probes that are done, while either takes long.
+    progress = models.FloatField(null=True, blank=True, editable=False)
     error_code = models.CharField(max_length=40, blank=True)
     error_message = models.TextField(blank=True)
     job = models.ForeignKey("Job", models.SET_NULL, null=True, blank=True, related_name="traces")
@@ -121,7 +123,7 @@ class TraceRow(Owned):
 
     @property
     def is_long(self) -> bool:
-        """Only an import can be this long, unless HEATMAP_MAX_TOKENS is raised."""
+        """An import, or a trace near the default limit on tokens."""
         return self.step_count >= LONG_STEPS or self.text_bytes >= LONG_TEXT_BYTES
 
 

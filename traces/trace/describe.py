@@ -55,6 +55,7 @@ class Parent(Struct, frozen=True):
 class State(Struct, frozen=True):
     status: Status
     stage: Stage | None
+    progress: float | None
     queue_position: int | None
     worker_available: bool
     parts: list[str]
@@ -185,6 +186,7 @@ def _state(row: TraceRow, in_queue: QueueState) -> State:
     return State(
         status=Status(row.status),
         stage=Stage(row.stage) if row.stage else None,
+        progress=row.progress if row.status == Status.RUNNING else None,
         queue_position=in_queue.queue_position,
         worker_available=in_queue.worker_available,
         parts=storage.part_names(row),
