@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 
@@ -20,6 +21,9 @@ from inference.network.norms import Norm
 from inference.network.tolerance import agree
 
 logger = logging.getLogger(__name__)
+
+# Packing a matrix uses one core, and holds it three times for a moment.
+MOST_PACKERS = 4
 
 
 @dataclass(frozen=True)
@@ -55,9 +59,9 @@ def _fuse(architecture: Architecture, ids: list[int], expected: Tensor) -> Fused
     if architecture.dtype == torch.float32 and architecture.device.type == "cpu":
         projections.append(Projection([architecture.head], is_read_by_row=True))
         winners = kernels.race([projection.matrix for projection in projections])
-        for projection in projections:
-            projection.use(winners)
-            return_freed_memory()
+        with ThreadPoolExecutor(min(torch.get_num_threads(), MOST_PACKERS)) as packers:
+            for _ in packers.map(lambda projection: projection.use(winners), projections):
+                return_freed_memory()
         if not _matches(decoder, ids, expected, architecture.dtype):
             raise ValueError("Its kernels change the logits.")
     for projection in projections:
