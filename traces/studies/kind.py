@@ -36,13 +36,15 @@ class StudyKind(Kind[Study]):
     may_expire = ~Q(status__in=UNFINISHED)
     # A study may have thousands of rows.
     expiry_batch = 1
-    remove = staticmethod(remove_study)
     export = staticmethod(study_members)
     restore_rank = 0
 
     def cards(self, rows: Sequence[Study]) -> list[StudyCard]:
         headlines = headlines_of(rows)
         return [StudyCard(study, headlines.get(study.pk, "")) for study in rows]
+
+    def remove(self, row: Study) -> None:
+        remove_study(row)
 
     def stored_bytes(self, whose: Q) -> int:
         return int(self.rows.filter(whose).aggregate(size=Sum("stored_bytes", default=0))["size"])
