@@ -238,6 +238,7 @@ JOB_HANDLERS = {
     "question": "traces.trace.job.QuestionHandler",
     "study": "traces.studies.job.StudyHandler",
     "mean": "traces.studies.job.MeanHandler",
+    "study_divergence": "traces.studies.job.DivergenceHandler",
 }
 
 CELERY_BROKER_URL = env.url("HEATMAP_BROKER_URL", ("redis", "rediss")) or "filesystem://localhost"

@@ -44,6 +44,7 @@ one_study = [
     path("rows/<int:case>/<int:variant>/trace/", studies.RowTraceView.as_view(), name="study-trace"),
     path("attribution/", studies.MeanAttributionView.as_view(), name="study-attribution"),
     path("patching/", studies.MeanPatchingView.as_view(), name="study-patching"),
+    path("divergence/", studies.DivergenceView.as_view(), name="study-divergence"),
 ]
 
 urlpatterns = [

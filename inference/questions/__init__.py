@@ -22,6 +22,7 @@ from inference.questions.activation_diff import (
 from inference.questions.attention import AttentionQuestion, HeadMatrix
 from inference.questions.attribution import AttributionQuestion, Shares
 from inference.questions.base import BaseQuestion, PairQuery, Sequence, check_size, shape_of
+from inference.questions.divergence import Divergence, DivergenceQuestion
 from inference.questions.influence import Influence, InfluenceQuestion, SpanEffect
 from inference.questions.logits import LogitsQuestion
 from inference.questions.patching import Patching, PatchingQuestion
@@ -45,6 +46,8 @@ class Entry:
     traces: int = 1
     # Its OpenAPI operation id, where that is not "read_<name>".
     operation_id: str | None = None
+    # Whether the first of its two traces may be served or imported, and is then read from its candidates.
+    takes_listed: bool = False
 
     def __post_init__(self) -> None:
         if self.exported and (self.traces > 1 or self.route is None or self.question.answer_type is bytes):
@@ -75,6 +78,14 @@ TABLE = (
         operation_id="compare_activations",
     ),
     Entry(ProbabilitiesQuestion, "compare/token/", "What if", traces=2, operation_id="compare_token"),
+    Entry(
+        DivergenceQuestion,
+        "compare/divergence/",
+        "What if",
+        traces=2,
+        operation_id="compare_divergence",
+        takes_listed=True,
+    ),
     # Asked only by the GPT-2 explorer's /predict, about a text that is no stored trace.
     Entry(PredictionsQuestion, None),
 )
@@ -99,6 +110,8 @@ __all__ = [
     "ChangedNeuron",
     "DiffAlignment",
     "DiffStep",
+    "Divergence",
+    "DivergenceQuestion",
     "Entry",
     "ExportedQuestion",
     "HeadMatrix",

@@ -34,20 +34,11 @@ def with_served_prompt(
     if not is_served_chat or any(name in changed for name in PROMPT_FIELDS):
         return Request(params)
     assert info.params is not None
-    if ids := _same_ids(trace.prompt_tokens, spec):
-        if step_ids := _same_ids(trace.steps, spec):
-            params = replace(params, continuation=None, continuation_token_ids=tuple(step_ids))
-    else:
-        text = info.rendered_prompt or "".join(token.text for token in trace.prompt_tokens)
-        if (
-            not text
-            or encoder.is_far_longer(text, limits.max_tokens)
-            or not _can_read(text, info.params, encoder)
-        ):
-            return Request(params)
-        # As Ollama does, the tokenizer adds its start token if the text has none.
-        add_bos = None if info.rendered_prompt else False
-        ids = encoder.encode_prompt(Params(text, use_chat_template=False, add_bos=add_bos))
+    ids = served_prompt_ids(trace.prompt_tokens, info.rendered_prompt, info.params, spec, limits.max_tokens)
+    if not ids:
+        return Request(params)
+    if _same_ids(trace.prompt_tokens, spec) and (step_ids := _same_ids(trace.steps, spec)):
+        params = replace(params, continuation=None, continuation_token_ids=tuple(step_ids))
     with suppress(InvalidInput):
         if encoder.encode_prompt(params) == ids:
             return Request(params)
@@ -57,6 +48,19 @@ def with_served_prompt(
     turns = searched_turns(info.params.conversation, encoder.vocabulary.tokens(ids))
     by_id = replace(params.with_prompt_ids(ids), use_chat_template=None, add_bos=None)
     return Request(by_id, turns=turns, chat_extras=extras_of(info))
+
+
+def served_prompt_ids(
+    tokens: list[Token], rendered: str | None, params: Params, spec: ModelSpec, most_tokens: int
+) -> list[int]:
+    """The prompt that a server gave as tokens or as text, in the local model's ids. Empty if it has none."""
+    if ids := _same_ids(tokens, spec):
+        return ids
+    text, encoder = rendered or "".join(token.text for token in tokens), spec.encoder
+    if not text or encoder.is_far_longer(text, most_tokens) or not _can_read(text, params, encoder):
+        return []
+    # As Ollama does, the tokenizer adds its start token if the text has none.
+    return encoder.encode_prompt(Params(text, use_chat_template=False, add_bos=None if rendered else False))
 
 
 def _same_ids(tokens: list[Token], spec: ModelSpec) -> list[int]:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from inference.format.readers.alignment import LOST
 from inference.format.readers.response import Entry
 from inference.format.readers.spelling import escaped, token_bytes
-from inference.format.trace import Token
+from inference.format.trace import Piece, Token
 from inference.params import Params
 from inference.servers.protocol import Protocol, Start
 
@@ -32,6 +32,8 @@ class Estimate(NamedTuple):
 class Measured:
     top_token: str
     spellings: dict[str, Estimate]
+    # The candidates for the answer's first token, likeliest first, with their probabilities.
+    candidates: list[tuple[Piece, float]]
 
 
 async def measure(protocol: Protocol, params: Params, texts: Collection[str]) -> AsyncIterator[Measured]:
@@ -43,7 +45,12 @@ async def measure(protocol: Protocol, params: Params, texts: Collection[str]) ->
         what = "answered with no logprobs. It may not give them for this model"
         raise protocol.connection.failure(what, "server_no_logprobs")
     search = _by_id if protocol.takes_ids else _by_text
-    yield Measured(max(listed, key=_logprob).token, await search(protocol, start, listed, texts))
+    ranked = sorted(listed, key=_logprob, reverse=True)
+    candidates = [
+        (Piece(one.token, token_bytes(one.token, one.bytes, escaped).hex() or None), math.exp(_logprob(one)))
+        for one in ranked
+    ]
+    yield Measured(ranked[0].token, await search(protocol, start, listed, texts), candidates)
 
 
 async def _by_id(

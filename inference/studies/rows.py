@@ -3,13 +3,14 @@
 import math
 from collections.abc import Iterable, Mapping
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import force_setattr, replace
 
 from inference.errors import HeatmapError
 from inference.format.rounding import rounded_number
 from inference.format.summary import summarize
 from inference.format.trace import Trace
+from inference.questions.divergence import ListedStep
 
 
 class RowError(Struct, frozen=True):
@@ -51,6 +52,8 @@ class Row(Struct, frozen=True):
     # With labels: as `predicted` and `correct`, by log-probability per byte. They follow from the above.
     predicted_per_byte: str | None = None
     correct_per_byte: bool | None = None
+    # What a server listed at each step. It is stored for the divergence, and `rows/` leaves it out.
+    listed: list[ListedStep] | UnsetType = UNSET
 
     def __post_init__(self) -> None:
         if self.predicted is not None and self.predicted_per_byte is None:

@@ -116,6 +116,12 @@ class LabelScorer:
         if together:
             yield self._read_together(together, prefix)
 
+    def logits_along(self, texts: list[tuple[list[int], Ids]]) -> Iterator[Tensor]:
+        """After each prompt and each of the ids that follow it, in chunks of [positions, vocabulary]."""
+        prefix = self._cached(_shared_opening([prompt[:-1] for prompt, _ in texts]), None)
+        for batch in self._batches([(Scored(0, prompt, {}), ids) for prompt, ids in texts], prefix):
+            yield from self._logits(batch, prefix)
+
     def _read_together(self, cases: list[Scored], prefix: CachedPrefix | None) -> list[Scored]:
         passes = [(case, stem) for case in cases for stem in case.unread]
         for batch in self._batches(sorted(passes, key=_length), prefix):
@@ -131,12 +137,14 @@ class LabelScorer:
             yield [] if case.unread else [case]
 
     def _batches(self, passes: list[Pass], prefix: CachedPrefix | None) -> Iterator[list[Pass]]:
-        """`passes` are in order of length."""
+        """In the order of `passes`. Little is wasted on padding if that is by length."""
         batch: list[Pass] = []
+        longest = 0
         for one in passes:
-            if batch and not self._fits(len(batch) + 1, _length(one), len(prefix) if prefix else 0):
+            longest = max(longest, _length(one))
+            if batch and not self._fits(len(batch) + 1, longest, len(prefix) if prefix else 0):
                 yield batch
-                batch = []
+                batch, longest = [], _length(one)
             batch.append(one)
         yield batch
 

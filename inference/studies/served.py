@@ -14,6 +14,7 @@ from inference.fields import describe_value
 from inference.format.rounding import rounded_number
 from inference.params import Params
 from inference.plan import NO_SAMPLER
+from inference.questions.divergence import ListedStep
 from inference.requests import Finished, Request
 from inference.servers import generation
 from inference.servers.connection import ServerFailed
@@ -32,6 +33,8 @@ CASE_FAULTS = (
 DOUBTFUL_FAULTS, DOUBTFUL_TRIES = ("server_error", "server_cut_short"), 2
 # A label's log-probability is given only if the spellings that were not measured can add at most this.
 MOST_UNMEASURED = 0.1
+# A labelled row keeps this many of the candidates for its answer, for the divergence.
+KEPT_CANDIDATES = 20
 
 
 def served_rows(
@@ -55,11 +58,17 @@ def served_rows(
             request = Request(params)
             events = generation.run(entry, request, silence_seconds=silence_seconds, is_stopped=is_stopped)
             (trace,) = (event.trace for event in events if isinstance(event, Finished))
-            return generated_row(case, variant, trace)
+            return with_listed(generated_row(case, variant, trace), ListedStep.all_of(trace))
         labels = {name: list(dict.fromkeys(own)) for name, own in filled.labels.items()}
         protocol, texts = connect(entry, silence_seconds), dict.fromkeys(itertools.chain(*labels.values()))
         (measured,) = exchange(protocol.connection, measure(protocol, params, texts), is_stopped)
-        return _labelled(case, variant, replace(filled, labels=labels), measured)
+        top, probability = measured.candidates[0]
+        answer = ListedStep(top, math.log(probability), measured.candidates[:KEPT_CANDIDATES])
+        return with_listed(_labelled(case, variant, replace(filled, labels=labels), measured), [answer])
+
+    def with_listed(row: Row, steps: list[ListedStep]) -> Row:
+        """Only a study with another variant can have a divergence."""
+        return msgspec.structs.replace(row, listed=steps) if definition.variants[1:] else row
 
     def require_an_answer(case: int, filled: Filled) -> None:
         """To a prompt that is no case's, so that it raises only if the server itself is failing."""

@@ -38,6 +38,20 @@ def t_interval(values: Sequence[float]) -> Interval | None:
     return mean - reach, mean + reach
 
 
+def clustered_interval(mean: float, spread: float, clusters: int, count: int) -> Interval | None:
+    """For the mean of `count` values that come in clusters, by the cluster-robust standard error.
+
+    `spread` is the sum over the clusters of (the cluster's sum − its size × mean)². One cluster has none.
+    """
+    from scipy.special import stdtrit
+
+    if clusters < 2:
+        return None
+    error = math.sqrt(spread * clusters / (clusters - 1)) / count
+    reach = float(stdtrit(clusters - 1, UPPER_QUANTILE)) * error
+    return mean - reach, mean + reach
+
+
 def mcnemar_p(only_a: int, only_b: int) -> float:
     """The exact two-sided test, from the cases that just one of two variants got right."""
     from scipy.special import bdtr

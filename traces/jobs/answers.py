@@ -21,6 +21,7 @@ from inference.format.parts import FORMAT_VERSION, pack, unpack
 from inference.format.trace import Trace
 from inference.questions import Question
 from inference.requests import NO_CACHE, CacheScope, Request, SweepProgress
+from inference.studies.divergence import DivergenceWork
 from inference.studies.means import Mean
 from traces.errors import TooManyWaiters
 from traces.jobs.costs import Specs, cost_of
@@ -37,7 +38,7 @@ if TYPE_CHECKING:
     from inference.network.model import CancelCheck
     from traces.jobs.local_runner import LocalRunner
 
-Work = Question | Request | Mean
+Work = Question | Request | Mean | DivergenceWork
 AnyWork = TypeVar("AnyWork")
 
 # A sweep is dropped when nobody has asked for it for this long.
@@ -132,7 +133,7 @@ def ask(
     kind: str,
     cached: QuerySet[Answer],
     answer_type: Any,
-    make: Callable[[], tuple[Answer, Question | Mean]],
+    make: Callable[[], tuple[Answer, Question | Mean | DivergenceWork]],
     *,
     client: str,
     admit: Callable[[], None],

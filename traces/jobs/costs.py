@@ -11,6 +11,7 @@ from inference.params.edits import Edit, distinct_texts
 from inference.plan import Plan, plan
 from inference.questions import Question
 from inference.requests import Request
+from inference.studies.divergence import BLOCK_TOKENS, DivergenceWork
 from inference.studies.means import Mean
 from traces.conf import site_limits
 
@@ -27,7 +28,9 @@ SWEEP_PASSES = 8
 Specs = Mapping[str, ModelSpec]
 
 
-def cost_of(work: Question | Mean | Request, specs: Specs) -> int:
+def cost_of(work: Question | Mean | DivergenceWork | Request, specs: Specs) -> int:
+    if isinstance(work, DivergenceWork):
+        return BLOCK_TOKENS * len(work.sequences)
     if not isinstance(work, Request):
         passes = SWEEP_PASSES if work.is_sweep else 1
         return sum(passes * (PASS + len(one.ids)) + _values_cost(one.edits) for one in work.sequences)

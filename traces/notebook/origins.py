@@ -50,7 +50,7 @@ def ask(entry: Entry, query: Any, traces: Sequence[tuple[Trace, Origin]], on_pro
 
 
 def _ask_locally(entry: Entry, query: Any, traces: list[tuple[Trace, Local]], on_progress: OnProgress) -> Any:
-    for trace, _ in traces:
+    for trace, _ in () if entry.takes_listed else traces:
         if reason := trace.info.unavailable.get(entry.question.capability):
             raise Unsupported(reason)
     question = entry.question.from_query(query, *(trace for trace, _ in traces))

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from inference.errors import InvalidInput
 from inference.fields import Choice, Integer, without
 from inference.studies.definition import Definition
+from inference.studies.divergence import StudyDivergence
 from inference.studies.means import MeanPatching, MeanShares
 from inference.studies.parsing import read_variant, with_sources
 from inference.studies.rows import Row
@@ -88,6 +89,11 @@ class NotebookStudy:
         """The mean over the cases of the margin on `corrupted`, with each activation of `clean` copied in."""
         pair = {"clean": self._index(clean, "clean"), "corrupted": self._index(corrupted, "corrupted")}
         return msgspec.convert(self._ask("patching", **pair, site=site), MeanPatching)
+
+    def divergence(self, a: int | str = 0, b: int | str = 1) -> StudyDivergence:
+        """How far the distribution of variant `b` is from that of `a`, over the texts of `a`."""
+        answer = self._ask("divergence", a=self._index(a, "a"), b=self._index(b, "b"))
+        return msgspec.convert(answer, StudyDivergence)
 
     def _index(self, variant: int | str, field: str = "variant") -> int:
         """A variant may be given by its name."""

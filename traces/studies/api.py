@@ -1,5 +1,6 @@
 """`/api/studies/`: making a study, reading its rows and means, and managing it."""
 
+from collections.abc import Callable
 from datetime import datetime
 from functools import partial
 from typing import Any
@@ -14,9 +15,12 @@ from rest_framework.utils.urls import replace_query_param
 
 from inference.errors import InvalidInput
 from inference.fields import Data, Field, Index, Text, by_name, refuse_unknown
+from inference.studies.divergence import StudyDivergence, StudyDivergenceQuery
 from inference.studies.means import MeanAttributionQuery, MeanPatching, MeanPatchingQuery, MeanShares
+from traces.access.viewers import Viewer
+from traces.jobs.answers import Ready
 from traces.models import Status, Study
-from traces.studies import manage, means, opening
+from traces.studies import divergence, manage, means, opening
 from traces.studies.describe import StudyDetail, detail_of, get_study
 from traces.studies.preview import Preview, preview
 from traces.studies.results import ListedRow, RowsQuery, list_rows, rows_csv
@@ -218,8 +222,10 @@ class RowTraceView(ApiView):
 
 
 class MeanView(UncachedView):
+    ask: Callable[[Viewer, Study, Any], Ready | Pending] = staticmethod(means.ask)
+
     def answer(self, study_id: str) -> HttpResponseBase:
-        outcome = means.ask(self.viewer, get_study(self.viewer, study_id), self.query)
+        outcome = self.ask(self.viewer, get_study(self.viewer, study_id), self.query)
         if isinstance(outcome, Pending):
             return waiting_response(outcome)
         return stored_json_response(self.request, outcome.blob)
@@ -253,5 +259,23 @@ class MeanPatchingView(MeanView):
         """Read the mean over the cases of what copying each activation between variants does to the margin.
 
         It needs two labels of one token each, `expected`, and two variants on one model.
+        """
+        return self.answer(study_id)
+
+
+class DivergenceView(MeanView):
+    ask = staticmethod(divergence.ask)
+
+    @operation(
+        "read_study_divergence",
+        "Studies",
+        {200: StudyDivergence, 202: Waiting},
+        errors=[409, 429],
+        query=StudyDivergenceQuery,
+    )
+    def get(self, request: Request, study_id: str) -> HttpResponseBase:
+        """Read how far the distribution of variant b is from that of a, over the texts of a.
+
+        With labels, it is measured at each case's answer. The study must have ended, and b must be local.
         """
         return self.answer(study_id)

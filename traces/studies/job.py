@@ -1,4 +1,4 @@
-"""The handlers of a study's jobs: those that make its rows, and those that compute its means."""
+"""The handlers of a study's jobs: those that make its rows, and those that measure over them."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -16,11 +16,13 @@ from inference.errors import HeatmapError
 from inference.format.parts import unpack
 from inference.requests import CacheScope, SweepProgress
 from inference.studies.definition import Cells, Definition
+from inference.studies.divergence import DivergenceWork
 from inference.studies.means import Mean
 from inference.studies.outages import TRANSIENT, pause_after
 from inference.studies.rows import Row
 from inference.studies.served import served_rows
 from traces.conf import site_limits
+from traces.errors import NotFound
 from traces.jobs import retry
 from traces.jobs.answers import AnswerHandler, Payload
 from traces.jobs.broker import wake_worker
@@ -28,7 +30,9 @@ from traces.jobs.kinds import Handler
 from traces.jobs.runner import Run
 from traces.models import Job, Priority, Status, Study
 from traces.models.text import storable
+from traces.studies.describe import definition_of
 from traces.studies.queue import NOT_RETRYING, Portion, end_study, store_rows
+from traces.studies.results import variant_rows
 
 if TYPE_CHECKING:
     from inference.loading import ModelPool
@@ -84,6 +88,27 @@ class MeanHandler(AnswerHandler):
         from inference.studies.averaging import average
 
         return average(work, pool, site_limits(), checkpoint, progress)
+
+
+class DivergenceHandler(AnswerHandler):
+    payload_type = Payload[DivergenceWork]
+
+    def compute(
+        self,
+        work: DivergenceWork,
+        pool: "ModelPool",
+        checkpoint: "CancelCheck",
+        progress: SweepProgress,
+        scope: CacheScope,
+    ) -> object:
+        from inference.studies.diverging import study_divergence
+
+        if (study := Study.objects.filter(pk=work.study).first()) is None:
+            raise NotFound("This study has just been deleted.")
+        definition, rows = definition_of(study), variant_rows(study, work.a, progress.answered)
+        return study_divergence(
+            work, definition, rows, study.case_count, pool, site_limits(), checkpoint, progress
+        )
 
 
 def _make_rows(run: Run, measure: Measure) -> None:

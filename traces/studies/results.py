@@ -86,7 +86,8 @@ def list_rows(viewer: Viewer, study: Study, query: RowsQuery) -> Listing:
     size = 0
     for cells, row in _with_cases(study, page):
         one = ListedRow(
-            **asdict(row), cells=dict(zip(shown.definition.columns, shown.cells(cells), strict=True))
+            **asdict(row) | {"listed": msgspec.UNSET},
+            cells=dict(zip(shown.definition.columns, shown.cells(cells), strict=True)),
         )
         one = _abridged(one) if query.abridge else one
         if (size := size + len(msgspec.json.encode(one))) > PAGE_BYTES and listed:
@@ -120,6 +121,11 @@ def cases_of(study: Study) -> Iterator[list[str]]:
 def all_rows(study: Study) -> Iterator[tuple[list[str], Row]]:
     """The rows so far with all their cases' cells, by case and then by variant, read a few at a time."""
     return _with_cases(study, study.results.order_by("case", "variant"))
+
+
+def variant_rows(study: Study, variant: int, first_case: int) -> Iterator[tuple[list[str], Row]]:
+    """One variant's rows from a case on, with their cases' cells, read a few at a time."""
+    return _with_cases(study, study.results.filter(variant=variant, case__gte=first_case).order_by("case"))
 
 
 def rows_csv(viewer: Viewer, study: Study) -> Iterator[bytes]:

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import msgspec
 from django.db import transaction
 
 from inference.errors import Unsupported
 from inference.format.parts import FORMAT_VERSION, pack, unpack
 from inference.format.trace import Trace
-from inference.questions import BaseQuestion, InfluenceQuestion, Question, shape_of
+from inference.questions import ENTRIES, BaseQuestion, InfluenceQuestion, Question, shape_of
 from inference.questions.influence import InfluenceQuery
 from traces.access import limits
 from traces.access.heavy import gate
@@ -72,8 +73,10 @@ def _question(
     kind: type[BaseQuestion], query: Any, rows: Sequence[TraceRow]
 ) -> tuple[BaseQuestion, list[Trace]]:
     with gate(any(row.is_long for row in rows)):
-        traces = [load_ended(row) for row in rows]
-        for trace in traces:
+        takes_listed = ENTRIES[kind].takes_listed
+        traces = [_listed_or_replayed(rows[0]) if takes_listed else load_ended(rows[0])]
+        traces += map(load_ended, rows[1:])
+        for trace in () if takes_listed else traces:
             require_insides(trace)
             if reason := trace.info.unavailable.get(kind.capability):
                 raise Unsupported(reason)
@@ -81,6 +84,17 @@ def _question(
         question = _running_influence(rows[0], query) or kind.from_query(query, *read)
     question.check(shape_of(traces[-1]), site_limits())
     return question, traces
+
+
+def _listed_or_replayed(row: TraceRow) -> Trace:
+    """With its candidates, if those are all that is known of its distributions."""
+    trace = load_ended(row)
+    info = trace.info
+    if info.server is None and (info.source is None or cannot_rerun(info) is None):
+        return trace
+    # An archive states the shape of its model, although this site does not have it.
+    unloadable = msgspec.structs.replace(info, shape=None)
+    return msgspec.structs.replace(load_ended(row, "candidates"), info=unloadable)
 
 
 def _running_influence(row: TraceRow, query: object) -> BaseQuestion | None:

@@ -36,8 +36,9 @@ QUESTIONS = {
     "patching": {"step": 0, "site": "mlp_out"},
     "probabilities": {"step": 0},
     "activation_diff": {},
+    "divergence": {},
 }
-PAIRS = ("patching", "probabilities", "activation_diff")
+PAIRS = ("divergence", "patching", "probabilities", "activation_diff")
 WITHOUT_TORCH = """
 import sys
 sys.modules["pandas"] = None

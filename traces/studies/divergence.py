@@ -1,0 +1,64 @@
+"""The divergence between two variants. A worker computes it when it is first asked for; then it is kept."""
+
+import hashlib
+
+import msgspec
+
+from inference.errors import Unsupported
+from inference.plan import check_revision
+from inference.questions import Sequence
+from inference.questions.divergence import NEEDS_LOCAL_B, TWO_TOKENIZERS
+from inference.studies.definition import Variant
+from inference.studies.divergence import DivergenceWork, StudyDivergence, StudyDivergenceQuery
+from traces.access import limits
+from traces.access.viewers import Viewer
+from traces.conf import site_catalog
+from traces.errors import Conflict
+from traces.jobs import answers
+from traces.jobs.answers import Pending, Ready
+from traces.models import Answer, Study
+from traces.studies.describe import definition_of
+from traces.trace.model_specs import spec_of
+from traces.trace.questions import BRIEF_WAIT_SECONDS
+
+
+def ask(viewer: Viewer, study: Study, query: StudyDivergenceQuery) -> Ready | Pending:
+    """The divergence, or else the state of the job that computes it."""
+    definition = definition_of(study)
+    query.check(definition)
+    if not study.is_finished:
+        raise Conflict("The divergence can be measured once the study has ended.", code="not_finished")
+    # A study that is resumed gains rows, and is then measured again.
+    key = hashlib.sha256(msgspec.json.encode(["divergence", query, study.rows_done])).hexdigest()
+
+    def make_work() -> tuple[Answer, DivergenceWork]:
+        # Checked only for a new job, so that a kept answer outlives its models.
+        if not study.results.filter(variant=query.a).exists():
+            raise Unsupported(f"The variant {definition.variants[query.a].name} has no rows to read.")
+        a, b = (_local_model(definition.variants[index]) for index in (query.a, query.b))
+        if b is None:
+            raise Unsupported(NEEDS_LOCAL_B, code="needs_local_model")
+        if a is not None and len({spec_of(side.model).encoder.fingerprint for side in (a, b)}) > 1:
+            raise Unsupported(TWO_TOKENIZERS)
+        return Answer(study=study, key=key), DivergenceWork(study.pk, query.a, query.b, (a, b) if a else (b,))
+
+    return answers.ask(
+        "study_divergence",
+        study.answers.filter(key=key),
+        StudyDivergence,
+        make_work,
+        client=viewer.client,
+        admit=lambda: limits.admit_question(viewer),
+        wait=BRIEF_WAIT_SECONDS,
+    )
+
+
+def _local_model(variant: Variant) -> Sequence | None:
+    """The variant's model, with no ids. None if it is behind a server."""
+    alias = str(variant.params.model)
+    if alias not in site_catalog().entries:
+        raise Unsupported(f"This site no longer has the model {alias}.")
+    if site_catalog().is_behind_server(alias):
+        return None
+    check_revision(spec_of(alias).ref, variant.revision)
+    return Sequence(alias, [], variant.revision)
