@@ -1,5 +1,6 @@
 """Answering `inference.questions`. Each question names the probe that computes its answer."""
 
+from contextlib import AbstractContextManager, nullcontext
 from pkgutil import resolve_name
 from typing import Any
 
@@ -10,6 +11,7 @@ from inference.network.devices import device_errors_explained
 from inference.network.model import CancelCheck, LoadedModel, never_cancel
 from inference.plan import check_sequence
 from inference.probes.replayer import Replayer
+from inference.probes.sweep import sweep_bytes
 from inference.questions import Question, Sequence
 from inference.requests import DEFAULT_LIMITS, NO_CACHE, CacheScope, Limits, SweepProgress
 
@@ -35,4 +37,10 @@ def answer(
 
     with device_errors_explained():
         replayer = Replayer(question.sequence, load, checkpoint, progress or SweepProgress(), scope)
-        return resolve_name(question.computed_by)(replayer, question)
+        with _reserved(replayer) if question.is_sweep else nullcontext():
+            return resolve_name(question.computed_by)(replayer, question)
+
+
+def _reserved(replayer: Replayer) -> AbstractContextManager[None]:
+    model = replayer.model
+    return model.prefixes.reserve(sweep_bytes(model, len(replayer.sequence.ids)))

@@ -106,6 +106,10 @@ class LoadedModel:
         slots = max(len(row.ids) for row in rows) + max(row.room for row in rows)
         return len(rows) * slots * self.architecture.cache_bytes_per_token
 
+    def has_room_for(self, tokens: int) -> bool:
+        """Whether so many tokens' keys and values fit beside those of the work that is running or paused."""
+        return self.prefixes.fits(tokens * self.architecture.cache_bytes_per_token)
+
     def require(self, capability: str) -> None:
         if capability in self.unavailable:
             raise Unsupported(self.unavailable[capability])

@@ -41,6 +41,12 @@ class Variation:
     first_layer: int = 0
 
 
+def sweep_bytes(model: LoadedModel, length: int) -> int:
+    """The most that the keys and values of a text this long take, with one batch that goes on from it."""
+    own = length * model.architecture.cache_bytes_per_token
+    return own + max(own, min(BATCH_CACHE_BYTES, BATCH_TOKENS * own))
+
+
 class BaseRun:
     """One whole pass, kept so that its variations compute only what differs from it."""
 

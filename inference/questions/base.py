@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from inference.errors import InvalidInput, Unsupported, check_index
 from inference.fields import Text, declare, fields_of, refuse_unknown
+from inference.format.model_size import size_factor
 from inference.format.trace import ModelShape, Trace
 from inference.params import Ablation
 from inference.params.edits import Edit
@@ -144,9 +145,8 @@ def check_size(field: str, numbers: int, limits: Limits, advice: str, *mentions:
         raise InvalidInput.of(field, message, code="result_too_large", mentions=mentions)
 
 
-def check_sweep(field: str, tokens: int, limits: Limits, advice: str) -> None:
-    if tokens > limits.max_sweep_tokens:
-        message = (
-            f"This sweep would read {tokens:,} tokens, and the limit is {limits.max_sweep_tokens:,}. {advice}"
-        )
+def check_sweep(field: str, tokens: int, shape: ModelShape, limits: Limits, advice: str) -> None:
+    if tokens > (most := limits.max_sweep_tokens // size_factor(shape)):
+        limit = f"{most:,}{' on a model of this size' * (size_factor(shape) > 1)}"
+        message = f"This sweep would read {tokens:,} tokens, and the limit is {limit}. {advice}"
         raise InvalidInput.of(field, message, code="sweep_too_large")

@@ -103,7 +103,7 @@ class InfluenceQuestion(BaseQuestion, frozen=True, tag="influence"):
         for span in self.spans:
             fields.expect("spans", span, 0 <= span[0] < span[1] <= self.token, "stretches before the token")
         advice = "Choose a larger unit with by, or a stretch with within."
-        check_sweep("by", sum(self.end - end for _, end in self.spans), limits, advice)
+        check_sweep("by", sum(self.end - end for _, end in self.spans), shape, limits, advice)
 
     @classmethod
     def from_query(cls, query: InfluenceQuery, *traces: Trace) -> Self:

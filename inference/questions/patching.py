@@ -81,7 +81,7 @@ class PatchingQuestion(BaseQuestion, frozen=True, tag="patching"):
         if self.versus_token_id is not None:
             check_index("versus_token_id", self.versus_token_id, shape.vocab_size)
         advice = "Patch heads, explain an earlier token, or let the prompts first differ closer to it."
-        check_sweep("site", self.tokens_swept(shape), limits, advice)
+        check_sweep("site", self.tokens_swept(shape), shape, limits, advice)
 
     def tokens_swept(self, shape: ModelShape) -> int:
         reach = self.token - self.first_difference

@@ -1,6 +1,7 @@
 """The checks of a study that need its models' tokenizers, made before anything runs. No torch."""
 
 import math
+import operator
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 
@@ -9,6 +10,7 @@ from msgspec.structs import replace
 
 from inference.errors import InvalidInput
 from inference.fields import describe_value
+from inference.format.model_size import size_factor
 from inference.hub.spec import ModelSpec
 from inference.plan import plan, token_limit
 from inference.requests import Limits, Request
@@ -57,10 +59,14 @@ def check_study(
     with admit(sum(sample.planned_work() for sample in samples)):
         for sample in samples:
             sample.encode(cases, known)
-    if (tokens := sum(sample.estimate_tokens() for sample in samples)) > limits.max_study_tokens:
+    counts = [sample.estimate_tokens() for sample in samples]
+    factors = [size_factor(spec.shape) if spec else 1 for spec in specs]
+    if (work := sum(map(operator.mul, counts, factors))) > limits.max_study_tokens:
+        tokens = sum(counts)
+        limit = f"{limits.max_study_tokens * tokens // work:,}{' on models of this size' * (work > tokens)}"
         raise InvalidInput.of(
             "cases",
-            f"This study would read about {tokens:,} tokens, and the limit is {limits.max_study_tokens:,}. "
+            f"This study would read about {tokens:,} tokens, and the limit is {limit}. "
             "Use fewer cases or variants, or shorter texts.",
             code="study_too_large",
         )

@@ -1,7 +1,7 @@
 """What a study is, and how a case fills it in. Stored as JSON, so a change here is a change of format."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from inference.errors import InvalidInput
 from inference.fields import describe_value
+from inference.format.model_size import HALF_PRECISIONS
 from inference.params import FIELDS, Params, params_as_request
 from inference.params.conversation import Message
 from inference.studies.placeholders import PLACEHOLDER, CaseReader, Cells, Source, pruned
@@ -33,6 +34,8 @@ class Variant(Struct, frozen=True):
     revision: str | None = None
     # Whether the one message in `params` is a placeholder that stands for a whole conversation.
     takes_conversation: bool = False
+    # "bfloat16" or "float16", if any of its rows was computed in that.
+    half_precision: str | None = None
 
     def as_request(self) -> dict[str, Any]:
         """The JSON object that reads back as this variant, without the fields that are at their default."""
@@ -89,6 +92,14 @@ class Definition(Struct, frozen=True):
     def has_options(self) -> bool:
         """Whether the labels' spellings differ by case, as the options of a multiple-choice question do."""
         return any(PLACEHOLDER.search(text) for listed in self.labels.values() for text in listed)
+
+    def computed_in(self, dtype: str | None, variants: Container[int]) -> "Definition":
+        """With these variants marked, if `dtype` is a half precision."""
+        marked = [
+            msgspec.structs.replace(one, half_precision=dtype) if index in variants else one
+            for index, one in enumerate(self.variants)
+        ]
+        return msgspec.structs.replace(self, variants=marked) if dtype in HALF_PRECISIONS else self
 
     def source(self, placeholder: str) -> Source:
         return Source(self.placeholders[placeholder], self.paths.get(placeholder, ()))

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from inference.errors import InvalidInput
+from inference.format.model_size import size_factor
 from inference.format.rounding import rounded_number
 from inference.hub.spec import ModelSpec
 from inference.loading import Models
@@ -74,6 +75,8 @@ def study_divergence(
         return pool.get(work.sequences[index].model, work.sequences[index].revision)
 
     spec_a, spec_b = model(0).spec if is_local else None, model(-1).spec
+    factor = max(size_factor(spec.shape) for spec in (spec_a, spec_b) if spec)
+    limits = msgspec.structs.replace(limits, max_sweep_tokens=max(1, limits.max_sweep_tokens // factor))
 
     def texts() -> Iterator[_Text]:
         for cells, row in rows:

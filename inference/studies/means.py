@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from inference.errors import InvalidInput, Unsupported, check_index
 from inference.fields import Choice, Index, declare
+from inference.format.model_size import size_factor
 from inference.hub.spec import ModelSpec
 from inference.questions import AttributionQuestion, Patching, PatchingQuestion, Sequence, Shares
 from inference.questions.patching import PatchedSite
@@ -131,13 +132,9 @@ def mean_of(
     """The cases are taken in order, for as long as the limit on a sweep's tokens allows."""
     asked: dict[int, AttributionQuestion | PatchingQuestion] = {}
     reasons: dict[int, str] = {}
-    read = 0
+    read, most = 0, limits.max_sweep_tokens // size_factor(spec.shape)
     for case, cells in enumerate(cases):
-        found = (
-            _question(definition, case, cells, query, spec, limits)
-            if read <= limits.max_sweep_tokens
-            else PAST_LIMIT
-        )
+        found = _question(definition, case, cells, query, spec, limits) if read <= most else PAST_LIMIT
         if isinstance(found, str):
             reasons[case] = found
             read += sum(map(len, cells)) // 4
@@ -148,7 +145,7 @@ def mean_of(
     if is_by_position and asked:
         ((usual, _),) = Counter(len(one.sequence.ids) for one in asked.values()).most_common(1)
         reasons |= {case: OTHER_LENGTH for case, one in asked.items() if len(one.sequence.ids) != usual}
-    room = limits.max_sweep_tokens
+    room = most
     for case, one in asked.items():
         cost = len(one.sequence.ids) + (
             one.tokens_swept(spec.shape) if isinstance(one, PatchingQuestion) else 0

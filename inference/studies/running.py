@@ -17,6 +17,7 @@ from inference.network.model import CancelCheck, LoadedModel, never_cancel
 from inference.params import MAX_BATCH
 from inference.params.edits import Edit
 from inference.plan import check_revision, plan
+from inference.probes.sweep import sweep_bytes
 from inference.requests import DEFAULT_LIMITS, Finished, Limits, Request
 from inference.studies.definition import Cells, Definition, Filled, without_probes
 from inference.studies.encoding import Known, encode_row
@@ -70,13 +71,17 @@ def _labelled(
     def scorer(edits: tuple[Edit, ...]) -> LabelScorer:
         return LabelScorer(model, tensor_edits(model, own.params.ablate, edits, checkpoint), checkpoint)
 
+    def scored_batches(cases: list[_Ready]) -> Iterator[list[Scored]]:
+        with model.prefixes.reserve(sweep_bytes(model, max(len(one.scored.prompt_ids) for one in cases))):
+            yield from scorer(cases[0].edits).score([one.scored for one in cases])
+
     for group in _groups(model, definition, variant, cases, limits, checkpoint):
         # Failed rows keep their place among the others, so that the rows so far are a fair sample.
         waiting = deque(group)
         ready = deque(one for one in group if isinstance(one, _Ready))
         if ready:
             ready[0].scored = _paused.pop((weights, ready[0].key), ready[0].scored)
-        for batch in scorer(ready[0].edits).score([one.scored for one in ready]) if ready else ():
+        for batch in scored_batches(list(ready)) if ready else ():
             rows = []
             if not batch:
                 _paused[weights, ready[0].key] = ready[0].scored

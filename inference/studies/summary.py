@@ -91,6 +91,7 @@ class VariantSummary(Struct, frozen=True):
     accuracy_per_byte: float | None
     accuracy_per_byte_interval: Interval | None
     same_text_as: list[int]
+    half_precision: str | None = None
 
 
 class Comparison(Struct, frozen=True):
@@ -165,6 +166,7 @@ def _summarize_variant(
         name=variant.name,
         model=variant.params.model or "",
         revision=variant.revision,
+        half_precision=variant.half_precision,
         rows=len(rows),
         failed=len(rows) - len(ran),
         unknown=predicted[None] if labels else 0,

@@ -1,13 +1,18 @@
 """How much one client, one address and everyone together may queue or store."""
 
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 
 from django.conf import settings
 from django.db.models import Count, Q, QuerySet
 
+from inference.format.model_size import size_factor
+from inference.hub.spec import read_shape
 from traces.access import meters, quota
+from traces.access.downloads import require_may_download
 from traces.access.viewers import CLIENTS_PER_ADDRESS, Viewer
+from traces.conf import site_catalog
 from traces.errors import Forbidden, LimitReached
 from traces.models import Job, Study, TraceRow
 
@@ -42,12 +47,20 @@ def admit_addition(viewer: Viewer, *, grows: bool = True) -> None:
         meters.charge(_rate_meters(viewer))
 
 
-def admit_question(viewer: Viewer) -> None:
-    """Count a job that makes no trace. Call it inside the transaction that creates the job."""
+def admit_question(viewer: Viewer, aliases: Collection[str]) -> None:
+    """Count a job on these models that makes no trace. Call it inside the transaction that creates it."""
+    for alias in aliases:
+        require_may_download(viewer, site_catalog().get(alias))
     quota.require_disk_space(viewer)
     with meters.counting():
         _check_room(viewer, Job.objects.exclude(answer=None), 1, "calls")
+        _check_work(viewer, Job.objects.exclude(answer=None), "model", aliases, "calls")
         meters.charge(_rate_meters(viewer))
+
+
+def check_queued_work(viewer: Viewer, aliases: Collection[str]) -> None:
+    """For new traces, each with its model's alias. Call it inside `admit`."""
+    _check_work(viewer, TraceRow.objects.unfinished(), "model_label", aliases, "traces")
 
 
 def check(viewer: Viewer) -> None:
@@ -110,6 +123,30 @@ def _meters(
         meters.Meter(f"{prefix}client:{viewer.client}", limit, seconds, counts, "client"),
         meters.Meter(address, limit * CLIENTS_PER_ADDRESS, seconds, counts, "address"),
     ]
+
+
+def _check_work(viewer: Viewer, waiting: QuerySet, column: str, aliases: Collection[str], noun: str) -> None:
+    """Work on a large model counts several times. A client with nothing unfinished may send any request."""
+    own = list(waiting.filter(client=viewer.client).values_list(column, flat=True))
+    if viewer.is_operator or not own:
+        return
+    counts, limit = Counter([*own, *aliases]), settings.HEATMAP_MAX_UNFINISHED_PER_CLIENT
+    factors = {alias: _size_factor(alias) for alias in counts}
+    work = sum(counts[alias] * factors[alias] for alias in counts)
+    if work > max(limit, counts.total()):
+        largest = max(factors, key=factors.__getitem__)
+        raise LimitReached(
+            f"The limit is {limit} unfinished {noun} for each client, and one on {largest} counts as "
+            f"{factors[largest]}; this would make {work}. Wait for some to finish.",
+            retry_after=QUEUE_RETRY_SECONDS,
+            code="too_many_unfinished",
+        )
+
+
+def _size_factor(alias: str) -> int:
+    entry = site_catalog().entries.get(alias)
+    shape = entry and read_shape(entry)
+    return size_factor(shape) if shape else 1
 
 
 def _check_room(viewer: Viewer, waiting: QuerySet, cost: int, noun: str) -> None:

@@ -1,10 +1,8 @@
-"""Who may use a model that is behind a server, and how much of it."""
+"""Who may use a model, and how much of one that is behind a server."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-
-from django.contrib.auth import get_user_model
 
 from inference.catalog import CatalogEntry
 from inference.errors import InvalidInput
@@ -13,6 +11,7 @@ from inference.servers.supported_params import prompt_bytes
 from inference.studies.definition import Cells, Definition
 from inference.studies.served import row_size
 from traces.access import meters
+from traces.access.downloads import require_may_download
 from traces.access.viewers import Viewer, pseudonym
 from traces.conf import site_catalog
 from traces.errors import Forbidden
@@ -23,14 +22,14 @@ BYTES_PER_TOKEN = 4
 
 
 def require_access(viewer: Viewer, entry: CatalogEntry) -> None:
+    require_may_download(viewer, entry)
     if entry.server is None or entry.server.access == "anyone" or viewer.is_operator:
         return
     whom = "accounts" if entry.server.access == "accounts" else "this site's staff"
     if viewer.user_id is None:
         message = f"The model {entry.alias} is only for {whom}. Sign in, or send an API token."
         raise Forbidden(message, code="account_required")
-    staff = get_user_model().objects.filter(pk=viewer.user_id, is_staff=True)
-    if entry.server.access == "staff" and not staff.exists():
+    if entry.server.access == "staff" and not viewer.is_staff:
         raise Forbidden(f"The model {entry.alias} is only for {whom}.", code="staff_required")
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv6Address, IPv6Network, ip_address
 
 from django.conf import settings
+from django.contrib.auth import get_user_model
 from django.http import HttpRequest, HttpResponse
 from django.middleware.csrf import CsrfViewMiddleware
 from django.utils.crypto import salted_hmac
@@ -53,6 +54,11 @@ class Viewer:
     @property
     def is_anonymous(self) -> bool:
         return self.user_id is None and not self.is_operator
+
+    @property
+    def is_staff(self) -> bool:
+        staff = get_user_model().objects.filter(pk=self.user_id, is_staff=True)
+        return self.is_operator or (self.user_id is not None and staff.exists())
 
     @property
     def may_run(self) -> bool:

@@ -19,6 +19,7 @@ from traces.access import limits
 from traces.compat.errors import explorer_error, trail_error
 from traces.compat.trail_request import TRAIL_FIELDS
 from traces.conf import site_catalog
+from traces.jobs.answers import models_of
 from traces.jobs.synchronous import run_and_wait
 from traces.trace.model_specs import wait_for_spec
 from traces.web.api import AllowedOrigin, ApiView, SameOriginOrReadOnly
@@ -45,7 +46,7 @@ class CompatView(ApiView):
             work,
             client=self.viewer.client,
             timeout=self._seconds_left,
-            admit=partial(limits.admit_question, self.viewer),
+            admit=partial(limits.admit_question, self.viewer, models_of(work)),
             is_abandoned=partial(_has_hung_up, self.request.META.get("gunicorn.socket")),
         )
 

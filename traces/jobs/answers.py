@@ -19,10 +19,12 @@ from django.utils import timezone
 from inference.errors import HeatmapError, InferenceFailed, InvalidInput, ModelUnavailable, Unsupported
 from inference.format.parts import FORMAT_VERSION, pack, unpack
 from inference.format.trace import Trace
+from inference.plan import plan
 from inference.questions import Question
 from inference.requests import NO_CACHE, CacheScope, Request, SweepProgress
 from inference.studies.divergence import DivergenceWork
 from inference.studies.means import Mean
+from traces.conf import site_limits
 from traces.errors import TooManyWaiters
 from traces.jobs.costs import Specs, cost_of
 from traces.jobs.heartbeat import worker_available
@@ -120,6 +122,14 @@ class AnswerHandler(Handler):
         """A sweep interrupts nothing, as it is many passes."""
         work = self.payload(job).work
         return cost_of(work, specs) if isinstance(work, Request) or not work.is_sweep else math.inf
+
+    def tokens_held(self, job: Job, specs: Specs) -> int:
+        work = self.payload(job).work
+        if isinstance(work, Request):
+            planned = plan(work, specs[job.model], site_limits())
+            return len(planned.prompt_ids) + planned.params.max_new_tokens
+        # A sweep also holds a batch that goes on from its text.
+        return max((len(one.ids) for one in work.sequences), default=0) * (1 + work.is_sweep)
 
     def on_requeue(self, job: Job) -> bool:
         return Answer.objects.filter(job=job).update(stage=Stage.QUEUED) > 0

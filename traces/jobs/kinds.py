@@ -48,6 +48,10 @@ class Handler:
         """The job's estimated work, if it may interrupt longer work; see `traces.jobs.costs`."""
         return math.inf
 
+    def tokens_held(self, job: Job, specs: Specs) -> int:
+        """The most tokens whose keys and values it holds at one time. Beside other work, they must fit."""
+        return 0
+
     # The queue calls these three in its own transaction, with the jobs' rows locked.
 
     def on_claim(self, jobs: Sequence[Job], stage: str) -> None:

@@ -24,6 +24,8 @@ from traces.models.job import JobQuerySet
 logger = logging.getLogger(__name__)
 
 RETRY_PAUSE = 0.2
+# How often progress is noted within one time limit, at most.
+PROGRESS_NOTES = 1000
 
 
 class LostJob(Exception):
@@ -62,6 +64,7 @@ class Lease:
     deadline: float = math.inf
     # By job: the seconds that went to other jobs, which put off its own deadline.
     extensions: defaultdict[int, float] = field(default_factory=lambda: defaultdict(float))
+    progressed_at: float = -math.inf
     seconds_writing: float = 0
     # While it interrupts longer work, the most that its jobs may cost together.
     most_cost: float = math.inf
@@ -126,6 +129,14 @@ class Lease:
         deadline = time.monotonic() + settings.HEATMAP_JOB_SECONDS
         self.deadline = min(self.deadline, deadline)
         self.extensions[job.pk] = deadline - self.deadline
+
+    def note_progress(self) -> None:
+        """The work has advanced, so each job that is not overdue yet has its whole time limit again."""
+        if (now := time.monotonic()) - self.progressed_at >= settings.HEATMAP_JOB_SECONDS / PROGRESS_NOTES:
+            self.progressed_at = now
+            for job in self.held:
+                if not self.is_overdue(job.pk):
+                    self.start_clock(job)
 
     @contextmanager
     def clock_stopped(self) -> Iterator[None]:

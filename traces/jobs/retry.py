@@ -17,8 +17,8 @@ MAX_ATTEMPTS = 2
 
 def time_limit_error() -> HeatmapError:
     return HeatmapError(
-        f"This ran past the limit of {settings.HEATMAP_JOB_SECONDS:g} seconds for one job. "
-        "Ask for fewer tokens, layers or probes.",
+        f"This made no progress for {settings.HEATMAP_JOB_SECONDS:g} seconds, which is the limit. "
+        "Try again, or use a shorter text or a smaller model.",
         code="time_limit",
     )
 

@@ -88,7 +88,11 @@ def read_study(
 
     title = data.get("title") or file.stem
     expect("title", title, isinstance(title, str), "a string")
-    return LocalStudy(title, check_study(definition, cases, spec_of, runner.limits), cases.rows)
+    checked = check_study(definition, cases, spec_of, runner.limits)
+    local = [
+        i for i, one in enumerate(checked.variants) if not runner.catalog.is_behind_server(one.params.model)
+    ]
+    return LocalStudy(title, checked.computed_in(runner.dtype, local), cases.rows)
 
 
 def is_file_name(cases: str) -> bool:

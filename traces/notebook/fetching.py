@@ -58,7 +58,12 @@ def _until_ended(client: Client, trace_id: str, wait: Wait) -> dict[str, Any]:
     total = (detail["params"] or {}).get("max_new_tokens")
     while state["status"] in UNFINISHED:
         seconds = max(wait.poll_seconds, state.get("poll_seconds") or 0)
-        wait.pause(seconds, stage_of(state), done, total if state["stage"] == "generating" else None)
+        if share := state.get("progress"):
+            wait.pause(
+                seconds, "probing" if state["stage"] == "probing" else "reading", round(100 * share), 100
+            )
+        else:
+            wait.pause(seconds, stage_of(state), done, total if state["stage"] == "generating" else None)
         state = client.json("GET", f"{route}steps/", wait, [trace_id], params={"after": done - 1})
         done += len(state["steps"])
     return detail | state

@@ -193,7 +193,11 @@ def _nested_as_json(cell: Any) -> Any:
 def _definition(detail: dict[str, Any]) -> Definition:
     recipe = detail["definition"]
     variants = [
-        replace(read_variant(fields["name"], without(fields, ["name"])), revision=summary["revision"])
+        replace(
+            read_variant(fields["name"], without(fields, ["name"])),
+            revision=summary["revision"],
+            half_precision=summary.get("half_precision"),
+        )
         for fields, summary in zip(recipe["variants"], detail["variants"], strict=True)
     ]
     labels = recipe["labels"] or {}

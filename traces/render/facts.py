@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from inference.format.ablation import spell_ablations, spell_edits
+from inference.format.model_size import HALF_PRECISIONS
 from inference.format.trace import Info, ReportedSettings
 from inference.params import Ablation, Params
 from inference.params.edits import Edit
@@ -31,17 +32,23 @@ class Badge:
 
 def facts(info: Info) -> list[str]:
     """The model, then the settings that shaped the text: "gpt2", "T 0.8", "top-p 0.95", "seed 7"."""
-    model = info.model.alias or info.model.repository or "unknown model"
+    model = [info.model.alias or info.model.repository or "unknown model", *precision_facts(info.dtype)]
     settings = info.params or info.reported
     if settings is None:
-        return [model]
-    found = [model, *_conversation_facts(settings)]
+        return model
+    found = [*model, *_conversation_facts(settings)]
     if isinstance(settings, Params) and settings.is_scoring:
         sampler = _sampler_facts(settings) if settings.score_with_sampler else []
         return [*found, "scored, not sampled", *sampler]
     seed = [f"seed {settings.seed}"] if settings.seed is not None and settings.temperature != 0 else []
     stops = [f"stop {_quoted(settings.stop)}"] if settings.stop else []
     return [*found, *_sampler_facts(settings), *stops, *seed]
+
+
+def precision_facts(dtype: str | None) -> list[str]:
+    """Half precision can move a probability by 0.1 or more, so it is said beside the model's name."""
+    name = (dtype or "").removeprefix("torch.")
+    return [f"computed in {name}"] * (name in HALF_PRECISIONS)
 
 
 def _conversation_facts(settings: Params | ReportedSettings) -> Iterator[str]:

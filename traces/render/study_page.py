@@ -8,8 +8,8 @@ from msgspec import Struct
 
 from inference.studies.definition import Cells, Definition, texts_in
 from inference.studies.rows import Row
-from inference.studies.summary import LOW_COVERAGE, StudySummary, summarize_rows
-from traces.render.facts import counted
+from inference.studies.summary import LOW_COVERAGE, StudySummary, VariantSummary, summarize_rows
+from traces.render.facts import counted, precision_facts
 from traces.render.standalone import render_standalone, script_json
 from traces.render.study_finding import caveats, finding
 
@@ -45,7 +45,8 @@ def study_context(
 ) -> dict[str, Any]:
     found = finding(summary, is_running=is_running)
     models = dict.fromkeys(
-        f"{one.model}@{one.revision[:7]}" if one.revision else one.model for one in summary.variants
+        _with_precision(f"{one.model}@{one.revision[:7]}" if one.revision else one.model, one)
+        for one in summary.variants
     )
     page = PageStudy(
         id=study_id,
@@ -73,8 +74,12 @@ def study_context(
 
 
 def study_facts(summary: StudySummary, case_count: int) -> list[str]:
-    models = dict.fromkeys(variant.model for variant in summary.variants)
+    models = dict.fromkeys(_with_precision(variant.model, variant) for variant in summary.variants)
     return ["Study", counted(case_count, "case"), counted(len(summary.variants), "variant"), *models]
+
+
+def _with_precision(model: str, variant: VariantSummary) -> str:
+    return ", ".join([model, *precision_facts(variant.half_precision)])
 
 
 def _prompt_sources(definition: Definition) -> list[tuple[str, ...]]:

@@ -31,6 +31,9 @@ def ask(viewer: Viewer, study: Study, query: StudyDivergenceQuery) -> Ready | Pe
     # A study that is resumed gains rows, and is then measured again.
     key = hashlib.sha256(msgspec.json.encode(["divergence", query, study.rows_done])).hexdigest()
 
+    named = {str(definition.variants[index].params.model) for index in (query.a, query.b)}
+    aliases = named.intersection(site_catalog().local_aliases)
+
     def make_work() -> tuple[Answer, DivergenceWork]:
         # Checked only for a new job, so that a kept answer outlives its models.
         if not study.results.filter(variant=query.a).exists():
@@ -48,7 +51,7 @@ def ask(viewer: Viewer, study: Study, query: StudyDivergenceQuery) -> Ready | Pe
         StudyDivergence,
         make_work,
         client=viewer.client,
-        admit=lambda: limits.admit_question(viewer),
+        admit=lambda: limits.admit_question(viewer, aliases),
         wait=BRIEF_WAIT_SECONDS,
     )
 

@@ -13,19 +13,22 @@ from django.utils import timezone
 
 from inference.catalog import CatalogEntry
 from inference.errors import HeatmapError
-from inference.format.parts import unpack
+from inference.format.model_size import HALF_PRECISIONS
+from inference.format.parts import pack, unpack
 from inference.requests import CacheScope, SweepProgress
-from inference.studies.definition import Cells, Definition
+from inference.studies.definition import Cells, Definition, texts_in
 from inference.studies.divergence import DivergenceWork
 from inference.studies.means import Mean
 from inference.studies.outages import TRANSIENT, pause_after
 from inference.studies.rows import Row
 from inference.studies.served import served_rows
+from traces.access.servers import BYTES_PER_TOKEN
 from traces.conf import site_limits
 from traces.errors import NotFound
 from traces.jobs import retry
 from traces.jobs.answers import AnswerHandler, Payload
 from traces.jobs.broker import wake_worker
+from traces.jobs.costs import PASS
 from traces.jobs.kinds import Handler
 from traces.jobs.runner import Run
 from traces.models import Job, Priority, Status, Study
@@ -60,7 +63,17 @@ class StudyHandler(Handler):
     def run_locally(self, run: Run, runner: "LocalRunner") -> None:
         from inference.studies.running import run_rows
 
-        _make_rows(run, partial(run_rows, runner.load(run), limits=site_limits(), checkpoint=run.check))
+        model = runner.load(run)
+
+        def measure(
+            definition: Definition, variant: int, cases: list[tuple[int, Cells]]
+        ) -> Iterator[list[Row]]:
+            if (dtype := str(model.dtype).removeprefix("torch.")) in HALF_PRECISIONS:
+                run.save(partial(_note_precision, run.job, variant, dtype))
+            checkpoint = runner.checkpoint(run, _row_cost(definition, variant, cases), run.check)
+            return run_rows(model, definition, variant, cases, site_limits(), checkpoint=checkpoint)
+
+        _make_rows(run, measure)
 
     def run_on_server(self, run: Run, entry: CatalogEntry) -> None:
         seconds = settings.HEATMAP_SERVER_SECONDS
@@ -144,6 +157,20 @@ def _make_rows(run: Run, measure: Measure) -> None:
             raise
         _back_off(run, error)
     run.lap("generate")
+
+
+def _row_cost(definition: Definition, variant: int, cases: list[tuple[int, Cells]]) -> int:
+    """About that of the longest row. A study pauses between rows, so only a long one needs interrupting."""
+    params = definition.variants[variant].params
+    filled = max(sum(len(cells[column]) for column in definition.used_columns) for _, cells in cases)
+    drawn = 0 if definition.labels or params.is_scoring else params.max_new_tokens
+    return (filled + sum(len(text) for _, text in texts_in(params))) // BYTES_PER_TOKEN + PASS * drawn
+
+
+def _note_precision(job: Job, variant: int, dtype: str) -> None:
+    for study in Study.objects.select_for_update().filter(pk=job.study_id):
+        study.definition = pack(definition_of(study).computed_in(dtype, [variant]), Definition)
+        study.save(update_fields=["definition"])
 
 
 def _cases_left(study: Study, portion: Portion) -> list[tuple[int, Cells]]:

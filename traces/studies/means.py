@@ -51,6 +51,6 @@ def ask(viewer: Viewer, study: Study, query: MeanQuery) -> Ready | Pending:
         query.answer_type,
         make_mean,
         client=viewer.client,
-        admit=lambda: limits.admit_question(viewer),
+        admit=lambda: limits.admit_question(viewer, [alias]),
         wait=BRIEF_WAIT_SECONDS,
     )

@@ -12,6 +12,7 @@ from django.views.decorators.http import require_safe
 
 from inference.params import FIELDS
 from inference.studies.parsing import MAX_VARIANTS
+from traces.access.downloads import with_size
 from traces.access.lookup import is_closed
 from traces.access.viewers import Viewer, viewer_of
 from traces.conf import site_catalog
@@ -157,6 +158,7 @@ def _models() -> list[dict[str, object]]:
     return [
         {
             "alias": alias,
+            "label": with_size(catalog.get(alias)),
             "forChat": catalog.chat_model_for(alias),
             "isBehindServer": catalog.is_behind_server(alias),
         }

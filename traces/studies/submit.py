@@ -18,6 +18,7 @@ from inference.studies.definition import Definition, texts_in
 from inference.studies.parsing import DEFINITION_INPUT, parse_definition
 from inference.studies.placeholders import CaseReader, placeholders_in
 from traces.access import limits, servers
+from traces.access.downloads import require_may_download
 from traces.access.heavy import gate
 from traces.access.lookup import is_closed
 from traces.access.ownership import claim
@@ -159,6 +160,9 @@ def check_cost(viewer: Viewer, definition: Definition, cases: Cases) -> Definiti
         return gate(size >= LONG_TEXT_BYTES)
 
     checked = check_study(definition, cases, local_spec, site_limits(), admit)
+    # By now each model's configuration has been read, which tells the size of one that the catalog does not.
+    for alias in {variant.params.model for variant in checked.variants}.intersection(site_catalog().entries):
+        require_may_download(viewer, site_catalog().get(alias))
     check_size(checked, cases)
     return checked
 

@@ -13,6 +13,7 @@ from inference.errors import HeatmapError, InvalidInput
 from inference.fields import Data, Field, only, without
 from inference.params import FIELDS, MAX_BATCH
 from inference.servers.supported_params import protocol_of
+from traces.access.downloads import with_size
 from traces.access.viewers import Viewer
 from traces.conf import site_catalog
 from traces.trace import submit
@@ -247,7 +248,9 @@ def _model_choices() -> list[Any]:
     """The page knows a server's model by its group, and then says where the text goes."""
     catalog = site_catalog()
     served = [(a, f"{a} ({protocol_of(catalog.get(a)).label} server)") for a in catalog.server_aliases]
-    return [("Behind a server", served)] * bool(served) + [(alias, alias) for alias in catalog.local_aliases]
+    return [("Behind a server", served)] * bool(served) + [
+        (alias, with_size(catalog.get(alias))) for alias in catalog.local_aliases
+    ]
 
 
 def _number_widget(param: Field, attributes: Mapping[str, str]) -> forms.Widget:

@@ -15,6 +15,7 @@ from inference.errors import ModelUnavailable
 from inference.format.trace import ModelShape
 from inference.hub.spec import ModelSpec, read_shape, read_spec
 from inference.servers.supported_params import protocol_of
+from traces.access.downloads import download_bytes
 from traces.conf import site_catalog
 from traces.errors import NotReady, TooManyWaiters
 from traces.jobs.heartbeat import State, is_ready, model_states
@@ -94,6 +95,8 @@ class ListedModel(Struct, frozen=True):
     # For a model behind a server: its kind, such as "Ollama", and who may run it.
     server: str | None
     access: Access
+    # Of its weights. Null for a folder or a server, and until an added model's configuration is here.
+    download_bytes: int | None
 
 
 def is_default_ready() -> bool:
@@ -119,6 +122,7 @@ def list_models() -> list[ListedModel]:
             error=states[alias].error,
             server=protocol_of(entry).label if entry.server else None,
             access=entry.server.access if entry.server else "anyone",
+            download_bytes=download_bytes(entry),
         )
         for alias, entry in catalog.entries.items()
     ]

@@ -19,7 +19,7 @@ from traces.access.viewers import Viewer
 from traces.conf import site_limits
 from traces.jobs import answer_cache
 from traces.jobs.answer_cache import evict_answers
-from traces.jobs.answers import Pending, Ready
+from traces.jobs.answers import Pending, Ready, models_of
 from traces.models import TraceRow
 from traces.trace.cache_scopes import scope_of_question
 from traces.trace.replaying import cannot_rerun, require_insides, require_replayable
@@ -40,7 +40,7 @@ def ask(viewer: Viewer, kind: type[BaseQuestion], query: Any, *rows: TraceRow) -
         # Checked only for a new job, so that a kept answer outlives its model.
         for trace in traces[-len(question.sequences) :]:
             require_replayable(trace.info)
-        limits.admit_question(viewer)
+        limits.admit_question(viewer, models_of(question))
         transaction.on_commit(lambda: evict_answers(cannot_rerun))
 
     second = rows[1] if len(rows) > 1 else None

@@ -6,6 +6,7 @@
  * @typedef {object} Progress
  * @property {Status} status
  * @property {"queued" | "downloading" | "loading" | "generating" | "probing" | null} stage
+ * @property {number | null} progress The share of the prompt that is read, or of the probes that are done.
  * @property {number | null} queue_position
  * @property {number | null} poll_seconds
  * @property {boolean} worker_available
@@ -26,7 +27,7 @@ export function hasEnded({ status }) {
 }
 
 /** @param {Progress} progress */
-export function describe({ stage, queue_position, worker_available }) {
+export function describe({ stage, progress, queue_position, worker_available }) {
   // A job waits in the queue while its model downloads, and the worker may go meanwhile.
   if (stage === "queued" || (stage === "downloading" && !worker_available)) {
     const place =
@@ -35,5 +36,7 @@ export function describe({ stage, queue_position, worker_available }) {
         : "Next in the queue.";
     return worker_available ? place : `${place} No worker serves this model now; it starts when one does.`;
   }
-  return stage && stage !== "generating" ? STAGES[stage] : "Generating…";
+  const share = progress ? ` ${Math.floor(100 * progress)}%` : "";
+  if (stage && stage !== "generating") return STAGES[stage] + share;
+  return share ? `Reading the prompt…${share}` : "Generating…";
 }

@@ -37,7 +37,7 @@
  *
  * @typedef {object} FormPage What the server tells the form.
  * @property {Definition & { pasted?: string, cases_from?: string }} start
- * @property {{ alias: string, forChat: string, isBehindServer: boolean }[]} models The default comes first.
+ * @property {{ alias: string, label: string, forChat: string, isBehindServer: boolean }[]} models The default comes first.
  * @property {Setting[]} settings
  * @property {number} max_bytes
  * @property {number} max_variants

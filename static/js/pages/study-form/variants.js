@@ -67,7 +67,7 @@ export function startVariants(draft, { models, settings, max_variants }, onEdit)
     const aliases = new Set([...models.map(({ alias }) => alias), variant.model]);
     const model = dropdown(
       "Model",
-      [...aliases].map((alias) => [alias, alias]),
+      [...aliases].map((alias) => [alias, models.find((one) => one.alias === alias)?.label ?? alias]),
       (alias) => change({ model: alias }),
     );
     const modes = segmented(
