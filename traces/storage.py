@@ -19,6 +19,7 @@ from inference.format.lazy import LazyTrace, LensRanks, PackedList, open_probe
 from inference.format.parts import FORMAT_VERSION, PART_TYPES, check_version, pack, unpack, unpacked_size
 from inference.format.summary import summarize
 from inference.format.trace import Activations, Attention, Choice, Info, Lens, Token, Trace
+from inference.questions.parts import PART_QUESTIONS
 from inference.requests import Request
 from traces.models import Part, Status, TraceRow
 from traces.models.text import searchable
@@ -148,10 +149,9 @@ def load_tokens(row: TraceRow, name: str, start: int, end: int, offsets: list[in
 
 def open_probes(row: TraceRow) -> dict[str, Any]:
     """The stored probes, by name, with their tables packed. They are read one at a time, to save memory."""
-    kinds: dict[str, Any] = {"lens": Lens, "attention": Attention, "activations": Activations}
     return {
-        name: open_probe(blob, kind)
-        for name, kind in kinds.items()
+        name: open_probe(blob, kind.answer_type)
+        for name, kind in PART_QUESTIONS.items()
         for blob in read_blobs(row, name).values()
     }
 

@@ -96,13 +96,15 @@ class Lens(Struct, frozen=True):
     vocabulary: dict[int, Piece]
 
 
-class HeadScores(Struct, frozen=True):
+class HeadScores(Struct, frozen=True, omit_defaults=True):
     """Lists are [place in layers][head]. Induction is unknown for a text with no repeated token."""
 
     previous_token: list[list[Probability]]
     sink: list[list[Probability]]
     entropy: list[list[NonNegative]]
     induction: list[list[Probability]] | None
+    # If they are not over the whole text: the start and the end of the tokens that they cover.
+    tokens: tuple[Index, Index] | None = None
 
 
 class Attention(Struct, frozen=True):

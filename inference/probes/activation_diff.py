@@ -49,4 +49,6 @@ def compare_vectors(a: Tensor, b: Tensor) -> DifferenceRows:
 def _vectors_at(replayer: Replayer, question: ActivationDiffQuestion, side: int) -> list[Tensor]:
     """For each layer, [aligned steps, submodules, hidden]."""
     positions = [pair[side] for pair in question.positions]
-    return replayer.collect(lambda s: submodule_vectors(s)[positions], question.layers, max(positions))
+    start = min(positions)
+    places = [position - start for position in positions]
+    return replayer.collect(lambda s: submodule_vectors(s)[places], question.layers, max(positions), start)

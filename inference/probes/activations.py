@@ -5,9 +5,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from inference.format.trace import SUBMODULES, Activations, ModelShape
+from inference.format.trace import SUBMODULES, Activations
 from inference.network.replay import LayerState
-from inference.probes.lists import FIRST_TOKEN, as_lists, stacked
+from inference.probes.lists import as_lists, stacked
+from inference.probes.replayer import Replayer
+from inference.questions.parts import ActivationSummaryQuestion
 
 TOP_NEURONS = 8
 SILENT_BELOW = 1e-6
@@ -26,17 +28,17 @@ class ActivationRows(NamedTuple):
 
 
 class ActivationReader:
-    def __init__(self, shape: ModelShape) -> None:
-        self._shape = shape
-        self._rows: list[ActivationRows] = []
+    def __init__(self, replayer: Replayer, question: ActivationSummaryQuestion, rows: slice) -> None:
+        self._shape, self._question, self._rows = replayer.model.spec.shape, question, rows
+        self._layers: list[ActivationRows] = []
 
     def read(self, state: LayerState) -> None:
-        self._rows.append(summarize_vectors(submodule_vectors(state)[:-1]))
+        self._layers.append(summarize_vectors(submodule_vectors(state)[self._rows]))
 
-    def result(self, layers: list[int]) -> Activations:
-        lists = {name: as_lists(column) for name, column in stacked(self._rows, dim=1).items()}
+    def result(self) -> Activations:
+        lists = {name: as_lists(column) for name, column in stacked(self._layers, dim=1).items()}
         sizes = (self._shape.num_layers, self._shape.hidden_dim)
-        return Activations(FIRST_TOKEN, layers, list(SUBMODULES), *sizes, **lists)
+        return Activations(self._question.start, self._question.layers, list(SUBMODULES), *sizes, **lists)
 
 
 def submodule_vectors(state: LayerState) -> Tensor:

@@ -1,4 +1,4 @@
-"""Attention: the stored summaries by position and by head, and one head's whole matrix on demand."""
+"""Attention: summaries by position and by head, and the rows of one head's matrix."""
 
 from typing import Any, NamedTuple
 
@@ -7,12 +7,12 @@ from torch import Tensor
 from torch.nn import functional
 
 from inference.format.trace import Attention, HeadScores
-from inference.network.architecture import Architecture
 from inference.network.attention import AttentionState, query_blocks
 from inference.network.replay import LayerState
-from inference.probes.lists import FIRST_TOKEN, as_lists, stacked
+from inference.probes.lists import as_lists, stacked
 from inference.probes.replayer import Replayer
 from inference.questions import AttentionQuestion, HeadMatrix
+from inference.questions.parts import AttentionSummaryQuestion
 
 TOP_POSITIONS = 8
 
@@ -32,7 +32,7 @@ class AttentionRows(NamedTuple):
 
 
 class HeadSums(NamedTuple):
-    """Sums over a text's rows after the first, each [heads]."""
+    """Sums over rows, without that of position 0, each [heads]."""
 
     previous_token: Tensor
     sink: Tensor
@@ -43,61 +43,72 @@ class HeadSums(NamedTuple):
 class AttentionReader:
     """A hybrid model's layers without attention are passed over."""
 
-    def __init__(self, architecture: Architecture, ids: Tensor) -> None:
-        self._architecture = architecture
-        self._ids = ids
-        self._rows: list[AttentionRows] = []
+    def __init__(self, replayer: Replayer, question: AttentionSummaryQuestion, rows: slice) -> None:
+        model = replayer.model
+        self._architecture, self._question, self._rows = model.architecture, question, rows
+        self._ids = torch.tensor(question.sequence.ids, device=model.device)
+        self._layers: list[AttentionRows] = []
         self._heads: list[HeadSums] = []
 
     def read(self, state: LayerState) -> None:
         if (seen := state.attention) is not None:
             rows, sums = [], []
-            for start, end in query_blocks(0, len(self._ids)):
-                weights = seen.weights(start, end)
+            for block in query_blocks(0, seen.query.shape[1]):
+                weights = seen.weights(*block)
                 entropy = row_entropy(weights)
                 rows.append(summarize_rows(seen, weights, entropy))
-                sums.append(sum_head_scores(weights, entropy, self._ids[:end]))
-            self._rows.append(AttentionRows(*map(torch.cat, zip(*rows, strict=True))))
+                sums.append(sum_head_scores(weights, entropy, self._ids[: weights.shape[2]]))
+            columns = (torch.cat(column)[self._rows] for column in zip(*rows, strict=True))
+            self._layers.append(AttentionRows(*columns))
             self._heads.append(HeadSums(*(column.sum(dim=0) for column in stacked(sums, dim=0).values())))
 
-    def result(self, layers: list[int]) -> Attention | None:
-        if not self._rows:
+    def result(self) -> Attention | None:
+        if not self._layers:
             return None
-        lists = {name: as_lists(column[:-1]) for name, column in stacked(self._rows, dim=1).items()}
+        architecture, question = self._architecture, self._question
+        lists = {name: as_lists(column) for name, column in stacked(self._layers, dim=1).items()}
         for name in ("top_positions", "top_weights"):
-            # Position p has only p + 1 keys.
-            for position, row in enumerate(lists[name][:TOP_POSITIONS]):
-                row[:] = [keys[: position + 1] for keys in row]
-        sums = HeadSums(**stacked(self._heads, dim=0))
-        rows, repeats = len(self._ids) - 1, len(self._ids) - len(self._ids.unique())
-        head_scores = HeadScores(
-            previous_token=as_lists((sums.previous_token / rows).clamp(max=1)),
-            sink=as_lists((sums.sink / rows).clamp(max=1)),
-            entropy=as_lists(sums.entropy / rows),
-            induction=as_lists((sums.induction / repeats).clamp(max=1)) if repeats else None,
-        )
-        architecture = self._architecture
+            # Token j was predicted from only j keys.
+            for token, row in zip(range(question.start, TOP_POSITIONS), lists[name], strict=False):
+                row[:] = [keys[:token] for keys in row]
         return Attention(
-            first_token=FIRST_TOKEN,
-            layers=[layer for layer in layers if layer in architecture.attention_layers],
+            first_token=question.start,
+            layers=[layer for layer in question.layers if layer in architecture.attention_layers],
             num_layers=len(architecture.blocks),
             num_attention_heads=architecture.num_heads,
             num_key_value_heads=architecture.num_kv_heads,
             head_dim=architecture.head_dim,
-            head_scores=head_scores,
+            head_scores=self._head_scores(),
             **lists,
+        )
+
+    def _head_scores(self) -> HeadScores | None:
+        question = self._question
+        ids, positions = question.sequence.ids, question.positions
+        if not (rows := len(positions) - (0 in positions)):
+            return None
+        new_tokens = len(set(ids[: positions.stop])) - len(set(ids[: positions.start]))
+        repeats = len(positions) - new_tokens
+        sums = HeadSums(**stacked(self._heads, dim=0))
+        return HeadScores(
+            previous_token=as_lists((sums.previous_token / rows).clamp(max=1)),
+            sink=as_lists((sums.sink / rows).clamp(max=1)),
+            entropy=as_lists(sums.entropy / rows),
+            induction=as_lists((sums.induction / repeats).clamp(max=1)) if repeats else None,
+            tokens=None if question.scores_whole_text else (question.start, question.end),
         )
 
 
 def head_matrix(replayer: Replayer, question: AttentionQuestion) -> HeadMatrix:
+    rows, width = question.rows, len(question.sequence.ids)
+
     def take(state: Any) -> Tensor:
-        tokens = state.attention.query.shape[1]
-        blocks = (state.attention.weights(*block)[question.head] for block in query_blocks(0, tokens))
-        return torch.cat([functional.pad(rows, (0, tokens - rows.shape[1])) for rows in blocks]).clamp(max=1)
+        blocks = (state.attention.weights(*block)[question.head] for block in query_blocks(0, len(rows)))
+        return torch.cat([functional.pad(one, (0, width - one.shape[1])) for one in blocks]).clamp(max=1)
 
     replayer.model.require_heads(question.layer, "layer")
-    (matrix,) = replayer.collect(take, [question.layer])
-    return HeadMatrix(replayer.labels(), as_lists(matrix))
+    (matrix,) = replayer.collect(take, [question.layer], up_to=rows[-1], start=rows[0])
+    return HeadMatrix(replayer.labels(), as_lists(matrix), question.start)
 
 
 def row_entropy(weights: Tensor) -> Tensor:
@@ -113,7 +124,9 @@ def summarize_rows(seen: AttentionState, weights: Tensor, entropy: Tensor) -> At
     """
     heads, queries, end = weights.shape
     start = end - queries
-    query, key, value = (part[:, start:end].float() for part in (seen.query, seen.key, seen.value))
+    key, value = (part[:, start:end].float() for part in (seen.key, seen.value))
+    earlier_keys = seen.key.shape[1] - seen.query.shape[1]
+    query = seen.query[:, start - earlier_keys : end - earlier_keys].float()
     mean = weights.mean(dim=0).clamp_(max=1)
     unseen = torch.ones_like(mean, dtype=torch.bool).triu_(start + 1)
     kept = min(TOP_POSITIONS, seen.key.shape[1])

@@ -8,13 +8,12 @@ from torch import Tensor
 
 from inference.format.trace import Lens
 from inference.network.architecture import Architecture
-from inference.network.model import CancelCheck, LoadedModel
 from inference.network.replay import LayerState
-from inference.params import Params
-from inference.probes.lists import FIRST_TOKEN, as_lists
+from inference.probes.lists import as_lists
 from inference.probes.probabilities import read_pins
 from inference.probes.replayer import Replayer
 from inference.questions import LayerPrediction, PredictedToken, Predictions, PredictionsQuestion
+from inference.questions.parts import LensQuestion
 from inference.questions.pins import PinnedLensQuestion, PinsByLayer
 
 TOP_K = 8
@@ -40,37 +39,40 @@ class LensRows(NamedTuple):
 class LensReader:
     """Gathers rows across layers into chunks of one size, as a short text alone would waste the product."""
 
-    def __init__(self, model: LoadedModel, ids: Tensor, params: Params, check_cancelled: CancelCheck) -> None:
-        self._model, self._final_norm, self._check_cancelled = model, params.lens_final_norm, check_cancelled
-        self._selected = ids[FIRST_TOKEN:]
+    def __init__(self, replayer: Replayer, question: LensQuestion, rows: slice) -> None:
+        model = replayer.model
+        self._model, self._check_cancelled = model, replayer.check_cancelled
+        self._question, self._rows = question, rows
+        self._selected = torch.tensor(question.sequence.ids[question.start : question.end], device=model.device)
         self._chunk = max(32, CHUNK_LOGITS // model.spec.shape.vocab_size // 16 * 16)
         self._waiting: list[Tensor] = []
         self._rows_done = 0
-        self._most_rows = model.spec.shape.num_layers * len(self._selected)
+        self._most_rows = len(question.layers) * len(self._selected)
         # Allocated once: small results that stay between the chunks' logits keep the heap from reusing those.
         self._columns: list[Tensor] = []
 
     def read(self, state: LayerState) -> None:
-        *full, rest = torch.cat([*self._waiting, state["resid_post"][:-1]]).split(self._chunk)
+        *full, rest = torch.cat([*self._waiting, state["resid_post"][self._rows]]).split(self._chunk)
         self._waiting = [rest]
         for rows in full:
             self._reduce(rows)
 
-    def result(self, layers: list[int]) -> Lens:
+    def result(self) -> Lens:
+        question = self._question
         self._reduce(self._waiting.pop())
         columns = {
-            name: column[: self._rows_done].unflatten(0, (len(layers), -1)).transpose(0, 1)
+            name: column[: self._rows_done].unflatten(0, (len(question.layers), -1)).transpose(0, 1)
             for name, column in zip(LensRows._fields, self._columns, strict=True)
         }
         seen = columns["top_ids"].unique().tolist()
         vocabulary = dict(zip(seen, self._model.spec.encoder.vocabulary.pieces(seen), strict=True))
         lists = {name: as_lists(column) for name, column in columns.items()}
-        return Lens(FIRST_TOKEN, layers, self._final_norm, vocabulary=vocabulary, **lists)
+        return Lens(question.start, question.layers, question.final_norm, vocabulary=vocabulary, **lists)
 
     def _reduce(self, rows: Tensor) -> None:
         self._check_cancelled()
         places = torch.arange(self._rows_done, self._rows_done + len(rows), device=rows.device)
-        logits = lens_logits(self._model.architecture, rows, final_norm=self._final_norm)
+        logits = lens_logits(self._model.architecture, rows, final_norm=self._question.final_norm)
         reduced = read_logits(logits, self._selected[places % len(self._selected)])
         self._columns = self._columns or [one.new_empty(self._most_rows, *one.shape[1:]) for one in reduced]
         for column, values in zip(self._columns, reduced, strict=True):

@@ -9,9 +9,6 @@ from torch import Tensor
 from inference.errors import InferenceFailed
 from inference.format.rounding import rounded
 
-# Token 0 has no prediction. Row p of every stored probe describes token p + 1.
-FIRST_TOKEN = 1
-
 
 def as_lists(values: Tensor) -> Any:
     values = values.cpu()

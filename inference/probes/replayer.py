@@ -28,6 +28,8 @@ class Replayer:
     check_cancelled: CancelCheck
     progress: SweepProgress
     scope: CacheScope = NO_CACHE
+    # The sequence's edits, if the caller has run their texts already.
+    known_edits: tuple[TensorEdit, ...] | None = None
 
     @property
     def model(self) -> LoadedModel:
@@ -35,9 +37,11 @@ class Replayer:
 
     def of(self, other: Sequence) -> "Replayer":
         """Whoever may use this sequence's cached prompt may not be allowed the other's."""
-        return replace(self, sequence=other, scope=NO_CACHE)
+        return replace(self, sequence=other, scope=NO_CACHE, known_edits=None)
 
     def edits(self) -> tuple[TensorEdit, ...]:
+        if self.known_edits is not None:
+            return self.known_edits
         return tensor_edits(self.model, self.sequence.ablate, self.sequence.edits, self.check_cancelled)
 
     def labels(self) -> list[str]:

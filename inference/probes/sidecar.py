@@ -8,6 +8,7 @@ import numpy as np
 from inference.errors import Unsupported
 from inference.probes.replayer import Replayer
 from inference.questions import SidecarQuestion
+from inference.questions.parts import NO_ATTENTION
 
 SIDECAR_VERSION = "2.0.0"
 
@@ -16,7 +17,7 @@ def sidecar(replayer: Replayer, question: SidecarQuestion) -> bytes:
     architecture = replayer.model.architecture
     layers = [layer for layer in question.layers if layer in architecture.attention_layers]
     if not layers:
-        raise Unsupported("None of the layers that this trace probed has attention.")
+        raise Unsupported(NO_ATTENTION)
     arrays: dict[str, Any] = {
         "schema_version": SIDECAR_VERSION,
         "step": question.step,

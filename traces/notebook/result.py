@@ -17,10 +17,13 @@ from inference.errors import HeatmapError, InvalidInput
 from inference.fields import fields_of
 from inference.format.archive import MAX_ANSWER_BYTES, MAX_ANSWERS, KeptAnswer, Saved
 from inference.format.export import to_document
+from inference.format.lazy import part_chunks
+from inference.format.parts import encoded_chunks, pack_chunks
 from inference.format.table import TOKEN_COLUMNS, token_rows
 from inference.format.trace import Trace
 from inference.params import Params
 from inference.questions import TABLE, Entry, shape_of
+from inference.questions.parts import PartQuery, PartQuestion
 from inference.requests import Request
 from traces.local.files import write_files
 from traces.notebook.origins import Local, Origin, Remote, ask
@@ -126,11 +129,19 @@ class NotebookTrace(Trace, frozen=True, dict=True):
         if not all(isinstance(other, NotebookTrace) for other in others):
             raise InvalidInput.of("other", f"other must be a trace; found {type(others[0]).__name__}.")
         query = entry.question.read_query(as_json(given))
+        if issubclass(entry.question, PartQuestion) and getattr(self, entry.question.part) is not None:
+            return self._stored_range(entry.question, query)
         with progress_bar() as on_progress:
             value = ask(entry, query, [(each, each._context.origin) for each in (self, *others)], on_progress)
         if entry.exported:
             self._keep(entry, query, value)
         return value
+
+    def _stored_range(self, kind: type[PartQuestion], query: PartQuery) -> Any:
+        blob = pack_chunks(encoded_chunks(getattr(self, kind.part)))
+        end = len(self.tokens) if query.end is None else query.end
+        chunks = part_chunks(blob, kind.part, query.start or 0, end)
+        return msgspec.json.decode(b"".join(chunks), type=kind.answer_type)
 
     def _keep(self, entry: Entry, query: Any, value: Any) -> None:
         # A site can find the messages of a trace from 1.0.0, which this process cannot.

@@ -10,12 +10,13 @@ from inference.format.parts import Chunks, encoded_chunks, items_chunks, object_
 from inference.format.summary import summarize
 from inference.format.trace import Trace
 from inference.questions import ENTRIES, Question
+from inference.questions.parts import PART_QUESTIONS
 from traces.render.blocks import blocks_of
 from traces.render.facts import badges, caption, facts
 from traces.render.page_trace import WINDOW_TOKENS, PageTrace, window_at
 from traces.render.standalone import render_standalone
 
-BULKY_PARTS = ("candidates", "lens", "attention", "activations")
+BULKY_PARTS = ("candidates", *PART_QUESTIONS)
 # Stands in the template for the streamed data, which comes after all of the user's text.
 INLINED = "inlined data"
 

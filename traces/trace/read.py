@@ -16,6 +16,7 @@ from inference.format.lazy import AnyTrace, part_chunks
 from inference.format.parts import PART_TYPES, pack, pack_chunks, unpack
 from inference.format.summary import Summary, summarize_logprobs
 from inference.format.trace import Info
+from inference.questions.parts import PART_QUESTIONS, PartQuestion
 from traces import storage
 from traces.access.heavy import gate
 from traces.errors import Conflict, NotFound
@@ -157,6 +158,17 @@ class RangeQuery:
     @property
     def within(self) -> range:
         return range(self.start, self.end)
+
+
+def question_for_part(row: TraceRow, name: str) -> type[PartQuestion] | None:
+    """The question that gives a part which the trace does not store, if its model could give it."""
+    kind = PART_QUESTIONS.get(name)
+    if kind is None or not row.is_finished or name in (stored := storage.part_names(row)):
+        return None
+    if "steps" not in stored or (info := storage.load_part(row, "info")) is None:
+        return None
+    is_local = info.model.alias is not None and info.server is None
+    return kind if is_local and kind.capability not in info.unavailable else None
 
 
 def stored_part(row: TraceRow, name: str) -> bytes:

@@ -8,6 +8,7 @@ from typing import Any
 
 from inference.errors import HeatmapError, InferenceFailed
 from inference.format.trace import Token, Trace
+from inference.questions.parts import PART_QUESTIONS
 from inference.requests import Decoded, Event, Finished, Request, Started, Stepped
 from traces import storage
 from traces.jobs import retry
@@ -88,7 +89,7 @@ class Recorder:
                 if stopped or self.requests[index].params.probes:
                     self._flush()
             case Finished(index, trace):
-                probes = {"lens": trace.lens, "attention": trace.attention, "activations": trace.activations}
+                probes = {name: getattr(trace, name) for name in PART_QUESTIONS}
                 self._keep(index, info=trace.info, **probes)
                 self._end(index, Status.CANCELLED if self._is_withdrawn(index) else Status.DONE)
                 self._flush()

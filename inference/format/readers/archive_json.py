@@ -9,12 +9,13 @@ from msgspec.structs import replace
 from inference.errors import HeatmapError
 from inference.format.ablation import spell_edits
 from inference.format.archive import ARCHIVE_VERSION, MAX_ANSWERS, KeptAnswer, Saved
-from inference.format.readers.consistency import check_table, check_trace
+from inference.format.readers.consistency import check_probe, check_table, check_trace
 from inference.format.readers.limits import BadFile, quote
 from inference.format.readers.records import Record, decode
 from inference.format.trace import Trace
 from inference.params import Params, params_as_request, parse_params
 from inference.questions import Sequence
+from inference.questions.parts import PartQuestion
 from inference.requests import Limits
 
 
@@ -75,3 +76,5 @@ def _check_answer(answer: KeptAnswer, trace: Trace) -> None:
     question.check(shape, Limits())
     for label, lists, lengths in question.dimensions(value, shape):
         check_table(label, lists, *lengths)
+    if isinstance(question, PartQuestion):
+        check_probe(value, question.end)

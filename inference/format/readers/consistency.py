@@ -6,6 +6,7 @@ from typing import Any
 
 from inference.format.readers.limits import MAX_CANDIDATES, MAX_TOKEN_LENGTH, MAX_TOKENS, BadFile, check_count
 from inference.format.trace import Activations, Attention, Choice, Lens, Trace
+from inference.questions.parts import PART_QUESTIONS
 
 # Pages draw a row or a column for each.
 MAX_LAYERS = MAX_HEADS = 1024
@@ -29,12 +30,22 @@ def check_trace(trace: Trace) -> None:
     check_table("candidates", trace.candidates, len(tokens))
     for index, choice in enumerate(trace.candidates or ()):
         _check_choice(choice, index)
-    if trace.lens is not None:
-        _check_lens(trace.lens, _extent(trace.lens, trace))
-    if trace.attention is not None:
-        _check_attention(trace.attention, _extent(trace.attention, trace))
-    if trace.activations is not None:
-        _check_activations(trace.activations, _extent(trace.activations, trace))
+    for part in filter(None, (getattr(trace, name) for name in PART_QUESTIONS)):
+        covers = part.first_token <= len(trace.prompt_tokens)
+        _require(covers, f"{type(part).__name__} does not cover the first step.")
+        check_probe(part, len(tokens))
+
+
+def check_probe(part: Lens | Attention | Activations, end: int) -> None:
+    """It must have a reading of each token from its first up to `end`."""
+    extent = _extent(part, end)
+    match part:
+        case Lens():
+            _check_lens(part, extent)
+        case Attention():
+            _check_attention(part, extent)
+        case Activations():
+            _check_activations(part, extent)
 
 
 def _check_turns(trace: Trace) -> None:
@@ -81,17 +92,16 @@ def _check_choice(choice: Choice, index: int) -> None:
         check_table(f"The sampler at token {index}", beside, len(choice.model.probs) if choice.model else 0)
 
 
-def _extent(part: Lens | Attention | Activations, trace: Trace) -> tuple[int, int]:
+def _extent(part: Lens | Attention | Activations, end: int) -> tuple[int, int]:
     """The rows and the layers that every table of this part must have."""
-    name, layers, start = type(part).__name__, part.layers, len(trace.prompt_tokens)
-    _require(part.first_token <= start, f"{name} does not cover the first step.")
+    name, layers = type(part).__name__, part.layers
     _require(
         bool(layers) and layers == sorted(set(layers)), f"{name} does not list each layer once, in order."
     )
     count = getattr(part, "num_layers", layers[-1] + 1)
     _require(layers[-1] < count, f"{name} has layer {layers[-1]}, but the model has {count} layers.")
     _check_model_size(count, getattr(part, "num_attention_heads", 0))
-    return start + len(trace.steps) - part.first_token, len(layers)
+    return end - part.first_token, len(layers)
 
 
 def _check_tables(part: object, names: str, *lengths: int) -> None:

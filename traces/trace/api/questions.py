@@ -15,6 +15,7 @@ from rest_framework.request import Request
 
 from inference.fields import fields_of
 from inference.questions import TABLE, Entry
+from inference.questions.parts import PartQuestion
 from traces.access.lookup import get_trace
 from traces.models import Stage, TraceRow
 from traces.trace import questions
@@ -46,26 +47,31 @@ class QuestionView(ApiView):
 
     def answer(self) -> HttpResponseBase:
         rows = self.rows()
-        return revalidated(self.request, rows, lambda: self._respond(rows))
+        return answer_response(self, self.entry, self.query, rows)
 
     def rows(self) -> list[TraceRow]:
         ids = [self.kwargs["trace_id"]] if self.entry.traces == 1 else [self.query.a, self.query.b]
         return [get_trace(self.viewer, trace_id) for trace_id in ids]
 
-    def _respond(self, rows: list[TraceRow]) -> HttpResponseBase:
-        kind = self.entry.question
-        outcome = questions.ask(self.viewer, kind, self.query, *rows)
+
+def answer_response(view: ApiView, entry: Entry, query: Any, rows: list[TraceRow]) -> HttpResponseBase:
+    def respond() -> HttpResponseBase:
+        outcome = questions.ask(view.viewer, entry.question, query, *rows)
         if isinstance(outcome, questions.Pending):
             return waiting_response(outcome)
-        if kind.answer_type is not bytes:
-            return stored_json_response(self.request, outcome.blob)
-        file = PurePosixPath(str(self.entry.route).format(**vars(self.query))).name
+        if entry.question.answer_type is not bytes:
+            return stored_json_response(view.request, outcome.blob)
+        file = PurePosixPath(str(entry.route).format(**vars(query))).name
         disposition = f'attachment; filename="{rows[0].pk}-{file}"'
         return HttpResponse(outcome.value, content_type=BINARY, headers={"Content-Disposition": disposition})
 
+    return revalidated(view.request, rows, respond)
+
 
 def question_routes() -> list[URLPattern]:
-    return [_route(entry, entry.route) for entry in TABLE if entry.route is not None]
+    """A part's question has no view of its own: `PartView` asks it of a trace that does not store the part."""
+    own = [entry for entry in TABLE if not issubclass(entry.question, PartQuestion)]
+    return [_route(entry, entry.route) for entry in own if entry.route is not None]
 
 
 def _route(entry: Entry, route: str) -> URLPattern:

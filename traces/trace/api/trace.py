@@ -1,4 +1,4 @@
-"""Reading and changing one trace. None of this needs a worker."""
+"""Reading and changing one trace. Only a probe that it does not store needs a worker."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,12 +8,14 @@ from rest_framework.request import Request
 
 from inference.fields import MAX_INDEX, Choice, Field, Integer, declare
 from inference.format.parts import PART_TYPES, Chunks, pack_chunks
+from inference.questions import ENTRIES
 from traces.access.lookup import get_trace
 from traces.models import TraceRow
 from traces.trace import manage
+from traces.trace.api.questions import Waiting, answer_response
 from traces.trace.describe import Progress, TraceDetail, detail_chunks, progress_chunks
 from traces.trace.family import Family, family_of
-from traces.trace.read import RangeQuery, part_between
+from traces.trace.read import RangeQuery, part_between, question_for_part
 from traces.web.api import ApiView
 from traces.web.json_responses import json_response, stored_json_response
 from traces.web.openapi import JSON, Body, operation
@@ -74,14 +76,19 @@ class PartView(ApiView):
     @operation(
         "read_part",
         "Read",
-        {200: {"type": ["object", "array"]}},
-        errors=[409],
+        {200: {"type": ["object", "array"]}, 202: Waiting},
+        errors=[409, 429],
         path=[PART],
         query=RangeQuery,
     )
     def get(self, request: Request, trace_id: str, name: str) -> HttpResponseBase:
-        """Read one stored part, such as the candidates or the logit lens."""
+        """Read one part, such as the candidates or the logit lens.
+
+        A probe that a local model's trace does not store is computed for the tokens that are asked for.
+        """
         row, within = get_trace(self.viewer, trace_id), self.query.within
+        if kind := question_for_part(row, name):
+            return answer_response(self, ENTRIES[kind], kind.query_type(within.start, within.stop), [row])
 
         def respond() -> HttpResponseBase:
             return stored_json_response(request, part_between(row, name, within))
