@@ -2,7 +2,7 @@
  * Where a trace's bulky data comes from: the API, or the page itself in an offline file.
  *
  * @import { Waiting } from "heatmap/lib/http.js"
- * @import { PartName, Parts, Trace } from "heatmap/lib/types.js"
+ * @import { PartName, Parts, Token, Trace } from "heatmap/lib/types.js"
  * @typedef {Record<string, string | number | boolean | null | undefined>} Query Empty values are left out.
  * @typedef {{ id: string, url: string, compare_url?: string }} Made
  * @typedef {"branch" | "rerun" | "score" | "without" | { of: string, route: "patch" }} Derivation
@@ -10,6 +10,9 @@
  * @typedef {object} Source
  * @property {<Name extends PartName>(name: Name) => Promise<Parts[Name]>} part
  * @property {(route: string, query: Query, waiting?: Waiting) => Promise<any>} ask Detail worked out on demand.
+ * @property {(route: string, query: Query, index: number) => Query | null} heldQuery In an offline file,
+ *   `query` with the `start` and `end` of an answer that the file holds, and that takes in `index`.
+ * @property {() => Promise<Token[]>} allTokens Those outside the page's window too. Empty if they add nothing.
  * @property {((route: Derivation, body: object) => Promise<Made>) | null} derive
  *   Makes a new trace from this one. Null where the page is read-only.
  * @property {() => Promise<any>} request The trace's `params` and `prompt` in full: the page holds only their starts.
@@ -39,6 +42,8 @@ export function apiSource(trace, { isReadOnly }) {
   const parts = new Map();
   /** @type {Map<string, unknown>} */
   const answers = new Map();
+  /** @type {Promise<Token[]> | undefined} */
+  let tokens;
   return {
     part(name) {
       const { window } = trace;
@@ -61,6 +66,17 @@ export function apiSource(trace, { isReadOnly }) {
       answers.set(key, answer);
       for (const old of [...answers.keys()].slice(0, -ANSWERS_KEPT)) answers.delete(old);
       return answer;
+    },
+    heldQuery: () => null,
+    allTokens() {
+      // Another tool's file can be far longer than any trace that a model here reads.
+      if (!trace.window || !trace.info?.model.alias) return Promise.resolve([]);
+      const read = (/** @type {string} */ name) => get(`${api}parts/${name}/`);
+      tokens ??= Promise.all(["prompt_tokens", "steps"].map(read)).then((lists) => lists.flat());
+      tokens.catch(() => {
+        tokens = undefined;
+      });
+      return tokens;
     },
     derive: isReadOnly
       ? null
@@ -101,6 +117,20 @@ export function inlineSource(parts, answers) {
         404,
       );
     },
+    heldQuery(route, query, index) {
+      const held = Object.keys(answers).map((key) => {
+        const search = new URLSearchParams(key.split("?")[1]);
+        /** @param {string} name */
+        const bound = (name) => (search.has(name) ? Number(search.get(name)) : null);
+        return { key, ranged: { ...query, start: bound("start"), end: bound("end") } };
+      });
+      const found = held.find(
+        ({ key, ranged }) =>
+          key === answerKey(route, ranged) && (ranged.start ?? 0) <= index && index < (ranged.end ?? Infinity),
+      );
+      return found?.ranged ?? null;
+    },
+    allTokens: async () => [],
     derive: null,
     request: async () => ({}),
     patching: null,

@@ -46,6 +46,7 @@
  * @property {number[][]} sink
  * @property {number[][]} entropy
  * @property {number[][] | null} induction
+ * @property {[number, number]} [tokens] Their start and end, if the scores are not over the whole text.
  *
  * @typedef {object} Attention Lists are [token - first_token][place in layers], then [key].
  * @property {number} first_token

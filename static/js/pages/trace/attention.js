@@ -1,6 +1,8 @@
 /**
- * The Attention view. The mean of a layer's heads is stored; one head's weights are asked for.
+ * The Attention view. The mean of a layer's heads is in its part; one head's weights are asked for.
  *
+ * @import { Token } from "heatmap/lib/types.js"
+ * @import { HeadRows } from "heatmap/pages/trace/attention/matrix.js"
  * @import { Weights } from "heatmap/pages/trace/attention/weights.js"
  * @import { View, ViewContext } from "heatmap/pages/trace/views.js"
  */
@@ -8,6 +10,7 @@ import { createAnswerSlot } from "heatmap/components/answer-slot.js";
 import { checkbox, dropdown, toolbar } from "heatmap/components/controls.js";
 import { legend } from "heatmap/components/legend.js";
 import { html, setChildren } from "heatmap/lib/dom.js";
+import { Refusal } from "heatmap/lib/http.js";
 import { range } from "heatmap/lib/numbers.js";
 import { createHeadGrid } from "heatmap/pages/trace/attention/heads.js";
 import { createMatrix } from "heatmap/pages/trace/attention/matrix.js";
@@ -17,6 +20,9 @@ import { layerPlace, noReading, tokenName } from "heatmap/pages/trace/readings.j
 
 // The text keeps the last head's colours this long, so that it does not flash between two heads.
 const PATIENCE_MS = 400;
+// A matrix grows with the square of the text, so a longer one is read a few rows at a time.
+const WHOLE_MATRIX_TOKENS = 2048;
+const ROWS = 32;
 
 /**
  * @param {ViewContext} context
@@ -41,25 +47,38 @@ export function mount(context) {
   const skipper = checkbox("Leave the first token out of the scale", (skip_first) =>
     selection.set({ skip_first }),
   );
-  const text = createWeightedText(context);
+  /** @type {Token[]} A position can look at tokens outside the page's window. */
+  let allTokens = [];
+  /** @param {number} position */
+  const tokenAt = (position) => allTokens[position] ?? trace.tokens[position];
+  const text = createWeightedText(context, tokenAt);
   const heads = head_scores && createHeadGrid(selection, layers, head_scores);
-  const matrix = createMatrix(context);
+  const matrix = createMatrix(context, tokenAt);
   const slot = createAnswerSlot(source.ask, closed);
   const matrixPart = html("div", { class: "stack" }, html("hr"), matrix.element);
   const noWeights = html("div");
   const summaries = createSummaries(context);
-  /** @type {{ name: string, rows: number[][] } | null} */
+  /** @type {HeadRows | null} */
   let shown = null;
   let fallback = 0;
+  let asked = "";
 
   const layer = () => layers[layerPlace(selection, layers)];
 
   const head = () => selection.index("head", headCount);
 
+  /** The selected head, and which of its rows to ask for. */
+  function headQuery() {
+    const [query, position, count] = [{ layer: layer(), head: head() }, Math.max(0, token() - 1), trace.tokens.length];
+    const start = position - (position % ROWS);
+    const rows = { start: start || null, end: start + ROWS < count ? start + ROWS : null };
+    return source.heldQuery("attention", query, position) ?? (count > WHOLE_MATRIX_TOKENS ? { ...query, ...rows } : query);
+  }
+
   /** @returns {Weights | null} Null too while a head is awaited, as the mean would pass for its weights. */
   function weights() {
     if (shown) {
-      const row = shown.rows[token() - 1]?.slice(0, token());
+      const row = shown.rows[token() - 1 - shown.start]?.slice(0, token());
       return row ? { name: `head ${shown.name}`, byPosition: new Map(row.entries()), onFirst: row[0] } : null;
     }
     if (head() !== null) return null;
@@ -89,20 +108,35 @@ export function mount(context) {
     layerPicker.set(layer());
     headPicker.set(head() ?? "");
     clearTimeout(fallback);
+    asked = JSON.stringify(headQuery());
+    if (shown && token() > 0 && !shown.rows[token() - 1 - shown.start]) shown = null;
     const listed = [text.list, noWeights];
     if (head() === null) {
       shown = null;
       return slot.show(listed);
     }
     fallback = setTimeout(forgetHead, PATIENCE_MS);
-    slot.ask("attention", { layer: layer(), head: head() }, (answer) => {
+    slot.ask("attention", headQuery(), (answer) => {
       clearTimeout(fallback);
-      shown = { name: `${layer()}.${head()}`, rows: answer.matrix };
+      shown = { name: `${layer()}.${head()}`, rows: answer.matrix, start: answer.start ?? 0 };
       drawWeights();
-      matrix.draw(shown.name, shown.rows);
+      matrix.draw(shown);
       return listed;
     });
   }
+
+  source.allTokens().then(
+    (tokens) => {
+      allTokens = tokens;
+      if (!tokens.length || closed.aborted) return;
+      drawWeights();
+      if (shown) matrix.draw(shown);
+    },
+    (error) => {
+      // Tokens outside the window then keep their position and go without their text.
+      if (!(error instanceof Refusal)) throw error;
+    },
+  );
 
   const controls = [layerPicker.element, heads && headPicker.element, skipper.element];
   return {
@@ -116,7 +150,7 @@ export function mount(context) {
       summaries.element,
     ),
     update(changed) {
-      if (!changed || changed.has("layer") || changed.has("head")) loadHead();
+      if (!changed || JSON.stringify(headQuery()) !== asked) loadHead();
       skipper.set(selection.flag("skip_first"));
       drawWeights();
       if (changed?.size !== 1 || !changed.has("token")) heads?.draw();

@@ -3,7 +3,7 @@
  *
  * @import { Selection } from "heatmap/lib/selection.js"
  * @import { Source } from "heatmap/lib/sources.js"
- * @import { Parts, Trace } from "heatmap/lib/types.js"
+ * @import { Trace } from "heatmap/lib/types.js"
  * @import { LentText, View, ViewEntry } from "heatmap/pages/trace/views.js"
  * @typedef {{ message: string, isBusy?: boolean, needsLocalModel?: boolean }} Obstacle
  */
@@ -11,6 +11,7 @@ import { createSlot, placeholder } from "heatmap/components/slot.js";
 import { startViewHost } from "heatmap/components/view-host.js";
 import { html } from "heatmap/lib/dom.js";
 import { canRunModel } from "heatmap/lib/pins.js";
+import { canCompute, createPartLoader } from "heatmap/pages/trace/part-ranges.js";
 import { VIEWS } from "heatmap/pages/trace/views.js";
 
 /** @type {Record<string, string>} */
@@ -42,9 +43,9 @@ export function startViews({ trace, selection, source, token, lendText, onOpen }
     isAwaited = false;
   }
 
-  /** @param {ViewEntry} entry @param {AbortSignal} closed */
-  function mount(entry, closed) {
-    const slot = createSlot(closed);
+  /** @param {ViewEntry} entry @param {AbortSignal} left */
+  function mount(entry, left) {
+    const slot = createSlot(left);
     const obstacle = obstacleTo(entry, trace);
     view = null;
     if (obstacle) {
@@ -52,23 +53,35 @@ export function startViews({ trace, selection, source, token, lendText, onOpen }
       if (obstacle.needsLocalModel && source.derive) notice.append(lookInsideButton());
       slot.show(notice);
       requestAnimationFrame(announce);
-    } else {
-      slot.load(async () => {
-        const { load, needs } = entry;
-        const [module, part] = await Promise.all([load(), needs && source.part(needs)]);
+      return { element: slot.element, update() {} };
+    }
+    const part = createPartLoader({ trace, selection, source, token }, entry.needs);
+    let [opened, closing] = ["", new AbortController()];
+    left.addEventListener("abort", () => closing.abort());
+
+    /** Draw the view anew, with the part that has the selected token. */
+    function open() {
+      closing.abort();
+      [opened, closing, view] = [part.key(), new AbortController(), null];
+      const closed = closing.signal;
+      slot.load(async (waiting) => {
+        const [module, parts] = await Promise.all([entry.load(), part.load(waiting)]);
         if (closed.aborted || !trace.info) return null;
-        const parts = /** @type {Parts} */ (/** @type {unknown} */ (needs ? { [needs]: part } : {}));
         const context = { parts, selection, token, source, closed, text: lendText(closed) };
         view = module.mount({ trace: { ...trace, info: trace.info }, ...context });
-        slot.show(view.element);
+        const note = part.note();
+        const content = note ? html("div", { class: "stack" }, note, view.element) : view.element;
+        slot.show(content);
         view.update(null);
         announce();
-        return view.element;
+        return content;
       });
     }
+
     return {
       element: slot.element,
-      update: (/** @type {Set<string> | null} */ changed) => view?.update(changed),
+      /** @param {Set<string> | null} changed */
+      update: (changed) => (part.key() === opened ? view?.update(changed) : open()),
     };
   }
 
@@ -115,22 +128,21 @@ function hybridNote({ withoutAttention }, { info }) {
  * @param {Trace} trace
  * @returns {Obstacle | null}
  */
-function obstacleTo({ needs, asks }, { info, status, parts, cannot_rerun }) {
+function obstacleTo({ needs, asks }, trace) {
+  const { info, status, parts, cannot_rerun } = trace;
   const probe = PROBES[needs ?? ""];
   const reason = info?.unavailable[probe ?? asks ?? ""];
   if (reason) return { message: reason, needsLocalModel: !!info?.server && status === "done" };
   if (needs && info && parts.includes(needs)) return null;
-  if (needs && info?.source) return { message: "The imported file does not hold this." };
-  if (probe && info?.params && !info.params.probes.includes(probe)) {
-    return { message: "This probe was off. To see it, choose Run again and switch it on." };
-  }
+  const isComputed = Boolean(probe) && canCompute(trace);
+  if (needs && info?.source && !isComputed) return { message: "The imported file does not hold this." };
   if (status === "queued" || status === "running") {
     const awaited = parts.includes("candidates") ? "the probes, which are being read" : "the text";
     return { message: `Waiting for ${awaited}.`, isBusy: true };
   }
-  if (needs === "attention" && status === "done") {
-    return { message: "None of the layers that this trace probed has attention." };
+  if (!info || status !== "done" || (needs && !isComputed)) {
+    return { message: "The run ended before it reached this." };
   }
-  if (needs || !info || status !== "done") return { message: "The run ended before it reached this." };
-  return cannot_rerun ? { message: cannot_rerun } : null;
+  // A range that was read before outlives its model. For any other, the site gives the reason.
+  return cannot_rerun && !isComputed ? { message: cannot_rerun } : null;
 }

@@ -1,9 +1,9 @@
 /**
- * Every head's score over the whole text: laid out by layer and head, or sorted.
+ * Every head's score over the text: laid out by layer and head, or sorted.
  *
  * @import { Selection } from "heatmap/lib/selection.js"
  * @import { HeadScores } from "heatmap/lib/types.js"
- * @typedef {keyof HeadScores} Score
+ * @typedef {Exclude<keyof HeadScores, "tokens">} Score
  * @typedef {{ place: number, head: number }} Head `place` is among the probed layers.
  */
 
@@ -13,7 +13,7 @@ import { layerHeight, strongestPlace } from "heatmap/components/grid-drawing.js"
 import { legend } from "heatmap/components/legend.js";
 import { titled } from "heatmap/components/table.js";
 import { html, setChildren } from "heatmap/lib/dom.js";
-import { decimal, range } from "heatmap/lib/numbers.js";
+import { decimal, range, whole } from "heatmap/lib/numbers.js";
 import { amountScale } from "heatmap/lib/scales.js";
 import { layerPlace } from "heatmap/pages/trace/readings.js";
 
@@ -29,6 +29,9 @@ const SCORES = /** @type {Score[]} */ (Object.keys(NAMES));
 export function createHeadGrid(selection, layers, scores) {
   const columns = scores.sink[0].length;
   const everyHead = layers.flatMap((_, place) => range(0, columns).map((head) => ({ place, head })));
+  const covered = scores.tokens
+    ? `positions ${whole(scores.tokens[0])} to ${whole(scores.tokens[1] - 1)}`
+    : "the whole text";
   let order = everyHead;
   const picker = dropdown(
     "Score",
@@ -63,8 +66,8 @@ export function createHeadGrid(selection, layers, scores) {
       ? everyHead.toSorted((a, b) => Number(scoreOf(b, score)) - Number(scoreOf(a, score)))
       : everyHead;
     heading.textContent = sorted
-      ? "Heads, named layer.head, from the highest score down"
-      : "Each head's score over the whole text";
+      ? `Heads, named layer.head, from the highest score ${scores.tokens ? `over ${covered} ` : ""}down`
+      : `Each head's score over ${covered}`;
     picker.set(score);
     sorter.set(selection.flag("sort"));
     const unknown = html("p", { class: "hint" }, "Induction is unknown, as no token in this text repeats.");

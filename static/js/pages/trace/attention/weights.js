@@ -1,11 +1,12 @@
 /**
  * One row of attention, painted on the page's text and listed by weight.
  *
+ * @import { Token } from "heatmap/lib/types.js"
  * @import { ViewContext } from "heatmap/pages/trace/views.js"
  *
  * @typedef {object} Weights
  * @property {string} name Whose attention it is.
- * @property {Map<number, number>} byPosition A stored mean has only its strongest positions.
+ * @property {Map<number, number>} byPosition The mean has only its strongest positions.
  * @property {number} onFirst
  */
 import { chip } from "heatmap/components/controls.js";
@@ -35,8 +36,11 @@ export function weightSwatch(weight, position, onFirst, skipsFirst) {
   return REST.swatch(position === 0 ? null : weight / (1 - onFirst || 1));
 }
 
-/** @param {ViewContext} context */
-export function createWeightedText({ trace, selection, token, text }) {
+/**
+ * @param {ViewContext} context
+ * @param {(position: number) => Token} tokenAt
+ */
+export function createWeightedText({ trace, selection, token, text }, tokenAt) {
   const [finding, list] = [
     html("p", { class: "finding" }),
     html("div", { class: "stack is-tight attended" }),
@@ -56,7 +60,7 @@ export function createWeightedText({ trace, selection, token, text }) {
       return weightSwatch(sum, known[0], weights.onFirst, skipsFirst);
     }
     text.paint({ name: "Attention", legend: legend(weightScale(skipsFirst)), swatchOf });
-    const [read, predicted] = [trace.tokens[selected - 1], trace.tokens[selected]];
+    const [read, predicted] = [tokenAt(selected - 1), tokenAt(selected)];
     setChildren(
       finding,
       weights && ["From ", chip(read), ", to predict ", chip(predicted), `: ${weights.name}`],
@@ -73,7 +77,7 @@ export function createWeightedText({ trace, selection, token, text }) {
       .sort(([, a], [, b]) => b - a)
       .slice(0, LISTED)
       .map(([position, weight]) => [
-        chip(trace.tokens[position]),
+        chip(tokenAt(position)),
         String(position),
         [percent(weight), bar(weight)],
       ]);
