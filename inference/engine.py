@@ -17,7 +17,7 @@ from inference.network.devices import device_errors_explained, require_memory
 from inference.network.edit_values import tensor_edits
 from inference.network.model import CancelCheck, LoadedModel, Row, never_cancel
 from inference.plan import Plan, plan
-from inference.probes.stored import run_probes
+from inference.probes.parts import run_probes
 from inference.requests import DEFAULT_LIMITS, CacheScope, Decoded, Event, Finished, Limits, Request
 
 # A batch whose keys and values would take more is decoded in several groups.

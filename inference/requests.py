@@ -40,6 +40,8 @@ class Request(Struct, frozen=True):
     deletion: Deletion | None = None
     # The rest of the conversation that `turns` are of.
     chat_extras: ChatExtras | None = None
+    # Whether `params.probes` was given. If not, a long trace stores none, although the default is all.
+    names_probes: bool = False
 
 
 class Limits(Struct, frozen=True):

@@ -62,9 +62,9 @@ class LocalRunner:
             if request.prefix is not None:
                 raise InvalidInput(f"{entry.alias} is behind a server, so it cannot take a prefix of ids.")
             return Request(with_seed(fit(request.params, entry, stated)))
-        return Request(
-            with_seed(replace(request.params, model=entry.alias)), request.prefix, request.revision
-        )
+        params = with_seed(replace(request.params, model=entry.alias))
+        names_probes = request.names_probes or "probes" in stated
+        return Request(params, request.prefix, request.revision, names_probes=names_probes)
 
     def run(self, request: Request, on_progress: OnProgress = lambda *_: None) -> Trace:
         """`request` comes from `resolve`. A bad one is refused before the weights are read."""

@@ -46,7 +46,7 @@ def trace(
     if not is_named and (device, dtype) != ("auto", "auto"):
         raise InvalidInput.of("model", "A model in memory keeps its own device and dtype. Leave them out.")
     runner = shared_runner(device, dtype) if is_named else LocalRunner.of_model(model, tokenizer)
-    request = runner.resolve(Request(params))
+    request = runner.resolve(Request(params, names_probes=fields.get("probes") is not None))
     with progress_bar() as on_progress:
         made = runner.run(request, on_progress)
     return NotebookTrace._of(Saved(made, request=request), Local(runner))

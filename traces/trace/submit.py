@@ -77,8 +77,9 @@ def prepare(viewer: Viewer, data: Data) -> tuple[Request, Sharing]:
     """The slow part of `submit`, which checks the request and writes nothing."""
     limits.require_may_run(viewer)
     params, sharing = _parse(viewer, data, TRACE_INPUT)
-    check_request(Request(params), spec_if_available(params.model))
-    return Request(params), sharing
+    request = _request(params, data)
+    check_request(request, spec_if_available(params.model))
+    return request, sharing
 
 
 def submit_batch(viewer: Viewer, data: Data) -> list[Created]:
@@ -89,7 +90,7 @@ def submit_batch(viewer: Viewer, data: Data) -> list[Created]:
     if data.get("samples") is not None:
         count = BATCH_INPUT["samples"].read(data)
         params, sharing = _parse(viewer, data, BATCH_INPUT)
-        check_request(Request(params), spec_if_available(params.model))
+        check_request(_request(params, data), spec_if_available(params.model))
         members = [params] * count
     else:
         if data.get("prompt") is not None:
@@ -99,9 +100,9 @@ def submit_batch(viewer: Viewer, data: Data) -> list[Created]:
         params, sharing = _parse(viewer, {**data, "prompt": "-"}, BATCH_INPUT)
         limits.admit_text(viewer, *(prompt for prompt in prompts if isinstance(prompt, str)))
         spec = spec_if_available(params.model)
-        members = [_with_prompt(params, prompt, index, spec) for index, prompt in enumerate(prompts)]
+        members = [_with_prompt(params, data, prompt, index, spec) for index, prompt in enumerate(prompts)]
     seeds = _seeds(params.seed or 0, len(members))
-    requests = [Request(replace(member, seed=seed)) for member, seed in zip(members, seeds, strict=True)]
+    requests = [_request(replace(member, seed=seed), data) for member, seed in zip(members, seeds, strict=True)]
     batch = new_id()
     return enqueue(viewer, requests, sharing, batch=batch, family=batch)
 
@@ -111,7 +112,7 @@ def check(viewer: Viewer, data: Data) -> None:
     limits.require_may_run(viewer)
     BATCH_INPUT["samples"].read(data)
     params, _ = _parse(viewer, data, BATCH_INPUT)
-    check_request(Request(params), spec_if_available(params.model))
+    check_request(_request(params, data), spec_if_available(params.model))
 
 
 def enqueue(viewer: Viewer, requests: Sequence[Request], sharing: Sharing, **columns: Any) -> list[Created]:
@@ -150,10 +151,14 @@ def _parse(viewer: Viewer, data: Data, declared: Fields) -> tuple[Params, Sharin
     return with_seed(replace(params, model=entry.alias)), sharing
 
 
-def _with_prompt(shared: Params, prompt: object, index: int, spec: ModelSpec | None) -> Params:
+def _request(params: Params, data: Data) -> Request:
+    return Request(params, names_probes=data.get("probes") is not None)
+
+
+def _with_prompt(shared: Params, data: Data, prompt: object, index: int, spec: ModelSpec | None) -> Params:
     try:
         params = parse_params({"prompt": prompt}, shared)
-        check_request(Request(params), spec)
+        check_request(_request(params, data), spec)
     except InvalidInput as error:
         if index == 0 and "prompt" not in error.fields:
             raise

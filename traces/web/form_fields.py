@@ -54,7 +54,9 @@ class ProbesField(forms.Field):
     widget = forms.CheckboxSelectMultiple(choices=[(probe, PROBE_LABELS[probe]) for probe in PROBES])
 
     def to_python(self, value: Any) -> Any:
-        return [probe for probe in value if probe] if value else None
+        ticked = [probe for probe in value or () if probe]
+        # The form opens with all of them ticked, so that stands for leaving the field out.
+        return ticked if value and set(ticked) != set(PROBES) else None
 
 
 class IndicesField(forms.Field):
