@@ -13,13 +13,14 @@ import msgspec
 from inference.errors import InvalidInput, ModelUnavailable, check_index
 from inference.format.trace import ModelRef, ModelShape
 from inference.hub.spec import ModelSpec
-from inference.params import Ablation, Params
+from inference.params import PROBES, Ablation, Params
 from inference.params.edits import MAX_DISTINCT_TEXTS, Edit, EditText, distinct_texts
 from inference.questions import Sequence, check_size
+from inference.questions.parts import stored_questions
 from inference.requests import Limits, Request
 
-# What each probe keeps for one token and one layer.
-PROBE_NUMBERS = {"logit_lens": 19, "attention": 23, "activations": 76}
+# A trace with more tokens, or more drawn ones, stores probes only if its request names them.
+PROBED_TOKENS, PROBED_DRAWS = 2048, 512
 # The texts of a trace's edits may together be this many times as long as one trace.
 EDIT_CONTEXTS = 8
 # Or twice the model's heads and MLPs, if that is more.
@@ -91,9 +92,13 @@ def plan(request: Request, spec: ModelSpec, limits: Limits) -> Plan:
         check_index("logit_bias", max(params.logit_bias), spec.shape.vocab_size)
     layers = list(params.layers or range(spec.shape.num_layers))
     _check_length(params, prompt_ids, spec, limits)
-    _check_internals(params, len(prompt_ids) + params.max_new_tokens, layers, spec.shape, limits)
+    length, draws = len(prompt_ids) + params.max_new_tokens, params.max_new_tokens - len(given_ids)
+    is_long = length > PROBED_TOKENS or draws > PROBED_DRAWS or _numbers(params, length, layers) > limits.max_numbers
+    if is_long and params.probes == PROBES and not request.names_probes:
+        params = replace(params, probes=())
+    _check_internals(params, length, layers, spec.shape, limits)
     edits = _encode_edits(params, spec, limits)
-    _check_edits(edits, len(prompt_ids) + params.max_new_tokens, spec.shape, limits)
+    _check_edits(edits, length, spec.shape, limits)
     return Plan(params, prompt_ids, given_ids, forced, layers, edits, time.perf_counter() - started)
 
 
@@ -219,7 +224,6 @@ def _check_internals(
         )
         raise InvalidInput.of("ablate", message)
     _check_ablations(params.ablate, length, shape)
-    per_token = 7 * params.max_k + len(layers) * sum(PROBE_NUMBERS[probe] for probe in params.probes)
     advice = "Lower max_new_tokens or max_k, or choose fewer layers or probes."
     check_size("layers", length * per_token, limits, advice, "max_new_tokens", "max_k")
 

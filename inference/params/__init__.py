@@ -207,7 +207,8 @@ class Params:
         0.95, Number, "candidates", "Probability to cover",
         "Keep candidates until they hold this much probability.", minimum=0, maximum=1, above_minimum=True)
     probes: tuple[Probe, ...] = _param(
-        PROBES, Probes, "internals", "Probes", "What to read from inside the model.")
+        PROBES, Probes, "internals", "Probes",
+        "What to store of the model's insides. The rest is computed when it is viewed.")
     layers: tuple[int, ...] | None = _param(
         None, Layers, "internals", "Layers",
         "The layers that the probes read, counted from 0. Left out, all of them.")

@@ -151,7 +151,7 @@ def test_the_first_token_has_a_path_but_no_prediction(page, mary):
         expect(page.locator("#views")).to_contain_text("it has no prediction")
 
 
-def test_only_probed_layers_are_shown_and_a_probe_that_was_off_says_so(page, site):
+def test_only_probed_layers_are_shown_even_by_a_probe_that_was_off(page, site):
     trace = site.make_trace(prompt="One two", max_new_tokens=1, layers=[3, 8], probes=["attention"])
     entropy = read(site, trace, "parts/attention")["entropy"][1]
     open_view(page, f"{trace['url']}?view=attention&layer=3&score=induction")
@@ -160,7 +160,7 @@ def test_only_probed_layers_are_shown_and_a_probe_that_was_off_says_so(page, sit
     page.get_by_role("slider", name="Entropy, nats, by layer").press("ArrowRight")
     expect(page.locator("#views")).to_contain_text(f"Layer 8: entropy {entropy[1]:.3f}")
     page.get_by_role("tab", name="Layers").click()
-    expect(page.locator("#views")).to_contain_text("This probe was off")
+    expect(page.locator("#views")).to_contain_text("of those probed")
 
 
 def test_an_import_shows_the_readings_that_it_has_and_no_others(page, site):

@@ -128,11 +128,6 @@ def test_selecting_in_the_chart_or_the_candidates_selects_everywhere(page, cat, 
     expect(figure(page, "Rank")).to_have_text(str(cat["steps"][-2]["rank"]))
 
 
-def test_a_view_whose_probe_was_off_says_so(page, site):
-    page.goto(site.make_trace(prompt="Hi", max_new_tokens=1, probes=[])["url"] + "?view=layers")
-    expect(page.locator("#views")).to_contain_text("This probe was off")
-
-
 def test_on_a_phone_the_inspector_is_a_sheet_that_leaves_the_token_in_sight(new_page, cat):
     page = new_page(**PHONE)
     page.goto(cat["url"])

@@ -269,7 +269,9 @@ def _fork_tokens(viewer: Viewer, trace: Trace, step: int, data: Data) -> tuple[l
 def _queue_child(viewer: Viewer, parent: TraceRow, request: Request, data: Data, **origin: Any) -> Created:
     # The child repeats its parent's text, so it is never more open than that unless the user says so.
     sharing = parse_sharing(viewer, data, Visibility.PRIVATE if is_closed(parent) else Visibility.UNLISTED)
-    request = msgspec.structs.replace(request, params=with_seed(request.params))
+    request = msgspec.structs.replace(
+        request, params=with_seed(request.params), names_probes=data.get("probes") is not None
+    )
     check_request(request, spec_if_available(request.params.model))
     try:
         return enqueue(viewer, [request], sharing, parent=parent, family=parent.family, **origin)[0]

@@ -163,7 +163,7 @@ def test_another_revision_is_never_used_in_place_of_the_traces_own(pool):
     [
         (lambda s: AttentionQuestion(s, 12, 0), "layer must be between 0 and 11; found 12"),
         (lambda s: AttentionQuestion(s, 0, -1), "head must be between 0 and 11; found -1"),
-        (lambda s: AttentionQuestion(s, 0, 0), "take 9 numbers, and the limit is 8. Use a shorter text"),
+        (lambda s: AttentionQuestion(s, 0, 0), "take 9 numbers, and the limit is 8. With start and end"),
         (lambda s: TrajectoriesQuestion(s, [3]), "positions must be between 0 and 2; found 3"),
         (lambda s: TrajectoriesQuestion(s, [1, 1]), "must not repeat"),
         (lambda s: AttributionQuestion(s, 0, 1, 50257), "versus_token_id must be between 0 and 50256"),

@@ -35,7 +35,7 @@ def test_a_part_that_is_missing_says_whether_it_may_still_come(api, run_jobs):
     trace = api.submit(probes=[])
     refusal(api.get(route(trace, "parts/lens/")), 409)
     run_jobs()
-    refusal(api.get(route(trace, "parts/lens/")), 404)
+    assert api.get(route(trace, "parts/lens/")).status_code == 202
     refusal(api.get(route(trace, "parts/request/")), 404)
 
 
