@@ -93,7 +93,11 @@ def plan(request: Request, spec: ModelSpec, limits: Limits) -> Plan:
     layers = list(params.layers or range(spec.shape.num_layers))
     _check_length(params, prompt_ids, spec, limits)
     length, draws = len(prompt_ids) + params.max_new_tokens, params.max_new_tokens - len(given_ids)
-    is_long = length > PROBED_TOKENS or draws > PROBED_DRAWS or _numbers(params, length, layers) > limits.max_numbers
+    is_long = (
+        length > PROBED_TOKENS
+        or draws > PROBED_DRAWS
+        or _numbers(params, length, layers) > limits.max_numbers
+    )
     if is_long and params.probes == PROBES and not request.names_probes:
         params = replace(params, probes=())
     _check_internals(params, length, layers, spec.shape, limits)
@@ -225,7 +229,12 @@ def _check_internals(
         raise InvalidInput.of("ablate", message)
     _check_ablations(params.ablate, length, shape)
     advice = "Lower max_new_tokens or max_k, or choose fewer layers or probes."
-    check_size("layers", length * per_token, limits, advice, "max_new_tokens", "max_k")
+    check_size("layers", _numbers(params, length, layers), limits, advice, "max_new_tokens", "max_k")
+
+
+def _numbers(params: Params, length: int, layers: list[int]) -> int:
+    """At most how many a trace stores: its candidates and its probes."""
+    return length * (7 * params.max_k + len(layers) * sum(kind.numbers for kind in stored_questions(params)))
 
 
 def _check_ablations(ablations: tuple[Ablation, ...], length: int, shape: ModelShape) -> None:

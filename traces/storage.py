@@ -18,7 +18,7 @@ from msgspec.structs import replace
 from inference.format.lazy import LazyTrace, LensRanks, PackedList, open_probe
 from inference.format.parts import FORMAT_VERSION, PART_TYPES, check_version, pack, unpack, unpacked_size
 from inference.format.summary import summarize
-from inference.format.trace import Activations, Attention, Choice, Info, Lens, Token, Trace
+from inference.format.trace import Choice, Info, Token, Trace
 from inference.questions.parts import PART_QUESTIONS
 from inference.requests import Request
 from traces.models import Part, Status, TraceRow

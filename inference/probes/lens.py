@@ -43,7 +43,9 @@ class LensReader:
         model = replayer.model
         self._model, self._check_cancelled = model, replayer.check_cancelled
         self._question, self._rows = question, rows
-        self._selected = torch.tensor(question.sequence.ids[question.start : question.end], device=model.device)
+        self._selected = torch.tensor(
+            question.sequence.ids[question.start : question.end], device=model.device
+        )
         self._chunk = max(32, CHUNK_LOGITS // model.spec.shape.vocab_size // 16 * 16)
         self._waiting: list[Tensor] = []
         self._rows_done = 0

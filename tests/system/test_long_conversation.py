@@ -44,8 +44,12 @@ def test_layers_and_attention_show_for_the_last_token_of_a_long_conversation(tmp
         # The first token is far outside the page's window.
         expect(attended).to_contain_text("<|im_start|>", timeout=PATIENCE_MS)
         page.get_by_label("Head", exact=True).select_option("3")
-        expect(readout(page, "Attention matrix")).to_contain_text(f"(position {last - 1:d})", timeout=PATIENCE_MS)
+        expect(readout(page, "Attention matrix")).to_contain_text(
+            f"(position {last - 1:d})", timeout=PATIENCE_MS
+        )
         assert errors == []
 
         lens = read(site, trace, "parts/lens", start=last)
-        assert math.log(lens["selected_prob"][0][-1]) == pytest.approx(trace["steps"][-1]["logprob"], abs=1e-3)
+        assert math.log(lens["selected_prob"][0][-1]) == pytest.approx(
+            trace["steps"][-1]["logprob"], abs=1e-3
+        )

@@ -102,7 +102,9 @@ def submit_batch(viewer: Viewer, data: Data) -> list[Created]:
         spec = spec_if_available(params.model)
         members = [_with_prompt(params, data, prompt, index, spec) for index, prompt in enumerate(prompts)]
     seeds = _seeds(params.seed or 0, len(members))
-    requests = [_request(replace(member, seed=seed), data) for member, seed in zip(members, seeds, strict=True)]
+    requests = [
+        _request(replace(member, seed=seed), data) for member, seed in zip(members, seeds, strict=True)
+    ]
     batch = new_id()
     return enqueue(viewer, requests, sharing, batch=batch, family=batch)
 

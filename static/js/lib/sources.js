@@ -126,7 +126,9 @@ export function inlineSource(parts, answers) {
       });
       const found = held.find(
         ({ key, ranged }) =>
-          key === answerKey(route, ranged) && (ranged.start ?? 0) <= index && index < (ranged.end ?? Infinity),
+          key === answerKey(route, ranged) &&
+          (ranged.start ?? 0) <= index &&
+          index < (ranged.end ?? Infinity),
       );
       return found?.ranged ?? null;
     },

@@ -74,7 +74,9 @@ def test_a_range_of_attention_is_exact(long, start, end):
     for token in {start, min(start + 3, end - 1), end - 1}:
         for layer in found.layers:
             for name, value in exact.attention_at(layer, token - 1).items():
-                assert_near(getattr(found, name)[token - start][layer], value, 1e-2 if "angle" in name else 1e-3)
+                assert_near(
+                    getattr(found, name)[token - start][layer], value, 1e-2 if "angle" in name else 1e-3
+                )
             keys, weights = (top[token - start][layer] for top in (found.top_positions, found.top_weights))
             mean = exact.seen["weights"][layer][:, token - 1].mean(0)
             assert len(set(keys)) == min(8, token) and max(keys) < token

@@ -19,7 +19,9 @@ LONGEST = 8192
 
 @pytest.fixture(scope="module")
 def long_model(tmp_path_factory):
-    return save_tiny_model("llama", tmp_path_factory.mktemp("models") / "long", max_position_embeddings=LONGEST)
+    return save_tiny_model(
+        "llama", tmp_path_factory.mktemp("models") / "long", max_position_embeddings=LONGEST
+    )
 
 
 @pytest.fixture(autouse=True)
@@ -44,7 +46,10 @@ def test_a_missing_part_is_computed_for_the_range_and_is_not_stored(api, run_job
     np.testing.assert_allclose([row[1] for row in lens["selected_prob"]], exact, atol=1e-4)
     for name in ("attention", "activations"):
         whole = api.computed(route(trace, f"parts/{name}/"), run_jobs).json()
-        assert (whole["first_token"], len(whole["top_weights" if name == "attention" else "l2_norm"])) == (1, 19)
+        assert (whole["first_token"], len(whole["top_weights" if name == "attention" else "l2_norm"])) == (
+            1,
+            19,
+        )
     assert not Part.objects.filter(name__in=["lens", "attention", "activations"]).exists()
     assert b"logit_lens" not in api.get(route(trace, "trace.json")).getvalue()
     assert "tokens 1 to 19" in refusal(api.get(route(trace, "parts/lens/"), start=20), 400)["message"]

@@ -69,10 +69,17 @@ export function mount(context) {
 
   /** The selected head, and which of its rows to ask for. */
   function headQuery() {
-    const [query, position, count] = [{ layer: layer(), head: head() }, Math.max(0, token() - 1), trace.tokens.length];
+    const [query, position, count] = [
+      { layer: layer(), head: head() },
+      Math.max(0, token() - 1),
+      trace.tokens.length,
+    ];
     const start = position - (position % ROWS);
     const rows = { start: start || null, end: start + ROWS < count ? start + ROWS : null };
-    return source.heldQuery("attention", query, position) ?? (count > WHOLE_MATRIX_TOKENS ? { ...query, ...rows } : query);
+    return (
+      source.heldQuery("attention", query, position) ??
+      (count > WHOLE_MATRIX_TOKENS ? { ...query, ...rows } : query)
+    );
   }
 
   /** @returns {Weights | null} Null too while a head is awaited, as the mean would pass for its weights. */

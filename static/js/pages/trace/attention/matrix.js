@@ -79,7 +79,8 @@ export function createMatrix({ trace, selection, token }, tokenAt) {
       const found = strongestIn(row, column, pooling);
       return found && { swatch: weightSwatch(found.weight, found.key, found.onFirst, skipsFirst) };
     }
-    const pooled = width > 1 && range(0, down).map((row) => range(0, across).map((column) => cellAt(row, column)));
+    const pooled =
+      width > 1 && range(0, down).map((row) => range(0, across).map((column) => cellAt(row, column)));
     /** @type {(position: number) => string} */
     const labelOf = isOverview() ? String : (position) => label(tokenAt(position));
     zoom.set(isOverview());
