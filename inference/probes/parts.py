@@ -17,7 +17,7 @@ from inference.requests import SweepProgress
 
 
 class Reader(Protocol):
-    """Made from the replayer, its question, and `rows`: where in each state the question's tokens are read."""
+    """Made from the replayer, its question, and `rows`: where in a state its tokens are read."""
 
     def read(self, state: LayerState) -> None:
         """Take what is needed from one layer of one sequence."""

@@ -18,7 +18,8 @@ from inference.requests import Prefix, Request
 NO_PROBES = "none"
 _HELP = {
     "model": "An alias from the catalog, a hub id with an optional @revision, or a folder.",
-    "probes": f"What to read inside the model: any of {','.join(PROBES)}, or {NO_PROBES}. Left out, all, unless the trace is long.",
+    "probes": f"What to read inside the model: any of {','.join(PROBES)}, or {NO_PROBES}. "
+    "Left out, all, unless the trace is long.",
     "messages": "A conversation in OpenAI's shape, in place of a prompt: a JSON list, or @file.json.",
     "stop": "End with the token that completes this text. Repeat the flag for several.",
     "logit_bias": 'Numbers from -100 to 100 to add to logits, by token id: {"198": -100}.',

@@ -69,7 +69,7 @@ def answer_response(view: ApiView, entry: Entry, query: Any, rows: list[TraceRow
 
 
 def question_routes() -> list[URLPattern]:
-    """A part's question has no view of its own: `PartView` asks it of a trace that does not store the part."""
+    """A part's question has no view of its own: `PartView` asks it where the part is not stored."""
     own = [entry for entry in TABLE if not issubclass(entry.question, PartQuestion)]
     return [_route(entry, entry.route) for entry in own if entry.route is not None]
 
