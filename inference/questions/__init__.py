@@ -25,6 +25,7 @@ from inference.questions.base import BaseQuestion, PairQuery, Sequence, check_si
 from inference.questions.divergence import Divergence, DivergenceQuestion
 from inference.questions.influence import Influence, InfluenceQuestion, SpanEffect
 from inference.questions.logits import LogitsQuestion
+from inference.questions.parts import PART_QUESTIONS
 from inference.questions.patching import Patching, PatchingQuestion
 from inference.questions.pins import PinnedLensQuestion, PinsQuestion
 from inference.questions.predictions import LayerPrediction, PredictedToken, Predictions, PredictionsQuestion
@@ -59,6 +60,7 @@ class Entry:
 
 
 TABLE = (
+    *(Entry(kind, f"parts/{name}/", exported=True) for name, kind in PART_QUESTIONS.items()),
     Entry(AttentionQuestion, "attention/", exported=True),
     Entry(TrajectoriesQuestion, "trajectories/", exported=True),
     Entry(AttributionQuestion, "attribution/", "What if", exported=True),

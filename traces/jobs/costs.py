@@ -10,6 +10,7 @@ from inference.hub.spec import ModelSpec
 from inference.params.edits import Edit, distinct_texts
 from inference.plan import Plan, plan
 from inference.questions import Question
+from inference.questions.parts import PartQuestion
 from inference.requests import Request
 from inference.studies.divergence import BLOCK_TOKENS, DivergenceWork
 from inference.studies.means import Mean
@@ -31,6 +32,9 @@ Specs = Mapping[str, ModelSpec]
 def cost_of(work: Question | Mean | DivergenceWork | Request, specs: Specs) -> int:
     if isinstance(work, DivergenceWork):
         return BLOCK_TOKENS * len(work.sequences)
+    if isinstance(work, PartQuestion):
+        probing = PROBING * (work.end - work.start)
+        return PASS + work.positions.stop + probing + _values_cost(work.sequence.edits)
     if not isinstance(work, Request):
         passes = SWEEP_PASSES if work.is_sweep else 1
         return sum(passes * (PASS + len(one.ids)) + _values_cost(one.edits) for one in work.sequences)

@@ -27,6 +27,9 @@ FIELDS = {"continuation": " Paris."}
 PROMPTS = ("The capital of France is", "The capital of Italy is")
 QUESTIONS = {
     "attention_matrix": {"layer": 4, "head": 11},
+    "logit_lens": {"start": 2, "end": 4},
+    "attention_summary": {"start": 3},
+    "activation_summary": {"end": 3},
     "trajectories": {"positions": [1, 3], "normalize": True},
     "attribution": {"step": 0, "versus_token_id": 6342},
     "influence": {"step": 1, "within": (0, 4)},
