@@ -61,14 +61,14 @@ def test_a_missing_part_is_computed_for_the_range_and_is_not_stored(api, run_job
 def test_every_view_answers_for_the_last_token_of_the_longest_trace(api, run_jobs):
     trace, ids = scored(api, LONGEST)
     run_jobs()
-    detail, last = api.detail(trace), LONGEST - 1
+    detail, last = json.loads(api.get(route(trace)).getvalue()), LONGEST - 1
     assert (detail["status"], detail["params"]["probes"]) == ("done", [])
-    logprob = api.steps(trace)[-1]["logprob"]
+    logprob = json.loads(api.get(route(trace, "steps/")).getvalue())["steps"][-1]["logprob"]
 
     def read(tail, **query):
         response = api.computed(route(trace, tail), run_jobs, **query)
-        assert response.status_code == 200 and len(response.content) < 3_000_000
-        return response.json()
+        assert response.status_code == 200 and len(body := response.getvalue()) < 3_000_000
+        return json.loads(body)
 
     near = {"start": LONGEST - 128}
     assert np.log(read("parts/lens/", **near)["selected_prob"][-1][-1]) == pytest.approx(logprob, abs=1e-3)
