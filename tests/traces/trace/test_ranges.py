@@ -67,13 +67,13 @@ def test_every_view_answers_for_the_last_token_of_the_longest_trace(api, run_job
 
     def read(tail, **query):
         response = api.computed(route(trace, tail), run_jobs, **query)
-        assert response.status_code == 200 and len(body := response.getvalue()) < 3_000_000
+        assert response.status_code == 200 and len(body := response.getvalue()) < 2_000_000
         return json.loads(body)
 
     near = {"start": LONGEST - 128}
     assert np.log(read("parts/lens/", **near)["selected_prob"][-1][-1]) == pytest.approx(logprob, abs=1e-3)
     means = read("parts/attention/", **near)
-    heads = [read("attention/", layer=2, head=head, start=LONGEST - 32)["matrix"][-2] for head in range(4)]
+    heads = [read("attention/", layer=2, head=head, start=LONGEST - 16)["matrix"][-2] for head in range(4)]
     strongest = np.mean(heads, axis=0)[means["top_positions"][-1][2]]
     np.testing.assert_allclose(means["top_weights"][-1][2], strongest, atol=1e-4)
     assert len(read("parts/activations/", **near)["l2_norm"]) == 128

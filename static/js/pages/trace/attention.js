@@ -22,7 +22,7 @@ import { layerPlace, noReading, tokenName } from "heatmap/pages/trace/readings.j
 const PATIENCE_MS = 400;
 // A matrix grows with the square of the text, so a longer one is read a few rows at a time.
 const WHOLE_MATRIX_TOKENS = 2048;
-const ROWS = 32;
+const ROWS = 16;
 
 /**
  * @param {ViewContext} context
