@@ -46,7 +46,7 @@ def test_a_notebooks_long_trace_shows_the_rows_that_were_asked_for(page, tmp_pat
     views = page.locator("#views")
     expect(views).to_contain_text("Each head's score over positions 2,090 to 2,099")
     expect(views).to_contain_text("Matrix of head 2.1, rows 2,080 to 2,099")
-    strongest = f"(position {row.index(max(row))}) with {max(row):.1%}"
+    strongest = f"(position {row.index(max(row))}) with {max(row):.2%}"
     expect(readout(page, "Attention matrix")).to_contain_text(strongest)
     page.get_by_label("Zoom out").check()
     expect(readout(page, "Attention matrix")).to_contain_text(f"{strongest}, the most in this 1 × 33 block")

@@ -67,7 +67,8 @@ def test_every_view_answers_for_the_last_token_of_the_longest_trace(api, run_job
 
     def read(tail, **query):
         response = api.computed(route(trace, tail), run_jobs, **query)
-        assert response.status_code == 200 and len(body := response.getvalue()) < 2_000_000
+        body = response.getvalue()
+        assert response.status_code == 200 and len(body) < 2_000_000
         return json.loads(body)
 
     near = {"start": LONGEST - 128}
@@ -78,7 +79,7 @@ def test_every_view_answers_for_the_last_token_of_the_longest_trace(api, run_job
     np.testing.assert_allclose(means["top_weights"][-1][2], strongest, atol=1e-4)
     assert len(read("parts/activations/", **near)["l2_norm"]) == 128
     assert list(read("trajectories/", positions=f"{last - 1},{last}")["trajectories"]) == ["8190", "8191"]
-    assert read("logits/", token=last)["chosen"]["logprob"] == pytest.approx(logprob, abs=1e-3)
+    assert read("logits/", token=last)["chosen"]["model_logprob"] == pytest.approx(logprob, abs=1e-3)
     for pins in (read("pins/", token_ids=ids[-1]), read("pins/lens/", token_ids=ids[-1], token=last)):
         assert pins["pins"][0]["logprobs"][-1] == pytest.approx(logprob, abs=1e-3)
     assert len(read("attribution/", token=last)["heads"]) == 3
