@@ -16,6 +16,7 @@ BENCHMARKS = (
     "sweeps",
     "words",
     "studies",
+    "divergence",
     "imports",
     "gallery",
     "load",

@@ -27,6 +27,11 @@ THINKING_TEMPLATE = (
     "{{ if $last }}<|im_start|>assistant\n<think>{{ if not $.Think }}</think>{{ end }}"
     "{{ end }}{{ end }}{{ end }}"
 )
+# SmolLM2's template, less the system message that it adds to a conversation with none.
+WITHOUT_SYSTEM_MESSAGE = (
+    "{% for message in messages %}<|im_start|>{{ message.role }}\n{{ message.content }}<|im_end|>\n"
+    "{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+)
 
 
 def twin_folder():
@@ -36,11 +41,11 @@ def twin_folder():
 
 
 @contextmanager
-def llama_cpp(gguf, folder):
+def llama_cpp(gguf, folder, *options):
     """Gives its address, as an operator would write it."""
     port = free_port()
     command = [program("llama-server"), "--model", gguf, "--alias", NAME, "--host", "127.0.0.1"]
-    command += ["--port", port, "--ctx-size", CONTEXT, "--parallel", 1, "--threads", 1]
+    command += ["--port", port, "--ctx-size", CONTEXT, "--parallel", 1, "--threads", 1, *options]
     with _running([*command, "--offline", "--no-warmup"], folder, f"http://127.0.0.1:{port}/health"):
         yield f"http://127.0.0.1:{port}/v1"
 

@@ -8,6 +8,7 @@ import { sendOnce } from "heatmap/lib/http.js";
 import { counted } from "heatmap/lib/numbers.js";
 import { startAnswers } from "heatmap/pages/study-form/answers.js";
 import { startCases, wanted } from "heatmap/pages/study-form/cases.js";
+import { comparingDefinition, comparingDraft } from "heatmap/pages/study-form/comparing.js";
 import { definitionOf, draftOf } from "heatmap/pages/study-form/draft.js";
 import { clearErrors, clearErrorsAt, showErrors } from "heatmap/pages/study-form/field-errors.js";
 import { forgetDraft, keepDraft, keptDraft } from "heatmap/pages/study-form/keeping.js";
@@ -18,8 +19,9 @@ const form = /** @type {HTMLFormElement} */ (find("#study-form"));
 /** @type {FormPage} */
 const page = pageData("form-page");
 const kept = keptDraft();
-const draft = kept?.draft ?? draftOf(page);
-const definition = () => definitionOf(draft, page.settings);
+const draft = kept?.draft ?? comparingDraft(page) ?? draftOf(page);
+const definition = () =>
+  (draft.task === "compare" ? comparingDefinition : definitionOf)(draft, page.settings);
 
 const variants = startVariants(draft, page, onEdit);
 const answers = startAnswers(draft, onEdit);
@@ -72,7 +74,7 @@ async function run(event) {
       cases.body({ ...definition(), ...Object.fromEntries(given) }),
     );
     keepDraft(draft, { fileName: cases.fileName(), isSent: true });
-    location.assign(made.url);
+    location.assign(draft.task === "compare" ? `${made.url}?view=divergence` : made.url);
   } catch (error) {
     showErrors(error);
   } finally {

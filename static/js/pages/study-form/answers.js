@@ -7,6 +7,7 @@
 import { segmented } from "heatmap/components/controls.js";
 import { find, html, setChildren } from "heatmap/lib/dom.js";
 import { unmarked } from "heatmap/lib/tokens.js";
+import { startComparing } from "heatmap/pages/study-form/comparing.js";
 
 // A column with one of these names is taken to hold the right label, until the user chooses.
 const LIKELY_COLUMN = /^(label|expected|answer|class|category|gold|target)$/i;
@@ -18,14 +19,17 @@ const LIKELY_COLUMN = /^(label|expected|answer|class|category|gold|target)$/i;
 export function startAnswers(draft, onEdit) {
   const list = find("#labels");
   const expected = /** @type {HTMLSelectElement} */ (find("#expected"));
+  const comparing = startComparing(draft);
   const tasks = segmented(
     "What is measured",
     [
       ["labels", "Choose among labels"],
       ["generate", "Generate text"],
+      ["compare", "Compare two models on my texts"],
     ],
     (task) => {
       draft.task = task;
+      if (task === "compare") comparing.begin();
       showTask();
       onEdit();
     },
@@ -37,7 +41,7 @@ export function startAnswers(draft, onEdit) {
 
   function showTask() {
     tasks.set(draft.task);
-    for (const task of ["labels", "generate"]) find(`#task-${task}`).hidden = task !== draft.task;
+    for (const task of ["labels", "generate", "compare"]) find(`#task-${task}`).hidden = task !== draft.task;
   }
 
   const isUntouched = () =>
@@ -148,6 +152,7 @@ export function startAnswers(draft, onEdit) {
     /** @param {Table | null} read */
     update(read) {
       table = read;
+      comparing.update(table);
       const likely = table?.columns.find((column) => LIKELY_COLUMN.test(column) && table?.choices[column]);
       if (likely && isUntouched() && !table?.choices[draft.expected.slice(2, -2)])
         draft.expected = `{{${likely}}}`;

@@ -151,7 +151,7 @@ function hint(text) {
  * @param {string} key In the URL.
  * @param {number} first
  */
-function variantChooser({ study, selection }, title, key, first) {
+export function variantChooser({ study, selection }, title, key, first) {
   const names = study.summary.variants.map(({ name }) => printable(name));
   const index = () => selection.choice(key, range(0, names.length), first);
   const { element, set } = dropdown(title, [...names.entries()], (value) => selection.set({ [key]: value }));
@@ -184,7 +184,7 @@ function createMap({ selection }, name) {
 }
 
 /** @param {Averaged["left_out"][number]} some */
-function leftOut({ reason, cases }) {
+export function leftOut({ reason, cases }) {
   const named = cases.slice(0, NAMED_CASES).map((index) => index + 1);
   return html(
     "p",

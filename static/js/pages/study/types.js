@@ -86,7 +86,7 @@
  *
  * @typedef {object} StudySource
  * @property {(query: RowsQuery, waiting: Waiting) => Promise<{ count: number, results: Row[] }>} rows
- * @property {((row: Row) => Promise<{ url: string }>) | null} open Makes a row's trace. Null where the page is read-only.
+ * @property {((row: { case: number, variant: number }) => Promise<{ id: string, url: string }>) | null} open Makes a row's trace. Null where the page is read-only.
  * @property {((route: string, query: object, waiting: Waiting) => Promise<any>) | null} mean Null in an offline file.
  *
  * @typedef {{ study: Study, source: StudySource, selection: Selection }} Context

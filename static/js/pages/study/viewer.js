@@ -11,6 +11,7 @@ import { find, pageData } from "heatmap/lib/dom.js";
 import { clamp } from "heatmap/lib/numbers.js";
 import { isEditing, refreshRegions, watch } from "heatmap/lib/watch.js";
 import { createConfusion } from "heatmap/pages/study/confusion.js";
+import { createDivergence } from "heatmap/pages/study/divergence.js";
 import { NO_FILTERS } from "heatmap/pages/study/filters.js";
 import { createMargins } from "heatmap/pages/study/margins.js";
 import { createMeanAttribution, createMeanPatching } from "heatmap/pages/study/means.js";
@@ -31,6 +32,12 @@ const VIEWS = [
     label: "Mean patching",
     create: createMeanPatching,
     isOffered: (context) => canAverage(context) && context.study.recipes.length > 1,
+  },
+  {
+    id: "divergence",
+    label: "Divergence",
+    create: createDivergence,
+    isOffered: ({ study, source }) => source.mean !== null && study.recipes.length > 1,
   },
 ];
 
