@@ -24,6 +24,7 @@ from inference.hub.prompt import NAMED_TOKENS
 from inference.hub.spec import read_spec
 from inference.loading import load_errors_explained, prepare
 from inference.network import checks
+from inference.network.adapted import adapter_states, base_of, unwrap_saved_modules
 from inference.network.architecture import Architecture, keep_logits_in_float32
 from inference.network.devices import device_errors_explained
 from inference.network.model import LoadedModel
@@ -45,13 +46,15 @@ class InMemoryModel:
     _logits: Tensor | None = None
 
     @classmethod
-    def of(cls, network: Any, tokenizer: Any) -> "InMemoryModel":
+    def of(cls, network: Any, tokenizer: Any, name: str | None = None) -> "InMemoryModel":
+        """`network` may be a `PeftModel`. `name` is what its traces call it."""
+        network = _without_peft_wrapper(network)
         _check_kinds(network, tokenizer)
         checksum = _checksum(network)
         folder = _write_folder(_files(network, tokenizer, checksum))
         # It may have been trained since, so it never passes for the model that it was loaded from.
-        name = re.sub(r"[^A-Za-z0-9._-]", "", Path(network.name_or_path).name).lstrip("._-")
-        alias = f"{name[:50] or network.config.model_type or 'model'}-in-memory"
+        origin = re.sub(r"[^A-Za-z0-9._-]", "", Path(network.name_or_path).name).lstrip("._-")
+        alias = name or f"{origin[:50] or network.config.model_type or 'model'}-in-memory"
         return cls(CatalogEntry(alias, alias, path=folder), network, checksum)
 
     def load(self) -> LoadedModel:
@@ -64,7 +67,9 @@ class InMemoryModel:
                 logits = checks.own_logits(clone, ids)[:, :_LOGITS_REMEMBERED].to("cpu", copy=True)
             if self._logits is None:
                 self._logits = logits
-            if is_first or (_checksum(clone) == self._checksum and agree(logits, self._logits, clone.dtype)):
+            if is_first or (
+                _checksum(self._network) == self._checksum and agree(logits, self._logits, clone.dtype)
+            ):
                 _stop_sharing_checked_layers(clone)
                 # Fusing would rearrange the weights.
                 return prepare(spec, clone, may_fuse=False)
@@ -74,12 +79,24 @@ class InMemoryModel:
         )
 
 
+def _without_peft_wrapper(network: Any) -> Any:
+    """The model inside a `PeftModel`, which has the adapter's layers in it."""
+    for config in getattr(network, "peft_config", {}).values():
+        # These do part of their work in the wrapper's own forward pass.
+        if config.peft_type != "LORA" or config.alora_invocation_tokens:
+            kind = "activated LoRA" if config.peft_type == "LORA" else config.peft_type.value
+            raise InvalidInput.of(
+                "model", f"Of PEFT's adapters only plain LoRA and DoRA are taken; found {kind}."
+            )
+    return network.get_base_model() if hasattr(network, "get_base_model") else network
+
+
 def _check_kinds(network: Any, tokenizer: Any) -> None:
     if not isinstance(network, transformers.PreTrainedModel) or network.get_output_embeddings() is None:
         raise InvalidInput.of(
             "model",
-            "model must be an alias, a hub id, a folder, or what AutoModelForCausalLM loads; found "
-            f"{type(network).__name__}. Unwrap a PEFT or compiled model first.",
+            "model must be an alias, a hub id, a folder, a GGUF file, a PeftModel, or what "
+            f"AutoModelForCausalLM loads; found {type(network).__name__}. Unwrap a compiled model first.",
         )
     if getattr(network, "is_quantized", False):
         raise InvalidInput.of("model", "A quantised model's weights cannot be read. Load it unquantised.")
@@ -102,10 +119,11 @@ def _clone(network: Any) -> Any:
         shared |= {id(value): value for value in (*hooks, *tensors, *module.buffers(recurse=False))}
     shared |= {id(one): nn.Parameter(one.detach(), requires_grad=False) for one in network.parameters()}
     clone = copy.deepcopy(network, shared).eval()
+    unwrap_saved_modules(clone)
     clone.config.update({"return_dict": True, "output_attentions": False, "output_hidden_states": False})
     clone.set_attn_implementation("eager")
     clone.set_experts_implementation("eager")
-    if clone.dtype != torch.float32 and isinstance(head := clone.get_output_embeddings(), nn.Linear):
+    if clone.dtype != torch.float32 and isinstance(base_of(head := clone.get_output_embeddings()), nn.Linear):
         keep_logits_in_float32(clone)
     elif clone.dtype != torch.float32:
         head.register_forward_hook(lambda module, inputs, logits: logits.float())
@@ -122,7 +140,7 @@ def _stop_sharing_checked_layers(clone: Any) -> None:
 
 def _checksum(network: Any) -> str:
     """Of every weight, at the speed of memory: the bits of each row and column are summed on the device."""
-    digest = hashlib.sha256()
+    digest = hashlib.sha256("".join(map(repr, adapter_states(network))).encode())
     for name, parameter in network.named_parameters():
         kind = _WHOLE_NUMBERS[parameter.element_size()]
         bits = torch.atleast_2d(parameter.detach()).view(kind)

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any, Protocol
 
 import torch
@@ -14,7 +13,9 @@ from inference.catalog import Catalog, CatalogEntry
 from inference.decoding.fused.build import fuse
 from inference.decoding.stock import StockDecoder
 from inference.errors import DeviceLost, HeatmapError, ModelUnavailable
-from inference.hub.files import unavailable
+from inference.hub.checkpoint import Checkpoint, is_mxfp4
+from inference.hub.files import ModelFiles
+from inference.hub.repository import unavailable
 from inference.hub.spec import ModelSpec, read_spec
 from inference.network import checks, precision, weights
 from inference.network.architecture import Architecture
@@ -74,6 +75,14 @@ class ModelPool:
     def loaded(self) -> list[str]:
         return list(self._models)
 
+    def use_catalog(self, catalog: Catalog) -> None:
+        """Switch to another catalog, and unload the models that it has dropped or changed."""
+        for alias in self.loaded:
+            if catalog.entries.get(alias) != self.catalog.entries.get(alias):
+                del self._models[alias]
+                release_memory()
+        self.catalog = catalog
+
     def get(
         self, alias: str | None = None, revision: str | None = None, on_stage: OnStage | None = None
     ) -> LoadedModel:
@@ -89,14 +98,15 @@ class ModelPool:
         return model
 
     def _load(self, entry: CatalogEntry, on_stage: OnStage) -> LoadedModel:
-        spec, weight_files = fetch_model(entry, on_stage)
+        spec = fetch_model(entry, on_stage)
         on_stage("loading")
+        checkpoint = Checkpoint.of(spec.files, spec.shape)
         with load_errors_explained(spec), device_errors_explained(), weights.no_hub_kernels():
             device = choose_device(self._device_name)
-            dtype, checkpoint = choose_dtype(self._dtype_name), weights.Checkpoint.of(weight_files)
-            require_memory(checkpoint.bytes_in(dtype), 0, device)
-            self._make_room(checkpoint.bytes_in(dtype), device)
-            network = weights.read_network(spec.files, checkpoint, dtype, device)
+            dtype = choose_dtype(self._dtype_name)
+            require_memory(checkpoint.bytes_in(dtype.itemsize), 0, device)
+            self._make_room(checkpoint.bytes_in(dtype.itemsize), device)
+            network = weights.read_network(spec, checkpoint, dtype, device)
             model = prepare(spec, network, may_fuse=self._tuned)
             # Only now is it known whether a kernel keeps a copy.
             self._make_room(model.nbytes, device)
@@ -115,15 +125,18 @@ class ModelPool:
         return (self._memory_budget or 0) - sum(model.nbytes for model in self._models.values())
 
 
-def fetch_model(entry: CatalogEntry, on_stage: OnStage = lambda _: None) -> tuple[ModelSpec, list[Path]]:
-    """Download what is not on this machine yet. Gives the spec and the files of the weights."""
+def fetch_model(entry: CatalogEntry, on_stage: OnStage = lambda _: None) -> ModelSpec:
+    """Download what is not on this machine yet."""
     spec = read_spec(entry)
-    with load_errors_explained(spec):
-        # Before the download, which can take long.
-        weights.quantisation_options(spec.files)
+    if (entry.revision and entry.path) or entry.base:
+        # The spec may have been read long ago. This refuses a pinned folder that has changed since.
+        ModelFiles.locate(entry)
+    # Before the download, which can take long.
+    is_mxfp4(spec.files)
     if not spec.files.has_weights:
         on_stage("downloading")
-    return spec, spec.files.fetch_weights()
+    spec.files.fetch_weights()
+    return spec
 
 
 def choose_dtype(name: str) -> torch.dtype:
@@ -144,7 +157,10 @@ def load_errors_explained(spec: ModelSpec) -> Iterator[None]:
         raise unavailable(entry, error.message.rstrip(".")) from error
     except Exception as error:
         logger.exception("Loading %s failed.", entry.alias)
-        first_line = str(error).replace(str(spec.files.folder), entry.repository).partition("\n")[0]
+        first_line = str(error).partition("\n")[0]
+        for one in spec.files.repositories:
+            for place in (one.folder, one.entry.path or one.folder):
+                first_line = first_line.replace(str(place), one.entry.repository)
         raise unavailable(entry, f"{type(error).__name__}: {first_line[:200]}".rstrip(".")) from error
 
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 from itertools import chain, count
 from pathlib import Path
 
-from inference.catalog.entries import ALIAS, CatalogEntry, Server
+from inference.catalog.entries import ALIAS, HUB_ID, CatalogEntry, Server
 from inference.catalog.models_file import read_models_file
 from inference.errors import InvalidInput
 from inference.fields import describe_value
 
-__all__ = ["ALIAS", "BUILT_IN", "Catalog", "CatalogEntry", "Server"]
+__all__ = ["ALIAS", "BUILT_IN", "HUB_ID", "Catalog", "CatalogEntry", "Server"]
 
 BUILT_IN = (
     CatalogEntry(
@@ -131,6 +131,9 @@ class Catalog:
             alias = next(alias for alias in aliases if alias not in named and alias not in first)
             first[alias] = replace(entry, alias=alias)
         catalog = cls(first | named, default)
+        for entry in added:
+            if entry.base and (known := catalog.known_as(entry.base.alias)):
+                catalog = catalog.with_entry(replace(entry, base=known))
         catalog.get(default)
         return catalog
 
@@ -139,6 +142,21 @@ class Catalog:
         if entry is None:
             found = describe_value(self.default if alias is None else alias)
             raise InvalidInput.of("model", f"model must be one of {', '.join(self.entries)}; found {found}.")
+        return entry
+
+    def known_as(self, name: str) -> CatalogEntry | None:
+        """The entry with this alias, or else the one that pins this hub id."""
+        on_the_hub = (one for one in self.entries.values() if not (one.path or one.server or one.base))
+        pinned = (one for one in on_the_hub if name in (one.repository, f"{one.repository}@{one.revision}"))
+        return self.entries.get(name) or next(pinned, None)
+
+    def base_for(self, name: str) -> CatalogEntry:
+        """The base that a user gives an adapter: an alias, a hub id, a folder or a GGUF file."""
+        entry = self.known_as(name) or CatalogEntry.of(name, "base")
+        if entry.server is not None:
+            raise InvalidInput.of(
+                "base", f"{name} is behind a server, and an adapter needs its base's weights."
+            )
         return entry
 
     @property

@@ -75,11 +75,15 @@ def _read_entry(folder: Path, alias: str, table: object) -> CatalogEntry:
     if "url" in keys:
         server = _read_server(alias, {key: table[key] for key in table if key in keys})
         return CatalogEntry(alias, server.public_name, description=description, server=server)
-    if keys == {"repository", "revision"}:
-        return CatalogEntry(alias, table["repository"], table["revision"], description=description)
-    if keys == {"path"}:
+    try:
+        base = CatalogEntry.of(table["base"], start=folder) if "base" in keys else None
+    except InvalidInput as error:
+        raise _Mistake(error.message, "base") from None
+    if keys - {"base"} == {"repository", "revision"}:
+        return CatalogEntry(alias, table["repository"], table["revision"], description=description, base=base)
+    if keys - {"base"} == {"path"}:
         path = (folder / Path(table["path"]).expanduser()).resolve()
-        return CatalogEntry(alias, path.name, path=path, description=description)
+        return CatalogEntry(alias, path.name, path=path, description=description, base=base)
     found = ", ".join(table) or "nothing"
     raise _Mistake(f"it needs repository and revision, or path; found {found}. A server's model needs url.")
 

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from inference.format.trace import ModelShape
-from inference.hub.files import ModelFiles, unavailable
+from inference.hub.files import ModelFiles
+from inference.hub.repository import CONFIG, unavailable
 
 # The names that families give each size. The first is the standard one.
 LAYERS = ("num_hidden_layers", "n_layer", "num_layers", "n_layers")
@@ -30,7 +31,7 @@ print(config.get_text_config().to_json_string(use_diff=False))
 
 
 def read_text_config(files: ModelFiles) -> dict[str, Any]:
-    config = files.read_json("config.json")
+    config = files.model.read_json(CONFIG)
     text_config = config.get("text_config") or {}
     # A nested config is saved without what equals its class's defaults, as Gemma 3 4B's is.
     sizes = (LAYERS, HEADS, WIDTH, VOCABULARY, CONTEXT)

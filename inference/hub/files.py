@@ -1,183 +1,180 @@
-"""A model's files, from the hub or a folder. Only configuration, tokenizer and safetensors are fetched."""
+"""A model's files: those of its weights, and those of the adapter on top of them, if it has one."""
 
 import hashlib
-import json
-from dataclasses import dataclass
-from http import HTTPStatus
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import huggingface_hub as hub
-from huggingface_hub.errors import CachedRepoTreeNotFoundError
-
 from inference.catalog import CatalogEntry
 from inference.errors import ModelUnavailable
-from inference.hub.download import Download, download
-
-WEIGHTS = "model.safetensors"
-WEIGHTS_INDEX = "model.safetensors.index.json"
-ADAPTER_CONFIG = "adapter_config.json"
-HAS_ADAPTER = (
-    f"it holds an adapter ({ADAPTER_CONFIG}), and adapters are not loaded. Merge it into the weights with "
-    "PEFT's merge_and_unload(), and save the result in a new folder"
+from inference.hub import adapter_config, gguf_file
+from inference.hub.repository import (
+    ADAPTER_CONFIG,
+    ADAPTER_WEIGHTS,
+    COMMIT,
+    CONFIG,
+    WEIGHTS,
+    WEIGHTS_INDEX,
+    Repository,
+    folder_revision,
+    unavailable,
 )
-# How long a model whose weights are cached waits to hear whether the hub has an optional file.
-OPTIONAL_FILE_SECONDS = 10
 
-# Of the files that are ever asked for, those that these commits of the built-in models have.
-_BASIC = frozenset({"config.json", "tokenizer.json", "tokenizer_config.json", WEIGHTS})
-_GENERATION, _SPECIAL = "generation_config.json", "special_tokens_map.json"
-_FILES_OF_COMMIT = {
-    "607a30d783dfa663caf39e06633721c8d4cfcd7e": _BASIC | {_GENERATION},
-    "2290a62682d06624634c1f46a6ad5be0f47f38aa": _BASIC | {_GENERATION},
-    "12fd25f77366fa6b3b4b768ec3050bf629380bac": _BASIC | {_GENERATION, _SPECIAL},
-    "bd8a1497065c0d6ba1ef19af6b0d2b14bacf71c2": _BASIC | {_GENERATION, _SPECIAL, "chat_template.jinja"},
-    "a39f36b100fe8a5377810d56c3f4789b9c53ac42": _BASIC | {_SPECIAL},
-}
+PICKLES = ("pytorch_model.bin", "pytorch_model.bin.index.json")
+ONLY_PICKLES = (
+    "it has no safetensors weights, only a pickle ({}), which is never opened because that can run code. "
+    "Load it where you trust it, and save it again with save_pretrained()"
+)
 
 
 @dataclass(frozen=True)
 class ModelFiles:
-    """The files of one exact revision. What is not in `folder` yet is downloaded when it is asked for."""
+    """The files of one exact revision. An adapter's `revision` covers its base's too."""
 
     entry: CatalogEntry
-    folder: Path
     revision: str
+    # Has the configuration and the weights. For a GGUF file, it holds what was extracted from that.
+    model: Repository
+    # The same as `model`, for an adapter that lies beside full weights.
+    adapter: Repository | None = None
 
     @classmethod
     def locate(cls, entry: CatalogEntry, *, download: bool = True) -> "ModelFiles":
-        entry.require_local()
-        if entry.path is not None:
-            if not (entry.path / "config.json").is_file():
-                is_adapter = (entry.path / ADAPTER_CONFIG).is_file()
-                raise unavailable(entry, HAS_ADAPTER if is_adapter else "its folder has no config.json")
-            return cls(entry, entry.path, _folder_revision(entry.path))
-        config = _fetch(entry, "config.json", entry.revision, use_network=download)
-        if config is None:
-            raise unavailable(entry, "its config.json is not on this machine or the hub")
-        # The hub's cache names each snapshot folder after its commit, which resolves a branch name.
-        return cls(entry, config.parent, config.parent.name)
+        own = _locate_own(entry, download)
+        if not own.find(ADAPTER_CONFIG):
+            if entry.base is not None:
+                raise unavailable(
+                    entry, f"it was given a base, but it is no adapter: it has no {ADAPTER_CONFIG}"
+                )
+            return cls(entry, own.revision, own)
+        adapter_config.require_supported(own)
+        if entry.base is None and _has_full_weights(own):
+            return cls(entry, own.revision, own, own)
+        base = _locate_base(own, download)
+        return cls(entry, _joint_revision(own.revision, base.revision), base, own)
+
+    @property
+    def folder(self) -> Path:
+        return self.model.folder
+
+    @property
+    def gguf(self) -> Path | None:
+        return self.model.entry.path if self.model.entry.path not in (None, self.folder) else None
+
+    @property
+    def repositories(self) -> list[Repository]:
+        """In the order in which they are searched: an adapter's tokenizer and template win."""
+        return [self.adapter, self.model] if self.adapter and self.adapter != self.model else [self.model]
 
     def find(self, name: str) -> Path | None:
-        """The file, or None if the model is known to have none. Where that cannot be known, it fails."""
-        if (self.folder / name).is_file():
-            return self.folder / name
-        if self.entry.path:
-            return None
-        if (listed := self._listed_files()) is None:
-            return self._ask_hub(name) if self.is_cached else _fetch(self.entry, name, self.revision)
-        if name not in listed:
-            return None
-        if (path := _fetch(self.entry, name, self.revision)) is None:
-            raise unavailable(self.entry, f"its {name} is not on this machine, and could not be downloaded")
-        return path
-
-    def require(self, name: str) -> Path:
-        if (path := self.find(name)) is None:
-            raise unavailable(self.entry, f"it has no {name}")
-        return path
+        return next(filter(None, (one.find(name) for one in self.repositories)), None)
 
     def read_json(self, name: str) -> dict[str, Any]:
         """An optional JSON file's object, or an empty one."""
-        path = self.find(name)
-        try:
-            return dict(json.loads(path.read_bytes())) if path else {}
-        except (ValueError, TypeError) as error:
-            raise unavailable(self.entry, f"its {name} is not a JSON object") from error
+        return next(filter(None, (one.read_json(name) for one in self.repositories)), {})
 
     @property
     def has_weights(self) -> bool:
-        shards = self._shards() if (self.folder / WEIGHTS_INDEX).is_file() else []
-        return (self.folder / WEIGHTS).is_file() or (
-            bool(shards) and all((self.folder / shard).is_file() for shard in shards)
-        )
+        has_adapter = self.adapter is None or self.adapter.holds(ADAPTER_WEIGHTS)
+        return has_adapter and (self.gguf is not None or self.model.holds_weights)
 
     @property
     def is_cached(self) -> bool:
         """Whether every file that a model cannot do without is here."""
-        return self.has_weights and (self.folder / "tokenizer.json").is_file()
+        return self.has_weights and any(one.holds("tokenizer.json") for one in self.repositories)
+
+    def weight_files(self, *, download: bool = False) -> list[tuple[Repository, str]]:
+        """The safetensors files, which need not be on this machine. An adapter's comes last."""
+        has = Repository.find if download else Repository.size_of
+        found = [] if self.gguf else [(self.model, name) for name in _weight_names(self.model, has)]
+        if self.adapter is None:
+            return found
+        if has(self.adapter, ADAPTER_WEIGHTS) is None:
+            raise _no_safetensors(self.adapter, ("adapter_model.bin",))
+        return [*found, (self.adapter, ADAPTER_WEIGHTS)]
 
     def fetch_weights(self) -> list[Path]:
-        is_sharded = self.has_weights and not (self.folder / WEIGHTS).is_file()
-        if not is_sharded and (single := self.find(WEIGHTS)):
-            return [single]
-        if not (shards := self._shards()):
-            raise unavailable(self.entry, "it has no safetensors weights, and no other kind is loaded")
-        return [self.require(shard) for shard in shards]
+        return [repository.require(name) for repository, name in self.weight_files(download=True)]
 
-    def _shards(self) -> list[str]:
-        return sorted(set(self.read_json(WEIGHTS_INDEX).get("weight_map", {}).values()))
 
-    def _listed_files(self) -> frozenset[str] | None:
-        """What the commit holds, if that is known without the hub. `hf download` leaves such a list."""
-        try:
-            return _FILES_OF_COMMIT.get(self.revision) or frozenset(
-                file.path for file in hub.get_cached_repo_tree(self.entry.repository, revision=self.revision)
-            )
-        except CachedRepoTreeNotFoundError:
-            return None
-
-    def _ask_hub(self, name: str) -> Path | None:
-        """A cache may hold only part of a repository. In offline mode, the operator vouches for it."""
-        is_known_absent = hub.try_to_load_from_cache(self.entry.repository, name, revision=self.revision)
-        if is_known_absent or hub.is_offline_mode():
-            return None
-        result = download(self.entry.repository, name, self.revision, answer_within=OPTIONAL_FILE_SECONDS)
-        if result.path is None and result.status != HTTPStatus.NOT_FOUND:
-            raise unavailable(
-                self.entry,
-                f"the cache does not say whether it has a {name}, and {_why_not(result)}. "
-                "Try again, or set HF_HUB_OFFLINE=1 if all of the model's files are in the cache",
-            )
-        return Path(result.path) if result.path else None
+def local_files(entry: CatalogEntry) -> ModelFiles | None:
+    """The model's files, if its configuration is on this machine. It never uses the network."""
+    try:
+        return ModelFiles.locate(entry, download=False)
+    except ModelUnavailable:
+        return None
 
 
 def is_cached(entry: CatalogEntry) -> bool:
     """Whether the model can load with no download. It never uses the network."""
+    files = local_files(entry)
     try:
-        return ModelFiles.locate(entry, download=False).is_cached
+        return files is not None and files.is_cached
     except ModelUnavailable:
         return False
 
 
-def unavailable(entry: CatalogEntry, reason: str) -> ModelUnavailable:
-    return ModelUnavailable(f"The model {entry.alias} ({entry.repository}) cannot be loaded: {reason}.")
+def current_revision(entry: CatalogEntry) -> str | None:
+    """What a new trace would record. None if that cannot be told until the model's files are here."""
+    if files := local_files(entry):
+        return files.revision
+    pins = [one.revision or "" for one in (entry, entry.base) if one]
+    if not all(map(COMMIT.fullmatch, pins)):
+        return None
+    return _joint_revision(*pins) if entry.base else entry.revision
 
 
-def _fetch(entry: CatalogEntry, name: str, revision: str | None, *, use_network: bool = True) -> Path | None:
-    """The file's path, or None if the repository has no such file."""
+def pinned_to_its_files(entry: CatalogEntry) -> CatalogEntry:
+    """The entry of a folder or a GGUF file, at the revision that it has now. Any other is unchanged."""
+    if entry.path is None:
+        return entry
+    revision_of = folder_revision if entry.path.is_dir() else gguf_file.revision_of
+    return replace(entry, revision=revision_of(entry.path))
+
+
+def _locate_own(entry: CatalogEntry, download: bool) -> Repository:
+    entry.require_local()
     try:
-        cached = hub.try_to_load_from_cache(entry.repository, name, revision=revision)
-    except (OSError, ValueError) as error:
-        raise unavailable(entry, f"it cannot be looked up in the cache ({type(error).__name__})") from error
-    if cached is not None or not use_network:
-        return Path(cached) if isinstance(cached, str) else None
-    result = download(entry.repository, name, revision)
-    if result.path is None and result.status != HTTPStatus.NOT_FOUND:
-        raise unavailable(entry, _why_not(result))
-    return Path(result.path) if result.path else None
+        if entry.path is not None and entry.path.is_file():
+            own = gguf_file.locate(entry, extract=download)
+        else:
+            own = Repository.locate(entry, download=download)
+    except OSError as error:
+        raise unavailable(entry, f"its files cannot be read ({error.strerror})") from error
+    if entry.path is not None and entry.revision not in (None, own.revision):
+        raise unavailable(entry, "its files have changed since it was added. Remove it, and add it again")
+    return own
 
 
-def _why_not(failed: Download) -> str:
-    if failed.status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
-        return (
-            f"the hub answered HTTP {failed.status}, as it does for a gated, private or misspelled "
-            "repository. Accept its terms on the hub, and set HF_TOKEN to a token of that account"
-        )
-    reason = f"the hub answered HTTP {failed.status}" if failed.status else failed.reason
-    return f"its download failed ({reason or 'the hub cannot be reached'})"
+def _locate_base(adapter: Repository, download: bool) -> Repository:
+    entry = adapter.entry
+    named = replace(entry.base or adapter_config.named_base(adapter), alias=f"that {entry.alias} adapts")
+    base = _locate_own(named, download)
+    if base.find(ADAPTER_CONFIG):
+        raise unavailable(entry, f"its base, {named.repository}, holds an adapter too. Give a base with none")
+    return base
 
 
-def _folder_revision(folder: Path) -> str:
-    """A hash that changes when a folder's model does: small files whole, and weights by samples."""
-    digest = hashlib.sha256()
-    for path in sorted(
-        [*folder.glob("*.safetensors"), folder / "config.json", *folder.glob("tokenizer.json")]
-    ):
-        size = path.stat().st_size
-        digest.update(f"{path.name}:{size}".encode())
-        with path.open("rb") as file:
-            for offset in range(0, size, max(size // 256, 16384)):
-                file.seek(offset)
-                digest.update(file.read(16384))
-    return digest.hexdigest()[:40]
+def _joint_revision(adapter: str, base: str) -> str:
+    return hashlib.sha256(f"{adapter} on {base}".encode()).hexdigest()[:40]
+
+
+def _has_full_weights(own: Repository) -> bool:
+    """Some trainers save the base's configuration beside an adapter, with no weights."""
+    return bool(own.find(CONFIG)) and any(map(own.size_of, (WEIGHTS, WEIGHTS_INDEX, *PICKLES)))
+
+
+def _weight_names(model: Repository, has: Callable[[Repository, str], object]) -> list[str]:
+    is_sharded = model.holds_weights and not model.holds(WEIGHTS)
+    if not is_sharded and has(model, WEIGHTS) is not None:
+        return [WEIGHTS]
+    if not (shards := model.shards):
+        raise _no_safetensors(model, PICKLES)
+    return shards
+
+
+def _no_safetensors(repository: Repository, pickles: tuple[str, ...]) -> ModelUnavailable:
+    if pickle := next(filter(repository.size_of, pickles), None):
+        return unavailable(repository.entry, ONLY_PICKLES.format(pickle))
+    return unavailable(repository.entry, "it has no safetensors weights")

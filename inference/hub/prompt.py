@@ -15,7 +15,8 @@ from tokenizers import Tokenizer, decoders
 from inference.errors import InvalidInput
 from inference.format.trace import Turn
 from inference.hub.chat_template import ChatTemplate
-from inference.hub.files import ModelFiles, unavailable
+from inference.hub.files import ModelFiles
+from inference.hub.repository import Repository, unavailable
 from inference.hub.turns import find_turns, moved_turns
 from inference.hub.verbatim import verbatim_tokenizer
 from inference.hub.vocabulary import BPE_LETTERS, Vocabulary
@@ -69,15 +70,17 @@ class PromptEncoder:
     def from_files(
         cls, files: ModelFiles, configured_bos_id: int | None, end_ids: Iterable[int]
     ) -> "PromptEncoder":
-        config = files.read_json("special_tokens_map.json") | files.read_json("tokenizer_config.json")
+        config: dict[str, Any] = {}
+        for one in reversed(files.repositories):
+            config |= one.read_json("special_tokens_map.json") | one.read_json("tokenizer_config.json")
         stated = {name: config[name] for name in NAMED_TOKENS if config.get(name)}
         named = {
             name: token["content"] if isinstance(token, dict) else token for name, token in stated.items()
         }
-        sources = _template_sources(files, config.get("chat_template"))
+        sources = next((one for one in map(_template_sources, files.repositories) if any(one.values())), {})
         default = sources.get("default")
         template = None if default is None else ChatTemplate(default, sources.get("tool_use"), named)
-        file = files.require("tokenizer.json")
+        file = files.find("tokenizer.json") or files.model.require("tokenizer.json")
         # A tokenizer that says outright that it has no BOS, as Qwen's does, outranks the model's config.
         bos_id = None if "bos_token" in config else configured_bos_id
         try:
@@ -145,7 +148,9 @@ class PromptEncoder:
             fix = (
                 "Turn use_chat_template on" if self._template else "This model has none; choose a chat model"
             )
-            raise InvalidInput.of(field, f"{field} needs the chat template. {fix}.")
+            raise InvalidInput.of(
+                field, f"{field} needs the chat template. {fix}.", mentions=["use_chat_template"]
+            )
         else:
             text = params.prompt or ""
             has_bos = text.startswith(self._named.get("bos_token") or ())
@@ -245,11 +250,12 @@ class PromptEncoder:
         return self._template.render(params, messages)
 
 
-def _template_sources(files: ModelFiles, configured: Any) -> dict[str, str | None]:
+def _template_sources(files: Repository) -> dict[str, str | None]:
     """The chat templates by name. As in `transformers`, files replace all those of tokenizer_config.json."""
     if default := files.find("chat_template.jinja"):
         found = {"default": default, "tool_use": files.find("additional_chat_templates/tool_use.jinja")}
         return {name: file.read_text(encoding="utf-8") for name, file in found.items() if file}
+    configured = files.read_json("tokenizer_config.json").get("chat_template")
     if isinstance(configured, list):
         return {one["name"]: one["template"] for one in configured}
     return configured if isinstance(configured, dict) else {"default": configured}

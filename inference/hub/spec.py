@@ -6,12 +6,14 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from cachetools import LRUCache, cached
+from msgspec.structs import replace
 
 from inference.catalog import CatalogEntry
 from inference.errors import ModelUnavailable
 from inference.format.trace import ModelRef, ModelShape
+from inference.hub.checkpoint import adapted_vocabulary
 from inference.hub.config import read_text_config, shape_from
-from inference.hub.files import ADAPTER_CONFIG, HAS_ADAPTER, ModelFiles, unavailable
+from inference.hub.files import ModelFiles
 from inference.hub.prompt import PromptEncoder
 
 FAILURE_MEMORY_SECONDS = 30
@@ -63,10 +65,12 @@ def _weight(spec: ModelSpec) -> int:
 
 @cached(LRUCache(VOCABULARY_ENTRIES_KEPT, getsizeof=_weight), lock=threading.Lock())
 def _read_spec(entry: CatalogEntry) -> ModelSpec:
-    files = ModelFiles.locate(entry)
-    if files.find(ADAPTER_CONFIG):
-        raise unavailable(entry, HAS_ADAPTER)
-    config = read_text_config(files)
+    return spec_of(ModelFiles.locate(entry))
+
+
+def spec_of(files: ModelFiles) -> ModelSpec:
+    """As `read_spec`, but read anew, with nothing kept."""
+    entry, config, shape = files.entry, read_text_config(files), shape_from(files)
     end_ids: list[int] = []
     for source in (config, files.read_json("generation_config.json")):
         listed = source.get("eos_token_id")
@@ -74,7 +78,7 @@ def _read_spec(entry: CatalogEntry) -> ModelSpec:
     encoder = PromptEncoder.from_files(files, config.get("bos_token_id"), end_ids)
     return ModelSpec(
         ref=ModelRef(entry.alias, entry.repository, files.revision),
-        shape=shape_from(files),
+        shape=replace(shape, vocab_size=adapted_vocabulary(files) or shape.vocab_size),
         encoder=encoder,
         end_ids=encoder.end_ids,
         files=files,

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
+from inference.network.adapted import base_of, is_adapted
 from inference.network.half_weights import HalfWeight, stored, tiles_of, widened_linear
 
 FINAL_NORMS = ("norm", "ln_f", "final_layer_norm", "final_layernorm", "norm_f", "embedding_norm")
@@ -24,6 +25,8 @@ OTHER_MIXERS = {"mamba": "Mamba", "linear_attn": "linear attention", "conv": "co
 MLPS = ("mlp", "feed_forward", "block_sparse_moe", "shared_mlp")
 # The argument's name depends on the family, and on the version of `transformers`.
 CACHE_ARGUMENTS = ("cache", "past_key_values", "cache_params")
+# So that an adapted output layer is not held several times over while its weights are worked out.
+UNITS_AT_ONCE = 256
 
 
 @dataclass(frozen=True)
@@ -105,7 +108,7 @@ class Architecture:
     @cached_property
     def mean_output_row(self) -> Tensor:
         """The mean of the output layer's rows: float32 [hidden]."""
-        weight = weight_of(self.head)
+        weight, _ = applied_weights(self.head)
         return torch.stack([weight[tile].float().sum(dim=0) for tile in tiles_of(weight)]).sum(dim=0) / len(
             weight
         )
@@ -122,14 +125,34 @@ class Architecture:
 
 def keep_logits_in_float32(network: Any) -> None:
     """For half precision. GPT-2's logits lie near -100, where bfloat16 counts in halves and would tie."""
-    head = network.get_output_embeddings()
+    head = base_of(network.get_output_embeddings())
     bias = None if head.bias is None else head.bias.float()
     head.forward = lambda hidden: widened_linear(hidden.float(), head.weight, bias)
 
 
 def weight_of(linear: Any) -> Tensor:
-    """A linear module's weight as [out, in], in its stored precision. GPT-2's `Conv1D` has it transposed."""
+    """A linear module's weight as [out, in], in its stored precision and without any adapter."""
+    linear = base_of(linear)
+    # GPT-2's `Conv1D` has it transposed.
     return stored(linear.weight).T if isinstance(linear, Conv1D) else stored(linear.weight)
+
+
+def applied_weights(linear: Any) -> tuple[Tensor, Tensor | None]:
+    """The weight, [out, in], and the bias that a linear module amounts to with its adapter.
+
+    An adapted module is asked what it makes of each unit vector, which holds for every kind of adapter.
+    """
+    if not is_adapted(linear):
+        return weight_of(linear), linear.bias
+    own = base_of(linear).weight
+    width = own.shape[0 if isinstance(base_of(linear), Conv1D) else 1]
+    units = torch.eye(width, dtype=own.dtype, device=own.device)
+    bias = linear.forward(torch.zeros_like(units[:1]))[0]
+    weight = bias.new_empty(len(bias), width)
+    for start in range(0, width, UNITS_AT_ONCE):
+        some = slice(start, start + UNITS_AT_ONCE)
+        weight[:, some] = (linear.forward(units[some]) - bias).T
+    return weight, bias
 
 
 def set_weight(linear: Any, read: Callable[[], Tensor]) -> None:
@@ -137,6 +160,7 @@ def set_weight(linear: Any, read: Callable[[], Tensor]) -> None:
 
     A `HalfWeight` calls `read` at each use, so that its values can live in a kernel's own layout.
     """
+    linear = base_of(linear)
     as_stored = (lambda: read().T) if isinstance(linear, Conv1D) else read
     if isinstance(linear.weight, HalfWeight):
         linear.weight.read = as_stored
@@ -176,7 +200,7 @@ def _child(module: nn.Module | None, names: tuple[str, ...]) -> nn.Module | None
 
 
 def _last_linear(module: nn.Module) -> nn.Module:
-    return [module, *(child for child in module.children() if isinstance(child, nn.Linear))][-1]
+    return [module, *(child for child in module.children() if isinstance(base_of(child), nn.Linear))][-1]
 
 
 def _takes(module: nn.Module, argument: str) -> bool:

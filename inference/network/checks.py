@@ -5,15 +5,19 @@ Each runs a short text, and is held against the model's own forward pass.
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from itertools import pairwise
 from typing import Any
+from unittest import mock
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from inference.errors import ModelUnavailable
-from inference.network.architecture import Architecture, Block, weight_of
+from inference.network.adapted import base_of, is_adapted
+from inference.network.architecture import Architecture, Block, applied_weights
 from inference.network.attention import IMPLEMENTATIONS
 from inference.network.edits import TensorEdit
 from inference.network.half_weights import stored
@@ -157,7 +161,7 @@ def edited_layers(architecture: Architecture) -> list[int]:
 
 
 def _make_of(block: Block) -> tuple[object, ...]:
-    return type(block.mixer), *map(type, block.mlps)
+    return type(block.mixer), type(block.attention_output), *map(type, block.mlps)
 
 
 def _zero_equals_no_weights(architecture: Architecture, ids: list[int], site: Site, layer: int) -> bool:
@@ -175,16 +179,26 @@ def _without_weights(architecture: Architecture, block: Any, site: Site) -> Iter
         "attn_out": [block.mixer, block.after_mixer_norm],
         "mlp_out": [*block.mlps, block.after_mlp_norm],
     }
+    # What the adapted modules compute meanwhile. DoRA, for one, cannot have its weights set to zero.
+    stand_ins: dict[Any, Any] = {}
     if site == "head":
-        weights = [weight_of(block.attention_output).chunk(architecture.num_heads, dim=1)[0]]
+        weight, bias = applied_weights(block.attention_output)
+        weights = [weight.chunk(architecture.num_heads, dim=1)[0]]
+        if is_adapted(block.attention_output):
+            stand_ins[block.attention_output] = partial(functional.linear, weight=weight, bias=bias)
     else:
-        weights = [stored(parameter) for part in parts[site] if part for parameter in part.parameters()]
+        found = [part for part in parts[site] if part]
+        weights = [stored(parameter) for part in found for parameter in part.parameters()]
+        stand_ins = {one: base_of(one).forward for part in found for one in part.modules() if is_adapted(one)}
     # Kept off the device, which a layer of experts could overfill.
     kept = [weight.to("cpu", copy=True) for weight in weights]
     try:
-        for weight in weights:
-            weight.zero_()
-        yield
+        with ExitStack() as stack:
+            for module, forward in stand_ins.items():
+                stack.enter_context(mock.patch.object(module, "forward", forward))
+            for weight in weights:
+                weight.zero_()
+            yield
     finally:
         for weight, own in zip(weights, kept, strict=True):
             weight.copy_(own)

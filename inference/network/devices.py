@@ -3,21 +3,17 @@
 import ctypes
 import gc
 import logging
-import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 import torch
 
 from inference.errors import DeviceLost, InferenceFailed, ModelUnavailable
+from inference.hub.memory import machine_memory, shortfall
 
 logger = logging.getLogger(__name__)
 
-# The least that a model needs besides: torch itself, and the tensors of one pass.
-WORKING_BYTES = 700 * 10**6
-CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 # In lower case: as the CPU's allocator, CUDA, cuBLAS and cuDNN, and Metal word it.
 OUT_OF_MEMORY_SIGNS = (
     *("can't allocate memory", "not enough memory", "bad_alloc"),
@@ -39,20 +35,14 @@ def choose_device(name: str) -> torch.device:
 def total_memory(device: torch.device) -> int:
     if device.type == "cuda":
         return torch.cuda.get_device_properties(device).total_memory
-    installed = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    limit = CONTAINER_LIMIT.read_text().strip() if CONTAINER_LIMIT.is_file() else "max"
-    return installed if limit == "max" else min(installed, int(limit))
+    return machine_memory()
 
 
 def require_memory(weight_bytes: int, cache_bytes: int, device: torch.device) -> None:
     """Refuse what could never fit, since on a CPU the system would end the process without a word."""
-    if weight_bytes + cache_bytes + WORKING_BYTES <= (total := total_memory(device)):
+    holder = "GPU" if device.type == "cuda" else "machine"
+    if (sizes := shortfall(weight_bytes, cache_bytes, total_memory(device), holder)) is None:
         return
-    sizes = (
-        f"weights take {weight_bytes / 1e9:.1f} GB and running it "
-        f"{(cache_bytes + WORKING_BYTES) / 1e9:.1f} GB more, "
-        f"but this {'GPU' if device.type == 'cuda' else 'machine'} has {total / 1e9:.1f} GB of memory"
-    )
     if cache_bytes:
         raise InferenceFailed(f"This text is too long. The model's {sizes}.", code="out_of_memory")
     raise ModelUnavailable(f"its {sizes}")

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from inference.network.architecture import Architecture, weight_of
+from inference.network.architecture import Architecture, applied_weights
 from inference.network.attention import keep_scores_in_float64
 from inference.network.model import Row
 from inference.network.replay import LayerState, replay
@@ -42,7 +42,7 @@ def set_logit_offset_apart(architecture: Architecture, expected: Tensor) -> None
     if not _can_widen(architecture) or not expected.mean(dim=-1).abs().max() > COARSE_FROM:
         return
     head: Any = architecture.head
-    product, weight = head.forward, weight_of(head)
+    product, (weight, _) = head.forward, applied_weights(head)
     direction = torch.nn.functional.normalize(architecture.mean_output_row.double(), dim=0)
     along = torch.cat([rows.double() @ direction for rows in weight.split(ROWS_AT_ONCE)])
     shared, own = along.mean(), (along - along.mean()).float()

@@ -2,9 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
-from math import prod
-from pathlib import Path
 from typing import Any, NoReturn
 from unittest import mock
 
@@ -14,62 +11,24 @@ from safetensors import safe_open
 from torch import nn
 
 from inference.errors import ModelUnavailable
+from inference.hub.checkpoint import Checkpoint, is_mxfp4
 from inference.hub.files import ModelFiles
+from inference.hub.spec import ModelSpec
+from inference.network.adapter_loading import apply_adapter
 from inference.network.architecture import keep_logits_in_float32
 from inference.network.half_weights import hold_as_published
 
 # The names through which `transformers` downloads a kernel and imports it. The first is bound to the second
 # when its module is imported, so it is replaced first.
 KERNEL_LOADERS = ("transformers.integrations.hub_kernels.get_kernel_hub", "kernels.get_kernel")
-HALF_KINDS = {"F16": torch.float16, "BF16": torch.bfloat16}
 
 
-@dataclass(frozen=True)
-class Checkpoint:
-    """What the headers of a model's files say, with no weight read."""
-
-    parameters: int
-    # The half precision in which all of its matrices were published, or None.
-    half: torch.dtype | None
-
-    @classmethod
-    def of(cls, weight_files: list[Path]) -> "Checkpoint":
-        parameters, kinds = 0, set()
-        for path in weight_files:
-            with safe_open(path, "pt") as file:
-                for name in file.keys():  # noqa: SIM118
-                    tensor = file.get_slice(name)
-                    shape, kind = tensor.get_shape(), tensor.get_dtype()
-                    # A byte of MXFP4 holds two weights.
-                    parameters += prod(shape) * (2 if kind == "U8" else 1)
-                    if len(shape) > 1 and "F" in kind:
-                        kinds.add(kind)
-        return cls(parameters, HALF_KINDS.get(kinds.pop()) if len(kinds) == 1 else None)
-
-    def bytes_in(self, dtype: torch.dtype) -> int:
-        """What the weights take in memory, in a model that computes in `dtype`."""
-        return self.parameters * (self.half or dtype).itemsize
-
-
-def quantisation_options(files: ModelFiles) -> dict[str, Any]:
-    """What `from_pretrained` needs to unpack a quantised checkpoint. A kind that it cannot is refused."""
-    config = files.read_json("config.json")
-    sections = (config, config.get("text_config") or {})
-    stated = [section.get(name) for section in sections for name in ("quantization_config", "quantization")]
-    if (quantisation := next((one for one in stated if isinstance(one, dict)), None)) is None:
-        return {}
-    if (method := quantisation.get("quant_method")) == "mxfp4":
-        return {"quantization_config": transformers.Mxfp4Config(dequantize=True)}
-    raise ModelUnavailable(
-        f"its weights are quantised{f' ({str(method)[:40]})' if method else ''}, and of quantised weights "
-        "only MXFP4 can be read. Use the model's unquantised repository"
-    )
-
-
-def read_network(files: ModelFiles, checkpoint: Checkpoint, dtype: torch.dtype, device: torch.device) -> Any:
+def read_network(spec: ModelSpec, checkpoint: Checkpoint, dtype: torch.dtype, device: torch.device) -> Any:
     """A model that computes in `dtype`. In float32, matrices published in half precision keep their size."""
     transformers.logging.disable_progress_bar()
-    with _unmapped_files(), _matrices_in(checkpoint.half if dtype == torch.float32 else None):
+    files = spec.files
+    half = getattr(torch, checkpoint.half) if checkpoint.half and dtype == torch.float32 else None
+    with _unmapped_files(), _matrices_in(half), _adapter_left_out():
         network, report = transformers.AutoModelForCausalLM.from_pretrained(
             files.folder,
             dtype=dtype,
@@ -81,17 +40,41 @@ def read_network(files: ModelFiles, checkpoint: Checkpoint, dtype: torch.dtype, 
             trust_remote_code=False,
             local_files_only=True,
             output_loading_info=True,
-            **quantisation_options(files),
+            **_unpacking_options(files),
         )
     # `transformers` fills what is missing with random numbers, which would give a made-up trace.
     if missing := sorted(report["missing_keys"]):
         raise ModelUnavailable(f"its weights lack {len(missing)} tensors, such as {missing[0]}")
+    if files.gguf and (divisors := getattr(network.config, "rope_frequency_divisors", None)):
+        network.base_model.rotary_emb.inv_freq /= torch.tensor(divisors)
+    if files.adapter:
+        apply_adapter(network, files.adapter, spec.shape.vocab_size, dtype)
     network.eval().requires_grad_(False).to(device)
     if dtype == torch.float32:
         hold_as_published(network)
     else:
         keep_logits_in_float32(network)
     return network
+
+
+def _unpacking_options(files: ModelFiles) -> dict[str, Any]:
+    """What `from_pretrained` needs to dequantise the weights."""
+    if files.gguf:
+        return {
+            "gguf_file": str(files.gguf),
+            "config": transformers.AutoConfig.from_pretrained(files.folder),
+            "quantization_config": transformers.GgufConfig(dequantize=True),
+        }
+    return {"quantization_config": transformers.Mxfp4Config(dequantize=True)} if is_mxfp4(files) else {}
+
+
+@contextmanager
+def _adapter_left_out() -> Iterator[None]:
+    """`transformers` would apply one that lies beside the weights, in the precision of their storage."""
+    with mock.patch(
+        "transformers.modeling_utils.maybe_load_adapters", lambda path, *_, **__: (None, path, {})
+    ):
+        yield
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from inference.network.architecture import Architecture, Block, weight_of
+from inference.network.architecture import Architecture, Block, applied_weights
 from inference.network.norms import Norm
 from inference.network.replay import LayerState
 from inference.probes.lists import as_lists
@@ -24,13 +24,9 @@ def shares(replayer: Replayer, question: AttributionQuestion) -> Shares:
     architecture: Any = replayer.model.architecture
     layers = replayer.collect(_last_position, up_to=question.position, start=question.position)
     final = layers[-1]["resid_post"]
-    head = architecture.head
-    direction = _toward_token(architecture, weight_of(head), architecture.mean_output_row, question)
-    rest = (
-        0.0
-        if head.bias is None
-        else _toward_token(architecture, head.bias, head.bias.float().mean(), question)
-    )
+    rows, bias = applied_weights(architecture.head)
+    direction = _toward_token(architecture, rows, architecture.mean_output_row, question)
+    rest = 0.0 if bias is None else _toward_token(architecture, bias, bias.float().mean(), question)
     normed = architecture.final_norm(final[None].to(architecture.device, architecture.dtype))[0]
     total = _exact(normed) @ direction + rest
     reading, norm_bias = _back_through(architecture.final_norm, direction, final)
@@ -81,14 +77,13 @@ def _attention_shares(
     architecture: Architecture, block: Block, vectors: Vectors, reading: Tensor
 ) -> tuple[Tensor, Tensor]:
     """Each head's share, [heads], and that of the biases on their way to the stream."""
-    projection: Any = block.attention_output
+    weight, bias = applied_weights(block.attention_output)
     reading, biases = reading * architecture.residual_scale, reading.new_zeros(())
     if block.after_mixer_norm is not None:
         reading, biases = _back_through(block.after_mixer_norm, reading, vectors["attn_unnormed"])
-    if projection.bias is not None:
-        biases = biases + _exact(projection.bias) @ reading
-    weight = _exact(weight_of(projection))
-    return head_shares(vectors["head"], weight, reading, architecture.num_heads), biases
+    if bias is not None:
+        biases = biases + _exact(bias) @ reading
+    return head_shares(vectors["head"], _exact(weight), reading, architecture.num_heads), biases
 
 
 def _back_through(module: Any, direction: Tensor, x: Tensor) -> tuple[Tensor, Tensor]:

@@ -95,7 +95,7 @@ def test_the_least_recently_used_model_makes_way(tiny_catalog):
 
 def test_a_model_that_cannot_fit_is_refused_before_it_is_read(tmp_path, monkeypatch):
     save_tiny_model("llama", tmp_path)
-    monkeypatch.setattr("inference.network.weights.prod", lambda shape: 10**8)
+    monkeypatch.setattr("inference.hub.checkpoint.prod", lambda shape: 10**8)
     monkeypatch.setattr("inference.network.devices.total_memory", lambda device: 16 * 10**9)
     monkeypatch.delattr("inference.network.weights.read_network")
     # 51 tensors, each made out to hold 400 MB.

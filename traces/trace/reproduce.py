@@ -12,6 +12,7 @@ from django.urls import reverse
 from inference.catalog import BUILT_IN
 from inference.fields import Text, declare
 from inference.format.trace import ModelRef
+from inference.hub.files import local_files
 from inference.requests import Request
 from traces import storage
 from traces.access.lookup import is_closed
@@ -109,5 +110,11 @@ def _model_name(model: ModelRef) -> str | None:
     if any(ModelRef(entry.alias, entry.repository, entry.revision) == model for entry in BUILT_IN):
         return model.alias
     entry = site_catalog().entries.get(model.alias or "")
+    # An adapter's revision covers its base's too, so it is no commit of its own repository.
     is_folder = entry is not None and entry.path is not None
-    return model.alias if is_folder or not model.revision else f"{model.repository}@{model.revision}"
+    is_adapter = entry is not None and (files := local_files(entry)) and len(files.repositories) > 1
+    return (
+        model.alias
+        if is_folder or is_adapter or not model.revision
+        else f"{model.repository}@{model.revision}"
+    )

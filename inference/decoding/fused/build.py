@@ -13,8 +13,9 @@ from inference.decoding.fused import kernels
 from inference.decoding.fused.decoder import FusedDecoder
 from inference.decoding.fused.layer import Layer, normalizer
 from inference.decoding.fused.projection import Projection
-from inference.decoding.fused.wiring import wiring_of
-from inference.network.architecture import Architecture
+from inference.decoding.fused.wiring import Wiring, wiring_of
+from inference.network.adapted import low_rank_updates
+from inference.network.architecture import Architecture, weight_of
 from inference.network.devices import return_freed_memory
 from inference.network.model import CancelCheck, Decoder, Row, never_cancel
 from inference.network.norms import Norm
@@ -44,7 +45,7 @@ def fuse(architecture: Architecture, ids: list[int], expected: Tensor) -> Fused 
 
 
 def _fuse(architecture: Architecture, ids: list[int], expected: Tensor) -> Fused | None:
-    if (wiring := wiring_of(architecture)) is None:
+    if (wiring := wiring_of(architecture)) is None or not _has_plain_weights(architecture, wiring):
         return None
     layers = []
     for index, one in enumerate(wiring):
@@ -68,6 +69,14 @@ def _fuse(architecture: Architecture, ids: list[int], expected: Tensor) -> Fused
         projection.serve_modules()
     by_rows = ", ".join(f"{rows}: {name}" for rows, name in zip(kernels.RACED_ROWS, winners, strict=True))
     return Fused(decoder, f"tuned (kernel by rows, {by_rows})", sum(one.copied_bytes for one in projections))
+
+
+def _has_plain_weights(architecture: Architecture, wiring: list[Wiring]) -> bool:
+    """False if an adapter does more than add low-rank products, or has widened only some of the weights."""
+    groups = ([*one.qkv, one.attention_output, *one.mlp_in, one.mlp_out] for one in wiring)
+    linears = [architecture.head, *(linear for group in groups for linear in group)]
+    is_uniform = len({weight_of(linear).dtype for linear in linears}) == 1
+    return is_uniform and all(low_rank_updates(linear) is not None for linear in linears)
 
 
 def _matches(decoder: Callable[..., Decoder], ids: list[int], expected: Tensor, dtype: torch.dtype) -> bool:

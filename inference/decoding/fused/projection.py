@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from inference.decoding.fused.kernels import KERNELS, Float16, Matrix, Product, stock
+from inference.network.adapted import low_rank_updates
 from inference.network.architecture import set_weight, weight_of
 
 # The most rows that the winners at the first three raced sizes are used for.
@@ -34,18 +35,28 @@ class Projection:
             bias = torch.cat([linear.bias.data for linear in linears])
             bias = functional.pad(bias, (0, len(fused) - out))
         self.matrix = Matrix(fused, bias, out, dtype)
+        self._adapter = _fused_adapter(linears, self._sizes)
         # What its kernels hold besides the weights.
-        self.copied_bytes = 0
-        self._products: list[Product] = [stock(self.matrix)] * (len(ROW_LIMITS) + 1)
+        self.copied_bytes = sum(matrix.nbytes for matrix in self._adapter or ())
+        self._products: list[Product] = [self._adapted(stock(self.matrix))] * (len(ROW_LIMITS) + 1)
 
     def use(self, kernel_names: list[str]) -> None:
         built = {name: KERNELS[name](self.matrix) for name in set(kernel_names)}
-        self._products = [built[name] for name in kernel_names]
-        if isinstance(only := self._products[0], Float16) and not self._is_read_by_row:
+        self._products = [self._adapted(built[name]) for name in kernel_names]
+        if isinstance(only := built[kernel_names[0]], Float16) and not self._is_read_by_row:
             self._read_weights_from(only.unpack)
         elif built.keys() & {"packed", "float16"}:
-            self.copied_bytes = self.matrix.weight.nbytes
+            self.copied_bytes += self.matrix.weight.nbytes
         del self.matrix
+
+    def _adapted(self, product: Product) -> Product:
+        """The adapter's two small products are added to the kernel's, so the weights stay as they are."""
+        if self._adapter is None:
+            return product
+        down, up = self._adapter
+        if self.matrix.dtype == down.dtype:
+            return lambda x: product(x).addmm_(x @ down, up)
+        return lambda x: product(x).add_(x.to(down.dtype) @ down @ up)
 
     def _read_weights_from(self, read: Callable[[], Tensor]) -> None:
         for linear, size, end in zip(self._linears, self._sizes, accumulate(self._sizes), strict=True):
@@ -74,6 +85,16 @@ class Projection:
 
         for place, linear in enumerate(self._linears):
             linear.forward = partial(forward, place)
+
+
+def _fused_adapter(linears: list[Any], sizes: list[int]) -> tuple[Tensor, Tensor] | None:
+    """All of the modules' LoRA matrices as two, [in, ranks] and [ranks, out]. None if they have none."""
+    downs, ups = [], []
+    for linear, size, end in zip(linears, sizes, accumulate(sizes), strict=True):
+        for update in low_rank_updates(linear) or ():
+            downs.append(update.down.T)
+            ups.append(functional.pad(update.up.T * update.scale, (end - size, sum(sizes) - end)))
+    return (torch.cat(downs, dim=1), torch.cat(ups)) if downs else None
 
 
 def _fused(weights: list[Tensor]) -> Tensor:

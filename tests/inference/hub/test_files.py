@@ -2,16 +2,14 @@
 
 import json
 import os
-import shutil
 import subprocess
 import sys
 from dataclasses import replace
 
 import pytest
 
-from inference.catalog import Catalog, CatalogEntry
-from inference.errors import ModelUnavailable
-from inference.hub import files
+from inference.catalog import Catalog
+from inference.hub import repository
 from inference.hub.spec import read_spec
 from tests.support.hub import COMMIT, Hub
 from tests.support.needs import ROOT
@@ -34,12 +32,11 @@ def fetch(name):
 @pytest.fixture(scope="module")
 def models(tmp_path_factory):
     folder = tmp_path_factory.mktemp("models")
-    for name in ("plain", "chat", "sharded", "adapted"):
+    for name in ("plain", "chat", "sharded"):
         save_tiny_model("gpt2", folder / name)
     (folder / "chat/chat_template.jinja").write_text("{{ messages[0].content }}{{ eos_token }}")
     (folder / "chat/additional_chat_templates").mkdir()
     (folder / "chat/additional_chat_templates/tool_use.jinja").write_text("{{ tools | length }} tool")
-    (folder / "adapted/adapter_config.json").write_text('{"peft_type": "LORA"}')
     sharded = folder / "sharded"
     (sharded / "model.safetensors").rename(sharded / "1.safetensors")
     (sharded / "2.safetensors").write_bytes(b"Only its name matters.")
@@ -83,7 +80,7 @@ def test_a_model_that_was_loaded_once_or_downloaded_whole_needs_no_hub(hub):
 def test_a_built_in_model_in_the_cache_needs_no_hub(alias, monkeypatch):
     entry = Catalog.load().get(alias)
     read_spec(entry)
-    monkeypatch.setattr(files, "download", lambda *_, **__: pytest.fail("The hub was asked."))
+    monkeypatch.setattr(repository, "ask", lambda *_, **__: pytest.fail("The hub was asked."))
 
     assert read_spec(replace(entry, alias="read anew")).encoder.is_chat == (alias != "gpt2")
 
@@ -92,7 +89,9 @@ def test_a_chat_model_never_runs_without_a_template_that_a_silent_hub_may_have(h
     hub.fill_cache("chat", without=["*.jinja"])
     hub.hanging = ("chat_template.jinja",)
 
-    (refusal,) = run(hub, "from inference.hub import files; files.OPTIONAL_FILE_SECONDS = 1; fetch('chat')")
+    (refusal,) = run(
+        hub, "from inference.hub import repository; repository.OPTIONAL_FILE_SECONDS = 1; fetch('chat')"
+    )
     hub.release.set()
 
     assert "does not say whether it has a chat_template.jinja" in refusal
@@ -109,20 +108,6 @@ def test_offline_mode_trusts_the_cache_unless_it_is_known_to_be_partial(hub):
 
     assert plain == "1 plain"
     assert "its chat_template.jinja is not on this machine" in chat
-
-
-def test_a_repository_with_an_adapter_beside_its_weights_is_refused(hub):
-    hub.fill_cache("adapted", without=["adapter_*"])
-
-    assert "it holds an adapter" in run(hub, "fetch('adapted')")[0]
-
-
-@pytest.mark.parametrize("left_out", ["nothing", "config.json"])
-def test_a_folder_with_an_adapter_is_refused_with_the_way_to_merge_it(models, tmp_path, left_out):
-    folder = shutil.copytree(models / "adapted", tmp_path / "mine", ignore=shutil.ignore_patterns(left_out))
-
-    with pytest.raises(ModelUnavailable, match=r"holds an adapter .* merge_and_unload"):
-        read_spec(CatalogEntry("mine", "mine", path=folder))
 
 
 def test_what_a_partial_download_left_out_is_fetched_once(hub):
