@@ -113,7 +113,7 @@ def report_redraws(browser: Browser, site: Stack, url: str) -> None:
 
     for tab in page.get_by_role("tab").all():
         tab.click()
-        page.wait_for_selector("#views .slot :is(svg, table)")
+        page.wait_for_selector("#views .slot :is(svg, table, form)")
         select_tokens(tab.inner_text())
     page.goto(f"{url}?view=attention&layer=5&head=5")
     page.get_by_text("Matrix of head 5.5").wait_for()

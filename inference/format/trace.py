@@ -276,6 +276,8 @@ class Info(Struct, frozen=True):
     rendered_prompt: str | None = None
     # For a conversation that was given by id.
     chat_extras: ChatExtras | None = None
+    # How many of the first steps a server gave as reasoning, apart from its answer.
+    reasoning_steps: Index = 0
 
 
 class Trace(Struct, frozen=True):

@@ -132,6 +132,7 @@ class Transcript:
             text=plain_text(kept + drawn),
             finish_reason=self._finish_reason,
             tool_calls=self._parsed.tool_calls,
+            reasoning_steps=answer.info.reasoning_steps if answer and not kept else 0,
             rendered_prompt=start.rendered,
             generated_at=datetime.now(UTC),
             unavailable=unavailable,

@@ -8,7 +8,7 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from tests.support.chromium import DESKTOP, PHONE, assert_accessible
-from tests.support.views import open_view
+from tests.support.views import open_export, open_view
 from traces.render.heat import palette
 
 SVG = "{http://www.w3.org/2000/svg}"
@@ -26,8 +26,7 @@ COLOURS = """() => [...document.querySelectorAll("svg > rect")].slice(1).map((re
 
 
 def save(page, subject, kind, **choices):
-    if page.locator("details.menu").get_attribute("open") is None:
-        page.get_by_text("Export", exact=True).click()
+    open_export(page)
     for name, label in choices.items():
         page.locator(f"#figure-{name}").select_option(label=label)
     with page.expect_download() as download:
@@ -49,7 +48,7 @@ def test_each_view_saves_with_its_legend_model_revision_and_seed(page, mary):
         "attention": ["Attention weight", "Previous-token score", "81.1%"],
         "activations": ["L2 norm, in logarithmic steps", "Top dimensions of resid_post"],
         "trajectories": ["15 ␣Mary", "PC1"],
-        "why": ["For “␣John”", "1.98", "+3.337"],
+        "parts": ["For “␣John”", "1.98", "+3.337"],
     }
     for view, wanted in expected.items():
         open_view(page, f"{mary['url']}?view={view}&layer=9&head=9&versus=1757")
@@ -59,7 +58,7 @@ def test_each_view_saves_with_its_legend_model_revision_and_seed(page, mary):
         assert found[-1].startswith(f"openai-community/gpt2 · revision {mary['model']['revision'][:12]}")
         assert found[-1].endswith("seed 7")
 
-    found = texts(save(page, "The open view", "SVG", panel="Direct attribution"))
+    found = texts(save(page, "The open view", "SVG"))
     assert {"Prompt", "Scored", "Mary", "+3.337"} <= set(found) and "In the prompt" not in found
     page.get_by_role("tab", name="Sampler").click()
     expect(page.get_by_text("Tokens kept")).to_be_visible()
@@ -111,8 +110,8 @@ def test_the_offline_file_saves_figures_with_their_fonts(new_page, site, mary, t
 
 
 def test_a_view_that_shows_nothing_says_that_it_cannot_be_saved(page, mary):
-    page.goto(f"{mary['url']}?view=why&token=0")
-    page.get_by_text("Export", exact=True).click()
+    page.goto(f"{mary['url']}?view=parts&token=0")
+    open_export(page)
     page.get_by_role("button", name="The open view as SVG").click()
     expect(page.locator("#figure-error")).to_contain_text("nothing to save")
 
@@ -133,11 +132,13 @@ def test_one_panel_saves_at_a_columns_width_the_same_from_a_phone(new_page, mary
 
 
 def test_a_narrow_figure_of_a_grid_holds_the_selected_token_and_says_what_it_leaves_out(page, site):
-    trace = site.make_trace(prompt="a b c d e f g h i j k l m", continuation=" n o p q r s", probes=[])
+    trace = site.make_trace(
+        prompt="a b c d e f g h i j k l m", continuation=" n o p q r s t u v w", probes=[]
+    )
     open_view(page, trace["url"])
     found = texts(save(page, "The open view", "SVG", width="One column, 85 mm"))
     assert {"step 0", "step 1"} <= set(found)
-    assert any(re.match(r"Shown: columns 1\d to 1\d of 18", text) for text in found)
+    assert any(re.match(r"Shown: columns 1 to \d of 10", text) for text in found)
 
 
 def test_mixed_directions_read_as_on_the_page_and_stay_on_their_colours(page, site, tmp_path):

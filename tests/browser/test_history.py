@@ -177,7 +177,7 @@ def ablate(page):
 
 @pytest.mark.parametrize(
     ("press", "view"),
-    [(score, ""), (branch, ""), (ablate, "&view=why&off=9.9")],
+    [(score, ""), (branch, ""), (ablate, "&view=parts&off=9.9")],
     ids=lambda given: getattr(given, "__name__", ""),
 )
 def test_a_button_whose_answer_was_lost_makes_one_trace_and_a_later_visit_another(

@@ -39,7 +39,7 @@ def test_attention_offers_only_the_layers_that_have_it(page, hybrid):
 
 def test_attribution_gives_the_other_layers_a_share_and_no_heads(new_page, hybrid):
     (address, shares), page = hybrid, new_page(**PHONE)
-    open_view(page, f"{address}?view=why&token=3&layer=2&head=5")
+    open_view(page, f"{address}?view=parts&token=3&layer=2&head=5")
     expect(page.get_by_text(NOTE)).to_be_visible()
     expect(cells(page, "All mixers")).to_have_text(shown(sum(shares.mixers.values()), sign="+"))
     expect(readout(page, "Each part's share")).to_have_text(

@@ -4,6 +4,7 @@ from playwright.sync_api import expect
 
 from inference.format.readers import read_file
 from tests.support.needs import shared_file
+from tests.support.views import offered_views
 from traces.notebook import NotebookTrace
 
 
@@ -12,17 +13,23 @@ def import_sample(site, name):
     return site.request("POST", "/api/imports/", files=upload).json()["traces"]
 
 
-@pytest.mark.parametrize("name", ["token_heatmap_all_probes.json", "llamacpp_native_gpt2_split_utf8.json"])
-def test_every_view_of_an_import_opens_with_or_without_probes(site, page, name):
+@pytest.mark.parametrize(
+    ("name", "stored"),
+    [
+        ("token_heatmap_all_probes.json", ["Layers", "Attention", "Activations"]),
+        ("llamacpp_native_gpt2_split_utf8.json", []),
+    ],
+)
+def test_an_import_has_the_views_that_its_file_holds_and_one_look_inside(site, page, name, stored):
     page.goto(import_sample(site, name)[0]["url"])
-    expect(page.get_by_role("tab")).to_have_count(6)
+    expect(offered_views(page)).to_have_text(["Candidates", *stored, "Look inside"])
     expect(page.get_by_label("Token to pin")).to_be_hidden()
     page.get_by_role("tab", name="Candidates").press("ArrowRight")
-    expect(page.get_by_role("tab", name="Layers")).to_be_focused()
+    expect(offered_views(page).nth(1)).to_be_focused()
     for tab in page.get_by_role("tab").all():
         tab.click()
         expect(tab).to_have_attribute("aria-selected", "true")
-    page.wait_for_load_state("networkidle")
+    expect(page.get_by_role("button", name="Look inside")).to_be_visible()
 
 
 def test_a_trace_draws_itself_in_a_notebooks_output_and_answers_clicks(site, page, cat):

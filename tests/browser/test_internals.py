@@ -128,7 +128,7 @@ def test_a_ninth_path_says_which_one_it_hides_and_loses_none(page, mary):
     expect(page.locator("#views .notice")).to_have_count(0)
 
 
-@pytest.mark.parametrize("view", ["layers", "attention", "activations", "trajectories", "why"])
+@pytest.mark.parametrize("view", ["layers", "attention", "activations", "trajectories", "parts"])
 def test_each_view_is_accessible_and_fits_a_phone(new_page, mary, view):
     page = new_page(**PHONE, color_scheme="dark")
     open_view(page, f"{mary['url']}?view={view}&layer=9&head=9&off=9.6")
@@ -146,7 +146,7 @@ def test_a_tap_on_a_cell_selects_its_token_and_layer(new_page, mary):
 def test_the_first_token_has_a_path_but_no_prediction(page, mary):
     open_view(page, f"{mary['url']}?view=trajectories&token=0&layer=99&head=-1&paths=x,900")
     expect(page.locator(".path-label")).to_have_text(["0 <|endoftext|>"])
-    for view in ("Layers", "Attention", "Activations", "Why this token"):
+    for view in ("Layers", "Attention", "Activations", "Parts"):
         page.get_by_role("tab", name=view).click()
         expect(page.locator("#views")).to_contain_text("it has no prediction")
 
@@ -191,12 +191,12 @@ def test_with_no_worker_stored_views_work_and_the_rest_wait_for_one(page, site, 
         expect(page.locator("#views .placeholder")).to_contain_text("No worker")
         expect(page.locator("#views .placeholder")).to_be_in_viewport()
         expect(page.locator("#text .token[class*=tone-]")).to_have_count(0)
-        for view in ("Sampler", "Trajectories", "Why this token"):
+        for view in ("Sampler", "Trajectories", "Parts"):
             page.get_by_role("tab", name=view).click()
             expect(page.locator("#views .placeholder").first).to_contain_text("No worker")
 
         lone.spawn("worker")
-        expect(page.locator(".finding")).to_contain_text("␣floor leads the average token", timeout=180_000)
+        expect(page.locator(".finding")).to_contain_text("␣floor had a chance of", timeout=180_000)
         page.close()
     finally:
         lone.close()
@@ -217,12 +217,11 @@ def test_the_offline_file_shows_the_stored_views_and_the_answers_that_were_kept(
     expected = {
         "Layers": f"Entropy {lens['entropy'][4][4]:.3f}",
         "Activations": f"L2 norm {activations['l2_norm'][4][4][1]:.3f}",
-        "Trajectories": "This needs the model",
-        "Why this token": f"by {total:.3f} logits",
+        "Parts": f"{total:.3f} logits",
     }
     for view, text in expected.items():
         page.get_by_role("tab", name=view).click()
         expect(page.locator("#views")).to_contain_text(text)
     expect(page.get_by_label("Pick several")).to_have_count(0)
-    expect(page.get_by_role("tab", name="Sampler")).to_have_count(0)
+    expect(page.get_by_role("tab", name=re.compile("Sampler|Patching|Steering|Look inside"))).to_have_count(0)
     expect(page.get_by_label("Token to pin")).to_be_hidden()

@@ -9,6 +9,7 @@ from tests.support.chromium import PHONE, assert_accessible, wait_for_end
 from tests.support.model_servers import LOCAL_TWIN
 from tests.support.stack import Stack, owner_headers
 from tests.support.stand_in import KEY, StandIn
+from tests.support.views import choose_view, offered_views
 
 pytestmark = pytest.mark.system
 
@@ -59,8 +60,8 @@ def test_a_pasted_request_streams_from_the_server_branches_and_is_looked_inside(
     assert_accessible(page)
     branch = site.wait_for({"id": page.url.split("/")[4]})
 
-    page.get_by_role("tab", name="Layers").click()
-    expect(page.get_by_role("tabpanel")).to_contain_text("This needs a local model")
+    expect(offered_views(page)).to_have_text(["Candidates", "Look inside"])
+    choose_view(page, "Look inside")
     page.get_by_role("tabpanel").get_by_role("button", name="Look inside").click()
     expect(page.locator("#outcome")).to_contain_text("This scores the text of")
     expect(page.locator("#tab-layers")).to_have_attribute("aria-selected", "true")
@@ -81,7 +82,8 @@ def test_a_server_that_cannot_continue_offers_no_branch_but_takes_a_next_message
     expect(page.get_by_role("button", name="Branch")).to_have_count(0)
     page.get_by_label("Colour by").select_option("entropy")
     expect(page.locator("#legend")).to_have_text("The server gives no entropy.")
-    page.get_by_role("tab", name="Why this token").click()
+    expect(page.locator(".turn-role")).to_have_text(["User", "Assistant"])
+    choose_view(page, "Look inside")
     expect(page.get_by_role("tabpanel").get_by_role("button", name="Look inside")).to_be_in_viewport()
     assert_accessible(page)
 

@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 
 from tests.support.chromium import PHONE, assert_accessible, trace_id, wait_for_end
 from tests.support.needs import program
+from tests.support.views import open_export
 
 
 def short_trace(site, **fields):
@@ -80,7 +81,7 @@ def test_the_offline_file_works_with_no_server(page, new_page, site, cat, tmp_pa
     matrix = f"/api/traces/{cat['id']}/attention/?layer=5&head=3"
     site.wait_until(lambda: site.get(matrix).status_code == 200, "a head's matrix")
     page.goto(cat["url"])
-    page.get_by_text("Export", exact=True).click()
+    open_export(page)
     with page.expect_download() as download:
         page.get_by_role("link", name="Offline page").click()
     download.value.save_as(tmp_path / "trace.html")
@@ -103,7 +104,7 @@ def test_the_offline_file_works_with_no_server(page, new_page, site, cat, tmp_pa
 def test_the_curl_call_shown_makes_the_trace_again(page, site):
     trace = short_trace(site, prompt='It\'s "$HOME" & `more`\n<b>')
     page.goto(trace["url"])
-    page.get_by_text("Export", exact=True).click()
+    open_export(page)
     page.get_by_role("button", name="Reproduce").click()
     program("curl")
     call = page.locator("#reproduce-curl").inner_text()

@@ -76,7 +76,7 @@ def test_a_branch_at_the_last_step_offers_the_space_and_goes_on(page, site):
 
 
 def test_a_typed_alternative_keeps_its_name_in_a_link(page, mary):
-    page.goto(f"{mary['url']}?view=why&versus={PIZZA}")
+    page.goto(f"{mary['url']}?view=parts&versus={PIZZA}")
     expect(page.get_by_label("Against").locator(":checked")).to_have_text("␣pizza")
 
 

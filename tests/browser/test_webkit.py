@@ -28,7 +28,7 @@ SAVED_WIDTH = """
   image.onload = image.onerror = () => done(image.naturalWidth);
   image.src = window.saved;
 """
-DRAWN = "#tab-panel :is(.grid-picture, .chart-picture, .sampler-chart .figures)"
+DRAWN = "#tab-panel :is(.grid-picture, .chart-picture, .sampler-bars, .span-tables, textarea, .steering)"
 
 
 @pytest.fixture
@@ -80,11 +80,12 @@ def test_a_visitor_runs_a_prompt_reads_every_view_saves_a_figure_branches_and_sh
     shown(webkit, ".inspector-token", f"step 1 · id {steps[1]['token_id']}")
     shown(webkit, "#inspector .figures", f"{steps[1]['logprob']:.4f}".replace("-", "−"))
 
-    tabs = webkit.find_elements(By.CSS_SELECTOR, "[role=tab]")
-    assert len(tabs) >= 7
+    tabs = webkit.find_elements(By.CSS_SELECTOR, "[role=tab]:not([hidden])")
+    assert len(tabs) >= 10
     for tab in reversed(tabs):
         earlier = webkit.find_elements(By.CSS_SELECTOR, DRAWN)
-        tab.click()
+        # On a narrow screen, only the open question's tabs are shown.
+        webkit.execute_script("arguments[0].click()", tab)
         until(
             webkit, lambda earlier=earlier: set(webkit.find_elements(By.CSS_SELECTOR, DRAWN)) - set(earlier)
         )
@@ -93,6 +94,7 @@ def test_a_visitor_runs_a_prompt_reads_every_view_saves_a_figure_branches_and_sh
 
     webkit.execute_script(KEEP_DOWNLOAD)
     shown(webkit, "summary", "Export").click()
+    shown(webkit, "summary", "More figures").click()
     shown(webkit, "[data-figure=view][value=png]").click()
     until(webkit, lambda: webkit.execute_script("return window.saved"))
     assert webkit.execute_async_script(SAVED_WIDTH) > 2000

@@ -1,6 +1,5 @@
 """The frame of the trace page: one text, kept in sight, which the open view may colour."""
 
-import math
 import re
 
 import pytest
@@ -8,7 +7,7 @@ from playwright.sync_api import expect
 
 from tests.support.chromium import PHONE, assert_accessible
 from tests.support.conversations import said
-from tests.support.views import grid, open_view, read
+from tests.support.views import grid, open_view
 
 SELECTED = "#text [aria-current]"
 MESSAGES = [
@@ -97,7 +96,7 @@ def test_on_a_phone_a_link_opens_on_its_view_under_the_selected_token(new_page, 
 
 def test_on_a_phone_a_long_choice_in_a_list_does_not_widen_the_page(new_page, cat):
     page = new_page(**PHONE)
-    open_view(page, f"{cat['url']}?view=why&token=8")
+    open_view(page, f"{cat['url']}?view=words&token=8")
     expect(page.get_by_label("Explain")).to_be_in_viewport(ratio=1)
 
 
@@ -105,7 +104,7 @@ def test_on_a_phone_the_strongest_head_needs_no_search(new_page, cat, mary):
     page = new_page(**PHONE)
     open_view(page, f"{cat['url']}?view=attention")
     expect(grid(page, "Heads").locator(".grid-label", has_text="H11")).to_be_visible()
-    open_view(page, f"{mary['url']}?view=why&versus=1757")
+    open_view(page, f"{mary['url']}?view=parts&versus=1757")
     expect(grid(page, "Each part").locator(".grid-label", has_text="H9")).to_be_visible()
 
 
@@ -114,23 +113,6 @@ def test_a_conversations_views_open_on_its_own_words(page, chat):
     expect(grid(page, "Each layer").locator(".grid-caption").first).to_have_text("step 0")
     page.get_by_role("tab", name="Trajectories").click()
     expect(page.get_by_label("Tokens drawn").locator(".chip")).to_have_text(["␣in", "␣words", ".", "One"])
-
-
-def test_a_link_from_release_1_0_opens_on_its_token_and_view(page, cat):
-    for view in ("candidates", "layers", "attention", "activations", "trajectories", "why"):
-        page.goto(f"{cat['url']}?token=9&view={view}&colour=entropy&layer=4&basis=raw")
-        expect(page.locator(f"#tab-{view}")).to_have_attribute("aria-selected", "true")
-        expect(page.locator(SELECTED)).to_have_text(cat["steps"][4]["text"])
-
-
-def test_next_surprise_goes_round_the_answers_least_likely_tokens(page, site, chat):
-    first, logprobs = len(read(site, chat, "parts/prompt_tokens")), [s["logprob"] for s in chat["steps"]]
-    assert sum(logprob < math.log(0.03) for logprob in logprobs) < 5
-    least = sorted(sorted(range(len(logprobs)), key=logprobs.__getitem__)[:5])
-    open_view(page, f"{chat['url']}?token=1")
-    for step in [*least, least[0]]:
-        page.get_by_role("button", name="Next surprise").click()
-        expect(page.locator(SELECTED)).to_have_attribute("data-token", str(first + step))
 
 
 def test_a_column_names_both_tokens_and_one_step_has_no_chart(page, cat, mary):

@@ -4,6 +4,8 @@ import re
 
 from playwright.sync_api import expect
 
+DRAWN = "#tab-panel :is(.grid-picture, .chart-picture, .span-tables, .steering):visible"
+
 
 def answer(site, path, /, **query):
     """The JSON of a route that may have to wait for the worker."""
@@ -20,7 +22,7 @@ def read(site, trace, route, **query):
 def open_view(page, url):
     """Go to a page, and wait until its open view is drawn."""
     page.goto(url)
-    expect(page.locator("#tab-panel :is(.grid-picture, .chart-picture):visible").first).to_be_visible()
+    expect(page.locator(DRAWN).first).to_be_visible()
     expect(page.locator("#views [aria-busy=true]")).to_have_count(0)
 
 
@@ -45,3 +47,25 @@ def shown(value, digits=3, sign=""):
 
 def label(token):
     return token.replace(" ", "␣").replace("\n", "↵")
+
+
+def choose_view(page, name):
+    """Click a view's tab. On a narrow screen its question comes first."""
+    tab = page.get_by_role("tab", name=name, exact=True, include_hidden=True)
+    expect(tab).to_be_attached()
+    if not tab.is_visible():
+        tab.locator("xpath=../preceding-sibling::button").click()
+    tab.click()
+
+
+def offered_views(page):
+    """The tabs that the page has, whichever question is open."""
+    return page.locator("[role=tab]:not([hidden])")
+
+
+def open_export(page):
+    """Open the Export menu, and what it folds away."""
+    if page.locator("details.menu").get_attribute("open") is None:
+        page.get_by_text("Export", exact=True).click()
+    for fold in page.locator(".menu-items details:not([open]) > summary").all():
+        fold.click()

@@ -4,7 +4,11 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from inference.format.trace import Turn
+from inference.derive.scoring import was_templated
+from inference.format.trace import Info, Turn
+
+# Kinds of imported file that only a chat gives.
+CHAT_SOURCES = ("OpenAI chat", "OpenAI Responses", "Gemini")
 
 
 class Block(Struct, frozen=True):
@@ -13,6 +17,47 @@ class Block(Struct, frozen=True):
     start: int
     role: str | None
     is_folded: bool
+
+
+class GivenMessage(Struct, frozen=True):
+    role: str
+    text: str
+
+    @property
+    def is_code(self) -> bool:
+        return self.text.lstrip().startswith(("{", '["', "[{", "```"))
+
+
+class GivenPrompt(Struct, frozen=True):
+    """A prompt whose tokens are not known, or not yet. `reply` is the role of the steps that follow it."""
+
+    messages: list[GivenMessage]
+    reply: str
+
+
+def is_chat(info: Info) -> bool:
+    templated = was_templated(info)
+    return info.source in CHAT_SOURCES if templated is None else templated
+
+
+def given_prompt(info: Info) -> GivenPrompt | None:
+    """For a trace with no prompt tokens. None if it has no prompt, or a local model is to read plain text."""
+    stated = info.params or info.reported
+    if stated and stated.messages:
+        messages = [GivenMessage(one.role, one.content) for one in stated.messages if one.content]
+        # A page's messages are abridged, and `prompt` has the last user message in full.
+        last = max((place for place, one in enumerate(messages) if one.role == "user"), default=None)
+        if last is not None and info.prompt and info.prompt.startswith(messages[last].text.removesuffix("…")):
+            messages[last] = GivenMessage("user", info.prompt)
+        return GivenPrompt(messages, "assistant")
+    if not info.prompt:
+        return None
+    if is_chat(info):
+        system = [GivenMessage("system", stated.system_prompt)] if stated and stated.system_prompt else []
+        return GivenPrompt([*system, GivenMessage("user", info.prompt)], "assistant")
+    return (
+        GivenPrompt([GivenMessage("prompt", info.prompt)], "output") if info.server or info.source else None
+    )
 
 
 def blocks_of(turns: Sequence[Turn], prompt_length: int) -> list[Block]:

@@ -10,6 +10,7 @@ from inference.format.model_size import HALF_PRECISIONS
 from inference.format.trace import Info, ReportedSettings
 from inference.params import Ablation, Params
 from inference.params.edits import Edit
+from traces.render.abridging import clipped
 
 NAMED_EDITS = 3
 NAMED_VALUES = 3
@@ -22,6 +23,7 @@ SITE_NAMES = {
 }
 OP_NAMES = {"zero": "zeroed", "mean": "set to its mean", "patch": "patched", "add": "steered"}
 DEFAULT_TITLE_LENGTH = 80
+STEERING_TEXT_LENGTH = 120
 
 
 @dataclass(frozen=True)
@@ -110,6 +112,7 @@ def caption(info: Info) -> str:
     """All that a reader of a figure needs to make it again."""
     model, *settings = facts(info)
     seed = info.params.seed if info.params else None
+    edits = info.params.edits if info.params else ()
     words = [
         info.model.repository or model,
         info.model.revision and f"revision {info.model.revision[:12]}",
@@ -117,6 +120,7 @@ def caption(info: Info) -> str:
         seed is not None and f"seed {seed}",
         info.ablate and f"ablated {spell_ablations(info.ablate)}",
         info.edits and f"edited {spell_edits(info.edits)}",
+        *(f"steered{texts}" for edit in edits[:NAMED_EDITS] if (texts := _steering_texts(edit))),
         info.server and f"reported by a server ({info.server})",
         info.source and f"imported from {info.source}",
     ]
@@ -138,13 +142,22 @@ def _edit_name(edit: Edit) -> str:
     """Such as "head 9.6 patched at position 10", or "layer 6’s input steered ×4 toward “Love”"."""
     name = f"{SITE_NAMES[edit.site].format(layer=edit.layer, head=edit.head)} {OP_NAMES[edit.op]}"
     if edit.op == "add":
-        toward = edit.plus[0]
-        name += f" ×{edit.strength:g}"
-        name += f" toward “{toward[:24]}{'…' * bool(toward[24:])}”" if isinstance(toward, str) else ""
+        name += f" ×{edit.strength:g}{_steering_texts(edit)}"
     if edit.positions is None:
         return name + (f" from position {edit.from_position}" if edit.from_position else "")
     first, *others = edit.positions
     return name + (f" at {len(edit.positions)} positions" if others else f" at position {first}")
+
+
+def _steering_texts(edit: Edit) -> str:
+    """Such as " toward “Love”, away from “Hate”". Empty for texts that were given as token ids."""
+
+    def spell(texts: Sequence[object]) -> str:
+        more = f" and {len(texts) - 1} more" if texts[1:] else ""
+        return f"“{clipped(str(texts[0]), STEERING_TEXT_LENGTH)}”{more}"
+
+    sides = (("toward", edit.plus), ("away from", edit.minus))
+    return ",".join(f" {side} {spell(texts)}" for side, texts in sides if texts and isinstance(texts[0], str))
 
 
 def default_title(params: Params) -> str:

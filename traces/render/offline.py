@@ -11,7 +11,7 @@ from inference.format.summary import summarize
 from inference.format.trace import Trace
 from inference.questions import ENTRIES, Question
 from inference.questions.parts import PART_QUESTIONS
-from traces.render.blocks import blocks_of
+from traces.render.blocks import blocks_of, given_prompt
 from traces.render.facts import badges, caption, facts
 from traces.render.page_trace import WINDOW_TOKENS, PageTrace, window_at
 from traces.render.standalone import render_standalone
@@ -67,6 +67,7 @@ def _frame(trace: AnyTrace, title: str, description: str, parts: list[str]) -> s
         "facts": facts(info),
         "badges": badges(info),
         "summary": summarize(trace.steps),
+        "given": None if prompt_length else given_prompt(info),
         "page_trace": page,
         "inlined": INLINED,
     }

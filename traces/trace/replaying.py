@@ -3,6 +3,7 @@
 import re
 
 from inference.catalog import CatalogEntry
+from inference.derive.scoring import was_templated
 from inference.errors import ModelUnavailable, Unsupported
 from inference.format.trace import Info, Trace
 from inference.hub.files import ModelFiles
@@ -11,8 +12,10 @@ from inference.servers.supported_params import protocol_of
 from inference.servers.transcript import NEEDS_LOCAL_MODEL
 from traces.conf import site_catalog
 from traces.errors import Conflict
+from traces.render.blocks import is_chat
 
 ADVICE = "You can still score its text with a model that is here."
+CHAT_NAME = re.compile("instruct|chat")
 
 
 def cannot_rerun(info: Info) -> str | None:
@@ -66,14 +69,19 @@ def _current_revision(entry: CatalogEntry) -> str | None:
 
 
 def suggested_model(info: Info) -> str:
-    """The local model with a server's name for its own. Otherwise the default, or one that reads a chat."""
-    catalog, stated = site_catalog(), info.params or info.reported
+    """The local model with the name of the trace's own. Otherwise the default, or one that reads a chat."""
+    catalog = site_catalog()
     local, name = catalog.local_aliases, _letters(info.model.repository or "")
-    if info.server is not None and (namesakes := [alias for alias in local if _letters(alias) in name]):
+    wants_chat = is_chat(info) or (was_templated(info) is None and bool(CHAT_NAME.search(name)))
+    namesakes = [
+        alias
+        for alias in local
+        if _letters(alias) in name and not (wants_chat and catalog.get(alias).is_base)
+    ]
+    if namesakes:
         return max(namesakes, key=len)
     usual = catalog.default if catalog.default in local else local[0]
-    is_chat = stated is not None and (stated.messages or (info.server and stated.use_chat_template))
-    return catalog.chat_model_for(usual) if is_chat else usual
+    return catalog.chat_model_for(usual) if wants_chat else usual
 
 
 def scoring_models() -> list[str]:

@@ -63,6 +63,7 @@ def assemble(parsed: ParsedResponse) -> Trace | None:
         text=stated_text if has_only_ids else plain_text(steps),
         finish_reason=parsed.finish_reason,
         tool_calls=parsed.tool_calls,
+        reasoning_steps=_reasoning_steps(steps, "".join(parsed.reasoning)),
         generated_at=parsed.created,
         warnings=list(dict.fromkeys([*parsed.warnings, *warnings])),
     )
@@ -73,6 +74,18 @@ def assemble(parsed: ParsedResponse) -> Trace | None:
 
 def plain_text(tokens: list[Token]) -> str:
     return "".join(token.text for token in tokens if not token.special)
+
+
+def _reasoning_steps(steps: list[Token], reasoning: str) -> int:
+    """How many of the first steps spell the reasoning. 0 if the logprobs do not cover it."""
+    reached = 0
+    for count, step in enumerate(steps if reasoning else (), start=1):
+        if not reasoning.startswith(step.text[: len(reasoning) - reached], reached):
+            return 0
+        reached += len(step.text)
+        if reached >= len(reasoning):
+            return count
+    return 0
 
 
 def _with_alternatives(entries: list[Entry]) -> Iterator[Entry]:

@@ -37,7 +37,7 @@ export function createInspector({ onPick, onBranch, onResize, place, pins }) {
   let shown;
   let showsAll = false;
 
-  /** @param {string} name @param {string} text @param {(now: Inspected) => number} target */
+  /** @param {string} name @param {string} text @param {(now: Inspected) => number | null} target */
   const mover = (name, text, target) =>
     html(
       "button",
@@ -45,7 +45,11 @@ export function createInspector({ onPick, onBranch, onResize, place, pins }) {
         type: "button",
         class: "button is-small",
         "aria-label": name,
-        onclick: () => shown && onPick(target(shown), { isStep: name !== text }),
+        onclick() {
+          const index = shown ? target(shown) : null;
+          if (index !== null) onPick(index, { isStep: name !== text });
+          else sentence.textContent = "No surprises: no token of this answer is known to have had under 50%.";
+        },
       },
       text,
     );

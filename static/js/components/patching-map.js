@@ -5,7 +5,7 @@
  * @typedef {{ clean: number, corrupted: number, values: number[][] }} Patching
  */
 import { layerHeight } from "heatmap/components/grid-drawing.js";
-import { brief, decimal, signed } from "heatmap/lib/numbers.js";
+import { brief, decimal, signed, times } from "heatmap/lib/numbers.js";
 import { divergingScale } from "heatmap/lib/scales.js";
 
 /** @type {Record<string, { name: string, of: (layer: number) => string }>} */
@@ -17,10 +17,16 @@ export const SITES = {
 };
 // In nats. A share of a smaller gap would mostly show noise.
 const LEAST_GAP = 0.1;
-const SHARES = divergingScale("Share recovered, in %", [0.05, 0.15, 0.4, 0.75], (edge) => brief(edge * 100));
+const SHARES = divergingScale("Gap closed on a log scale, in %", [0.05, 0.15, 0.4, 0.75], (edge) =>
+  brief(edge * 100),
+);
 const CHANGES = divergingScale("Change, in nats", [0.005, 0.02, 0.05, 0.1]);
 
+/** @param {number} nats */
+const factor = (nats) => times(nats).replace(" times", "");
+
 /**
+ * `finding` names the best cell's share of the gap. `outcome` starts a sentence that gives its result instead.
  * @param {Patching} sweep
  * @param {object} words
  * @param {string} words.site
@@ -74,10 +80,17 @@ export function patchingMap(
     describe(row, column) {
       const value = values[row][column];
       if (value === undefined) return `Layer ${row} has no heads`;
-      return `With ${nameOf(row, column)} copied: ${measure(value)}, ${spelled(value)}${isFaint ? "" : " recovered"}`;
+      const copied = `With ${nameOf(row, column)} copied: ${measure(value)}`;
+      if (isFaint) return `${copied}, ${spelled(value)}`;
+      const way = shown(value) < 0 ? "the wrong way" : "back";
+      return (
+        `${copied}. That moves it ${way} by a factor of ${factor(value - corrupted)}, where the two runs differ ` +
+        `by ${factor(clean - corrupted)}: on a log scale, ${spelled(value)} recovered.`
+      );
     },
   };
-  return { data, scale, finding, best };
+  const outcome = `${lead}Copying ${nameOf(best.row, best.column)} back`;
+  return { data, scale, finding, best, outcome: isFaint ? null : outcome };
 }
 
 /**

@@ -41,12 +41,14 @@ export function sharesMap(shares, title, kinds, marks = () => ({})) {
     return `Layer ${layer}, ${kinds[layer] ?? "attention"}`;
   }
 
-  /** @param {(number | null)[][]} rows */
-  function strongest(rows) {
-    const parts = rows.flatMap((values, layer) =>
+  const parts = rows
+    .flatMap((values, layer) =>
       values.flatMap((value, column) => (value === null ? [] : { name: nameAt(layer, column), value })),
-    );
-    const listed = parts.sort((a, b) => Math.abs(b.value) - Math.abs(a.value)).slice(0, LISTED);
+    )
+    .sort((a, b) => Math.abs(b.value) - Math.abs(a.value));
+
+  function strongest() {
+    const listed = parts.slice(0, LISTED);
     const largest = Math.abs(listed[0].value);
     const lines = listed.map(({ name, value }) => [
       name,
@@ -78,7 +80,13 @@ export function sharesMap(shares, title, kinds, marks = () => ({})) {
       return `${nameAt(row, column)}: ${signed(value)}${marks(row, column).isStruck ? ", switched off in this trace" : ""}`;
     },
   };
-  return { data, scale, tables: [totals(shares), strongest(rows)] };
+  return {
+    data,
+    scale,
+    tables: [totals(shares), strongest()],
+    mostFor: parts.find(({ value }) => value > 0)?.name,
+    mostAgainst: parts.find(({ value }) => value < 0)?.name,
+  };
 }
 
 /** @param {Shares} shares */

@@ -37,7 +37,7 @@ export function createStepChart(onPick) {
       const hasEntropy = entropies.some((entropy) => entropy !== null);
       chart.element.hidden = steps.length < FEWEST_STEPS;
       chart.draw({
-        title: hasEntropy ? "Nats by step" : "Surprisal by step, nats",
+        title: hasEntropy ? "Surprise by step" : "Surprisal by step",
         series: hasEntropy ? series : series.slice(0, 1),
         domain: [0, 4],
         xLabel: (place) => String(first - trace.prompt_length + place),

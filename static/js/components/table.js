@@ -24,15 +24,15 @@ export function table(heads, rows) {
 /**
  * A bar to set beside a number. A signed one starts in the middle.
  * @param {number} share Of the longest bar: up to 1, and down to -1 if signed.
- * @param {{ isSigned?: boolean }} [options]
+ * @param {{ isSigned?: boolean, length?: number }} [options]
  */
-export function bar(share, { isSigned = false } = {}) {
-  const start = isSigned ? BAR_WIDTH / 2 : 0;
-  const width = share ? Math.max(1, Math.abs(share) * (BAR_WIDTH - start)) : 0;
+export function bar(share, { isSigned = false, length = BAR_WIDTH } = {}) {
+  const start = isSigned ? length / 2 : 0;
+  const width = share ? Math.max(1, Math.abs(share) * (length - start)) : 0;
   const swatch = isSigned ? (share < 0 ? "diff-1" : "diff-7") : "tone-5";
   return svg(
     "svg",
-    { class: "table-bar", width: BAR_WIDTH, height: 10, "aria-hidden": "true" },
+    { class: "table-bar", width: length, height: 10, "aria-hidden": "true" },
     svg("rect", { class: `fill ${swatch}`, x: share < 0 ? start - width : start, width, height: 10, rx: 1 }),
   );
 }

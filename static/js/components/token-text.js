@@ -1,12 +1,14 @@
 /**
  * Running text in which each token has a colour and can be selected. A conversation is set in blocks.
  *
+ * @import { Child } from "heatmap/lib/dom.js"
  * @import { Run } from "heatmap/lib/tokens.js"
  * @import { Block, Token } from "heatmap/lib/types.js"
  * @typedef {ReturnType<typeof createTokenText>} TokenText
  */
 import { html, setChildren } from "heatmap/lib/dom.js";
 import { clamp } from "heatmap/lib/numbers.js";
+import { codePieces, REASONING } from "heatmap/lib/passages.js";
 import { COLOUR_MODES, hottestSwatch } from "heatmap/lib/scales.js";
 import { runsOf } from "heatmap/lib/tokens.js";
 
@@ -21,8 +23,9 @@ const JOINING =
  * @param {string} options.label
  * @param {(index: number, how: { isStep: boolean }) => void} options.onPick
  * @param {(index: number, event: MouseEvent) => boolean} [options.onClick] True keeps a click from picking.
+ * @param {Element} [options.lead] Messages with no tokens, which stand before the text while there are any.
  */
-export function createTokenText({ label, onPick, onClick }) {
+export function createTokenText({ label, onPick, onClick, lead }) {
   const element = html("div", {
     class: "token-text is-selectable",
     tabindex: 0,
@@ -38,6 +41,9 @@ export function createTokenText({ label, onPick, onClick }) {
   let count = 0;
   /** @type {Map<number, HTMLElement>} The blocks that are drawn, by their start. */
   const turns = new Map();
+  let drawnBlocks = "";
+  /** @type {boolean[]} Which runs are JSON or code. */
+  let isCode = [];
 
   /** @param {number | null} index */
   const placeOf = (index) =>
@@ -55,8 +61,12 @@ export function createTokenText({ label, onPick, onClick }) {
     // While tokens arrive, those already drawn stay put, so that a click on one is not lost.
     let kept = 0;
     while (runs[kept] && next[kept]?.last === runs[kept].last && next[kept].text === runs[kept].text) kept++;
+    const layout = JSON.stringify(blocks);
+    if (layout !== drawnBlocks) kept = 0;
+    drawnBlocks = layout;
+    if (kept < next.length) isCode = codeRuns(next, blocks);
     if (!kept) {
-      element.replaceChildren();
+      setChildren(element, lead?.firstElementChild && lead);
       turns.clear();
     }
     for (const span of spans.splice(kept)) {
@@ -70,7 +80,7 @@ export function createTokenText({ label, onPick, onClick }) {
     }
     runs = next;
     runs.forEach((run, place) => {
-      const names = `token ${swatchOf(run)}${kindOf(run, tokens, promptLength)}`;
+      const names = `token ${swatchOf(run)}${kindOf(run, tokens, promptLength)}${isCode[place] ? " is-code" : ""}`;
       if (spans[place].className !== names) spans[place].className = names;
     });
     mark();
@@ -82,7 +92,8 @@ export function createTokenText({ label, onPick, onClick }) {
     const holder = turns.get(block.start) ?? html("div", { class: "turn-text" });
     if (!turns.has(block.start)) {
       const role = html("div", { class: "turn-role" }, roleName(block));
-      element.append(html("div", { class: block.is_folded ? "turn is-folded" : "turn" }, role, holder));
+      const kind = block.is_folded ? " is-folded" : block.role === REASONING ? " is-reasoning" : "";
+      element.append(html("div", { class: `turn${kind}` }, role, holder));
       turns.set(block.start, holder);
     }
     return holder;
@@ -91,17 +102,20 @@ export function createTokenText({ label, onPick, onClick }) {
   /**
    * Put something beside the name of a block's role, in place of what was there.
    * @param {Block} block
-   * @param {Node | null} note
+   * @param {(Child | Child[])[]} notes
    */
-  function annotate(block, note) {
+  function annotate(block, notes) {
     const role = turns.get(block.start)?.previousElementSibling;
-    if (role) setChildren(role, roleName(block), note);
+    if (role) setChildren(role, roleName(block), ...notes);
   }
 
   /** A folded block opens while it holds the selection. */
   function mark() {
     const span = spans[placeOf(selected)];
-    const [turn, opened] = [span?.closest(".is-folded"), element.querySelector(".is-unfolded")];
+    const [turn, opened] = [
+      span?.closest(".is-folded, .is-reasoning"),
+      element.querySelector(".is-unfolded"),
+    ];
     element.querySelector("[aria-current]")?.removeAttribute("aria-current");
     span?.setAttribute("aria-current", "true");
     if (turn !== opened) opened?.classList.remove("is-unfolded");
@@ -170,7 +184,20 @@ export function createTokenText({ label, onPick, onClick }) {
       spans[placeOf(selected)]?.scrollIntoView({ block: "nearest" });
   }
 
-  return { element, draw, annotate, select, keepInSight };
+  /**
+   * Show as much of the text from a token on as there is room for, scrolling the text and the page.
+   * @param {number} index
+   */
+  function showFrom(index) {
+    const span = spans[placeOf(index)];
+    if (!span) return;
+    const room = element.clientHeight;
+    // A third of the room is left for what came before.
+    element.scrollTop += span.getBoundingClientRect().top - element.getBoundingClientRect().top - room / 3;
+    element.scrollIntoView({ block: "nearest" });
+  }
+
+  return { element, draw, annotate, select, keepInSight, showFrom };
 }
 
 /**
@@ -184,6 +211,22 @@ export function plainTokenText(tokens) {
     return WORD.test(run.text) ? [html("wbr"), span] : span;
   });
   return html("div", { class: "token-text" }, spans);
+}
+
+/**
+ * Each block is read by itself, so that a message's open bracket does not run on into the next.
+ * @param {Run[]} runs
+ * @param {Block[]} blocks
+ */
+function codeRuns(runs, blocks) {
+  /** @type {string[][]} */
+  const held = [[]];
+  let place = 0;
+  for (const { last, text } of runs) {
+    for (; place < blocks.length && blocks[place].start <= last; place++) held.push([]);
+    held[held.length - 1].push(text);
+  }
+  return held.flatMap(codePieces);
 }
 
 /** @param {Block} block */

@@ -1,12 +1,14 @@
 /**
  * The tabs of a trace, a comparison or a study, and the one view that is open under them. The URL says which.
  *
+ * @import { Group } from "heatmap/components/tabs.js"
  * @import { Child } from "heatmap/lib/dom.js"
  * @import { Selection } from "heatmap/lib/selection.js"
  *
  * @typedef {object} Tab
  * @property {string} id Its value of `view` in the URL.
  * @property {string} label
+ * @property {Group} [group] The question that it answers.
  * @property {string} [summary] One line above the view.
  * @property {string} [more] A paragraph, shown on request.
  *
@@ -16,10 +18,8 @@
  *   Called with null once the element is in the page, then with the URL keys of each change.
  */
 import { about } from "heatmap/components/controls.js";
+import { createTabs } from "heatmap/components/tabs.js";
 import { find, html, setChildren } from "heatmap/lib/dom.js";
-
-/** @type {Record<string, number>} */
-const MOVES = { ArrowLeft: -1, ArrowRight: 1 };
 
 /**
  * Fill the page's `#views`.
@@ -31,6 +31,7 @@ const MOVES = { ArrowLeft: -1, ArrowRight: 1 };
  * @param {(entry: Entry, closed: AbortSignal) => View} page.mount `closed` fires when the view is left.
  * @param {(id: string) => void} [page.onPick] Puts a chosen tab in the URL.
  * @param {(entry: Entry) => boolean} [page.isOffered] The other entries have no tab for now.
+ * @param {string} [page.standIn] The id of the entry that opens, if it is offered, in place of one that is not.
  * @param {(entry: Entry) => string} [page.versionOf] When this changes, `refresh` mounts the view anew.
  * @param {(entry: Entry) => Child} [page.noteOn] Shown under the summary.
  */
@@ -40,6 +41,7 @@ export function startViewHost({
   mount,
   onPick = (view) => selection.set({ view }),
   isOffered = () => true,
+  standIn,
   versionOf,
   noteOn,
 }) {
@@ -53,7 +55,9 @@ export function startViewHost({
   /** Open the view that the URL names. @returns {boolean} False if it was open already, and is left as it is. */
   function refresh() {
     const offered = entries.filter(isOffered);
-    const entry = offered.find(({ id }) => id === selection.text("view")) ?? offered[0];
+    const named = entries.find(({ id }) => id === selection.text("view"));
+    const wanted = named && !offered.includes(named) ? standIn : named?.id;
+    const entry = offered.find(({ id }) => id === wanted) ?? offered[0];
     tabs.offer(offered);
     const state = `${entry.id} ${versionOf?.(entry)}`;
     if (state === opened) return false;
@@ -74,60 +78,4 @@ export function startViewHost({
   });
   refresh();
   return { refresh, view: () => view };
-}
-
-/**
- * The row of tabs. Nothing else knows how they are laid out.
- * @param {Tab[]} entries
- * @param {HTMLElement} panel
- * @param {(id: string) => void} onPick
- */
-function createTabs(entries, panel, onPick) {
-  const tabs = entries.map(({ id, label }, place) =>
-    html(
-      "button",
-      {
-        type: "button",
-        id: `tab-${id}`,
-        role: "tab",
-        "aria-controls": panel.id,
-        onclick: () => onPick(id),
-        /** @param {KeyboardEvent} event */
-        onkeydown(event) {
-          if (!(event.key in MOVES) || event.altKey || event.metaKey) return;
-          event.preventDefault();
-          let next = place;
-          do next = (next + MOVES[event.key] + entries.length) % entries.length;
-          while (tabs[next].hidden);
-          onPick(entries[next].id);
-          tabs[next].focus();
-        },
-      },
-      label,
-    ),
-  );
-  const list = html("div", { class: "tabs", role: "tablist", "aria-label": "Views" }, tabs);
-  /** @param {HTMLElement} tab */
-  function centre(tab) {
-    const [box, row] = [tab.getBoundingClientRect(), list.getBoundingClientRect()];
-    list.scrollLeft += box.left - row.left - (row.width - box.width) / 2;
-  }
-  return {
-    element: list,
-    /** Hide the tabs of all other entries. @param {Tab[]} offered */
-    offer(offered) {
-      for (const tab of tabs) tab.hidden = !offered.some(({ id }) => tab.id === `tab-${id}`);
-    },
-    /** @param {Tab} open */
-    set({ id }) {
-      panel.setAttribute("aria-labelledby", `tab-${id}`);
-      for (const tab of tabs) {
-        const isOpen = tab.id === `tab-${id}`;
-        tab.ariaSelected = String(isOpen);
-        tab.tabIndex = isOpen ? 0 : -1;
-        // On a phone the tabs are one row that scrolls.
-        if (isOpen) requestAnimationFrame(() => centre(tab));
-      }
-    },
-  };
 }

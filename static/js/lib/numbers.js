@@ -47,6 +47,23 @@ export function times(nats) {
   return `${ratio.toLocaleString("en", { maximumSignificantDigits: ratio < 1.1 ? 3 : 2 })} times`;
 }
 
+/**
+ * How one token's probability stands to another's, such as "28 times as likely" or "3.1 times less likely".
+ * @param {number} nats The first's log-probability, less the other's.
+ */
+export function asLikely(nats) {
+  if (Math.abs(nats) < 0.005) return "about as likely";
+  return `${times(nats)} ${nats > 0 ? "as" : "less"} likely`;
+}
+
+/**
+ * The words that set that beside the other token's name.
+ * @param {number} nats
+ */
+export function asLikelyAs(nats) {
+  return `${asLikely(nats)} ${nats <= -0.005 ? "than" : "as"}`;
+}
+
 /** @param {number} exponent */
 function superscript(exponent) {
   return String(exponent).replace(/\d/g, (digit) => "⁰¹²³⁴⁵⁶⁷⁸⁹"[Number(digit)]);

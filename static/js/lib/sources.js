@@ -13,6 +13,7 @@
  * @property {(route: string, query: Query, index: number) => Query | null} heldQuery In an offline file,
  *   `query` with the `start` and `end` of an answer that the file holds, and that takes in `index`.
  * @property {() => Promise<Token[]>} allTokens Those outside the page's window too. Empty if they add nothing.
+ * @property {(route: string) => boolean} canAnswer False for an offline file that holds no answer of this kind.
  * @property {((route: Derivation, body: object) => Promise<Made>) | null} derive
  *   Makes a new trace from this one. Null where the page is read-only.
  * @property {() => Promise<any>} request The trace's `params` and `prompt` in full: the page holds only their starts.
@@ -78,6 +79,7 @@ export function apiSource(trace, { isReadOnly }) {
       });
       return tokens;
     },
+    canAnswer: () => true,
     derive: isReadOnly
       ? null
       : (route, body) =>
@@ -133,6 +135,7 @@ export function inlineSource(parts, answers) {
       return found?.ranged ?? null;
     },
     allTokens: async () => [],
+    canAnswer: (route) => Object.keys(answers).some((key) => key.startsWith(`${route}/`)),
     derive: null,
     request: async () => ({}),
     patching: null,

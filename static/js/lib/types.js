@@ -90,6 +90,7 @@
  * @property {string | null} [server] The kind of server that reported it.
  * @property {string | null} source
  * @property {string | null} prompt
+ * @property {number} [reasoning_steps] How many of the first steps a server gave as reasoning.
  * @property {Ablation[]} ablate
  * @property {object[]} edits
  * @property {ModelShape | null} shape

@@ -6,6 +6,7 @@
 import { ordinal, percent, range } from "heatmap/lib/numbers.js";
 
 const SURPRISING = Math.log(0.03);
+const DOUBTFUL = Math.log(0.5);
 const FEWEST_SURPRISES = 5;
 const UNSURE = 0.25;
 
@@ -79,21 +80,20 @@ function adjustment(params) {
 }
 
 /**
- * The next of the answer's least likely tokens, going round past the end: all those under 3%, or else the
- * least likely few. Of a long text, `next_surprise` is the first such token in another window.
+ * The next of the answer's least likely tokens, going round past the end: all those under 3%, or if it has
+ * none, the least likely few under 50%. Of a long text, `next_surprise` is the first in another window.
  * @param {Trace} trace
  * @param {number} from
+ * @returns {number | null} Null if no token is a surprise.
  */
 export function nextSurprise({ tokens, prompt_length, next_surprise }, from) {
   /** @param {number} index */
   const logprob = (index) => tokens[index].logprob ?? Infinity;
-  const surprises = range(prompt_length, tokens.length)
-    .filter((index) => logprob(index) < Infinity)
-    .sort((a, b) => logprob(a) - logprob(b))
-    .filter(
-      (index, place) => logprob(index) < SURPRISING || (next_surprise === null && place < FEWEST_SURPRISES),
-    )
-    .sort((a, b) => a - b);
-  const later = surprises.find((index) => index > from);
-  return later ?? next_surprise ?? surprises[0] ?? Math.min(prompt_length, tokens.length - 1);
+  const doubtful = range(prompt_length, tokens.length).filter((index) => logprob(index) < DOUBTFUL);
+  let surprises = doubtful.filter((index) => logprob(index) < SURPRISING);
+  if (!surprises.length && next_surprise === null) {
+    const least = doubtful.sort((a, b) => logprob(a) - logprob(b)).slice(0, FEWEST_SURPRISES);
+    surprises = least.sort((a, b) => a - b);
+  }
+  return surprises.find((index) => index > from) ?? next_surprise ?? surprises[0] ?? null;
 }

@@ -98,8 +98,8 @@ def test_run_again_opens_a_conversation_in_chat_mode_and_sends_it_unchanged(visi
 def test_an_imported_conversations_page_shows_it_and_offers_a_chat_model(visitor):
     log = answered({"messages": FOUR_TURNS}, "Rome")
     page = visitor.post("/import/", {"text": json.dumps(log)}, follow=True).text
-    assert "<b>assistant</b>\nParis." in page
-    assert f"Score it with {CHAT}" in page
+    assert 'Assistant</div><div class="turn-text">Paris.<' in page
+    assert f"<option selected>{CHAT}<" in page.partition('id="look-inside-form"')[2].partition("</form>")[0]
 
 
 def test_ollamas_prompt_is_given_to_a_chat_model_with_its_template(paste, run_form):

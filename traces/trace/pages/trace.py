@@ -20,6 +20,7 @@ from traces.access.viewers import Viewer, viewer_of
 from traces.conf import site_catalog
 from traces.models import TraceRow
 from traces.render.abridging import NOTE_LENGTH, clipped, fits_a_page
+from traces.render.blocks import given_prompt
 from traces.render.card_text import card_runs
 from traces.render.facts import badges, facts
 from traces.render.link_preview import link_preview_png
@@ -35,12 +36,12 @@ from traces.web.sharing_form import EditForm
 
 ADVICE = {
     "model_unavailable": "Choose another model, or ask whoever runs this site to check that one.",
-    "out_of_memory": "Ask for fewer tokens, layers or probes, or choose a smaller model.",
-    "time_limit": "The steps made in time are kept. Ask for fewer tokens or probes.",
+    "out_of_memory": "Ask for fewer tokens or layers, or choose a smaller model.",
+    "time_limit": "The steps made in time are kept. Ask for fewer tokens.",
     "prompt_too_long": "Shorten the prompt, or ask for fewer new tokens.",
-    "result_too_large": "Lower what it names.",
+    "result_too_large": "Lower the setting that the message names.",
     "invalid_request": "Correct that setting.",
-    "server_refused": "Correct what it names.",
+    "server_refused": "Correct what the server objected to.",
     "server_rate_limited": "Wait a while, then run it again.",
     **dict.fromkeys(
         ("server_unreachable", "server_key", "server_not_found", "server_no_logprobs", "server_bad_answer"),
@@ -64,6 +65,7 @@ def _page(request: HttpRequest, viewer: Viewer, row: TraceRow) -> HttpResponseBa
     context, info = _viewer_context(request, row, outline), outline.info
     samples = samples_of(viewer, row)
     labels = [badge.text for badge in context["badges"]] + context["facts"]
+    lacks_insides = info.server or context["page_trace"].cannot_rerun
     context |= {
         "api": reverse("api:trace", args=[row.pk]),
         "address": request.build_absolute_uri(row.get_absolute_url()),
@@ -79,7 +81,9 @@ def _page(request: HttpRequest, viewer: Viewer, row: TraceRow) -> HttpResponseBa
         "can_cancel_samples": any(sample.can_cancel for sample in samples),
         "aliases": scoring_models(),
         "score_model": _score_model(info),
-        "inside_model": suggested_model(info) if info.server else None,
+        "inside_model": suggested_model(info)
+        if lacks_insides and row.is_finished and row.step_count
+        else None,
         "local_aliases": site_catalog().local_aliases,
         "was_templated": was_templated(info),
         "continuing": ways_to_continue(row, info, outline.token_count),
@@ -118,6 +122,7 @@ def _viewer_context(request: HttpRequest, row: TraceRow, outline: Outline) -> di
         "note": row.description,
         "info": info,
         "prompt": info.prompt,
+        "given": None if outline.prompt_length else given_prompt(info),
         "is_prompt_cut": outline.is_prompt_cut,
         "facts": facts(info),
         "badges": badges(info),

@@ -5,7 +5,7 @@
  * @import { Basis, Choice, Trace } from "heatmap/lib/types.js"
  * @import { View, ViewContext } from "heatmap/pages/trace/views.js"
  */
-import { segmented, toolbar } from "heatmap/components/controls.js";
+import { checkbox, segmented, toolbar } from "heatmap/components/controls.js";
 import { createGrid } from "heatmap/components/grid.js";
 import { legend } from "heatmap/components/legend.js";
 import { placeholder } from "heatmap/components/slot.js";
@@ -15,14 +15,14 @@ import { percent, whole } from "heatmap/lib/numbers.js";
 import { shareScale } from "heatmap/lib/scales.js";
 import { candidateAt, label, placeOf, positionName } from "heatmap/lib/tokens.js";
 import { shownRange } from "heatmap/lib/window.js";
-import { answerColumn, readLabel } from "heatmap/pages/trace/readings.js";
+import { readLabel } from "heatmap/pages/trace/readings.js";
 
 /** @type {Record<Basis, { name: string, meaning: string }>} */
 const BASES = {
-  model: { name: "Model", meaning: "Its own prediction" },
-  raw: { name: "With temperature", meaning: "Before any filter" },
-  processed: { name: "Sampler", meaning: "What was drawn from" },
-  reported: { name: "Reported", meaning: "As the source gives them" },
+  model: { name: "Model", meaning: "The model’s own prediction" },
+  raw: { name: "With temperature", meaning: "Sharpened or flattened, before any filter" },
+  processed: { name: "Sampler", meaning: "What the token was drawn from" },
+  reported: { name: "Reported", meaning: "As the server or file gives them" },
 };
 const SCALE = shareScale("Probability");
 
@@ -31,7 +31,7 @@ const SCALE = shareScale("Probability");
  * @returns {View}
  */
 export function mount(context) {
-  const { parts, selection } = context;
+  const { trace, parts, selection, token } = context;
   const all = /** @type {Basis[]} */ (Object.keys(BASES));
   const bases = all.filter((basis) => parts.candidates.some((choice) => choice[basis]?.probs.length));
   if (!bases.length)
@@ -44,17 +44,33 @@ export function mount(context) {
     options.map((option) => [option, option === "both" ? "Side by side" : BASES[option].name]),
     (basis) => selection.set({ basis }),
   );
-  const caption = html("span", { class: "hint" });
+  const prompt = checkbox("Include the prompt", (isOn) => {
+    wasInPrompt = false;
+    selection.set({ with_prompt: isOn, ...(!isOn && token() < trace.prompt_length && { token: null }) });
+    follow();
+  });
+  /** Once a token of the prompt is selected its columns stay, so that they do not vanish under the keyboard. */
+  let wasInPrompt = false;
+  const caption = html("p", { class: "hint" });
   const holder = html("div", { class: "split" });
   /** @type {ReturnType<typeof createPanel>[]} */
   let panels = [];
+
+  function follow() {
+    wasInPrompt ||= token() < trace.prompt_length;
+    const hasPrompt = wasInPrompt || selection.flag("with_prompt");
+    prompt.set(hasPrompt);
+    prompt.element.hidden = !panels.some((panel) => panel.hasPromptColumns);
+    for (const panel of panels) panel.follow(hasPrompt ? 0 : trace.prompt_length);
+  }
 
   return {
     element: html(
       "div",
       { class: "stack" },
-      toolbar([options.length > 1 && chooser.element, caption], legend(SCALE)),
+      toolbar([options.length > 1 && chooser.element, prompt.element], legend(SCALE)),
       holder,
+      caption,
     ),
     update(changed) {
       if (!changed || changed.has("basis")) {
@@ -63,13 +79,14 @@ export function mount(context) {
         const shown = chosen === "both" ? ["raw", "processed"] : [chosen];
         chooser.set(chosen);
         panels = shown.map((basis) => createPanel(basis, context));
-        caption.textContent = shown.length > 1 ? "" : BASES[shown[0]].meaning;
+        caption.textContent =
+          shown.length > 1 ? "" : `${BASES[shown[0]].name}: ${BASES[shown[0]].meaning.toLowerCase()}.`;
         setChildren(
           holder,
           panels.map(({ title, element }) => (panels.length > 1 ? titled(title, element) : element)),
         );
       }
-      for (const panel of panels) panel.follow();
+      follow();
     },
     figures: () =>
       panels.map(({ name, title, snapshot }) => ({
@@ -87,7 +104,9 @@ export function mount(context) {
  */
 function createPanel(basis, { trace, parts, selection, token }) {
   const title = `${BASES[basis].name}: ${BASES[basis].meaning.toLowerCase()}`;
-  const first = parts.candidates.findIndex((choice) => choice[basis]);
+  const earliest = parts.candidates.findIndex((choice) => choice[basis]);
+  /** The token of the first column. */
+  let first = -1;
   let pickedColumn = -1;
   const grid = createGrid({
     label: `Candidates. ${title}`,
@@ -96,15 +115,21 @@ function createPanel(basis, { trace, parts, selection, token }) {
       selection.set({ token: first + column }, how);
     },
   });
-  grid.draw(gridData(trace, parts.candidates, basis, first));
   return {
     name: BASES[basis].name,
     title,
     snapshot: grid.snapshot,
     element: grid.element,
-    follow() {
+    hasPromptColumns: earliest < trace.prompt_length,
+    /** @param {number} from The first token to show. */
+    follow(from) {
+      const wanted = Math.max(earliest, Math.min(from, shownRange(trace).end - 1));
+      if (wanted !== first) {
+        [first, pickedColumn] = [wanted, -1];
+        grid.draw(gridData(trace, parts.candidates, basis, first));
+      }
       const column = token() - first;
-      if (column !== pickedColumn) grid.select({ column });
+      if (column !== pickedColumn || column < 0) grid.select({ column });
       pickedColumn = -1;
     },
   };
@@ -114,7 +139,7 @@ function createPanel(basis, { trace, parts, selection, token }) {
  * @param {Trace} trace
  * @param {Choice[]} candidates
  * @param {Basis} basis
- * @param {number} first The first token that has candidates on this basis.
+ * @param {number} first The token of the first column.
  * @returns {GridData}
  */
 function gridData(trace, candidates, basis, first) {
@@ -130,7 +155,6 @@ function gridData(trace, candidates, basis, first) {
     corner: "rank",
     rowLabel: (row) => String(row + 1),
     columnLabel: (column) => label(trace.tokens[first + column]),
-    opensAt: answerColumn(trace, first),
     columnRead: (column) => readLabel(trace, first + column),
     columnCaption(column) {
       const step = first + column - trace.prompt_length;
@@ -147,7 +171,7 @@ function gridData(trace, candidates, basis, first) {
       const list = lists[column];
       const place = `At ${positionName(trace, first + column)}`;
       if (!list) return `${place}, no candidates are known.`;
-      const kept = `${whole(list.probs.length)} candidates kept`;
+      const kept = `${whole(list.probs.length)} candidates are listed`;
       if (row >= list.probs.length) return `${place}: ${kept}.`;
       const share = isCut(list.probs[row]) ? "cut by a filter" : percent(list.probs[row]);
       const outcome = row === chosen[column] ? ", chosen" : "";

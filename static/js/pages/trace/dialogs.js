@@ -1,5 +1,5 @@
 /**
- * The forms that only a trace has: Compare, Continue, "Score it" and "Look inside".
+ * The forms that only a trace has: Compare, Continue and "Look inside".
  *
  * @import { Submissions } from "heatmap/pages/dialogs.js"
  * @import { Selection } from "heatmap/lib/selection.js"
@@ -10,6 +10,7 @@ import { find } from "heatmap/lib/dom.js";
 import { get, Refusal, sendOnce } from "heatmap/lib/http.js";
 import { startDialogs } from "heatmap/pages/dialogs.js";
 import { comparisonFrom } from "heatmap/pages/trace/comparison.js";
+import { LOOK_INSIDE } from "heatmap/pages/trace/views.js";
 
 /**
  * @param {Trace} trace
@@ -20,7 +21,6 @@ export function startTraceDialogs(trace, selection, api) {
   /** @type {Submissions} */
   const submissions = {
     "score-form": (form, values) => score(api, form, values),
-    "score-import-form": (form, values) => score(api, form, values),
     "next-message-form": (_, { message }) => goOn({ message }),
     "more-tokens-form": (_, { count }) => goOn({ max_new_tokens: Number(count) }),
     "look-inside-form": (form, values) => score(api, form, values, "url"),
@@ -40,7 +40,7 @@ export function startTraceDialogs(trace, selection, api) {
 }
 
 /**
- * The Compare dialog, "Score it" and "Look inside" score the text anew, and open the result.
+ * The Compare dialog and "Look inside" score the text anew, and open the result.
  * If the text is too long, the form shows its ways on.
  * @param {string} api
  * @param {HTMLFormElement} form
@@ -61,7 +61,7 @@ async function score(api, form, { model, prompt, prompting, truncate }, opens = 
     const made = await sendOnce(`${api}score/`, body);
     // Another tokenizer gives other positions, so only the view is kept.
     const view = new URLSearchParams(location.search).get("view");
-    const alone = made.url + (view ? `?${new URLSearchParams({ view })}` : "");
+    const alone = `${made.url}?${new URLSearchParams({ view: !view || view === LOOK_INSIDE.id ? "layers" : view })}`;
     location.assign(opens === "url" ? alone : comparisonFrom(made.compare_url));
   } catch (error) {
     waysOn.hidden = !(error instanceof Refusal && "truncate" in error.fields);

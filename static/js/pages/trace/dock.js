@@ -54,7 +54,7 @@ export function startDock(selection, onResize) {
   expander.addEventListener("click", () => selection.set({ expand: !selection.flag("expand") }));
   selection.subscribe((changed) => {
     if (changed.has("view") || changed.has("expand")) arrange();
-    if (changed.has("show_template")) requestAnimationFrame(measure);
+    if (changed.has("show_template") || changed.has("show_reasoning")) requestAnimationFrame(measure);
   });
   arrange();
   return { showView };

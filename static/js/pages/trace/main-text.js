@@ -9,6 +9,8 @@ import { dropdown } from "heatmap/components/controls.js";
 import { legend } from "heatmap/components/legend.js";
 import { createTokenText } from "heatmap/components/token-text.js";
 import { find, html, setChildren } from "heatmap/lib/dom.js";
+import { counted } from "heatmap/lib/numbers.js";
+import { REASONING, withReasoning } from "heatmap/lib/passages.js";
 import { COLOUR_MODES, hottestSwatch } from "heatmap/lib/scales.js";
 
 const BY_VIEW = "view";
@@ -28,8 +30,14 @@ export function createMainText({ trace, selection, onPick }) {
   let offeredClicks = null;
   /** @type {string | undefined} The painting's name, as "Colour by" lists it. */
   let listedName = "";
+  let wasMarked = false;
   let modes = createModes();
   let selected = 0;
+  const given = find("#given");
+  /** @type {Block[]} */
+  let blocks = [];
+  /** @type {Map<number, HTMLElement>} What opens or folds each block of reasoning, by its start. */
+  const toggles = new Map();
 
   const modeName = () => selection.choice("colour", Object.keys(COLOUR_MODES));
   const mode = () => COLOUR_MODES[modeName()];
@@ -40,6 +48,7 @@ export function createMainText({ trace, selection, onPick }) {
     label: "The prompt and its continuation",
     onPick,
     onClick: (index, event) => clicks()?.onClick(index, event) ?? false,
+    lead: given,
   });
 
   function createModes() {
@@ -67,7 +76,9 @@ export function createMainText({ trace, selection, onPick }) {
     if (listedName !== offered?.name) modes = createModes();
     modes.set(painting() ? BY_VIEW : modeName());
     setChildren(find("#legend"), painting()?.legend ?? ownLegend());
-    find("#prompt-control").hidden = painting() !== null || (!!trace.info && !trace.prompt_length);
+    find("#prompt-control").hidden = !!trace.info && !trace.prompt_length;
+    // Hiding it would move the view that is being read.
+    find("#colour_prompt").toggleAttribute("disabled", painting() !== null);
     const [hint, words] = [find("#click-hint"), clicks()?.hint ?? ""];
     if (hint.textContent !== words) hint.textContent = words;
     for (const key of SWITCHES) {
@@ -84,41 +95,109 @@ export function createMainText({ trace, selection, onPick }) {
     const swatchOf = now ? swatchesOf(now) : ownSwatch;
     drawControls();
     text.element.classList.toggle("is-painted", now !== null);
-    text.draw(trace.tokens, trace.prompt_length, ({ first, last }) => swatchOf(first, last), trace.blocks);
-    for (const { block, first } of folds(trace.blocks)) {
-      text.annotate(block, now && foldMark(first, block.start, swatchOf));
+    text.draw(trace.tokens, trace.prompt_length, ({ first, last }) => swatchOf(first, last), blocks);
+    const marks = now ? foldMarks(swatchOf) : null;
+    for (const block of blocks) {
+      if (marks?.has(block) || block.role === REASONING || wasMarked)
+        text.annotate(block, [block.role === REASONING && toggleOf(block), marks?.get(block)]);
+    }
+    wasMarked = marks !== null;
+    drawToggles();
+  }
+
+  /** Work out the blocks anew, as the tokens have changed. */
+  function layOut() {
+    blocks = withReasoning(trace, given.querySelector("[data-reply]")?.getAttribute("data-reply") ?? null);
+  }
+
+  /** @param {Block} block */
+  const endOf = (block) => blocks[blocks.indexOf(block) + 1]?.start ?? trace.tokens.length;
+  /** @param {Block} block */
+  const holdsSelection = (block) => block.start <= selected && selected < endOf(block);
+
+  /** @param {Block} block Of reasoning. Until an answer follows it, it is all there is to read. */
+  function toggleOf(block) {
+    if (block === blocks.at(-1)) return null;
+    function onclick() {
+      const now = /** @type {Block} */ (blocks.findLast(({ start }) => start <= block.start));
+      const isOpen = selection.flag("show_reasoning") || holdsSelection(now);
+      selection.set({ show_reasoning: !isOpen, ...(holdsSelection(now) && { token: endOf(now) }) });
+    }
+    const toggle = toggles.get(block.start) ?? html("button", { type: "button", class: "link", onclick });
+    toggles.set(block.start, toggle);
+    return toggle;
+  }
+
+  function drawToggles() {
+    if (!toggles.size) return;
+    text.element.classList.toggle("shows-reasoning", selection.flag("show_reasoning"));
+    for (const block of blocks) {
+      const toggle = toggles.get(block.start);
+      if (!toggle) continue;
+      const isOpen = selection.flag("show_reasoning") || holdsSelection(block);
+      const words = isOpen ? "Hide" : `Show ${counted(endOf(block) - block.start, "token")}`;
+      if (toggle.textContent !== words) toggle.textContent = words;
+      toggle.ariaExpanded = String(isOpen);
     }
   }
 
   /**
    * Folded tokens can hold most of what a view shows, so a mark in their colour stands for them.
-   * @param {number} start
-   * @param {number} end
    * @param {(first: number, last: number) => string} swatchOf
+   * @returns {Map<Block, Node[]>} By the block that carries them.
    */
-  function foldMark(start, end, swatchOf) {
-    const title = `Tokens ${start} to ${end - 1} are the template’s. Show them`;
-    const onclick = () => selection.set({ show_template: true });
-    return html("span", { class: `fold-mark ${swatchOf(start, end - 1)}`, title, onclick });
+  function foldMarks(swatchOf) {
+    /** @type {(start: number, end: number, kind: "template" | "reasoning") => Node} */
+    function mark(start, end, kind) {
+      const title = `Show the ${kind}: tokens ${start} to ${end - 1}`;
+      const onclick = () => selection.set({ [`show_${kind}`]: true });
+      return html(
+        "span",
+        { class: `fold-mark is-${kind}-mark ${swatchOf(start, end - 1)}`, title, onclick },
+        "…",
+      );
+    }
+    const marks = new Map(
+      [...folds(blocks)].map(({ block, first }) => [block, [mark(first, block.start, "template")]]),
+    );
+    for (const block of blocks.slice(0, -1).filter(({ role }) => role === REASONING))
+      marks.set(block, [...(marks.get(block) ?? []), mark(block.start, endOf(block), "reasoning")]);
+    return marks;
   }
 
-  /** @param {boolean} isPainted With the open view's colours, and not the page's own. */
-  function snapshot(isPainted) {
-    const copy = createTokenText({ label: trace.title, onPick() {} });
-    const showsAll = isPainted || selection.flag("show_template");
+  /** What is folded on the page is folded in a figure too. @param {Painting | null} painted */
+  function snapshot(painted) {
+    const lead = /** @type {Element} */ (given.cloneNode(true));
+    lead.removeAttribute("id");
+    lead.removeAttribute("data-refresh");
+    const copy = createTokenText({ label: trace.title, onPick() {}, lead });
     const isMuted = (/** @type {number} */ last) =>
       last < trace.prompt_length && !selection.flag("colour_prompt");
     /** @type {(first: number, last: number) => string} */
-    const swatchOf =
-      isPainted && offered
-        ? swatchesOf(offered)
-        : (first, last) => (isMuted(last) ? "muted" : ownSwatch(first, last));
-    copy.draw(trace.tokens, trace.prompt_length, ({ first, last }) => swatchOf(first, last), trace.blocks);
-    if (isPainted) copy.select(selected);
+    const swatchOf = painted
+      ? swatchesOf(painted)
+      : (first, last) => (isMuted(last) ? "muted" : ownSwatch(first, last));
+    copy.draw(trace.tokens, trace.prompt_length, ({ first, last }) => swatchOf(first, last), blocks);
+    if (painted) copy.select(selected);
+    const marks = painted && foldMarks(swatchOf);
+    for (const block of blocks) copy.annotate(block, [marks?.get(block)]);
     for (const turn of copy.element.querySelectorAll(".is-folded")) {
-      if (showsAll) turn.classList.add("is-unfolded");
-      else turn.remove();
+      if (selection.flag("show_template")) turn.classList.add("is-unfolded");
+      else if (!turn.classList.contains("is-unfolded")) turn.remove();
     }
+    const showsReasoning =
+      selection.flag("show_reasoning") ||
+      blocks.some((block) => block.role === REASONING && holdsSelection(block));
+    copy.element.classList.toggle("shows-reasoning", showsReasoning);
+    for (const turn of showsReasoning
+      ? []
+      : copy.element.querySelectorAll(".is-reasoning:not(:last-child)")) {
+      find(".turn-text", turn).remove();
+      find(".turn-role", turn).append(html("span", {}, "not shown"));
+    }
+    const shown = [selection.flag("show_template") && "template", showsReasoning && "reasoning"];
+    for (const mark of copy.element.querySelectorAll(".fold-mark"))
+      if (shown.some((kind) => mark.classList.contains(`is-${kind}-mark`))) mark.remove();
     return copy.element;
   }
 
@@ -144,7 +223,7 @@ export function createMainText({ trace, selection, onPick }) {
         offeredClicks = next;
         drawControls();
       },
-      snapshot: () => snapshot(true),
+      snapshot: () => snapshot(offered),
     };
   }
 
@@ -153,22 +232,34 @@ export function createMainText({ trace, selection, onPick }) {
   });
   selection.subscribe((changed) => {
     if (changed.has("colour") || changed.has("keep_colour")) draw();
+    if (changed.has("show_reasoning")) drawToggles();
     if (!SWITCHES.some((key) => changed.has(key))) return;
     drawControls();
     text.select(selected);
   });
+  layOut();
   drawControls();
   return {
     element: text.element,
     keepInSight: text.keepInSight,
+    showFrom: text.showFrom,
     mode,
-    draw,
+    /** Draw the tokens that the trace has now. */
+    refresh() {
+      layOut();
+      draw();
+    },
+    /** The first token of the answer, past any reasoning. */
+    answerStart: () =>
+      blocks.at(-2)?.role === REASONING ? endOf(blocks[blocks.length - 2]) : trace.prompt_length,
     lend,
-    snapshot: () => snapshot(false),
+    /** The text in the colours that are on the screen, under their legend. */
+    pictures: () => [painting()?.legend ?? legend(mode().scale), snapshot(painting())],
     /** @param {number} index */
     select(index) {
       selected = index;
       text.select(index);
+      drawToggles();
     },
   };
 }

@@ -184,8 +184,13 @@ function noteFor(adjustments, step, canRun) {
       : [
           listed &&
             `The trace’s ${listed} ${adjustments.length > 1 ? "come" : "comes"} before the sliders, as in the run: ` +
-              `Sampler includes ${adjustments.length > 1 ? "them" : "it"}, and Model does not.`,
+              `the Sliders column includes ${adjustments.length > 1 ? "them" : "it"}, and the Model column does not.`,
           canRun && "“Run with these” keeps the text before this token, and samples again from here.",
         ];
-  return ["A grey bar is what a cut token had before the cut.", ...sentences].filter(Boolean).join(" ");
+  return [
+    "“Sliders” is each token’s chance with these settings. A grey bar is the chance that a token had before it was cut.",
+    ...sentences,
+  ]
+    .filter(Boolean)
+    .join(" ");
 }

@@ -5,14 +5,14 @@
  * @import { Source } from "heatmap/lib/sources.js"
  * @import { Trace } from "heatmap/lib/types.js"
  * @import { LentText, View, ViewEntry } from "heatmap/pages/trace/views.js"
- * @typedef {{ message: string, isBusy?: boolean, needsLocalModel?: boolean }} Obstacle
+ * @typedef {{ message: string, isBusy?: boolean }} Obstacle
  */
 import { createSlot, placeholder } from "heatmap/components/slot.js";
 import { startViewHost } from "heatmap/components/view-host.js";
 import { html } from "heatmap/lib/dom.js";
-import { canRunModel } from "heatmap/lib/pins.js";
+import { isOffered } from "heatmap/pages/trace/offered.js";
 import { canCompute, createPartLoader } from "heatmap/pages/trace/part-ranges.js";
-import { VIEWS } from "heatmap/pages/trace/views.js";
+import { LOOK_INSIDE, VIEWS } from "heatmap/pages/trace/views.js";
 
 /** @type {Record<string, string>} */
 const PROBES = { lens: "logit_lens", attention: "attention", activations: "activations" };
@@ -46,12 +46,10 @@ export function startViews({ trace, selection, source, token, lendText, onOpen }
   /** @param {ViewEntry} entry @param {AbortSignal} left */
   function mount(entry, left) {
     const slot = createSlot(left);
-    const obstacle = obstacleTo(entry, trace);
+    const obstacle = entry === LOOK_INSIDE ? null : obstacleTo(entry, trace);
     view = null;
     if (obstacle) {
-      const notice = placeholder(obstacle.message, obstacle);
-      if (obstacle.needsLocalModel && source.derive) notice.append(lookInsideButton());
-      slot.show(notice);
+      slot.show(placeholder(obstacle.message, obstacle));
       requestAnimationFrame(announce);
       return { element: slot.element, update() {} };
     }
@@ -85,24 +83,24 @@ export function startViews({ trace, selection, source, token, lendText, onOpen }
     };
   }
 
+  /** @param {ViewEntry} entry */
+  function isBarred(entry) {
+    const obstacle = obstacleTo(entry, trace);
+    return obstacle !== null && !obstacle.isBusy;
+  }
+
   const { refresh } = startViewHost({
-    entries: VIEWS,
+    entries: [...VIEWS, LOOK_INSIDE],
     selection,
     mount,
     onPick,
-    isOffered: ({ needsModel }) => !needsModel || canRunModel(trace),
+    isOffered: (entry) => isOffered(entry, { trace, selection, source }, isBarred),
+    standIn: LOOK_INSIDE.id,
     versionOf: (entry) => JSON.stringify([obstacleTo(entry, trace), trace.window?.start]),
     noteOn: (entry) => hybridNote(entry, trace),
   });
   const figures = () => (view?.figures?.() ?? [view?.figure?.()]).filter((figure) => figure != null);
   return { refresh, figures };
-}
-
-/** It sends the form above the text, which a phone has scrolled away. */
-function lookInsideButton() {
-  const form = "look-inside-form";
-  const onclick = () => document.getElementById(form)?.scrollIntoView({ block: "nearest" });
-  return html("button", { class: "button", form, onclick }, "Look inside");
 }
 
 /**
@@ -132,13 +130,15 @@ function obstacleTo({ needs, asks }, trace) {
   const { info, status, parts, cannot_rerun } = trace;
   const probe = PROBES[needs ?? ""];
   const reason = info?.unavailable[probe ?? asks ?? ""];
-  if (reason) return { message: reason, needsLocalModel: !!info?.server && status === "done" };
+  if (reason) return { message: reason };
   if (needs && info && parts.includes(needs)) return null;
   const isComputed = Boolean(probe) && canCompute(trace);
   if (needs && info?.source && !isComputed) return { message: "The imported file does not hold this." };
   if (status === "queued" || status === "running") {
-    const awaited = parts.includes("candidates") ? "the probes, which are being read" : "the text";
-    return { message: `Waiting for ${awaited}.`, isBusy: true };
+    const awaited = parts.includes("candidates")
+      ? "the model’s layers have been read"
+      : "the text is complete";
+    return { message: `This will show once ${awaited}.`, isBusy: true };
   }
   if (!info || status !== "done" || (needs && !isComputed)) {
     return { message: "The run ended before it reached this." };

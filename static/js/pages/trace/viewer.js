@@ -23,6 +23,7 @@ import { createMainText } from "heatmap/pages/trace/main-text.js";
 import { startPager } from "heatmap/pages/trace/pager.js";
 import { createPins } from "heatmap/pages/trace/pins.js";
 import { startViews } from "heatmap/pages/trace/view-loader.js";
+import { updateOldLink } from "heatmap/pages/trace/views.js";
 
 /**
  * @param {Trace} trace Changed in place while it runs; `refresh` then draws what is new.
@@ -30,9 +31,10 @@ import { startViews } from "heatmap/pages/trace/view-loader.js";
  * @param {Selection} selection
  */
 export function startViewer(trace, source, selection) {
+  updateOldLink(selection);
   placeWindow(trace);
   const wanted = () =>
-    selection.index("token", trace.tokens.length) ?? Math.min(trace.prompt_length, trace.tokens.length - 1);
+    selection.index("token", trace.tokens.length) ?? Math.min(text.answerStart(), trace.tokens.length - 1);
   /** Until another window has come, the nearest token of this one stands in. */
   const token = () => clamp(wanted(), shownRange(trace).start, shownRange(trace).end - 1);
   /** @param {number} index @param {{ isStep: boolean }} how */
@@ -59,6 +61,17 @@ export function startViewer(trace, source, selection) {
   let candidates;
   let inspected = "";
   let isBranching = false;
+  let hasScrolled = false;
+  // An embed must not scroll the page that holds it.
+  const isWhole = window.self === window.top;
+  for (const type of ["wheel", "touchmove", "keydown"])
+    addEventListener(
+      type,
+      () => {
+        hasScrolled = true;
+      },
+      { once: true, passive: true },
+    );
 
   function inspect() {
     const index = token();
@@ -109,8 +122,17 @@ export function startViewer(trace, source, selection) {
     inspect();
   }
 
+  /** On a phone, a conversation's earlier messages and the notices above them can fill the screen. */
+  function showReply() {
+    const isChosen = selection.text("token") !== null || selection.text("view") !== null;
+    if (isChosen || hasScrolled || trace.tokens.length <= trace.prompt_length || !isWhole) return;
+    if (isLive()) text.element.scrollIntoView({ block: "nearest" });
+    else text.showFrom(token());
+  }
+
   function refresh() {
     placeWindow(trace);
+    if (trace.tokens.length) text.refresh();
     views.refresh();
     if (!trace.tokens.length) {
       setChildren(find("#inspector"), html("p", { class: "hint" }, "Each token’s numbers will show here."));
@@ -122,11 +144,11 @@ export function startViewer(trace, source, selection) {
       setChildren(find("#inspector"), inspector.element);
       setChildren(find("#step-chart"), chart.element);
     }
-    text.draw();
     chart.draw(trace);
     follow();
     // Until a token is chosen, the newest is the one to keep in sight.
     if (isLive() && selection.text("token") === null) text.element.scrollTop = text.element.scrollHeight;
+    showReply();
   }
 
   selection.subscribe((changed) => {
@@ -142,18 +164,18 @@ export function startViewer(trace, source, selection) {
       refresh();
     },
   });
-  return { trace, mode, refresh, figures: views.figures, textSnapshot: text.snapshot };
+  return { trace, refresh, figures: views.figures, textPictures: text.pictures };
 }
 
 /**
  * The figures of a trace: its coloured text, and the panels of its open view.
  * @param {Viewer} viewer
  */
-export function startExportMenu({ trace, mode, figures, textSnapshot }) {
+export function startExportMenu({ trace, figures, textPictures }) {
   function text() {
     const { title, tokens, window } = trace;
     const part = window ? `, tokens ${window.start} to ${window.end - 1} of ${window.count}` : "";
-    return tokens.length ? [{ title: title + part, pictures: [textSnapshot()], scale: mode().scale }] : [];
+    return tokens.length ? [{ title: title + part, pictures: textPictures() }] : [];
   }
 
   startFigureMenu({

@@ -2,6 +2,7 @@
  * The views of a trace, in the order of their tabs. A view's module and data load when it opens.
  *
  * @import { Figure } from "heatmap/components/figure.js"
+ * @import { Group } from "heatmap/components/tabs.js"
  * @import { Selection } from "heatmap/lib/selection.js"
  * @import { Source } from "heatmap/lib/sources.js"
  * @import { Info, PartName, Parts, Trace } from "heatmap/lib/types.js"
@@ -46,50 +47,119 @@
  * @typedef {object} ViewEntry
  * @property {string} id
  * @property {string} label
+ * @property {Group} group
  * @property {string} summary One line.
  * @property {string} more A paragraph, shown on request.
  * @property {PartName} [needs] A stored part.
  * @property {string} [asks] What it asks the model for on demand, as named in `info.unavailable`.
  * @property {boolean} [needsModel] It has no tab where this site cannot run the model.
+ * @property {string} [route] The question that it cannot do without. An offline file with no such answer has no tab for it.
+ * @property {(source: Source, selection: Selection) => boolean} [worksWith] False where a read-only page has no use for it.
  * @property {string} [withoutAttention] What it does with a hybrid model's layers that have no attention.
  * @property {() => Promise<{ mount: (context: ViewContext) => View }>} load
  */
+
+const WHAT_ELSE = { question: "What else could it have said?", short: "What else?" };
+const WHY = { question: "Why this?", short: "Why this?" };
+const INSIDE = { question: "Inside the model", short: "Inside the model" };
 
 /** @type {ViewEntry[]} */
 export const VIEWS = [
   {
     id: "candidates",
     label: "Candidates",
+    group: WHAT_ELSE,
     summary: "What else could have come at each step, likeliest on top.",
     more:
-      "A column keeps candidates until they hold most of the probability, so a long column is an open " +
-      "choice. Model is its own prediction, With temperature is that sharpened or flattened, and Sampler " +
-      "is what the token was drawn from, after every filter. The chosen token is ringed, and candidates " +
-      "that a filter cut are struck through.",
+      "Each column lists candidates until they hold most of the probability, so a long column means an open " +
+      "choice. “Model” is the model’s own prediction. “With temperature” is that prediction, sharpened or " +
+      "flattened. “Sampler” is what the token was drawn from, after every filter. The chosen token is " +
+      "ringed, and candidates that a filter dropped are struck through.",
     needs: "candidates",
     load: () => import("heatmap/pages/trace/candidates.js"),
   },
   {
     id: "sampler",
     label: "Sampler",
-    summary: "Drag the settings to see what this token would be drawn from.",
+    group: WHAT_ELSE,
+    summary: "Drag the settings to see how they change each token’s chance of being picked.",
     more:
-      "The model scores every token in its vocabulary, and the sampler draws one. Temperature sharpens or " +
-      "flattens the probabilities. Top-k, top-p and min-p then cut the unlikely tokens, in that order, and " +
-      "what is kept is scaled up to 100%. Entropy says how open the choice is, in nats: 0 is a certainty. " +
-      "Dragging changes nothing in this trace.",
+      "The model gives every token in its vocabulary a probability, and the sampler draws one at random. " +
+      "Temperature sharpens or flattens the probabilities. Top-k, top-p and min-p then drop the unlikely " +
+      "tokens, in that order, and what is left is scaled up to 100%. Entropy says how open the choice is: " +
+      "0 is a certainty, and 2.3 is like a choice among ten equally likely tokens. Dragging changes " +
+      "nothing in this trace.",
     asks: "probabilities",
     needsModel: true,
     load: () => import("heatmap/pages/trace/sampler.js"),
   },
   {
+    id: "words",
+    label: "Words",
+    group: WHY,
+    summary: "Which earlier words led to this token: each is deleted in turn, and the model is asked again.",
+    more:
+      "A word’s support is how much less likely the token becomes when that word is deleted, discounted by " +
+      "how likely the model was to write the word anyway. So a word that grammar alone demands counts for " +
+      "little. Against a rival token, the effect is the change in their odds, with no discount. Both are in " +
+      "nats: 1 is a factor of 2.7, and 2.3 is a factor of 10. Nothing here is an estimate: every number " +
+      "comes from running the model.",
+    asks: "logit_lens",
+    route: "influence",
+    load: () => import("heatmap/pages/trace/why/words.js"),
+  },
+  {
+    id: "parts",
+    label: "Parts",
+    group: WHY,
+    summary: "Which parts of the model pushed for this token, and which pushed against it.",
+    more:
+      "This is direct logit attribution. Each layer has attention heads, which fetch from earlier tokens, " +
+      "and an MLP, which works on one token at a time. Each adds to the token’s score, or logit, and their " +
+      "shares add up exactly to its lead over another token. A lead of 1 makes it 2.7 times as likely. A " +
+      "part can also act through later ones, which these shares do not show and Patching does.",
+    asks: "logit_lens",
+    route: "attribution",
+    withoutAttention: "The share of the part that stands in their place is under Mixer.",
+    load: () => import("heatmap/pages/trace/why/attribution.js"),
+  },
+  {
+    id: "patching",
+    label: "Patching",
+    group: WHY,
+    summary: "Change a word, and see where inside the model that change is carried.",
+    more:
+      "This is activation patching. The model reads the changed prompt, with one of its inner values at a " +
+      "time copied back from the original run. A cell shows how much of the gap between the two runs that " +
+      "closes. The gap is measured in log-probability, so it counts factors and not percentage points: on " +
+      "the way from 1% to 100%, reaching 10% is half of it. The stream is the running vector that each " +
+      "layer reads and adds to.",
+    asks: "logit_lens",
+    worksWith: ({ patching, derive }, selection) => !!patching && !!(derive || selection.text("corrupted")),
+    load: () => import("heatmap/pages/trace/why/patching.js"),
+  },
+  {
+    id: "steering",
+    label: "Steering",
+    group: WHY,
+    summary: "Nudge the model toward one idea and away from another, and see what it writes.",
+    more:
+      "The model reads both phrases. The difference between its activations for the two is multiplied by " +
+      "the strength, and added to the input of the chosen layer at every position. The trace is then run " +
+      "again with the same seed, so any change in the text comes from the nudge.",
+    asks: "logit_lens",
+    worksWith: ({ derive }) => !!derive,
+    load: () => import("heatmap/pages/trace/why/steering.js"),
+  },
+  {
     id: "layers",
     label: "Layers",
+    group: INSIDE,
     summary: "What the model would have said, had it stopped after each layer.",
     more:
-      "This is the logit lens: each layer's output is read as if it were the last. A cell holds that " +
-      "layer's first choice for the token above the column, and is ringed where that is the token that " +
-      "came. The model's last layer is its real prediction. Early layers were never trained to be read " +
+      "This is the logit lens: each layer’s output is read as if it were the last. A cell holds that " +
+      "layer’s first choice for the token above the column, and is ringed where that is the token that " +
+      "came. The model’s last layer is its real prediction. Early layers were never trained to be read " +
       "this way, so their guesses are only a hint of what they hold.",
     needs: "lens",
     load: () => import("heatmap/pages/trace/layers.js"),
@@ -97,13 +167,14 @@ export const VIEWS = [
   {
     id: "attention",
     label: "Attention",
+    group: INSIDE,
     summary: "Which earlier tokens the model looked at as it predicted this one.",
     more:
       "A token is predicted from the position just before it, where each head shares 100% of its attention " +
-      "among the tokens so far. Head 4.11 is layer 4, head 11. A previous-token head looks one token back; " +
-      "an induction head looks at what followed the same token earlier; a sink rests on the first token; " +
-      "a head with high entropy looks everywhere. Attention shows where a head reads, not whether that " +
-      "mattered: Why this token shows that.",
+      "among the tokens so far. Head 4.11 is layer 4, head 11. A previous-token head looks one token back. " +
+      "An induction head looks at what followed the same token earlier. A sink rests on the first token, " +
+      "and a head with high entropy looks everywhere. Attention shows where a head looks, not whether that " +
+      "mattered: Words and Parts show that.",
     needs: "attention",
     withoutAttention: "Only the attention layers are shown.",
     load: () => import("heatmap/pages/trace/attention.js"),
@@ -111,13 +182,14 @@ export const VIEWS = [
   {
     id: "activations",
     label: "Activations",
+    group: INSIDE,
     summary: "How strong the signal is inside each layer, at each token.",
     more:
       "Each layer reads a running vector, the residual stream, and its attention and its MLP each add to " +
-      "it. L2 norm is a vector's length, mean size is the mean of |x|, and sparsity is the share of its " +
-      "values under 0.000001 in size. The top dimensions are its largest entries. A token's column is read " +
-      "where it was predicted, one position back. The first is often far larger than the rest, and does not " +
-      "set the scale.",
+      "it. The L2 norm is a vector’s length. Mean size is the average size of its values, and sparsity is " +
+      "the share of them that are smaller than 0.000001. The top dimensions are its largest values. A " +
+      "token’s column is read where that token was predicted, one position back. The first column is often " +
+      "far larger than the rest, so it does not set the scale.",
     needs: "activations",
     withoutAttention: "There, “Attention output” is the output of the part that stands in its place.",
     load: () => import("heatmap/pages/trace/activations.js"),
@@ -125,26 +197,41 @@ export const VIEWS = [
   {
     id: "trajectories",
     label: "Trajectories",
-    summary: "How the vectors of chosen tokens move from layer to layer.",
+    group: INSIDE,
+    summary: "How the model’s picture of each chosen token moves from layer to layer.",
     more:
-      "A path is a token's own residual stream after each layer, projected onto the two directions in which " +
-      "the chosen tokens vary most (PCA). Adding or removing a token changes those directions, and each " +
-      "axis says how much of the variance it holds. Vectors grow with depth, and the first position dwarfs " +
-      "the rest; Normalise scales each to length 1, which leaves only direction.",
+      "Inside the model a token is a long vector, the residual stream. A path shows that vector after each " +
+      "layer, flattened onto the two directions in which the chosen tokens vary most (PCA). Adding or " +
+      "removing a token changes those directions, and each axis says how much of the variation it holds. " +
+      "Vectors grow with depth, and the first token’s is far longer than the rest. “Normalise” scales each " +
+      "to length 1, which leaves only its direction.",
     asks: "trajectories",
+    route: "trajectories",
     load: () => import("heatmap/pages/trace/trajectories.js"),
   },
-  {
-    id: "why",
-    label: "Why this token",
-    summary: "Which words caused this token, and which parts of the model.",
-    more:
-      "Which words deletes each span in turn and measures the token again. Direct attribution splits the " +
-      "token's lead in logits exactly among the heads and MLPs that wrote it; a lead of 1 makes it 2.7 times " +
-      "as likely as the alternative. A part can also act through later ones, which shares do not show and " +
-      "activation patching does. Nothing here is an estimate: every number comes from running the model.",
-    asks: "logit_lens",
-    withoutAttention: "The share of the part that stands in their place is under Mixer.",
-    load: () => import("heatmap/pages/trace/why.js"),
-  },
 ];
+
+/** @type {ViewEntry} It takes the place of the views that a served or imported trace cannot have. */
+export const LOOK_INSIDE = {
+  id: "inside",
+  label: "Look inside",
+  group: INSIDE,
+  summary:
+    "To see why each token came, and what happened in the layers, have a model on this site read the same text.",
+  more:
+    "A server or a file gives only probabilities. The other views need the model itself, so this makes a " +
+    "new trace in which a local model scores the same text. If that is another model than the one that " +
+    "wrote the text, the new trace explains how the local model reads it.",
+  load: () => import("heatmap/pages/trace/look-inside.js"),
+};
+
+/**
+ * Links from releases 1.0 and 1.1 say `view=why` for what are now four views. Their other keys tell which.
+ * @param {Selection} selection
+ */
+export function updateOldLink(selection) {
+  if (selection.text("view") !== "why") return;
+  const has = (/** @type {string[]} */ ...keys) => keys.some((key) => selection.text(key) !== null);
+  const isParts = has("head", "off", "everywhere", "same_text") && !has("by", "split", "phrase");
+  selection.set({ view: has("corrupted") ? "patching" : isParts ? "parts" : "words" }, { isStep: true });
+}

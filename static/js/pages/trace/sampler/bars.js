@@ -73,7 +73,7 @@ export function samplerBars({ leaders, chosen, model }, sampled, count) {
   const heads = [
     head("Token"),
     head(axis),
-    head(html("span", { class: "track-key is-bar" }), "Sampler"),
+    head(html("span", { class: "track-key is-bar" }), "Sliders"),
     head(html("span", { class: "track-key" }), "Model"),
   ];
   return html(

@@ -83,7 +83,7 @@ export function createAblator(context) {
     sameText.set(selection.flag("same_text"));
     const where = fromPosition() ? "from this prediction on" : "for the whole text";
     status.textContent = parts.length
-      ? `To be off ${where}: ${parts.map(partName).join(", ")}.`
+      ? `${parts.map(partName).join(", ")} will be switched off ${where}.`
       : "Pick a part in the grid, to switch it off and see what changes.";
     start.disabled = !parts.length;
     const what =

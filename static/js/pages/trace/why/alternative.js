@@ -43,6 +43,13 @@ export function createAlternative({ trace, selection, token, source }, onNamed) 
     return versus === null ? null : (pieces.get(versus) ?? { token: `<id:${versus}>` });
   }
 
+  /** The alternative's log-probability, if it is among the candidates. */
+  function logprob() {
+    const list = candidates[token()]?.model;
+    const probability = list?.probs[list.token_ids.indexOf(id())];
+    return probability ? Math.log(probability) : null;
+  }
+
   function update() {
     const versus = id();
     if (versus !== null && !pieces.has(versus) && trace.id && trace.info.model.alias) loadLabel(versus);
@@ -57,7 +64,7 @@ export function createAlternative({ trace, selection, token, source }, onNamed) 
     if (chosen && !names.has(id())) names.set(id(), label(chosen));
     names.delete(trace.tokens[token()].token_id);
     const options = [...names].map(([value, name]) => html("option", { value }, name));
-    setChildren(select, html("option", { value: "" }, "the average token"), options);
+    setChildren(select, html("option", { value: "" }, "no rival token"), options);
     select.value = String(id() ?? "");
     problem.textContent = "";
     box.update();
@@ -100,5 +107,5 @@ export function createAlternative({ trace, selection, token, source }, onNamed) 
 
   if (trace.parts.includes("candidates")) loadCandidates();
   const controls = html("div", { class: "row against" }, picker, source.derive && box.element);
-  return { element: html("div", { class: "stack is-tight" }, controls, problem), id, piece, update };
+  return { element: html("div", { class: "stack is-tight" }, controls, problem), id, piece, logprob, update };
 }

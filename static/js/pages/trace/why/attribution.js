@@ -13,17 +13,21 @@ import { legend } from "heatmap/components/legend.js";
 import { sharesMap } from "heatmap/components/shares-map.js";
 import { placeholder } from "heatmap/components/slot.js";
 import { html, setChildren } from "heatmap/lib/dom.js";
-import { decimal } from "heatmap/lib/numbers.js";
+import { asLikelyAs, chance, decimal } from "heatmap/lib/numbers.js";
 import { fit, quoted } from "heatmap/lib/tokens.js";
 import { tokenName } from "heatmap/pages/trace/readings.js";
 import { createAblator } from "heatmap/pages/trace/why/ablation.js";
+import { mountWithRival } from "heatmap/pages/trace/why.js";
+
+/** @param {ViewContext} context */
+export const mount = (context) => mountWithRival(context, createAttribution);
 
 /**
  * @param {ViewContext} context
  * @param {Alternative} alternative
  * @returns {Panel}
  */
-export function createAttribution(context, alternative) {
+function createAttribution(context, alternative) {
   const { trace, selection, token, source, closed } = context;
   const headCount = trace.info.shape?.num_heads ?? 0;
   const ablator = createAblator(context);
@@ -47,6 +51,7 @@ export function createAttribution(context, alternative) {
     html("div"),
     html("div", { class: "stack" }),
   ];
+  const total = html("p", { class: "hint" });
   const content = html(
     "div",
     { class: "stack" },
@@ -54,7 +59,7 @@ export function createAttribution(context, alternative) {
     html(
       "div",
       { class: "beside" },
-      html("div", { class: "stack is-tight" }, grid.element, ablator.element),
+      html("div", { class: "stack is-tight" }, grid.element, total, ablator.element),
       tables,
     ),
   );
@@ -66,18 +71,31 @@ export function createAttribution(context, alternative) {
     return part ? { isMarked: ablator.isPicked(part), isStruck: ablator.isOff(part) } : {};
   }
 
+  /**
+   * The shares leave out a model's soft cap, so the two probabilities are used wherever both are known.
+   * @param {Shares} shares
+   */
+  function lead({ total }) {
+    const [own, other] = [trace.tokens[token()].logprob, alternative.logprob()];
+    return own === null || other === null ? total : own - other;
+  }
+
   /** @param {Shares} shares */
   function draw(shares) {
     const map = sharesMap(shares, "Share of the lead, in logits", kinds, marksAt);
     const [own, rival] = [trace.tokens[token()], alternative.piece()];
-    const verb = shares.total < 0 ? " trails " : " leads ";
-    setChildren(
-      finding,
-      chip(own),
-      verb,
-      rival ? chip(rival) : "the average token",
-      ` by ${decimal(Math.abs(shares.total))} logits.`,
-    );
+    const standing = rival
+      ? [` is ${asLikelyAs(lead(shares))} `, chip(rival), "."]
+      : [` had a chance of ${chance(own.logprob)}.`];
+    const pushes = [
+      map.mostFor && ` ${map.mostFor} pushed for it most.`,
+      map.mostAgainst && ` ${map.mostAgainst} pushed against it most.`,
+    ];
+    setChildren(finding, chip(own), standing, pushes);
+    total.textContent =
+      `The shares are in logits, and add up to its ${shares.total < 0 ? "gap behind" : "lead over"} ` +
+      `${rival ? quoted(rival) : "the average token"}: ${decimal(Math.abs(shares.total))} logits. ` +
+      "A share of +1 makes it 2.7 times as likely.";
     setChildren(
       key,
       legend(map.scale, {
@@ -108,6 +126,7 @@ export function createAttribution(context, alternative) {
           finding,
           key,
           html("div", { class: "figure-row" }, grid.snapshot(), tables.cloneNode(true)),
+          total,
         ],
       },
   };

@@ -73,7 +73,9 @@ export function createCorruptor({ trace, source, closed }, onMade) {
     const detail = await source.request();
     [params, original] = [detail.params, detail.prompt ?? ""];
     if (params.prompt_token_ids || !original) {
-      return placeholder("This trace has no prompt in text to change. Patch it through the API.");
+      return placeholder(
+        "This trace has no prompt in text to change. It can be patched only through the API.",
+      );
     }
     name.textContent = `Change a word of the ${params.messages ? "last user message" : "prompt"}`;
     box.value ||= original;

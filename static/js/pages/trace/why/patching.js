@@ -12,21 +12,25 @@ import { createGrid } from "heatmap/components/grid.js";
 import { legend } from "heatmap/components/legend.js";
 import { namedCell, patchingMap, SITES } from "heatmap/components/patching-map.js";
 import { html, setChildren } from "heatmap/lib/dom.js";
-import { chance, range, signed } from "heatmap/lib/numbers.js";
+import { asLikely, asLikelyAs, chance, range } from "heatmap/lib/numbers.js";
 import { label, printable, quoted } from "heatmap/lib/tokens.js";
 import { tokenName } from "heatmap/pages/trace/readings.js";
 import { createCorruptor } from "heatmap/pages/trace/why/corruption.js";
 import { createRunner } from "heatmap/pages/trace/why/runner.js";
+import { mountWithRival } from "heatmap/pages/trace/why.js";
 
 // More changed tokens than this are not named one by one.
 const MOST_NAMED = 2;
+
+/** @param {ViewContext} context */
+export const mount = (context) => mountWithRival(context, createPatching);
 
 /**
  * @param {ViewContext} context
  * @param {Alternative} alternative
  * @returns {Panel}
  */
-export function createPatching(context, alternative) {
+function createPatching(context, alternative) {
   const { trace, selection, token, source, closed } = context;
   const runner = createRunner(context);
   const corruptor = source.derive && createCorruptor(context, onCorrupted);
@@ -46,7 +50,7 @@ export function createPatching(context, alternative) {
   const refusal = html(
     "p",
     { class: "hint" },
-    "A patch comes from the intact model, so an edited trace’s cells do not open.",
+    "This trace was made with parts switched off or edited, so a cell cannot be opened as a run of its own.",
   );
   const action = source.derive && html("div", { class: "row" }, isIntact ? opener : refusal);
   const map = html("div", { class: "stack is-tight" }, finding, key, grid.element, action, runner.element);
@@ -84,7 +88,17 @@ export function createPatching(context, alternative) {
     const { row, column } = cell;
     const place = { layer: row, [site() === "head" ? "head" : "position"]: column };
     const body = { source: trace.id, token: token(), site: site(), ...place };
-    runner.run({ of: selection.text("corrupted") ?? "", route: "patch" }, body, ({ url }) => url);
+    // The pin shows the rival's chance beside the token's own.
+    const rival = alternative.id();
+    const query = new URLSearchParams({
+      token: String(token()),
+      ...(rival !== null && { versus: String(rival), pin: String(rival) }),
+    });
+    runner.run(
+      { of: selection.text("corrupted") ?? "", route: "patch" },
+      body,
+      ({ url }) => `${url}?${query}`,
+    );
   }
 
   /** @param {Sweep} found */
@@ -92,7 +106,7 @@ export function createPatching(context, alternative) {
     const { clean, corrupted, prompt_tokens } = found;
     const rival = alternative.piece();
     /** @param {number} value */
-    const measure = (value) => (rival ? `${signed(value, 2)} logits` : chance(value));
+    const measure = (value) => (rival ? asLikely(value) : chance(value));
     /** @param {number} position */
     const differs = (position) =>
       (prompt_tokens[position] ?? trace.tokens[position]).token_id !== trace.tokens[position].token_id;
@@ -109,19 +123,20 @@ export function createPatching(context, alternative) {
         ? changed.flatMap((at, place) => [
             place ? " and " : "",
             chip(prompt_tokens[at]),
-            " for ",
+            " in place of ",
             chip(trace.tokens[at]),
           ])
         : ["the change"];
     setChildren(
       finding,
-      rival
-        ? ["The lead of ", chip(trace.tokens[token()]), " over ", chip(rival)]
-        : ["The probability of ", chip(trace.tokens[token()])],
-      ` is ${measure(clean)} here, and ${measure(corrupted)} with `,
+      chip(trace.tokens[token()]),
+      rival ? [` is ${asLikelyAs(clean)} `, chip(rival)] : ` has a chance of ${chance(clean)}`,
+      ` here, and ${measure(corrupted)} with `,
       change,
       ". ",
-      drawn.finding,
+      drawn.outcome
+        ? `${drawn.outcome} ${rival ? "makes it" : "brings it to"} ${measure(found.values[drawn.best.row][drawn.best.column])}.`
+        : drawn.finding,
     );
     setChildren(key, legend(drawn.scale));
     grid.draw(drawn.data);
@@ -149,8 +164,8 @@ export function createPatching(context, alternative) {
   }
 
   const guide =
-    "Change a word so that the model would say something else. Each activation of this run is then copied " +
-    "into the changed one, to see how much of this token it brings back.";
+    "Change a word so that the model would say something else. Each of the model’s inner values is then " +
+    "copied back from this run in turn, to see which of them bring this token back.";
   const form = [html("p", { class: "hint" }, guide), corruptor?.element];
   // A link to a map opens on that map.
   const element = html(

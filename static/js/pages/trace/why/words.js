@@ -12,7 +12,7 @@ import { chip, dropdown, segmented } from "heatmap/components/controls.js";
 import { legend } from "heatmap/components/legend.js";
 import { bar, table } from "heatmap/components/table.js";
 import { html, setChildren } from "heatmap/lib/dom.js";
-import { chance, range, signed } from "heatmap/lib/numbers.js";
+import { asLikely, asLikelyAs, chance, range, signed, times } from "heatmap/lib/numbers.js";
 import { roundDivergingScale } from "heatmap/lib/scales.js";
 import { fit, printable, quoted } from "heatmap/lib/tokens.js";
 import { createRunner } from "heatmap/pages/trace/why/runner.js";
@@ -25,19 +25,30 @@ import {
   UNITS,
   weight,
 } from "heatmap/pages/trace/why/spans.js";
+import { mountWithRival } from "heatmap/pages/trace/why.js";
 
 const LISTED = { prompt: 5, other: 3 };
+const BAR_LENGTH = 120;
 const LONGEST_PHRASE = 12;
 
 /** @param {string} text */
 const excerpt = (text) => `“${fit(printable(text.trim() || text).replace(/\n/g, "↵"), 44)}”`;
+
+/** Such as "28 to 1". @param {number} nats */
+function odds(nats) {
+  const factor = times(nats).replace(" times", "");
+  return nats < 0 ? `1 to ${factor}` : `${factor} to 1`;
+}
+
+/** @param {ViewContext} context */
+export const mount = (context) => mountWithRival(context, createWords);
 
 /**
  * @param {ViewContext} context
  * @param {Alternative} alternative
  * @returns {Panel}
  */
-export function createWords(context, alternative) {
+function createWords(context, alternative) {
   const { trace, selection, token, source, closed, text } = context;
   const runner = createRunner(context);
   const units = segmented(
@@ -85,7 +96,7 @@ export function createWords(context, alternative) {
   /** @param {Span} span The measure with this span deleted, as the reader knows it. */
   function without({ effect }) {
     const measure = (slot.answer()?.total ?? 0) - effect;
-    return alternative.id() === null ? chance(measure) : signed(measure, 2);
+    return alternative.id() === null ? chance(measure) : odds(measure);
   }
 
   /** @param {Span[]} spans */
@@ -104,10 +115,12 @@ export function createWords(context, alternative) {
       names.length > 1 ? " support " : " supports ",
       own,
       ...(rival ? [" over ", chip(rival)] : []),
-      " most. Without ",
+      " most. ",
+      ...(rival ? [`It is ${asLikelyAs(total)} `, chip(rival), ". "] : []),
+      "Without ",
       html("bdi", {}, excerpt(first.text)),
-      hasRival()
-        ? `, its lead goes from ${signed(total, 2)} to ${without(first)} logits.`
+      rival
+        ? `, it is ${asLikely(total - first.effect)}.`
         : `, its probability falls from ${chance(total)} to ${without(first)}.`,
     ];
   }
@@ -128,7 +141,10 @@ export function createWords(context, alternative) {
       );
     const rows = spans.map((span) => [
       html("bdi", {}, excerpt(span.text)),
-      [signed(hasRival() ? span.effect : span.support, 2), bar(weight(span) / largest, { isSigned: true })],
+      [
+        signed(hasRival() ? span.effect : span.support, 2),
+        bar(weight(span) / largest, { isSigned: true, length: BAR_LENGTH }),
+      ],
       without(span),
       ...(hasActions
         ? [
@@ -149,12 +165,7 @@ export function createWords(context, alternative) {
           ]
         : []),
     ]);
-    const heads = [
-      title,
-      measureName(),
-      hasRival() ? "Lead without it" : "Without it",
-      ...(hasActions ? ["Test"] : []),
-    ];
+    const heads = [title, measureName(), "Without it", ...(hasActions ? ["Test"] : [])];
     return spans.length > 0 && table(heads, rows);
   }
 
@@ -167,7 +178,7 @@ export function createWords(context, alternative) {
     const scale = roundDivergingScale(`${measureName()} of a span, in nats`, largest);
     return {
       scale,
-      key: legend(scale, { from: "Works against it", to: "Supports it, in nats" }),
+      key: legend(scale, { from: "Works against it", to: "Supports it" }),
       finding: html("p", { class: "cause-finding" }, finding(spans)),
       tables: html(
         "div",
@@ -198,15 +209,12 @@ export function createWords(context, alternative) {
     text.takeClicks(spans.some(isSplittable) ? { hint, onClick } : null);
     if (!spans.length) return html("p", { class: "cause-finding" }, "Nothing before it can be deleted.");
     const caution = [
-      hasRival()
-        ? "An effect is what the lead loses when the span is deleted. "
-        : "Support is what the token loses when the span is deleted, discounted by how likely the model " +
-          "was to write that span anyway. So a word that grammar alone demands counts for little. ",
-      "A value of 1 is a factor of 2.7. Each span is deleted by itself, so two that say the same thing " +
-        "can each show nothing.",
+      `${measureName()} is on a scale where 1 is a factor of 2.7. Each ${spans[0].by} is deleted by itself, so ` +
+        "two that say the same thing can each seem not to matter.",
+      hasRival() && " “Without it” gives the token’s odds against its rival.",
       !hasRival() &&
         spans.some(({ support }) => support == null) &&
-        " Where support is unknown, the span is ranked by all that the token loses without it.",
+        " Where support is unknown, a row is ranked by how far the token falls without it.",
     ];
     return html(
       "div",
@@ -291,8 +299,8 @@ export function createWords(context, alternative) {
       return {
         name: "Which words",
         title: hasRival()
-          ? `The effect on ${subject()} of deleting each span before it`
-          : `How much each span before ${subject()} supports it`,
+          ? `The effect on ${subject()} of deleting each ${unit()} before it`
+          : `How much each ${unit()} before ${subject()} supports it`,
         pictures: [finding, key, text.snapshot(), tables],
       };
     },
