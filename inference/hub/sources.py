@@ -4,11 +4,9 @@ Only configuration, tokenizer and the headers of the weights are fetched, so the
 """
 
 import functools
-import json
+import importlib.metadata
 import re
 import shutil
-import subprocess
-import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -29,13 +27,8 @@ __all__ = ["Source", "gguf_fits", "inspect_source", "is_gguf"]
 
 Kind = Literal["hub", "folder", "adapter", "gguf"]
 
+AUTO_MODELS = "transformers/models/auto/modeling_auto.py"
 GENERATES = re.compile(r"CausalLM|LMHead|ConditionalGeneration")
-_PRINT_MODEL_TYPES = """
-import json, sys
-sys.modules["torch"] = None
-from transformers.models.auto import modeling_auto as auto
-print(json.dumps([[*auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES], [*auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES]]))
-"""
 
 
 @dataclass(frozen=True)
@@ -134,7 +127,7 @@ def _require_causal(model: Repository) -> None:
     """As far as the configuration shows. The checks at load have the last word."""
     config = model.read_json(CONFIG)
     family, classes = str(config.get("model_type")), list(map(str, config.get("architectures") or []))
-    causal, masked = _model_types()
+    causal, masked = _model_types("CAUSAL_LM"), _model_types("MASKED_LM")
     if family not in causal and config.get("auto_map"):
         raise unavailable(model.entry, "it needs its repository's own code, which is never run")
     # A model that was saved with no head may still have its output layer, tied to its embedding.
@@ -148,10 +141,11 @@ def _require_causal(model: Repository) -> None:
 
 
 @functools.cache
-def _model_types() -> list[list[str]]:
-    """The causal and the masked ones. Another process asks `transformers`, to keep it out of the web's."""
-    command = [sys.executable, "-P", "-c", _PRINT_MODEL_TYPES]
-    return list(json.loads(subprocess.run(command, capture_output=True, check=True).stdout))
+def _model_types(task: str) -> frozenset[str]:
+    """Those that `transformers` has for a task. Its table is read as text, since importing it takes torch."""
+    source = importlib.metadata.distribution("transformers").locate_file(AUTO_MODELS).read_text("utf-8")
+    table = source.partition(f"\nMODEL_FOR_{task}_MAPPING_NAMES = ")[2].partition("\n)\n")[0]
+    return frozenset(re.findall(r'\(\s*"([\w-]+)",', table))
 
 
 def _require_disk_space(entry: CatalogEntry, download: int) -> None:
