@@ -18,6 +18,11 @@ from inference.params import Params
 from inference.params.conversation import system_message
 
 EVERY_STEP = range(MAX_INDEX)
+BASES = {
+    "model": "are the model’s own",
+    "raw": "include the sampler’s temperature",
+    "reported": "come from a server or a file, and may include its temperature",
+}
 
 
 class AlignedStep(Struct, frozen=True):
@@ -213,13 +218,13 @@ def shared_activation_layers(a: Info, b: Info) -> list[int]:
 
 def _warnings(a: Info, b: Info, mode: Mode, *, is_cut: bool) -> Iterator[str]:
     if a.basis != b.basis:
-        yield f"The bases differ ({a.basis} and {b.basis}), so the numbers compare only roughly."
+        yield f"A’s probabilities {BASES[a.basis]}. B’s {BASES[b.basis]}. So the two compare only roughly."
     if mode == "position":
         are_known = a.tokenizer_fingerprint and b.tokenizer_fingerprint
-        reason = "The tokenizers differ" if are_known else "A file does not say which tokenizer it used"
-        yield f"{reason}, so the text is compared in stretches that both spell with whole tokens."
+        verb = "cut" if are_known else "may cut"
+        yield f"The two models {verb} text into different tokens, so some words are compared as a whole."
     if a.shape and b.shape and a.shape.num_layers != b.shape.num_layers:
-        yield "The models differ in depth. Layers are paired by number, not by relative depth."
+        yield "The models have different numbers of layers. Layers are paired by their number."
     stated_a, stated_b = a.params or a.reported, b.params or b.reported
     if stated_a is None or stated_b is None or is_cut:
         return

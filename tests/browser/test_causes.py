@@ -50,10 +50,11 @@ def test_madrid_is_the_prompts_strongest_word_and_the_answer_changes_without_it(
     position = len(anna["prompt_tokens"]) + step["step"]
     found = read(site, anna, "influence", token=position, by="word")
     (effect,) = (span["effect"] for span in found["spans"] if span["text"] == " Madrid")
-    expect(page.locator("#verdict")).to_contain_text("B was run without “Madrid”.")
+    expect(page.locator(".side-name")).to_have_text(["original", "without “Madrid”"])
+    expect(page.locator("#text-a .is-deleted")).to_have_text(" Madrid")
     expect(page.locator("#verdict")).to_contain_text(
-        f"“␣Madrid” at step {step['step']} falls from {math.exp(found['total']):.1%} in A "
-        f"to {100 * math.exp(found['total'] - effect):#.2g}% in B"
+        f"“Madrid” at step {step['step']} falls from {math.exp(found['total']):.1%} in the original "
+        f"to {100 * math.exp(found['total'] - effect):#.2g}% without “Madrid”"
     )
     expect(page.locator("#text-a [aria-current]")).to_have_text(" Madrid")
 
@@ -65,12 +66,12 @@ def test_a_run_without_the_models_own_word_is_compared_from_the_token_on(page, s
     without = compared_with(page, site)
     before, after = (math.exp(step["logprob"]) for step in (trace["steps"][3], without["steps"][0]))
     expect(page.locator("#verdict")).to_contain_text(
-        f"B was run without “New”. “␣York” at step 3 falls from {before:.1%} in A to {after * 100:#.2g}% in B"
+        f"“York” at step 3 falls from {before:.1%} in the original to {after * 100:#.2g}% without “New”"
     )
     expect(page.locator(".is-divergence")).to_have_count(0)
     expect(page.locator("#sides [aria-current]")).to_have_text([" York", " York"])
     page.get_by_role("link", name="Swap A and B").click()
-    expect(page.locator("#verdict")).to_contain_text("A was run without “New”. “␣York” at step 0 rises")
+    expect(page.locator("#verdict")).to_contain_text("“York” at step 0 rises")
 
 
 def test_the_headline_names_the_subject_and_a_rival_ranks_by_effect(page, site):

@@ -44,14 +44,14 @@ def test_the_first_divergence_is_marked_and_each_pairs_differences_are_shown(pag
     open_view(page, address(original, branch))
     own = steps[3]["a"]
     expect(page.locator("#verdict")).to_contain_text(
-        f"The texts part at step 3: A took “{label(own['token'])}” ({math.exp(own['logprob']):.1%}), "
-        "and B took “␣dog”"
+        f"The texts part at step 3: “{own['token'].strip()}” ({math.exp(own['logprob']):.1%}) "
+        "in the original, and “dog”"
     )
     expect(page.locator("#finding")).to_have_count(0)
     expect(page.locator(".is-divergence[aria-current]")).to_have_text([steps[3]["a"]["text"], " dog"])
 
     page.get_by_role("group", name="Text B").press("ArrowRight")
-    page.get_by_label("Colour by difference in").select_option("rank")
+    page.get_by_label("Colour by change in").select_option("rank")
     page.reload()
     step = steps[4]
     expect(cells(page, "Token").first).to_have_text(label(step["a"]["token"]))
@@ -66,12 +66,28 @@ def test_the_headline_and_the_list_lead_to_what_changed_most(page, site, origina
     steps = answer(site, "/api/compare/", a=original["id"], b=ablated["id"])["steps"]
     most, second, *_ = sorted(steps, key=lambda step: -abs(step["logprob_difference"]))
     open_view(page, f"{address(original, ablated)}&colour=logprob")
-    expect(page.locator("#verdict")).to_contain_text(f"“{label(most['a']['token'])}” changed most")
-    expect(page.locator(".largest a").first).to_contain_text(shown(most["logprob_difference"], 2, "+"))
+    expect(page.locator("h1")).to_have_text("Compare: original vs. MLP 4 off")
+    expect(page.locator("#verdict")).to_contain_text(f"changed most: at step {most['step_a']} ")
+    expect(page.locator("#sides [aria-current]")).to_have_text([most["a"]["text"]] * 2)
+    expect(page.locator(".largest a").first).to_contain_text(
+        f"→ {math.exp(most['b']['logprob']) * 100:.1f}"[:3]
+    )
     page.locator(".largest a").nth(1).click()
     expect(cells(page, "Log-probability").last).to_have_text(shown(second["logprob_difference"], sign="+"))
     colours = "diff-[5-8]" if second["logprob_difference"] > 0 else "diff-[0-3]"
     expect(page.locator("#text-a [aria-current]")).to_have_class(re.compile(colours))
+
+    # A token that moves down the ranking has the colour of one that becomes less likely.
+    moved = next(step for step in steps if step["rank_difference"])
+    page.locator(f"#text-a [data-token='{5 + moved['step_a']}']").click()
+    page.get_by_label("Colour by change in").select_option("rank")
+    colours = "diff-[0-3]" if moved["rank_difference"] > 0 else "diff-[5-8]"
+    expect(page.locator("#text-a [aria-current]")).to_have_class(re.compile(colours))
+
+    page.get_by_role("button", name="Share").click()
+    expect(page.locator("#share-link")).to_have_text(page.url)
+    expect(page.locator("#share-embed")).to_contain_text("/compare/embed/?a=")
+    expect(page.locator(".is-compare .badge")).to_have_text(ablated["visibility"].capitalize())
 
 
 def test_an_ablation_that_changes_the_token_shows_that_tokens_fall(page, site):
@@ -107,7 +123,7 @@ def test_the_dialog_keeps_plain_text_and_a_word_is_compared_whole(page, site, er
     assert "400" in errors.pop()
     page.get_by_label("Prompting").select_option("")
     page.get_by_role("button", name="Score and compare").click()
-    expect(page.locator("#verdict")).to_contain_text("“␣1937” changed most")
+    expect(page.locator("#verdict")).to_contain_text("“1937” changed most")
     (span,) = answer(site, "/api/compare/", a=a["id"], b=parse_qs(urlparse(page.url).query)["b"][0])["spans"]
     page.locator("#text-a .token").last.click()
     expect(cells(page, "Log-probability").last).to_have_text(shown(span["logprob_difference"], sign="+"))
@@ -129,7 +145,7 @@ def test_a_pin_stays_the_same_word_across_a_swap_and_from_b(page, site):
     page.get_by_role("button", name="Compare").click()
     page.locator("#score-model").select_option("smollm2-135m-instruct")
     page.get_by_role("button", name="Score and compare").click()
-    expect(page.locator("#verdict")).to_contain_text("“␣is” at prompt token 4", timeout=120_000)
+    expect(page.locator("#verdict")).to_contain_text("“is” at prompt token 4", timeout=120_000)
     assert_pinned_on_both_sides()
 
     b = site.wait_for({"id": parse_qs(urlparse(page.url).query)["b"][0]})
@@ -176,6 +192,34 @@ def test_the_comparison_is_accessible_and_fits_a_phone(new_page, original, branc
     for view in ("steps", "layers", "activations"):
         open_view(page, f"{address(original, branch)}&view={view}")
         assert_accessible(page)
+    page.locator("#text-a [data-token='6']").tap()
+    expect(page.locator("#pair .verdict")).to_contain_text("It is equally likely on both sides")
+    expect(page.locator("#pair .verdict")).to_be_in_viewport(ratio=1)
+    page.get_by_role("button", name="Details").tap()
+    expect(cells(page, "Probability").first).to_be_in_viewport()
+
+
+def test_two_chats_are_set_in_role_blocks_with_their_changed_word_marked(page, site):
+    def chat(country):
+        asked = {"prompt": f"What is the capital of {country}?", "continuation": "Paris", "probes": []}
+        body = asked | {
+            "model": "smollm2-135m-instruct",
+            "visibility": "private" if country == "Peru" else "public",
+        }
+        return site.wait_for(page.request.post("/api/traces/", data=body, headers=own_page).json())
+
+    own_page = {"Sec-Fetch-Site": "same-origin"}
+    open_view(page, address(chat("France"), chat("Peru")))
+    expect(page.locator(".side-name")).to_have_text(["with “France”", "with “Peru”"])
+    expect(page.locator(".is-changed")).to_have_text([" France", " Peru"])
+    expect(page.locator("#text-a .turn-role:visible")).to_have_text(["User", "Assistant"])
+    expect(page.locator("#text-a .is-special").first).to_be_hidden()
+    page.get_by_label("Show the template").check()
+    expect(page.locator("#text-a .is-special").first).to_be_visible()
+
+    expect(page.locator(".is-compare .badge")).to_have_text("Private")
+    page.get_by_role("button", name="Share").click()
+    expect(page.locator("#share")).to_contain_text("Trace B is private")
 
 
 def test_an_import_is_labelled_and_what_it_lacks_stays_unknown(page, site):
@@ -185,7 +229,7 @@ def test_an_import_is_labelled_and_what_it_lacks_stays_unknown(page, site):
     expect(page.get_by_role("region", name="Trace A")).to_contain_text("Imported")
     expect(cells(page, "Entropy").last).to_have_text("unknown")
     page.click("#text-b [data-token='0']")
-    expect(cells(page, "Token").last).to_have_text("no partner")
+    expect(cells(page, "Token").last).to_have_text("unpaired")
     for view, reason in (("Layers", "A has no logit lens"), ("Activations", "imported")):
         page.get_by_role("tab", name=view).click()
         expect(page.locator("#views .placeholder")).to_contain_text(reason)

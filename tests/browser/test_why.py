@@ -40,7 +40,9 @@ def test_attribution_leads_to_an_ablation_and_its_comparison(page, site, mary):
     expect(page.get_by_role("region", name="Trace B")).to_contain_text("Ablated: head 10.7")
     before, after = (math.exp(trace["steps"][0]["logprob"]) for trace in (mary, ablated))
     assert after > before
-    expect(cells(page, "Probability")).to_have_text([f"{before:.1%}", f"{after:.1%}", ""])
+    expect(cells(page, "Probability")).to_have_text(
+        [f"{before:.1%}", f"{after:.1%}", f"×{after / before:.2g}"]
+    )
 
 
 def test_several_parts_can_be_switched_off_together_by_keyboard(page, site, mary):

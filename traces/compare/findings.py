@@ -4,24 +4,26 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from inference.compare.alignment import Alignment, Layout
 from inference.compare.changes import NOTICEABLE, Change
 from inference.compare.findings import Findings, Placed, Studied
-from inference.format.trace import Token
+from traces.compare.names import Names
+from traces.compare.words import InWord, in_word
 from traces.render.abridging import clipped
 from traces.render.text import label, printable
 
 LABEL_LENGTH = 24
-DELETED_LENGTH = 60
 SUPERSCRIPTS = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
 @dataclass(frozen=True)
 class ListedChange:
     step: int
-    label: str
+    word: InWord
     in_a: str
     in_b: str
-    difference: str
+    rises: bool
+    ratio: str
 
 
 @dataclass(frozen=True)
@@ -32,118 +34,161 @@ class Headline:
     rest: str
 
 
-def headline(found: Findings, unseen: list[str]) -> Headline:
-    context = list(unseen)
-    if found.deleted is not None:
-        side, text = found.deleted
-        words = clipped(" ".join(text.split()), DELETED_LENGTH)
-        context.append(f"{side.upper()} was run without “{printable(words) or _label(text)}”.")
-    sentences = [*_about_studied(found), *_about_the_text(found)]
-    if abs(found.prompt_difference or 0) >= NOTICEABLE:
-        likelier = _likelier(found.prompt_difference or 0)
-        sentences.append(f"The prompt itself, where both have scored it, is {likelier}.")
-    return Headline(" ".join(context), sentences[0], " ".join(sentences[1:]))
+@dataclass(frozen=True)
+class Wording:
+    """Says what was found, and calls each side by its name."""
+
+    alignment: Alignment
+    found: Findings
+    names: Names
+
+    def headline(self, unseen: list[str]) -> Headline:
+        sentences = [*self._about_studied(), *self._about_the_text()]
+        if abs(difference := self.found.prompt_difference or 0) >= NOTICEABLE:
+            sentences.append(f"The prompt itself is {self._likelier(difference)}.")
+        first, *rest = (sentence[0].upper() + sentence[1:] for sentence in sentences)
+        return Headline(" ".join(unseen), first, " ".join(rest))
+
+    def largest(self) -> list[ListedChange]:
+        return [
+            ListedChange(
+                step=change.steps_a[0],
+                word=_spelled(self._word_of(change)),
+                in_a=_percent(change.logprob_a or 0),
+                in_b=_percent(change.logprob_b or 0),
+                rises=(change.difference or 0) > 0,
+                ratio=times(change.difference or 0),
+            )
+            for change in self.found.changes.largest
+        ]
+
+    def _about_studied(self) -> Iterator[str]:
+        found = self.found
+        if (studied := found.studied) is None:
+            return
+        placed, change = studied.placed, studied.change
+        token = _word_at(self.alignment.a, placed)
+        if change is not None:
+            word = self._word_of(change) if change.text else token
+            yield f"{_quoted(word)} at {_place(placed)} {self._change(change)}."
+        elif not (found.are_alike and found.parting and found.parting[0] == placed):
+            yield f"{_quoted(token)} at {_place(placed)} {self._in_a_alone(studied)}."
+
+    def _in_a_alone(self, studied: Studied) -> str:
+        a, b = self.names
+        if (logprob := studied.placed.token.logprob) is None:
+            return f"has no known probability {a.where}"
+        has = f"has {_percent(logprob)} {a.where}"
+        if not studied.is_askable:
+            return f"{has}, and no known probability {b.where}"
+        # Otherwise the page asks for its probability under B.
+        return f"{has}. The other text never reaches this point" if self.found.are_alike else has
+
+    def _about_the_text(self) -> Iterator[str]:
+        found = self.found
+        changes, studied = found.changes, found.studied and found.studied.change
+        top = changes.largest[0] if changes.largest else None
+        most = (
+            top
+            and top != studied
+            and f"{_quoted(self._word_of(top))} changed most: "
+            f"at step {top.steps_a[0]} it {self._change(top)}."
+        )
+        if found.parting is not None:
+            yield self._parting(*found.parting)
+            if most:
+                yield f"Before that, {most}"
+        elif changes.total is None:
+            yield "The texts are the same, but no part of them has a known probability on both sides."
+        elif top is None:
+            yield f"The texts are the same, and so is every step’s probability, to within {NOTICEABLE:.1%}."
+        else:
+            if most:
+                yield most
+            yield f"{self._scope()} is {self._likelier(changes.total)}."
+
+    def _scope(self) -> str:
+        """What the total is over."""
+        found = self.found
+        text = "the text" if found.changes.is_whole else "the text that both have scored"
+        if step := max(found.first_steps):
+            return f"From step {step} on, {text}"
+        if found.has_prompt:
+            return f"After the prompt, {text}"
+        return "The whole text" if found.changes.is_whole else text
+
+    def _parting(self, a: Placed, b: Placed) -> str:
+        words = [_word_at(self.alignment.a, a), _word_at(self.alignment.b, b)]
+        quoted = [_quoted(word) for word in words]
+        if quoted[0] == quoted[1]:
+            # They differ only in a space.
+            quoted = [f"“{label(clipped(word.text, LABEL_LENGTH))}”" for word in words]
+        first, second = (
+            f"{word} ({_chance(placed.token.logprob)}) {name.where}"
+            for word, placed, name in zip(quoted, (a, b), self.names, strict=True)
+        )
+        place = _place(a) if a.step == b.step else f"{_place(a)} of A and {_place(b)} of B"
+        sentence = f"The texts part at {place}: {first}, and {second}."
+        if not self.found.are_alike or a.token.logprob is None or b.token.logprob is None:
+            return sentence
+        if abs(lead := a.token.logprob - b.token.logprob) < NOTICEABLE:
+            return f"{sentence} The two were equally likely."
+        return f"{sentence} The {'first' if lead > 0 else 'second'} was {times(lead)} as likely."
+
+    def _change(self, change: Change) -> str:
+        """As `fate` in `static/js/pages/compare/sentences.js`."""
+        a, b = _percent(change.logprob_a or 0), _percent(change.logprob_b or 0)
+        if abs(difference := change.difference or 0) < NOTICEABLE:
+            return f"is equally likely on both sides, at {a}"
+        verb, (first, second) = "rises" if difference > 0 else "falls", self.names
+        return f"{verb} from {a} {first.where} to {b} {second.where}, so it is {self._likelier(difference)}"
+
+    def _likelier(self, difference: float) -> str:
+        if abs(difference) < NOTICEABLE:
+            return "equally likely on both sides"
+        return f"{times(difference)} as likely {self.names[difference > 0].where}"
+
+    def _word_of(self, change: Change) -> InWord:
+        if self.alignment.a.special.get(change.steps_a[0]) == change.text:
+            return InWord("", change.text, "")
+        return in_word(self.alignment.a, range(*change.steps_a), change.text)
 
 
-def _about_studied(found: Findings) -> Iterator[str]:
-    if (studied := found.studied) is None:
-        return
-    placed, change = studied.placed, studied.change
-    if change is not None:
-        yield f"“{_label(change.text or placed.token.token)}” at {_place(placed)} {_change(change)}."
-    elif not (found.are_alike and found.parting and found.parting[0] == placed):
-        yield f"“{_label(placed.token.token)}” at {_place(placed)} {_in_a_alone(studied, found.are_alike)}."
-
-
-def _in_a_alone(studied: Studied, are_alike: bool) -> str:
-    if (logprob := studied.placed.token.logprob) is None:
-        return "has no known probability in A"
-    has = f"has {_percent(logprob)} in A"
-    if not studied.is_askable:
-        return f"{has}, and B has no probability for it there"
-    # Otherwise the page asks for its probability under B.
-    return f"{has}. B has the same model and prompt, but never reaches this text" if are_alike else has
-
-
-def _about_the_text(found: Findings) -> Iterator[str]:
-    changes, studied = found.changes, found.studied and found.studied.change
-    top = changes.largest[0] if changes.largest else None
-    most = (
-        top
-        and top != studied
-        and f"“{_label(top.text)}” changed most: at step {top.steps_a[0]} it {_change(top)}."
-    )
+def named_position(alignment: Alignment, found: Findings) -> int:
+    """The position in A of the token that the headline names first, or else of the first compared step."""
+    if found.studied is not None:
+        return found.studied.placed.position
     if found.parting is not None:
-        yield _parting(*found.parting, are_alike=found.are_alike)
-        if most:
-            yield f"Before that, {most}"
-    elif changes.total is None:
-        yield "The texts agree, but no part of them has a probability in both."
-    elif top is None:
-        yield f"The texts agree, and every step is as likely in B as in A, to within {NOTICEABLE:.1%}."
-    else:
-        if most:
-            yield most
-        yield f"{_scope(found)} is {_likelier(changes.total)} (B − A is {_signed(changes.total)} nats)."
+        return found.parting[0].position
+    largest = found.changes.largest
+    return alignment.a.prompt_length + (largest[0].steps_a[0] if largest else alignment.a.first)
 
 
-def _scope(found: Findings) -> str:
-    """What the total is over."""
-    text = "the text" if found.changes.is_whole else "the text that both have scored"
-    for letter, step in zip("AB", found.first_steps, strict=True):
-        if step:
-            return f"From step {step} of {letter} on, {text}"
-    if found.has_prompt:
-        return f"After the prompt, {text}"
-    return "The whole text" if found.changes.is_whole else text.capitalize()
+def _word_at(side: Layout, placed: Placed) -> InWord:
+    if placed.token.special:
+        return InWord("", placed.token.token, "")
+    return in_word(side, range(placed.step, placed.step + 1), placed.token.token)
 
 
-def _parting(a: Placed, b: Placed, *, are_alike: bool) -> str:
-    place = _place(a) if a.step == b.step else f"{_place(a)} of A and {_place(b)} of B"
-    sentence = f"The texts part at {place}: A took {_taken(a.token)}, and B took {_taken(b.token)}."
-    if not are_alike or a.token.logprob is None or b.token.logprob is None:
-        return sentence
-    if abs(lead := a.token.logprob - b.token.logprob) < NOTICEABLE:
-        return f"{sentence} The two were equally likely."
-    return f"{sentence} {'A' if lead > 0 else 'B'}’s token was {times(lead)} as likely."
+def _spelled(word: InWord) -> InWord:
+    """The space before a word goes without saying. Any other is made visible."""
+    text = clipped(word.text, LABEL_LENGTH)
+    bare = text.removeprefix(" ")
+    is_plain = bare != "" and bare == " ".join(bare.split())
+    return word._replace(text=printable(bare) if is_plain else label(text) or "∅")
 
 
-def _taken(token: Token) -> str:
-    chance = "probability unknown" if token.logprob is None else _percent(token.logprob)
-    return f"“{_label(token.token)}” ({chance})"
+def _quoted(word: InWord) -> str:
+    before, text, after = _spelled(word)
+    return f"the “{text}” of “{before}{text}{after}”" if before or after else f"“{text}”"
 
 
-def _change(change: Change) -> str:
-    """As `fate` in `static/js/pages/compare/finding.js`."""
-    a, b = _percent(change.logprob_a or 0), _percent(change.logprob_b or 0)
-    if abs(difference := change.difference or 0) < NOTICEABLE:
-        return f"is as likely in B as in A, at {a}"
-    verb = "rises" if difference > 0 else "falls"
-    return f"{verb} from {a} in A to {b} in B, so it is {_likelier(difference)}"
-
-
-def _likelier(difference: float) -> str:
-    if abs(difference) < NOTICEABLE:
-        return "as likely in B as in A"
-    return f"{times(difference)} as likely in {'B' if difference > 0 else 'A'}"
+def _chance(logprob: float | None) -> str:
+    return "probability unknown" if logprob is None else _percent(logprob)
 
 
 def _place(placed: Placed) -> str:
     return f"step {placed.step}" if placed.step >= 0 else f"prompt token {placed.position}"
-
-
-def listed(change: Change) -> ListedChange:
-    return ListedChange(
-        step=change.steps_a[0],
-        label=_label(change.text),
-        in_a=_percent(change.logprob_a or 0),
-        in_b=_percent(change.logprob_b or 0),
-        difference=_signed(change.difference or 0),
-    )
-
-
-def _label(text: str) -> str:
-    return label(clipped(text, LABEL_LENGTH)) or "∅"
 
 
 def times(nats: float) -> str:
@@ -154,10 +199,6 @@ def times(nats: float) -> str:
         return f"{digits}×10{str(int(power) + int(carry)).translate(SUPERSCRIPTS)} times"
     ratio = 10**power
     return f"{float(f'{ratio:.{3 if ratio < 1.1 else 2}g}'):,.7g} times"
-
-
-def _signed(nats: float) -> str:
-    return f"{nats:+,.2f}".replace("-", "−") if abs(nats) >= NOTICEABLE else "0.00"
 
 
 def _percent(logprob: float) -> str:

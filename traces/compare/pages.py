@@ -11,12 +11,13 @@ from django.views.decorators.http import require_safe
 
 from inference.errors import HeatmapError
 from inference.format.summary import Summary
+from inference.params.conversation import Message
 from traces.access.lookup import get_trace
 from traces.access.viewers import Viewer, viewer_of
-from traces.compare.findings import headline, listed
+from traces.compare.names import LETTERS, Name
 from traces.compare.service import compare_page
 from traces.errors import Conflict, NotFound, status_of
-from traces.models import TraceRow
+from traces.models import TraceRow, Visibility
 from traces.render.facts import Badge, badges, facts
 from traces.render.page_trace import PageTrace
 from traces.trace.family import compare_url
@@ -26,16 +27,20 @@ from traces.web.lists import GalleryQuery, list_page
 from traces.web.responses import HTML, read_traces
 
 LINK = re.compile(r"/t/([\w-]+)")
+OPEN_TO_CLOSED = [Visibility.PUBLIC.value, Visibility.UNLISTED.value, Visibility.PRIVATE.value]
 
 
 @dataclass(frozen=True)
 class Side:
     letter: str
+    name: Name
     row: TraceRow
     trace: PageTrace
     facts: list[str]
     badges: list[Badge]
     summary: Summary
+    # Of a conversation whose prompt has no tokens to show.
+    messages: tuple[Message, ...]
 
 
 @require_safe
@@ -108,13 +113,20 @@ def _comparison(
         *(asked_token(request, name) for name in ("token", "token_b", "studied", "studied_count")),
     )
     page, comparison = compared.page, compared.page.comparison
-    a, b = _side("a", row_a, page.a, comparison.summary_a), _side("b", row_b, page.b, comparison.summary_b)
+    a = _side("a", page.names["a"], row_a, page.a, comparison.summary_a)
+    b = _side("b", page.names["b"], row_b, page.b, comparison.summary_b)
+    is_named = (a.name, b.name) != LETTERS
     context = {
         "a": a,
         "b": b,
         "sides": [a, b],
-        "headline": headline(compared.findings, comparison.unseen),
-        "largest": [listed(change) for change in compared.findings.changes.largest],
+        # A comparison opens only for those who can see both sides.
+        "closest": max(
+            a, b, key=lambda side: (side.row.is_hidden, OPEN_TO_CLOSED.index(side.row.visibility))
+        ),
+        "heading": f"Compare: {a.name.label} vs. {b.name.label}" if is_named else "Compare",
+        "headline": compared.headline,
+        "largest": compared.largest,
         "comparison": comparison,
         "page": page,
         "is_embed": is_embed,
@@ -122,6 +134,8 @@ def _comparison(
     return render(request, "traces/compare.html", context)
 
 
-def _side(letter: str, row: TraceRow, trace: PageTrace, summary: Summary) -> Side:
+def _side(letter: str, name: Name, row: TraceRow, trace: PageTrace, summary: Summary) -> Side:
     assert trace.info is not None
-    return Side(letter, row, trace, facts(trace.info), badges(trace.info), summary)
+    stated = trace.info.params or trace.info.reported
+    messages = stated.messages or () if stated and not trace.prompt_length else ()
+    return Side(letter, name, row, trace, facts(trace.info), badges(trace.info), summary, messages)

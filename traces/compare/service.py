@@ -9,10 +9,14 @@ from msgspec.structs import replace
 from inference.compare import Comparison, aligned_steps, listings, overview
 from inference.compare.alignment import Alignment, Pair
 from inference.compare.changes import Change
-from inference.compare.findings import Findings, findings_of
+from inference.compare.cuts import Letter
+from inference.compare.findings import findings_of
 from inference.compare.prompts import align_prompts
 from inference.format.parts import pack_chunks, struct_chunks
 from traces.access.lookup import open_ended
+from traces.compare.findings import Headline, ListedChange, Wording, named_position
+from traces.compare.names import Name, names_of
+from traces.compare.words import Mark, changed_words
 from traces.models import TraceRow
 from traces.render.abridging import clipped
 from traces.render.page_trace import PageTrace, Window, place_of, window_at
@@ -54,12 +58,19 @@ class ComparePage(Struct, frozen=True):
     most_changed: int | None
     # How many steps of the activation diff come before the window.
     diff_start: int
+    # The position of A's token that the headline names.
+    opens_on: int
+    names: dict[Letter, Name]
+    # The words of each prompt that the other lacks or has changed, and the side that was run without them.
+    marks: dict[Letter, list[Mark]]
+    deleted_from: Letter | None
 
 
 @dataclass(frozen=True)
 class Compared:
     page: ComparePage
-    findings: Findings
+    headline: Headline
+    largest: list[ListedChange]
 
 
 def compare_page(
@@ -70,16 +81,21 @@ def compare_page(
     studied: int | None = None,
     studied_count: int | None = None,
 ) -> Compared:
-    """The window is that of A's token, or else of B's, the one under study, or where the texts part."""
+    """The window is that of A's token, or else of B's, or else of the one that the headline names."""
     outline_a, outline_b = outline_of(a), outline_of(b)
     alignment = align(a, b)
     comparison, prompts = overview(alignment), align_prompts(alignment)
     findings = findings_of(alignment, prompts, studied, studied_count or 1)
     changes, studied = findings.changes, studied if findings.studied else None
+    opens_on = named_position(alignment, findings)
+    changed = changed_words(alignment) if alignment.cut is None and not findings.are_alike else None
+    wording = Wording(alignment, findings, names_of(alignment, findings, changed, _branch(a, b)))
+    marks: dict[Letter, list[Mark]] = {"a": changed[0], "b": changed[1]} if changed else {"a": [], "b": []}
+    if (cut := alignment.cut) is not None and findings.deleted is not None:
+        marks["a" if cut.side == "b" else "b"] = [Mark(cut.start, cut.end, "")]
     if token_a is None or token_a >= outline_a.token_count:
-        usual = comparison.first_divergence or comparison.first_step_a
         is_in_b = token_b is not None and token_b < outline_b.token_count
-        token_a = None if is_in_b else studied or outline_a.prompt_length + usual
+        token_a = None if is_in_b else opens_on
     window_a, window_b = _windows(alignment, outline_a, outline_b, token_a, token_b)
     steps_a, steps_b = _steps_in(window_a, outline_a), _steps_in(window_b, outline_b)
     by_id = alignment.mode == "token_id"
@@ -111,8 +127,22 @@ def compare_page(
         asks_studied=bool(findings.studied and findings.studied.is_askable and not findings.are_alike),
         most_changed=changes.largest[0].steps_a[0] if changes.largest else None,
         diff_start=sum(not by_id or alignment.a.ids[i] == alignment.b.ids[j] for i, j in earlier),
+        opens_on=opens_on,
+        names={"a": wording.names[0], "b": wording.names[1]},
+        marks=marks,
+        deleted_from=findings.deleted[0] if findings.deleted else None,
     )
-    return Compared(page, findings)
+    return Compared(page, wording.headline(comparison.unseen), wording.largest())
+
+
+def _branch(a: TraceRow, b: TraceRow) -> Letter | None:
+    """The side that is a branch of the other, or of a text that began as the other."""
+
+    def has_left(one: TraceRow, other: TraceRow) -> bool:
+        is_first = other.family == one.family and not other.relation and not other.batch
+        return one.relation == "branch" and (one.parent_id == other.pk or is_first)
+
+    return "b" if has_left(b, a) else "a" if has_left(a, b) else None
 
 
 def _windows(

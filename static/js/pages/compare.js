@@ -32,13 +32,13 @@ const selection = new Selection({ keepsHistory: window === top });
 function selected() {
   const [inA, inB] = [selection.index("token", a.tokens.length), selection.index("token_b", b.tokens.length)];
   if (inA === null && inB !== null) return pairWith("b", inB);
-  const step = comparison.first_divergence ?? comparison.first_step_a;
-  return pairWith("a", inA ?? page.studied ?? a.prompt_length + step);
+  return pairWith("a", inA ?? page.opens_on);
 }
 
 /** @type {Compared} */
 const compared = {
   traces,
+  names: page.names,
   sources: { a: apiSource(a, { isReadOnly: true }), b: apiSource(b, { isReadOnly: true }) },
   comparison,
   pairs,
@@ -62,18 +62,18 @@ for (const link of document.querySelectorAll("a[data-token]")) {
     event.preventDefault();
     const letter = /** @type {Letter} */ (link.closest(".side")?.getAttribute("data-letter") ?? "a");
     compared.select(pairWith(letter, Number(link.dataset.token)), { isStep: false });
-    find("#sides").scrollIntoView({ block: "nearest" });
+    document.querySelector(`#text-${letter} [aria-current]`)?.scrollIntoView({ block: "nearest" });
   });
 }
 
-const textFigure = startTexts(compared, pairWith);
+const textFigure = startTexts(compared, page, pairWith);
 const { view } = startViewHost({
   entries: VIEWS,
   selection,
   mount: ({ create }, closed) => create(compared, closed),
 });
-startDialogs({ title: "Compare", api: "" }, selection);
-startPairPanel(compared);
+startDialogs({ title: find("h1").textContent ?? "", api: "" }, selection);
+startPairPanel(compared, pairWith);
 startFinding(compared, page);
 startFigureMenu({
   figures: { text: () => [textFigure()], view: () => [view().figure()].filter((figure) => figure !== null) },

@@ -12,6 +12,7 @@ from inference.params import Params
 from inference.requests import Request
 from tests.support.long_traces import logprob_at, long_response, numbered_words
 from traces import storage
+from traces.compare.findings import times
 
 COUNT = 5000
 PAGE_LIMIT = 2_000_000
@@ -90,8 +91,8 @@ def test_a_comparison_has_findings_about_the_whole_and_reaches_the_longer_sides_
     (span,) = (span for span in data["spans"] if span["text"] == " w3000")
     assert (span["steps_b"], span["logprob_b"]) == ([3000, 3002], logprob_at(3000) + logprob_at(3001))
     total = sum(map(logprob_at, range(COUNT + 1))) - sum(map(logprob_at, range(COUNT)))
-    assert f"B − A is −{-total:.2f} nats" in markup
-    assert "“␣w4998” changed most" in markup
+    assert f"is {times(total)} as likely in A" in markup
+    assert "“w4998” changed most" in markup
 
     texts, token = [], 0
     while token is not None:

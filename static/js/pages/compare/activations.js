@@ -102,7 +102,7 @@ function changedNeurons(delta) {
     return html(
       "p",
       { class: "hint" },
-      "The selected token is not in the diff. Pick a cell to see its dimensions.",
+      "This token is not compared here. Choose a cell to see what changed most in it.",
     );
   if (delta.l2 <= ROUNDING)
     return html("p", { class: "hint" }, `At layer ${delta.layer}, the two vectors are the same.`);
@@ -112,5 +112,5 @@ function changedNeurons(delta) {
     String(neuron.index),
     [signed(-neuron.delta), bar(-neuron.delta / largest, { isSigned: true })],
   ]);
-  return titled(`Most changed dimensions of layer ${delta.layer}`, table(["Dimension", "B − A"], rows));
+  return titled(`Most changed dimensions of layer ${delta.layer}`, table(["Dimension", "Change"], rows));
 }

@@ -6,21 +6,28 @@
  * @import { Compared, Page } from "heatmap/pages/compare/pairs.js"
  * @import { Ranked } from "heatmap/pages/compare/under-b.js"
  */
+import { about } from "heatmap/components/controls.js";
 import { createSlot } from "heatmap/components/slot.js";
 import { find, html } from "heatmap/lib/dom.js";
-import { chance, signed, times } from "heatmap/lib/numbers.js";
-import { positionName, quoted } from "heatmap/lib/tokens.js";
+import { signed, times } from "heatmap/lib/numbers.js";
+import { label, positionName } from "heatmap/lib/tokens.js";
+import { ABSENT } from "heatmap/lib/window.js";
+import {
+  bareLabel,
+  capitalised,
+  fate,
+  NOTICEABLE,
+  quotedWord,
+  withinWord,
+} from "heatmap/pages/compare/sentences.js";
 import { hasParted, placeInB, readUnder, storedAt } from "heatmap/pages/compare/under-b.js";
-
-// In nats, as in `inference/compare/changes.py`.
-const NOTICEABLE = 0.005;
 
 /**
  * @param {Compared} compared
  * @param {Page} page
  */
 export function startFinding(compared, { studied, asks_studied, are_alike, most_changed }) {
-  const { traces, comparison, selection } = compared;
+  const { traces, names, comparison, selection } = compared;
   const { a, b } = traces;
   // With one model and one prompt, a token of A has the same probability under B.
   if (comparison.mode !== "token_id" || are_alike) return;
@@ -53,54 +60,50 @@ export function startFinding(compared, { studied, asks_studied, are_alike, most_
   }
 
   /** @param {Waiting} waiting */
-  async function sentences(waiting) {
+  async function findings(waiting) {
     const asked = { index, rival: hasRival ? await rivalOf() : null };
     const [inA, inB] = await Promise.all([
       readUnder(compared, "a", asked, waiting),
       readUnder(compared, "b", asked, waiting),
     ]);
-    const given = hasParted(compared, index - 1) ? "Given A’s text up to there, " : "";
-    const own = `${given}${quoted(inA[0])} at ${positionName(a, index)} ${fate(inA[0], inB[0])}.`;
+    const given = hasParted(compared, index - 1) ? "After A’s text up to there, " : "";
+    const word = a.tokens[index] === ABSENT ? `“${bareLabel(inA[0])}”` : quotedWord(withinWord(a, index));
+    const own = capitalised(
+      `${given}${word} at ${positionName(a, index)} ${fate(names, inA[0].logprob, inB[0].logprob)}.`,
+    );
     if (asks_studied) find("#main-finding").textContent = own;
-    return [tellsFate && own, inA[1] && standing(inA, inB)].filter(Boolean).join(" ");
+    return [tellsFate && html("p", {}, own), inA[1] && standing(names, inA, inB)].filter((part) => !!part);
   }
 
   const slot = createSlot();
   find("#verdict").after(slot.element);
   slot.load(async (waiting) => {
-    const text = await sentences(waiting);
-    slot.element.hidden = !text;
-    return html("p", { id: "finding" }, text);
+    const parts = await findings(waiting);
+    slot.element.hidden = !parts.length;
+    return html("div", { id: "finding", class: "stack is-tight" }, parts);
   });
-}
-
-/**
- * As `_change` in `traces/compare/findings.py`.
- * @param {Ranked} inA
- * @param {Ranked} inB
- */
-function fate({ logprob: a }, { logprob: b }) {
-  if (a === null || b === null) return `has ${chance(a)} in A, and ${chance(b)} in B`;
-  if (Math.abs(b - a) < NOTICEABLE) return `is as likely in B as in A, at ${chance(a)}`;
-  const [verb, side] = b > a ? ["rises", "B"] : ["falls", "A"];
-  return `${verb} from ${chance(a)} in A to ${chance(b)} in B, so it is ${times(b - a)} as likely in ${side}`;
 }
 
 /**
  * A token against its rival, on each side.
+ * @param {Compared["names"]} names
  * @param {Ranked[]} inA The token, then the rival.
  * @param {Ranked[]} inB
  */
-function standing(inA, inB) {
-  const names = inA.map((token) => quoted(token));
+function standing(names, inA, inB) {
+  const spell = bareLabel(inA[0]) === bareLabel(inA[1]) ? label : bareLabel;
+  const words = inA.map((token) => `“${spell(token)}”`);
   const leads = [inA, inB].flatMap(([own, rival]) =>
     own.logprob === null || rival.logprob === null ? [] : [own.logprob - rival.logprob],
   );
-  if (leads.length < 2) return "";
+  if (leads.length < 2) return null;
   const [a, b] = leads.map((lead) => {
-    const [first, second] = lead < 0 ? names.toReversed() : names;
+    const [first, second] = lead < 0 ? words.toReversed() : words;
     return `${first} is ${Math.abs(lead) < NOTICEABLE ? "" : `${times(lead)} `}as likely as ${second}`;
   });
-  const logits = `goes from ${signed(leads[0], 2)} to ${signed(leads[1], 2)}`;
-  return `In A, ${a}. In B, ${b}. The logit difference ${logits}.`;
+  return about(
+    `${capitalised(names.a.where)}, ${a}. ${capitalised(names.b.where)}, ${b}.`,
+    `The logit difference between ${words.join(" and ")} goes from ${signed(leads[0], 2)} to ` +
+      `${signed(leads[1], 2)}. It is the natural logarithm of how many times as likely the first is as the second.`,
+  );
 }

@@ -14,10 +14,8 @@ import { createPairGrid } from "heatmap/pages/compare/layer-grid.js";
 import { LETTERS, tokensOf } from "heatmap/pages/compare/pairs.js";
 import { createLayerChart } from "heatmap/pages/trace/readings.js";
 
-const SCALE = divergingScale(
-  "Lens probability, B − A, in percentage points",
-  [0.01, 0.05, 0.2, 0.5],
-  (edge) => brief(edge * 100),
+const SCALE = divergingScale("Change from A to B, in percentage points", [0.01, 0.05, 0.2, 0.5], (edge) =>
+  brief(edge * 100),
 );
 
 /**
@@ -26,12 +24,12 @@ const SCALE = divergingScale(
  * @returns {CompareView}
  */
 export function lensView(compared, closed) {
-  const { traces, sources, comparison, pairs, selection, selected } = compared;
+  const { traces, names, sources, comparison, pairs, selection, selected } = compared;
   const lacking = LETTERS.filter((letter) => !traces[letter].parts.includes("lens"));
   if (!comparison.lens_layers.length) {
     const cause = lacking.length
-      ? `${lacking.map((letter) => letter.toUpperCase()).join(" and ")} ${lacking.length > 1 ? "have" : "has"} no logit lens.`
-      : "The two lenses have no layer in common.";
+      ? `${lacking.map((letter) => letter.toUpperCase()).join(" and ")} ${lacking.length > 1 ? "have" : "has"} no logit lens, which is the reading of each layer.`
+      : "A and B were read at different layers.";
     return { element: placeholder(`There is nothing to compare: ${cause}`), update() {}, figure: () => null };
   }
 
@@ -86,9 +84,10 @@ export function lensView(compared, closed) {
       );
       const { step } = selected();
       /** @param {number | null} layer */
-      const lead = (layer) => (layer === null ? "never leads" : `first leads at layer ${layer}`);
+      const lead = (layer) =>
+        layer === null ? "is never the top choice" : `first becomes the top choice at layer ${layer}`;
       finding.textContent = step?.lens_difference
-        ? `In A, the token ${lead(step.first_leads_a)}. In B, it ${lead(step.first_leads_b)}.`
+        ? `The token ${lead(step.first_leads_a)} ${names.a.where}. It ${lead(step.first_leads_b)} ${names.b.where}.`
         : "";
       slot.load(async () => curves(await Promise.all(LETTERS.map((letter) => sources[letter].part("lens")))));
     },

@@ -31,6 +31,8 @@
  * @property {number | null} logprob_a
  * @property {number | null} logprob_b
  *
+ * @typedef {{ label: string, where: string }} Name `Name` in `traces/compare/names.py`.
+ *
  * @typedef {object} Page `ComparePage` in `traces/compare/service.py`.
  * @property {Trace} a
  * @property {Trace} b
@@ -44,6 +46,10 @@
  * @property {boolean} asks_studied
  * @property {number | null} most_changed
  * @property {number} diff_start
+ * @property {number} opens_on
+ * @property {Record<Letter, Name>} names
+ * @property {Record<Letter, { start: number, end: number }[]>} marks
+ * @property {Letter | null} deleted_from
  *
  * @typedef {object} Pair Two tokens at the same place. Either is missing where nothing aligns with the other.
  * @property {number | null} a The index of A's token.
@@ -56,6 +62,7 @@
  * @typedef {"a" | "b"} Letter
  * @typedef {object} Compared What every part of the page is given.
  * @property {Record<Letter, Trace>} traces
+ * @property {Record<Letter, Name>} names
  * @property {Record<Letter, Source>} sources
  * @property {Comparison} comparison
  * @property {Pair[]} pairs
@@ -68,6 +75,7 @@
  *
  * @typedef {object} Measure
  * @property {string} name
+ * @property {string} short Its name in a menu, or beside a row.
  * @property {(token: Token) => number | null} value
  * @property {number} digits
  * @property {Scale} scale Fixed, so that two comparisons compare.
@@ -80,28 +88,45 @@ import { positionName } from "heatmap/lib/tokens.js";
 /** @type {Letter[]} */
 export const LETTERS = ["a", "b"];
 
-/** @type {Record<string, Measure>} */
+/**
+ * Blue always means that B does better: its token is likelier or nearer the top, or the model is surer.
+ * For rank and entropy that is a fall, so their scales run downwards.
+ * @type {Record<string, Measure>}
+ */
 export const MEASURES = {
   logprob: {
     name: "Log-probability",
+    short: "Probability",
     value: (token) => token.logprob,
     digits: 3,
-    scale: divergingScale("Log-probability, B − A", [0.05, 0.3, 1, 3]),
-    ends: { from: "Less likely in B, nats", to: "Likelier in B" },
+    scale: divergingScale(
+      "Change in probability from A to B",
+      [1.05, 1.5, 3, 20].map(Math.log),
+      (edge) => `${edge < 0 ? "÷" : "×"}${brief(Math.exp(Math.abs(edge)))}`,
+    ),
+    ends: { from: "Less likely in B", to: "Likelier in B" },
   },
   rank: {
     name: "Rank",
+    short: "Rank",
     value: (token) => token.rank,
     digits: 0,
-    scale: divergingScale("Rank, B − A", [0.5, 2.5, 9.5, 99.5], (edge) => brief(edge + Math.sign(edge) / 2)),
-    ends: { from: "Nearer the top in B, ranks", to: "Further down in B" },
+    scale: divergingScale("Change in rank from A to B", [-0.5, -2.5, -9.5, -99.5], (edge) =>
+      signed(edge + Math.sign(edge) / 2, 0),
+    ),
+    ends: { from: "Further down in B", to: "Nearer the top in B" },
   },
   entropy: {
     name: "Entropy",
+    short: "Entropy",
     value: (token) => token.entropy,
     digits: 3,
-    scale: divergingScale("Entropy, B − A", [0.05, 0.3, 1, 3]),
-    ends: { from: "B is surer, nats", to: "B is less sure" },
+    scale: divergingScale(
+      "Change in entropy from A to B, in nats",
+      [-0.05, -0.3, -1, -3],
+      (edge) => `${edge > 0 ? "+" : ""}${brief(edge)}`,
+    ),
+    ends: { from: "B is less sure (nats)", to: "B is surer" },
   },
 };
 

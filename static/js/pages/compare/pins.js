@@ -8,10 +8,11 @@
 import { createPinPanel } from "heatmap/components/pin-panel.js";
 import { titled } from "heatmap/components/table.js";
 import { html } from "heatmap/lib/dom.js";
-import { exactChance, NO_VALUE, signed, whole } from "heatmap/lib/numbers.js";
+import { exactChance, NO_VALUE, whole } from "heatmap/lib/numbers.js";
 import { canPin } from "heatmap/lib/pins.js";
 import { placeIn } from "heatmap/lib/tokenizer.js";
 import { LETTERS } from "heatmap/pages/compare/pairs.js";
+import { factor } from "heatmap/pages/compare/sentences.js";
 
 /**
  * The sides whose model can be run. The ids in the URL are those of the first, which `pins_of` names.
@@ -44,7 +45,7 @@ export function createPins(compared) {
     trace: traces[owner],
     selection,
     place: placeIn(traces[owner], () => selected()[owner] ?? traces[owner].tokens.length),
-    heads: ["In A", "In B", "B − A"],
+    heads: ["In A", "In B", "Change"],
     async read(ids, waiting) {
       const pins = await read(owner, ids, waiting);
       const otherIds = other ? await Promise.all(pins.map(idInOther)) : [];
@@ -56,12 +57,12 @@ export function createPins(compared) {
           const [a, b] = LETTERS.map((letter) =>
             readingOf(letter === owner ? pin : twin, selected()[letter]),
           );
-          const change = a.logprob === null || b.logprob === null ? NO_VALUE : signed(b.logprob - a.logprob);
+          const change = a.logprob === null || b.logprob === null ? NO_VALUE : factor(b.logprob - a.logprob);
           return { pin, cells: [a.cell, b.cell, change] };
         });
     },
   });
-  const note = "Each side is read after its own text. B − A is in log-probability.";
+  const note = "How likely each pinned token is here, after each side’s own text.";
   selection.subscribe(
     (changed) => ["token", "token_b", "pin"].some((key) => changed.has(key)) && panel.update(),
   );

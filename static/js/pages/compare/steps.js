@@ -15,8 +15,9 @@ import {
   spelledDifference,
   tokensOf,
 } from "heatmap/pages/compare/pairs.js";
+import { factor } from "heatmap/pages/compare/sentences.js";
 
-const ROWS = ["A", "B", "Δ log p", "Δ rank", "Δ entropy"];
+const ROWS = ["A", "B", ...Object.values(MEASURES).map(({ short }) => short)];
 
 /**
  * @param {Compared} compared
@@ -40,7 +41,7 @@ export function stepsView({ traces, pairs, selected, select }) {
     cellWidth: 72,
     maxCellWidth: 120,
     cellHeight: 28,
-    rowLabelWidth: 72,
+    rowLabelWidth: 88,
     rowLabel: (row) => ROWS[row],
     columnLabel: (column) => {
       const step = (pairs[column].a ?? 0) - traces.a.prompt_length;
@@ -50,7 +51,10 @@ export function stepsView({ traces, pairs, selected, select }) {
       if (row < 2) return { swatch: "unknown", text: labels(column)[row], isMarked: !pairs[column].isSame };
       const measure = measures[row - 2];
       const value = difference(traces, pairs[column], measure);
-      const text = spelledDifference(traces, pairs[column], measure, Math.min(2, measure.digits));
+      const text =
+        measure === MEASURES.logprob && value !== null
+          ? factor(value)
+          : spelledDifference(traces, pairs[column], measure, Math.min(2, measure.digits));
       return { swatch: measure.scale.swatch(value), text };
     },
     describe(_, column) {
@@ -64,13 +68,13 @@ export function stepsView({ traces, pairs, selected, select }) {
   const legends = html(
     "div",
     { class: "split is-dense" },
-    measures.map(({ scale }) => legend(scale)),
+    measures.map(({ scale, ends }) => legend(scale, ends)),
   );
   return {
     element: html("div", { class: "stack" }, grid.element, legends),
     update: () => grid.select({ row: grid.cursor().row, column: pairs.indexOf(selected()) }),
     figure: () => ({
-      title: "Aligned steps, ringed where the tokens differ",
+      title: "Aligned steps, with the change from A to B. Tokens that differ are ringed",
       pictures: [grid.snapshot(), legends],
     }),
   };

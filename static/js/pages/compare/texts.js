@@ -2,9 +2,9 @@
  * The two texts, coloured by how each pair of tokens differs.
  *
  * @import { Figure } from "heatmap/components/figure.js"
- * @import { Compared, Letter, Pair } from "heatmap/pages/compare/pairs.js"
+ * @import { Compared, Letter, Page, Pair } from "heatmap/pages/compare/pairs.js"
  */
-import { dropdown } from "heatmap/components/controls.js";
+import { about, checkbox, dropdown } from "heatmap/components/controls.js";
 import { legend } from "heatmap/components/legend.js";
 import { createTokenText } from "heatmap/components/token-text.js";
 import { find, html, setChildren } from "heatmap/lib/dom.js";
@@ -13,10 +13,15 @@ import { difference, LETTERS, MEASURES } from "heatmap/pages/compare/pairs.js";
 
 /**
  * @param {Compared} compared
+ * @param {Page} page
  * @param {(letter: Letter, index: number) => Pair} pairWith
  * @returns {() => Figure}
  */
-export function startTexts({ traces, comparison, selection, selected, select }, pairWith) {
+export function startTexts(
+  { traces, comparison, selection, selected, select },
+  { marks, deleted_from },
+  pairWith,
+) {
   const divergence = { a: comparison.first_divergence, b: comparison.first_divergence_b };
   const texts = LETTERS.map((letter) => {
     const text = createTokenText({
@@ -27,22 +32,32 @@ export function startTexts({ traces, comparison, selection, selected, select }, 
     return { letter, ...text };
   });
   const picker = dropdown(
-    "Colour by difference in",
-    Object.entries(MEASURES).map(([key, { name }]) => [key, name]),
+    "Colour by change in",
+    Object.entries(MEASURES).map(([key, { short }]) => [key, short]),
     (colour) => selection.set({ colour }),
   );
   const key = html("div");
   const hasOtherSteps = divergence.a !== null || comparison.first_step_a + comparison.first_step_b > 0;
-  const note = html(
-    "p",
-    { class: "hint" },
-    divergence.a !== null &&
-      "A bar marks where the texts part. Past it, even the same token follows different texts. ",
-    hasOtherSteps && "Each side’s log-probability and perplexity are those of its own, different steps. ",
+  const note = [
+    deleted_from
+      ? `The words that are struck out were deleted from ${deleted_from.toUpperCase()}.`
+      : marks.a.length + marks.b.length > 0 && "The words in which the prompts differ are framed.",
+    divergence.a !== null && "A bar marks where the texts part.",
+    "A token has no colour if there is nothing to compare it with.",
+  ]
+    .filter(Boolean)
+    .join(" ");
+  const details = [
+    "Under each text, log-probability is the natural logarithm of the probability of all its steps together.",
+    "Perplexity is the average number of tokens that the model was, in effect, choosing between at a step.",
+    hasOtherSteps && "The two sides have different steps here, so those totals describe different texts.",
+    divergence.a !== null && "After the bar, even the same token follows a different text on each side.",
     comparison.mode === "position" &&
-      "Tokens that spell one stretch of text together share its colour. Perplexity is per token, so it does not compare. ",
-    "The prompt is in bold. A token that the other side lacks, or that has no value, has no colour.",
-  );
+      "The two models cut the text into different tokens, so their perplexities cannot be compared, and " +
+        "tokens that spell a word together share its colour.",
+  ]
+    .filter(Boolean)
+    .join(" ");
   const chosen = () => selection.choice("colour", Object.keys(MEASURES));
 
   function draw() {
@@ -54,23 +69,38 @@ export function startTexts({ traces, comparison, selection, selected, select }, 
     setChildren(
       key,
       lacking
-        ? html("p", { class: "hint" }, `${lacking.toUpperCase()} gives no ${measure.name.toLowerCase()}.`)
+        ? html(
+            "p",
+            { class: "hint" },
+            `The ${measure.short.toLowerCase()} of ${lacking.toUpperCase()}’s tokens is not known.`,
+          )
         : legend(measure.scale, measure.ends),
     );
     for (const { letter, draw } of texts) {
-      const { tokens, prompt_length } = traces[letter];
+      const { tokens, prompt_length, blocks } = traces[letter];
       const parting = prompt_length + (divergence[letter] ?? Infinity);
-      draw(tokens, prompt_length, ({ first, last }) => {
-        const known = range(first, last + 1)
-          .map((index) => difference(traces, pairWith(letter, index), measure))
-          .filter((value) => value !== null);
-        const swatch = measure.scale.swatch(known.sort((x, y) => Math.abs(y) - Math.abs(x))[0]);
-        return first <= parting && parting <= last ? `${swatch} is-divergence` : swatch;
-      });
+      draw(
+        tokens,
+        prompt_length,
+        ({ first, last }) => {
+          const known = range(first, last + 1)
+            .map((index) => difference(traces, pairWith(letter, index), measure))
+            .filter((value) => value !== null);
+          const swatch = measure.scale.swatch(known.sort((x, y) => Math.abs(y) - Math.abs(x))[0]);
+          const isMarked = marks[letter].some(({ start, end }) => start <= last && first < end);
+          const mark = isMarked && (deleted_from ? "is-deleted" : "is-changed");
+          return [swatch, mark, first <= parting && parting <= last && "is-divergence"]
+            .filter(Boolean)
+            .join(" ");
+        },
+        blocks,
+      );
     }
   }
 
   function follow() {
+    template.set(selection.flag("show_template"));
+    find("#sides").classList.toggle("shows-template", selection.flag("show_template"));
     for (const { letter, select } of texts) {
       const index = selected()[letter];
       select(index);
@@ -81,13 +111,22 @@ export function startTexts({ traces, comparison, selection, selected, select }, 
     }
   }
 
-  setChildren(find("#colours"), picker.element, key);
-  find("#sides").after(note);
+  const template = checkbox("Show the template", (show_template) => selection.set({ show_template }));
+  const isChat = LETTERS.some((letter) => traces[letter].blocks.length);
+  setChildren(
+    find("#colours"),
+    html("div", { class: "row" }, picker.element, isChat && template.element),
+    key,
+  );
+  find("#sides").after(about(note, details));
   selection.subscribe((changed) => {
     if (changed.has("colour")) draw();
     follow();
   });
   draw();
   follow();
-  return () => ({ title: MEASURES[chosen()].scale.title, pictures: [key, find("#sides"), note] });
+  return () => ({
+    title: MEASURES[chosen()].scale.title,
+    pictures: [key, find("#sides"), html("p", { class: "hint" }, note)],
+  });
 }

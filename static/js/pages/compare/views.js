@@ -9,31 +9,33 @@ export const VIEWS = [
   {
     id: "steps",
     label: "Aligned steps",
-    summary: "The two traces token by token, with B's value less A's.",
+    summary: "The two texts token by token, with the change from A to B.",
     more:
-      "With the same tokenizer, step is set against step. With different ones, a column is the smallest " +
-      "stretch of text that both spell with whole tokens, and log-probabilities are summed over it. Tokens " +
-      "that differ are ringed, and have no difference: select one to see A's token under B.",
+      "×2 means twice as likely in B, and ÷2 half as likely. Blue always means that the token does better " +
+      "in B, or that B is surer. Tokens that differ are ringed, and have no change to show: select one to " +
+      "see how likely B finds A's token. Where the two models cut a word into different tokens, its column " +
+      "gives the probability of the whole word.",
     create: stepsView,
   },
   {
     id: "layers",
     label: "Layers",
-    summary: "In which layers the two part ways on each token.",
+    summary: "The layers at which each token becomes more or less likely in B than in A.",
     more:
-      "Each cell is the logit lens's probability for B's token at that layer, less its probability for " +
-      "A's. An ablation shows from the layer of the part that was switched off. Layers are paired by number, " +
-      "and ≠ marks a step where B has another token.",
+      "The logit lens reads a prediction from each layer, as if the model ended there. A cell is that " +
+      "layer's probability for B's token, minus its probability for A's. A part that was switched off shows " +
+      "from its own layer on. Layers are paired by number, and ≠ marks a step where B has another token.",
     create: lensView,
   },
   {
     id: "activations",
     label: "Activations",
-    summary: "How far apart the two traces' internal vectors are, by layer and step.",
+    summary: "How different the model's inner state is in A and B, at each layer and step.",
     more:
-      "Both traces are replayed, and their whole vectors compared where each step was predicted. L2 is the " +
-      "distance between them. Cosine is 1 where they point the same way, whatever their lengths. With the " +
-      "same tokenizer, only steps with the same token are compared.",
+      "The model's state at a layer is a vector, a long list of numbers. Both traces are run again, and " +
+      "their vectors are compared where each step was predicted. L2 is the distance between them. Cosine is " +
+      "1 where they point the same way, whatever their lengths. With one tokenizer, only steps with the " +
+      "same token are compared.",
     create: activationsView,
   },
 ];
