@@ -49,17 +49,16 @@ class _Word(NamedTuple):
 
 def in_word(side: Layout, steps: range, text: str) -> InWord:
     """`text` is what these steps spell. The steps of a prompt are negative."""
-    before = after = ""
-    if steps.start <= 0:
-        position = side.prompt_length + steps.start
+    start, end = (side.offsets[max(0, step)] for step in (steps.start, steps.stop))
+    before, after = side.text[max(side.offsets[0], start - REACH) : start], side.text[end : end + REACH]
+    if len(before) < REACH:
+        # The word may begin in the prompt, or lie in it.
+        position = side.prompt_length + min(0, steps.start)
         first = max(0, position - REACH)
         near = itertools.islice(from_index(side.trace.prompt_tokens, first), 2 * REACH + len(steps))
         texts = [" " if token.special else token.text for token in near]
-        before, after = "".join(texts[: position - first]), "".join(texts[position - first + len(steps) :])
-    else:
-        before = side.text[max(0, side.offsets[steps.start] - REACH) : side.offsets[steps.start]]
-    start = side.offsets[max(0, steps.stop)]
-    after += side.text[start : start + REACH]
+        before = "".join(texts[: position - first]) + before
+        after = "".join(texts[position - first + len(steps) :]) + after
     return InWord(
         _letters(WORD_END, before[-REACH:]) if _letters(WORD_START, text) else "",
         text,

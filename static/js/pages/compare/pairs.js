@@ -101,7 +101,7 @@ export const MEASURES = {
     digits: 3,
     scale: divergingScale(
       "Change in probability from A to B",
-      [1.05, 1.5, 3, 20].map(Math.log),
+      [1.1, 1.5, 3, 20].map(Math.log),
       (edge) => `${edge < 0 ? "÷" : "×"}${brief(Math.exp(Math.abs(edge)))}`,
     ),
     ends: { from: "Less likely in B", to: "Likelier in B" },
@@ -123,7 +123,7 @@ export const MEASURES = {
     digits: 3,
     scale: divergingScale(
       "Change in entropy from A to B, in nats",
-      [-0.05, -0.3, -1, -3],
+      [-0.1, -0.3, -1, -3],
       (edge) => `${edge > 0 ? "+" : ""}${brief(edge)}`,
     ),
     ends: { from: "B is less sure (nats)", to: "B is surer" },

@@ -106,8 +106,9 @@ export function pairSentence({ traces, names, comparison }, pair) {
   if (pair.a === 0 && pair.b === 0 && a.logprob === null && b.logprob === null)
     return "Nothing comes before the first token, so the model made no prediction for it.";
   if (!pair.isSame) {
+    const spell = bareLabel(a) === bareLabel(b) ? label : bareLabel;
     const [first, second] = [a, b].map(
-      (token, side) => `“${label(token)}” (${has(token.logprob)}) ${names[LETTERS[side]].where}`,
+      (token, side) => `“${spell(token)}” (${has(token.logprob)}) ${names[LETTERS[side]].where}`,
     );
     return `The texts differ here: ${first}, and ${second}.`;
   }
