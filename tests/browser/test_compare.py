@@ -57,7 +57,7 @@ def test_the_first_divergence_is_marked_and_each_pairs_differences_are_shown(pag
     expect(cells(page, "Token").first).to_have_text(label(step["a"]["token"]))
     expect(cells(page, "Entropy").last).to_have_text(shown(step["entropy_difference"], sign="+"))
     # Two different tokens have no difference. A branch has A's own model, so A's token is as likely under it.
-    expect(cells(page, "Log-probability").last).to_have_text("–")
+    expect(cells(page.locator("#pair-numbers"), "Log-probability").last).to_have_text("–")
     expect(page.locator("#text-a [aria-current]")).to_have_class(re.compile("unknown"))
     expect(cells(page.locator("#under-b"), "Rank")).to_have_text([str(step["a"]["rank"])] * 2 + ["0"])
 
@@ -187,6 +187,17 @@ def test_the_lens_and_the_activation_diff_show_where_an_ablation_acts(page, site
     assert json.loads(download.value.path().read_text()) == diff
 
 
+def test_a_saved_link_opens_on_its_token_and_view_and_back_returns_there(page, original, ablated):
+    """Releases 1.0.0 and 1.1.0 wrote these keys."""
+    open_view(page, f"{address(original, ablated)}&token=7&view=layers&layer=3&colour=rank")
+    for _ in range(2):
+        expect(readout(page, "Lens differences")).to_contain_text(re.compile("Layer 3, .* at step 2"))
+        expect(page.get_by_label("Colour by change in")).to_have_value("rank")
+        page.get_by_role("tab", name="Aligned steps").dblclick()
+        expect(page.locator("#pair h2")).to_contain_text("step 2")
+        page.go_back()
+
+
 def test_the_comparison_is_accessible_and_fits_a_phone(new_page, original, branch):
     page = new_page(**PHONE)
     for view in ("steps", "layers", "activations"):
@@ -204,10 +215,11 @@ def test_two_chats_are_set_in_role_blocks_with_their_changed_word_marked(page, s
         asked = {"prompt": f"What is the capital of {country}?", "continuation": "Paris", "probes": []}
         body = asked | {
             "model": "smollm2-135m-instruct",
-            "visibility": "private" if country == "Peru" else "public",
+            "visibility": "private" if country == "Peru" else "unlisted",
         }
         return site.wait_for(page.request.post("/api/traces/", data=body, headers=own_page).json())
 
+    page.goto("/new/")
     own_page = {"Sec-Fetch-Site": "same-origin"}
     open_view(page, address(chat("France"), chat("Peru")))
     expect(page.locator(".side-name")).to_have_text(["with “France”", "with “Peru”"])

@@ -154,13 +154,16 @@ class Wording:
         return in_word(self.alignment.a, range(*change.steps_a), change.text)
 
 
-def named_position(alignment: Alignment, found: Findings) -> int:
-    """The position in A of the token that the headline names first, or else of the first compared step."""
+def named_position(alignment: Alignment, found: Findings, *, names_view: bool = False) -> int:
+    """The position in A of the token that the headline names first, or else of the first compared step.
+
+    A link that names a view and no token was saved by an earlier release, on the first step of a shared text.
+    """
     if found.studied is not None:
         return found.studied.placed.position
     if found.parting is not None:
         return found.parting[0].position
-    largest = found.changes.largest
+    largest = [] if names_view else found.changes.largest
     return alignment.a.prompt_length + (largest[0].steps_a[0] if largest else alignment.a.first)
 
 

@@ -111,6 +111,7 @@ def _comparison(
         row_a,
         row_b,
         *(asked_token(request, name) for name in ("token", "token_b", "studied", "studied_count")),
+        names_view="view" in request.GET,
     )
     page, comparison = compared.page, compared.page.comparison
     a = _side("a", page.names["a"], row_a, page.a, comparison.summary_a)

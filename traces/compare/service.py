@@ -80,6 +80,8 @@ def compare_page(
     token_b: int | None,
     studied: int | None = None,
     studied_count: int | None = None,
+    *,
+    names_view: bool = False,
 ) -> Compared:
     """The window is that of A's token, or else of B's, or else of the one that the headline names."""
     outline_a, outline_b = outline_of(a), outline_of(b)
@@ -87,7 +89,7 @@ def compare_page(
     comparison, prompts = overview(alignment), align_prompts(alignment)
     findings = findings_of(alignment, prompts, studied, studied_count or 1)
     changes, studied = findings.changes, studied if findings.studied else None
-    opens_on = named_position(alignment, findings)
+    opens_on = named_position(alignment, findings, names_view=names_view)
     changed = changed_words(alignment) if alignment.cut is None and not findings.are_alike else None
     wording = Wording(alignment, findings, names_of(alignment, findings, changed, _branch(a, b)))
     marks: dict[Letter, list[Mark]] = {"a": changed[0], "b": changed[1]} if changed else {"a": [], "b": []}

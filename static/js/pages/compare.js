@@ -70,6 +70,11 @@ const textFigure = startTexts(compared, page, pairWith);
 const { view } = startViewHost({
   entries: VIEWS,
   selection,
+  onPick(view) {
+    // A link with a view and no token would open on the first step.
+    const pair = selected();
+    selection.set({ view, token: pair.a, token_b: pair.a === null && pair.b });
+  },
   mount: ({ create }, closed) => create(compared, closed),
 });
 startDialogs({ title: find("h1").textContent ?? "", api: "" }, selection);

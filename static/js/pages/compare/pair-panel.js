@@ -42,7 +42,7 @@ export function startPairPanel(compared, pairWith) {
   const { traces, sources, selection, selected } = compared;
   const heading = html("h2", { class: "inspector-token" });
   const sentence = html("p", { class: "verdict" });
-  const numbers = html("div");
+  const numbers = html("div", { id: "pair-numbers" });
   const slot = createSlot();
   const underB = createAnswerSlot((_, { index }, waiting) =>
     readUnder(compared, "b", { index: Number(index) }, waiting),
