@@ -45,7 +45,7 @@ def timed_study(site: Stack, body: dict[str, Any], pause: float = POLL_SECONDS) 
     response.raise_for_status()
     while (study := site.get(f"/api/studies/{response.json()['id']}/").json())["status"] in UNFINISHED:
         time.sleep(pause)
-    if sum(variant["scored"] for variant in study["variants"]) != study["row_count"]:
+    if sum(variant["rows"] - variant["failed"] for variant in study["variants"]) != study["row_count"]:
         raise RuntimeError(f"A study ended {study['status']} with rows missing, so its time is no use.")
     return time.perf_counter() - started, site.url + study["url"]
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from inference.errors import Unsupported
+from inference.format.readers.alignment import LOST
 from inference.format.trace import Piece
 from inference.hub.spec import ModelSpec
 from inference.hub.vocabulary import Vocabulary
@@ -55,8 +56,9 @@ def _listed(step: ListedStep, known: dict[bytes, int]) -> Listed:
     candidates = step.candidates or [(step.token, math.exp(step.logprob or 0))]
     probs: dict[int, float] = {}
     for piece, probability in candidates:
-        # A candidate that matches no token, or one that is taken already, is left to the rest.
-        if (token_id := known.get(_bytes_of(piece))) is not None:
+        # Left to the rest: a candidate that matches no token, one that is taken already, and a part of a
+        # character that the server spelled as U+FFFD, which may be a token of its own.
+        if (token_id := known.get(spelled := _bytes_of(piece))) is not None and LOST.encode() not in spelled:
             probs.setdefault(token_id, probability)
     top, most = max(candidates, key=lambda candidate: candidate[1])
     return Listed(probs, step.logprob, bool(step.candidates) or most > 0.5, known.get(_bytes_of(top)))

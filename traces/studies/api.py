@@ -276,6 +276,6 @@ class DivergenceView(MeanView):
     def get(self, request: Request, study_id: str) -> HttpResponseBase:
         """Read how far the distribution of variant b is from that of a, over the texts of a.
 
-        With labels, it is measured at each case's answer. The study must have ended, and b must be local.
+        With labels, it is measured at each case's answer. It waits for the study to end, and b must be local.
         """
         return self.answer(study_id)

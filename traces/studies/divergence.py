@@ -13,21 +13,22 @@ from inference.studies.divergence import DivergenceWork, StudyDivergence, StudyD
 from traces.access import limits
 from traces.access.viewers import Viewer
 from traces.conf import site_catalog
-from traces.errors import Conflict
 from traces.jobs import answers
 from traces.jobs.answers import Pending, Ready
-from traces.models import Answer, Study
+from traces.jobs.heartbeat import worker_available
+from traces.models import Answer, Stage, Status, Study
 from traces.studies.describe import definition_of
 from traces.trace.model_specs import spec_of
 from traces.trace.questions import BRIEF_WAIT_SECONDS
 
 
 def ask(viewer: Viewer, study: Study, query: StudyDivergenceQuery) -> Ready | Pending:
-    """The divergence, or else the state of the job that computes it."""
+    """The divergence, or else the state of the job that computes it. It waits for the study to end."""
     definition = definition_of(study)
     query.check(definition)
     if not study.is_finished:
-        raise Conflict("The divergence can be measured once the study has ended.", code="not_finished")
+        stage = Stage.QUEUED if study.status == Status.QUEUED else Stage.GENERATING
+        return Pending(stage, all(map(worker_available, study.model_labels)))
     # A study that is resumed gains rows, and is then measured again.
     key = hashlib.sha256(msgspec.json.encode(["divergence", query, study.rows_done])).hexdigest()
 

@@ -15,7 +15,7 @@ from inference.format.trace import Choice, Token
 from tests.support.studies import make_study, rows_of
 from tests.support.studies import route as study_route
 from tests.support.tiny_models import BOS, change_weights, save_tiny_model, save_tiny_tokenizer
-from tests.support.visitor import refusal
+from tests.support.visitor import refusal, route
 from traces import storage
 from traces.models import Job, TraceRow
 
@@ -156,6 +156,44 @@ def test_a_model_is_no_distance_from_itself_until_a_part_is_switched_off(make, a
     assert ask(a, make("base", ablate=[{"layer": 1, "mlp": True}])).json()["mean_kl"] > 1e-3
 
 
+def test_a_run_without_a_word_of_the_text_is_compared_from_the_steps_that_follow(
+    make, ask, plain, api, run_jobs
+):
+    a = make("base", temperature=0)
+    prompt, steps = ids_of(a)
+    start = len(prompt) + 1
+    b = api.queue(route(a, "without/"), {"start": start, "end": start + 1, "token": start + 3})
+    run_jobs()
+    kept, rest = steps[:4], steps[4:]
+
+    found = ask(a, b).json()["steps"]
+
+    expected = kl(plain("base", prompt + kept, rest), plain("base", prompt + kept[:1] + kept[2:], rest))
+    assert {step["step"]: step["kl"] for step in found} == pytest.approx(
+        dict(enumerate(expected, 4)), **CLOSE
+    )
+
+
+@pytest.mark.parametrize("a_has_start", [True, False])
+def test_a_text_with_and_without_a_start_token_is_compared_from_its_second_token(
+    a_has_start, make, ask, plain, encode, api, run_jobs
+):
+    sides = [{"model": "base", "add_bos": has_start} for has_start in (a_has_start, not a_has_start)]
+    a, b = (make(prompt=None, continuation=TEXTS[0], **side) for side in sides)
+    variants = [side | {"continuation": "{{text}}"} for side in sides]
+    study = make_study(api, cases=[{"text": TEXTS[0]}], variants=variants, labels=None, expected=None)
+    run_jobs()
+    first, *rest = encode(TEXTS[0])
+    expected = kl(*(plain("base", [BOS] * side["add_bos"] + [first], rest) for side in sides))
+
+    over_study = api.computed(study_route(study, "divergence/"), run_jobs).json()
+
+    assert [step["kl"] for step in ask(a, b).json()["steps"]] == pytest.approx(expected, **CLOSE)
+    assert over_study["mean_kl"] == pytest.approx(expected.mean(), **CLOSE)
+    assert over_study["worst"][0]["step"] == expected.argmax() + a_has_start
+    assert over_study["kl_interval"] is None
+
+
 def test_two_models_that_do_not_fit_in_memory_together_are_read_in_turn(make, ask, plain, pool):
     pool._memory_budget = 1
     a, b = make("base"), make("tuned")
@@ -284,7 +322,7 @@ def run_study(api, run_jobs):
         study = make_study(
             api, **{"cases": cases, "variants": variants, "labels": None, "expected": None} | fields
         )
-        assert refusal(api.get(study_route(study, "divergence/")), 409)["code"] == "not_finished"
+        assert api.get(study_route(study, "divergence/")).status_code == 202
         run_jobs()
         return study
 
