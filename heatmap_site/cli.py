@@ -23,6 +23,7 @@ With no server:
 For a site:
   serve            Run the site and a worker
   import           Add trace files, archives and saved responses to the site
+  models           Add, list and remove models, with no restart
   download         Fetch models ahead of time
   worker           Run one more worker
   web              Run the web server alone

@@ -7,15 +7,14 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Collection
-from functools import partial
 
 from celery import current_app, shared_task
 from django.db import connection
 
 from traces.access.quota import expire_anonymous
 from traces.gallery.examples.seed import add_waiting_examples
-from traces.jobs.broker import TASK_NAME, queue_name
-from traces.jobs.runner import Runner
+from traces.jobs.broker import TASK_NAME, added_queue_name, queue_name
+from traces.jobs.runner import Runner, ServerRunner
 from traces.jobs.watchdog import Watchdog
 
 # How often an idle worker looks at the queue unprompted, as it must while the broker is down.
@@ -35,15 +34,17 @@ def wake() -> None:
     _is_idle.wait()
 
 
-def work(runner: Runner) -> None:
+def work(runner: Runner, *, serves_added: bool) -> None:
     """Run jobs until a signal says to stop. The watchdog and Celery each have a thread beside this one."""
-    serves = runner.heartbeat.serves
-    watchdog = Watchdog(runner, chores=partial(_do_chores, serves))
+    watchdog = Watchdog(runner, chores=lambda: _do_chores(runner.heartbeat.serves))
     runner.should_stop = lambda: watchdog.is_draining
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: watchdog.drain())
     watchdog.start()
-    threading.Thread(target=_listen, args=[serves], name="listener", daemon=True).start()
+    queues = set(map(queue_name, runner.heartbeat.serves))
+    if serves_added:
+        queues.add(added_queue_name(isinstance(runner, ServerRunner)))
+    threading.Thread(target=_listen, args=[queues], name="listener", daemon=True).start()
     try:
         runner.prepare()
         while not runner.should_stop():
@@ -61,11 +62,11 @@ def _do_chores(serves: Collection[str]) -> None:
     add_waiting_examples(serves)
 
 
-def _listen(aliases: Collection[str]) -> None:
+def _listen(queues: Collection[str]) -> None:
     current_app.WorkController(
         pool_cls="solo",
         concurrency=1,
-        queues=[queue_name(alias) for alias in aliases],
+        queues=sorted(queues),
         without_heartbeat=True,
         without_gossip=True,
         without_mingle=True,

@@ -25,9 +25,9 @@ class Models(Struct):
     data: list[Listed] | None
 
 
-def list_models(url: str, subject: str) -> dict[str, ServerKind]:
+def list_models(url: str, subject: str, api_key_env: str | None = None) -> dict[str, ServerKind]:
     """Each model's name, and the kind of server that it is behind. `subject` starts a failure's message."""
-    connection = Connection(Server(url, ""), subject, SILENCE_SECONDS)
+    connection = Connection(Server(url, "", api_key_env=api_key_env), subject, SILENCE_SECONDS)
     # In a thread, since the caller's may have an event loop already.
     with ThreadPoolExecutor(1) as thread:
         return thread.submit(asyncio.run, _list_models(connection)).result()

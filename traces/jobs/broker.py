@@ -5,14 +5,23 @@ import logging
 
 from celery import current_app
 
+from traces.conf import added_aliases, site_catalog
+
 logger = logging.getLogger(__name__)
 
 TASK_NAME = "traces.work"
 
 
 def queue_name(alias: str) -> str:
-    """An alias may hold characters that a broker, or a file name, does not take."""
+    if alias in added_aliases():
+        return added_queue_name(site_catalog().is_behind_server(alias))
+    # An alias may hold characters that a broker, or a file name, does not take.
     return f"heatmap-{hashlib.sha256(alias.encode()).hexdigest()[:16]}"
+
+
+def added_queue_name(is_behind_server: bool) -> str:
+    """Added models share a queue, so that a worker already listens for those that come after it starts."""
+    return "heatmap-added-servers" if is_behind_server else "heatmap-added"
 
 
 def wake_worker(alias: str) -> None:

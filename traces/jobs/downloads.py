@@ -3,44 +3,79 @@
 import threading
 from collections.abc import Callable, Collection
 from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
 
-from inference.catalog import Catalog, CatalogEntry
+from huggingface_hub import constants
+from huggingface_hub.file_download import repo_folder_name
+
+from inference.catalog import CatalogEntry
 from inference.hub.files import is_cached
 
 
-class Downloads:
-    def __init__(self, catalog: Catalog, fetch: Callable[[CatalogEntry], object]) -> None:
-        self._catalog, self._fetch = catalog, fetch
-        self._downloads: dict[str, Future[None]] = {}
+@dataclass(frozen=True)
+class _Download:
+    # The files that the hub's cache had before it began. They may be another revision's.
+    earlier: frozenset[Path]
+    result: Future[Exception | None] = field(default_factory=Future)
 
-    def update(self, wanted: Collection[str]) -> list[str]:
-        """Start on the wanted models that are not on this machine. Returns all that are under way.
+
+class Downloads:
+    def __init__(self, fetch: Callable[[CatalogEntry], object]) -> None:
+        self._fetch = fetch
+        # Replaced, never changed, since the watchdog's thread walks it.
+        self._downloads: dict[CatalogEntry, _Download] = {}
+
+    def update(self, wanted: Collection[CatalogEntry]) -> list[str]:
+        """Start on the wanted models that are not on this machine. Returns the aliases of all under way.
 
         A failure is kept while its model is wanted, so that the jobs that waited for it fail with it.
         """
-        self._downloads = {
-            alias: download
-            for alias, download in self._downloads.items()
-            if alias in wanted or not download.done()
+        kept = {e: one for e, one in self._downloads.items() if e in wanted or not one.result.done()}
+        new = [entry for entry in wanted if entry not in kept and _hub_parts(entry) and not is_cached(entry)]
+        self._downloads = kept | {entry: self._start(entry) for entry in new}
+        return sorted({entry.alias for entry, one in self._downloads.items() if not one.result.done()})
+
+    def failure(self, entry: CatalogEntry) -> Exception | None:
+        download = self._downloads.get(entry)
+        return download.result.result() if download and download.result.done() else None
+
+    def bytes_so_far(self) -> dict[str, int]:
+        """How much each download that is under way has written, by alias."""
+        return {
+            entry.alias: sum(size for file, size in _cached_files(entry).items() if file not in one.earlier)
+            for entry, one in self._downloads.items()
+            if not one.result.done()
         }
-        for alias in wanted:
-            entry = self._catalog.get(alias)
-            if alias not in self._downloads and entry.path is None and not is_cached(entry):
-                download = self._downloads[alias] = Future()
-                # A daemon, since nothing can interrupt a download and the worker must be able to exit.
-                threading.Thread(
-                    target=self._run, args=(entry, download), name="download", daemon=True
-                ).start()
-        return sorted(alias for alias, download in self._downloads.items() if not download.done())
 
-    def raise_failure(self, alias: str) -> None:
-        if (download := self._downloads.get(alias)) and download.done():
-            download.result()
+    def _start(self, entry: CatalogEntry) -> _Download:
+        download = _Download(frozenset(_cached_files(entry)))
+        # A daemon, since nothing can interrupt a download and the worker must be able to exit.
+        threading.Thread(target=self._run, args=(entry, download), name="download", daemon=True).start()
+        return download
 
-    def _run(self, entry: CatalogEntry, download: Future[None]) -> None:
+    def _run(self, entry: CatalogEntry, download: _Download) -> None:
         try:
             self._fetch(entry)
         except Exception as error:
-            download.set_exception(error)
+            download.result.set_result(error)
         else:
-            download.set_result(None)
+            download.result.set_result(None)
+
+
+def _hub_parts(entry: CatalogEntry) -> list[CatalogEntry]:
+    """An adapter and its base may each be on the hub or in a folder."""
+    return [part for part in (entry, entry.base) if part is not None and part.path is None]
+
+
+def _cached_files(entry: CatalogEntry) -> dict[Path, int]:
+    """The size of each file that the hub's cache has for the model, whole or in part."""
+    sizes = {}
+    for part in _hub_parts(entry):
+        folder = Path(constants.HF_HUB_CACHE, repo_folder_name(repo_id=part.repository, repo_type="model"))
+        for file in folder.glob("blobs/*"):
+            # A file is renamed when it is complete.
+            with suppress(OSError):
+                sizes[file] = file.stat().st_size
+    return sizes

@@ -7,6 +7,7 @@ import socket
 import sys
 import threading
 from collections import Counter
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -87,6 +88,8 @@ class Heartbeat:
     loaded: list[str] = field(default_factory=list)
     ever_loaded: frozenset[str] = frozenset()
     load_failures: dict[str, str] = field(default_factory=dict)
+    switched_off: dict[str, list[str]] = field(default_factory=dict)
+    downloaded_bytes: Callable[[], dict[str, int]] = dict
     outcomes: Counter[str] = field(default_factory=Counter)
     busy_seconds: float = 0
     # Two threads publish, and the older state must not be written last.
@@ -103,6 +106,8 @@ class Heartbeat:
                 "loaded": self.loaded,
                 "ever_loaded": sorted(self.ever_loaded),
                 "load_failures": {alias: storable(why) for alias, why in dict(self.load_failures).items()},
+                "switched_off": dict(self.switched_off),
+                "downloaded_bytes": self.downloaded_bytes(),
                 "outcomes": dict(self.outcomes),
                 "busy_seconds": self.busy_seconds,
                 "peak_memory": _peak_memory(),
@@ -113,6 +118,13 @@ class Heartbeat:
             except db.Error as error:
                 drop_connection()
                 logger.warning("heartbeat failed", extra={"error": type(error).__name__})
+
+    def forget(self, aliases: Collection[str]) -> None:
+        """For aliases that no longer mean the models that were tried."""
+        self.ever_loaded = self.ever_loaded.difference(aliases)
+        for alias in aliases:
+            self.load_failures.pop(alias, None)
+            self.switched_off.pop(alias, None)
 
     def withdraw(self) -> None:
         Worker.objects.filter(name=self.name).delete()

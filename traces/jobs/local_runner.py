@@ -11,11 +11,12 @@ from django.db.models import Q
 
 # Handlers import these when they run, and the first job should not wait for that.
 from inference import answers, engine  # noqa: F401
+from inference.catalog import Catalog
 from inference.errors import DeviceLost
 from inference.loading import ModelPool, fetch_model
 from inference.network.interruption import interrupted
 from inference.network.model import CancelCheck, LoadedModel
-from traces.conf import site_catalog
+from traces.conf import added_aliases, site_catalog
 from traces.jobs import retry
 from traces.jobs.costs import Specs
 from traces.jobs.downloads import Downloads
@@ -29,6 +30,7 @@ from traces.models import Job, Priority, Stage
 logger = logging.getLogger(__name__)
 
 DOWNLOAD_POLL_SECONDS = 0.1
+PROGRESS_SECONDS = 1
 
 
 def site_pool() -> ModelPool:
@@ -47,12 +49,31 @@ class LocalRunner(Runner):
     def __init__(self, pool: ModelPool, heartbeat: Heartbeat) -> None:
         super().__init__(heartbeat)
         self.pool = pool
-        self._downloads = Downloads(pool.catalog, fetch_model)
+        self._downloads = Downloads(fetch_model)
         self._preloading: set[str] = set()
+        # Added models are downloaded at once, since the operator has seen their size and is waiting.
+        self._fetching_ahead: set[str] = set()
+        self._next_progress = 0.0
+        heartbeat.downloaded_bytes = self._downloads.bytes_so_far
 
     def prepare(self) -> None:
         default, serves = self.pool.catalog.default, self.heartbeat.serves
+        self._fetching_ahead = set(serves).intersection(added_aliases())
         self.preload(default if default in serves else serves[0])
+
+    def use_catalog(self, catalog: Catalog, serves: list[str]) -> bool:
+        before, heartbeat = self.pool.catalog, self.heartbeat
+        if catalog is before:
+            return False
+        # An alias that was removed and added again may mean other weights.
+        aliases = before.entries.keys() | catalog.entries.keys()
+        changed = {alias for alias in aliases if before.entries.get(alias) != catalog.entries.get(alias)}
+        self.pool.use_catalog(catalog)
+        self._fetching_ahead = (self._fetching_ahead | changed).intersection(serves)
+        self._preloading = self._preloading.intersection(serves)
+        heartbeat.serves, heartbeat.loaded = serves, self.pool.loaded
+        heartbeat.forget(changed)
+        return True
 
     def preload(self, alias: str) -> None:
         """Load a model that no job needs yet. While it downloads, jobs for other models run."""
@@ -142,10 +163,18 @@ class LocalRunner(Runner):
         return True
 
     def _update_downloads(self, wanted: set[str]) -> list[str]:
-        downloading = self._downloads.update(wanted.difference(self.pool.loaded))
-        if downloading != self.heartbeat.downloading:
-            self.heartbeat.downloading = downloading
-            self.heartbeat.publish()
+        entries, heartbeat = self.pool.catalog.entries, self.heartbeat
+        needed = (wanted | self._fetching_ahead).difference(self.pool.loaded)
+        downloading = self._downloads.update([entries[alias] for alias in needed if alias in entries])
+        ended = self._fetching_ahead.difference(downloading)
+        self._fetching_ahead -= ended
+        for alias in ended:
+            if error := self._downloads.failure(entries[alias]):
+                heartbeat.load_failures[alias] = readable_error(error).message
+        is_progress_due = downloading and time.monotonic() >= self._next_progress
+        if ended or is_progress_due or downloading != heartbeat.downloading:
+            heartbeat.downloading, self._next_progress = downloading, time.monotonic() + PROGRESS_SECONDS
+            heartbeat.publish()
         return downloading
 
     def _load(self, alias: str, on_stage: Callable[[str], None] = lambda stage: None) -> LoadedModel:
@@ -155,7 +184,10 @@ class LocalRunner(Runner):
         heartbeat.loading = alias
         heartbeat.publish()
         try:
-            self._downloads.raise_failure(alias)
+            if (entry := self.pool.catalog.entries.get(alias)) and (
+                failure := self._downloads.failure(entry)
+            ):
+                raise failure
             model = self.pool.get(alias, on_stage=on_stage)
         except Exception as error:
             heartbeat.load_failures[alias] = readable_error(error).message
@@ -163,6 +195,7 @@ class LocalRunner(Runner):
         else:
             heartbeat.load_failures.pop(alias, None)
             heartbeat.ever_loaded |= {alias}
+            heartbeat.switched_off[alias] = sorted(model.capabilities.unavailable)
         finally:
             heartbeat.loading, heartbeat.loaded = "", list(self.pool.loaded)
             heartbeat.publish()

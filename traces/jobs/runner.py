@@ -12,8 +12,9 @@ from typing import Any, NoReturn
 from django import db
 from django.utils import timezone
 
+from inference.catalog import Catalog, CatalogEntry
 from inference.errors import DeviceLost, HeatmapError, InferenceFailed
-from traces.conf import site_catalog
+from traces.conf import read_added_models, site_catalog
 from traces.jobs import retry
 from traces.jobs.broker import wake_worker
 from traces.jobs.heartbeat import Heartbeat
@@ -66,6 +67,7 @@ class Run:
 
     def should_pause(self, for_priority: Priority) -> bool:
         """Whether the worker is stopping, or has other jobs to do of this priority or a more urgent one."""
+        self._runner.follow_catalog()
         waiting = Job.objects.waiting().for_models(self._runner.rivals_of(self.job.model))
         is_in_batch = len(self.lease.held) > 1
         return (
@@ -153,6 +155,8 @@ class Runner:
     def __init__(self, heartbeat: Heartbeat) -> None:
         self.heartbeat = heartbeat
         self.should_stop: Callable[[], bool] = lambda: False
+        # Which of the catalog's models to serve. Without it, they stay those that the heartbeat began with.
+        self.choose_models: Callable[[Catalog], list[str]] | None = None
         # Replaced, never changed, since the watchdog's thread walks it.
         self.leases: tuple[Lease, ...] = ()
 
@@ -174,8 +178,21 @@ class Runner:
         """The models whose jobs wait while one for this model runs."""
         return self.heartbeat.serves
 
+    def follow_catalog(self) -> None:
+        """Take up the models that the operator has added since the last call, and drop removed ones."""
+        if self.choose_models is not None:
+            read_added_models()
+            catalog = site_catalog()
+            if self.use_catalog(catalog, self.choose_models(catalog)):
+                self.heartbeat.publish()
+
+    def use_catalog(self, catalog: Catalog, serves: list[str]) -> bool:
+        """Serve these models of this catalog. Returns whether anything has changed."""
+        raise NotImplementedError
+
     def _try_next_job(self) -> bool:
         try:
+            self.follow_catalog()
             return self.run_next_job()
         except db.Error:
             # Nothing is lost: an idle worker looks again, and a claimed job's lease lapses.
@@ -190,16 +207,23 @@ class ServerRunner(Runner):
 
     def __init__(self, heartbeat: Heartbeat) -> None:
         super().__init__(heartbeat)
-        entries = map(site_catalog().get, heartbeat.serves)
-        self._addresses = {entry.alias: entry.server and entry.server.url for entry in entries}
+        # A removed model stays in it, since a job for it may still be running.
+        self._entries: dict[str, CatalogEntry] = {}
         self._threads: list[threading.Thread] = []
         self._lock = threading.Lock()
-        # There is nothing to load.
-        heartbeat.ever_loaded = frozenset(heartbeat.serves)
+        self.use_catalog(site_catalog(), heartbeat.serves)
+
+    def use_catalog(self, catalog: Catalog, serves: list[str]) -> bool:
+        with self._lock:
+            has_changed = serves != self.heartbeat.serves
+            self._entries |= {alias: catalog.get(alias) for alias in serves}
+            # There is nothing to load.
+            self.heartbeat.serves, self.heartbeat.ever_loaded = serves, frozenset(serves)
+        return has_changed
 
     def run_next_job(self) -> bool:
-        busy = Counter(self._addresses[lease.job.model] for lease in self.leases if not lease.is_lost)
-        free = [alias for alias, address in self._addresses.items() if busy[address] < JOBS_PER_SERVER]
+        busy = Counter(self._address(lease.job.model) for lease in self.leases if not lease.is_lost)
+        free = [alias for alias in self.heartbeat.serves if busy[self._address(alias)] < JOBS_PER_SERVER]
         is_wanted = Job.objects.waiting().for_models(free).exists()
         lease = Lease.claim(self.heartbeat.name, free, loaded=free) if is_wanted else None
         if lease is None:
@@ -216,13 +240,17 @@ class ServerRunner(Runner):
             thread.join()
 
     def rivals_of(self, alias: str) -> Collection[str]:
-        return [other for other, address in self._addresses.items() if address == self._addresses[alias]]
+        return [other for other in self.heartbeat.serves if self._address(other) == self._address(alias)]
+
+    def _address(self, alias: str) -> str | None:
+        server = self._entries[alias].server
+        return server.url if server else None
 
     def _run(self, lease: Lease) -> None:
         started = time.monotonic()
         try:
             run = Run(self, lease, lease.job)
-            run.execute(partial(run.handler.run_on_server, run, site_catalog().get(lease.job.model)))
+            run.execute(partial(run.handler.run_on_server, run, self._entries[lease.job.model]))
         except db.Error:
             # The lease lapses, and the job is tried again or failed.
             logger.exception("database fault")

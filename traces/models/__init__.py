@@ -1,8 +1,10 @@
+from traces.models.added_model import AddedModel
 from traces.models.answer import Answer
 from traces.models.api_token import ApiToken
 from traces.models.bookkeeping import Charge, OneTimeTask, Submission
 from traces.models.collection import Collection, CollectionItem, ItemKind
 from traces.models.job import Job, Priority
+from traces.models.operator_link import OperatorLink
 from traces.models.owned import Owned, Visibility
 from traces.models.sign_in import Adoption, KnownBrowser
 from traces.models.study import CaseTable, StoredSummary, Study, StudyCase, StudyResult, StudyTrace
@@ -10,6 +12,7 @@ from traces.models.trace import Part, Stage, Status, TraceRow
 from traces.models.worker import Worker
 
 __all__ = [
+    "AddedModel",
     "Adoption",
     "Answer",
     "ApiToken",
@@ -21,6 +24,7 @@ __all__ = [
     "Job",
     "KnownBrowser",
     "OneTimeTask",
+    "OperatorLink",
     "Owned",
     "Part",
     "Priority",

@@ -24,6 +24,9 @@ class Worker(models.Model):
     loading = models.CharField(max_length=200, blank=True)
     # Why a model did not load the last time that it was tried, by alias.
     load_failures = models.JSONField(default=dict)
+    # By alias: the capabilities that failed the checks at load, and how much of a download is on its disk.
+    switched_off = models.JSONField(default=dict)
+    downloaded_bytes = models.JSONField(default=dict)
     peak_memory = models.BigIntegerField(default=0)
     # Since it started: how many jobs ended in each way, and how long they took together.
     outcomes = models.JSONField(default=dict)

@@ -1,17 +1,17 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from django.core.management import BaseCommand, CommandError
+from django.core.management import CommandError
 
 from inference.errors import HeatmapError
 from inference.hub.files import ModelFiles
 from inference.hub.spec import read_spec
 from traces.conf import site_catalog
+from traces.management.base import StandaloneCommand
 
 
-class Command(BaseCommand):
+class Command(StandaloneCommand):
     help = "Fetch models ahead of time, so that the site can start without a network."
-    requires_system_checks = []
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("aliases", nargs="*", metavar="ALIAS", help="default: the site's default model")

@@ -16,22 +16,25 @@ from django.core.management import BaseCommand, CommandError
 
 from heatmap_site import environment
 from inference.errors import HeatmapError
-from traces.conf import site_catalog
+from traces.conf import configured_models, read_added_models, site_catalog
 from traces.gallery.examples.seed import queue_examples
 from traces.jobs.cleanup import drop_expired_answers, write_off
 from traces.jobs.heartbeat import worker_name
 from traces.ops.database import prepare_database
+from traces.ops.operator_link import invitation
 from traces.ops.supervisor import Child, supervise
 
 logger = logging.getLogger(__name__)
 
 DEFAULT_PORT = 8000
+# How often to look whether a server has been added, until there is a worker for servers.
+SERVERS_POLL_SECONDS = 1
 
 
 class Command(BaseCommand):
     help = "Migrate the database, then run the site and a worker until Ctrl-C or SIGTERM."
     requires_system_checks = []
-    next_upkeep = 0.0
+    next_upkeep = next_servers_poll = 0.0
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("--host", default="127.0.0.1", help="0.0.0.0 lets other machines in")
@@ -48,23 +51,39 @@ class Command(BaseCommand):
 
     def handle(self, *args: Any, host: str, ports: list[int] | None, no_worker: bool, **options: Any) -> None:
         try:
-            catalog = site_catalog()
+            configured_models()
+            # Held here, so that requests wait instead of failing while the web process restarts.
+            listeners = [_listen(host, port) for port in ports or [DEFAULT_PORT]]
+            prepare_database()
+            read_added_models()
+            site_catalog()
         except HeatmapError as error:
             raise CommandError(error.message) from None
-        # Held here, so that requests wait instead of failing while the web process restarts.
-        listeners = [_listen(host, port) for port in ports or [DEFAULT_PORT]]
-        prepare_database()
         if settings.HEATMAP_EXAMPLES:
             queue_examples()
-        children = [_web(listeners)]
+        self.children = [_web(listeners)]
+        self.awaits_servers = not no_worker
         if not no_worker:
-            children.append(_worker("worker"))
-        if not no_worker and catalog.server_aliases:
-            children.append(_worker("servers' worker", "--servers"))
+            self.children.append(_worker("worker"))
         for listener in listeners:
             self.stdout.write(f"Token Heatmap Gallery is at {_address(listener)}")
+        # Output that goes anywhere but to a terminal is a log, which must not hold the link.
+        if self.stdout.isatty():
+            self.stdout.write(invitation(_address(listeners[0])))
         self.stdout.flush()
-        supervise(children, patience=settings.HEATMAP_DRAIN_SECONDS + 5, on_tick=self._upkeep)
+        supervise(self.children, patience=settings.HEATMAP_DRAIN_SECONDS + 5, on_tick=self._tick)
+
+    def _tick(self) -> None:
+        if self.awaits_servers and time.monotonic() >= self.next_servers_poll:
+            self.next_servers_poll = time.monotonic() + SERVERS_POLL_SECONDS
+            _tolerating_faults(self._start_servers_worker)
+        self._upkeep()
+
+    def _start_servers_worker(self) -> None:
+        read_added_models()
+        if site_catalog().server_aliases:
+            self.children.append(_worker("servers' worker", "--servers"))
+            self.awaits_servers = False
 
     def _upkeep(self) -> None:
         """A dead request's prompt must go even when there is no worker, and so no watchdog."""

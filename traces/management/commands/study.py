@@ -2,7 +2,6 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
-from django.core.management import BaseCommand
 from rich.console import Console
 from rich.text import Text
 
@@ -13,13 +12,13 @@ from traces.local import terminal
 from traces.local.commands import check_writable, consoles, failures_explained, site_runner
 from traces.local.runner import LocalRunner
 from traces.local.study import LocalStudy, read_study
+from traces.management.base import StandaloneCommand
 from traces.ops.database import prepare_database
 from traces.render.text import printable
 
 
-class Command(BaseCommand):
+class Command(StandaloneCommand):
     help = "Run a study with no server, and write its rows as CSV and its page as one file."
-    requires_system_checks = []
     suppressed_base_arguments = {"--version", "--verbosity", "--settings", "--pythonpath", "--traceback"}
 
     def add_arguments(self, parser: ArgumentParser) -> None:

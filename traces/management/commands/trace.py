@@ -2,7 +2,7 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
-from django.core.management import BaseCommand, CommandError
+from django.core.management import CommandError
 from rich.text import Text
 
 from inference.format.archive import Saved
@@ -12,15 +12,15 @@ from traces.local import terminal
 from traces.local.commands import check_writable, consoles, failures_explained, site_runner
 from traces.local.files import write_files
 from traces.local.flags import add_request_flags, read_request
+from traces.management.base import StandaloneCommand
 from traces.ops.database import prepare_database
 from traces.render.facts import default_title
 from traces.render.text import printable
 from traces.trace.describe import warnings_of
 
 
-class Command(BaseCommand):
+class Command(StandaloneCommand):
     help = "Make one trace with no server, draw it in the terminal, and write it to files."
-    requires_system_checks = []
     suppressed_base_arguments = {"--version", "--verbosity", "--settings", "--pythonpath", "--traceback"}
 
     def add_arguments(self, parser: ArgumentParser) -> None:

@@ -1,16 +1,17 @@
 import ctypes
 import sys
 from argparse import ArgumentParser
+from contextlib import suppress
 from typing import Any
 
 from django.conf import settings
 from django.core.management import BaseCommand
 from django.core.servers.basehttp import get_internal_wsgi_application
-from django.db import connections
+from django.db import DatabaseError, connections
 from django.urls import get_resolver
 from gunicorn.app.base import BaseApplication
 
-from traces.conf import site_catalog
+from traces.conf import read_added_models, site_catalog
 from traces.trace.model_specs import start_reading
 
 # After each query or read, a thread waits this long for one that is busy with a large trace. Python's
@@ -62,6 +63,9 @@ class Gunicorn(BaseApplication):
         application = get_internal_wsgi_application()
         # Import the views before the fork, so that the processes share them and no visitor waits for it.
         get_resolver().check()
+        # The default model may be one of them. Without a database the site still starts, and says so.
+        with suppress(DatabaseError):
+            read_added_models()
         connections.close_all()
         sys.setswitchinterval(SWITCH_SECONDS)
         if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):

@@ -2,6 +2,7 @@ import gc
 import os
 import signal
 from argparse import ArgumentParser
+from functools import partial
 from typing import Any
 
 from django.conf import settings
@@ -11,7 +12,7 @@ from django.db.backends.signals import connection_created
 
 from inference.catalog import Catalog
 from inference.errors import HeatmapError, InvalidInput
-from traces.conf import site_catalog
+from traces.conf import configured_models, read_added_models, site_catalog
 from traces.jobs.heartbeat import Heartbeat
 from traces.jobs.runner import Runner, ServerRunner
 from traces.ops.database import prepare_database
@@ -39,20 +40,30 @@ class Command(BaseCommand):
         # Until there is a job to finish, Ctrl-C simply ends the process.
         signal.signal(signal.SIGINT, signal.SIG_DFL)
         try:
-            catalog = site_catalog()
-            names = _served(catalog, models, servers)
+            configured_models()
             prepare_database()
+            read_added_models()
+            catalog = site_catalog()
+            names = _named(catalog, models, servers) if models else None
             connection.close()
             connection_created.connect(_limit_idle_transactions)
-            is_for_servers = servers or names[0] in catalog.server_aliases
-            work(ServerRunner(Heartbeat(names)) if is_for_servers else _local_runner(Heartbeat(names)))
+            is_for_servers = servers or (names is not None and names[0] in catalog.server_aliases)
+            choose = partial(_served, names=names, is_for_servers=is_for_servers)
+            heartbeat = Heartbeat(choose(catalog))
+            runner = ServerRunner(heartbeat) if is_for_servers else _local_runner(heartbeat)
+            runner.choose_models = choose
+            work(runner, serves_added=names is None)
         except HeatmapError as error:
             raise CommandError(error.message) from None
 
 
-def _served(catalog: Catalog, models: list[str] | None, servers: bool) -> list[str]:
-    if not models:
-        return catalog.server_aliases if servers else catalog.local_aliases
+def _served(catalog: Catalog, names: list[str] | None, is_for_servers: bool) -> list[str]:
+    """Those of the named models that the catalog has now, or with no names all of the worker's kind."""
+    aliases = catalog.server_aliases if is_for_servers else catalog.local_aliases
+    return aliases if names is None else [name for name in names if name in aliases]
+
+
+def _named(catalog: Catalog, models: list[str], servers: bool) -> list[str]:
     names = list(dict.fromkeys(catalog.get(name).alias for name in ",".join(models).split(",")))
     local = [name for name in names if name in catalog.local_aliases]
     if local and (servers or local != names):
