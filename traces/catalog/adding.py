@@ -1,4 +1,4 @@
-"""Adding and removing a model. A proposal is checked in full and stores nothing, so a refusal leaves no trace.
+"""Adding and removing a model. A proposal is checked in full and stores nothing, so a refusal adds nothing.
 
 These read paths and call addresses, and their messages may quote them. Only the operator may reach them.
 """
@@ -144,7 +144,7 @@ def _identity(entry: CatalogEntry) -> object:
 
 def _check_alias(alias: str | None) -> None:
     if alias is not None and not ALIAS.fullmatch(alias):
-        message = "A name is up to 64 letters, digits, dots, dashes and underscores, and starts with a letter or digit."
+        message = "A name is up to 64 letters, digits, dots, dashes and underscores, such as my-model."
         raise InvalidInput.of("alias", message)
     if alias in site_catalog().entries:
         raise InvalidInput.of("alias", f"There is a model named {alias} already. Choose another name.")

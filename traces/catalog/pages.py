@@ -80,7 +80,7 @@ class SourceForm(forms.Form):
 
 
 def for_operator(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
-    """Only a superuser's session counts. A proxy's requests come from loopback too, so an address does not."""
+    """Only a superuser's session counts. An address does not: a proxy's requests come from loopback too."""
 
     @wraps(view)
     def guarded(request: HttpRequest, **arguments: object) -> HttpResponse:
@@ -158,7 +158,7 @@ def remove_model(request: HttpRequest) -> HttpResponse:
 @never_cache
 @require_http_methods(["GET", "HEAD", "POST"])
 def look_inside(request: HttpRequest, trace_id: str) -> HttpResponse:
-    """A GET gives the offer for the trace's page, or nothing. A POST adds the file and scores the text with it."""
+    """A GET gives the offer for the trace's page, if any. A POST adds the file and scores the text."""
     viewer = viewer_of(request)
     return _look_inside(request, viewer=viewer, row=lookup.get_trace(viewer, trace_id))
 

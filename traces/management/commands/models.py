@@ -34,7 +34,7 @@ class Command(BaseCommand):
         add.add_argument(
             "source",
             metavar="SOURCE",
-            help="a hub id with an optional @revision, a folder, a LoRA adapter, a GGUF file or a server's address",
+            help="a hub id[@revision], a folder, a LoRA adapter, a GGUF file or a server's address",
         )
         add.add_argument(
             "--alias", metavar="NAME", help="what the site calls it (default: from its own name)"
