@@ -12,6 +12,7 @@ from inference.hub.spec import read_spec
 from inference.params import FIELDS
 from inference.plan import encode_request
 from inference.servers.listing import list_models
+from inference.servers.model_file import served_file
 from tests.support.model_servers import LOCAL_TWIN, NAME, THINKER, twin_folder
 from tests.support.reference import plain_logits, plain_model
 from tests.support.visitor import route
@@ -234,3 +235,7 @@ def test_look_inside_reads_the_prompt_that_the_server_read(kind, visitor, finish
     # A prompt of the user's own is wrapped by the local template.
     changed = visitor.queue(route(trace, "score/"), {"model": LOCAL_TWIN, "prompt": "Name a nut."})
     assert visitor.detail(changed)["params"]["prompt"] == "Name a nut."
+
+
+def test_the_file_that_a_server_runs_is_found(kind, gguf):
+    assert served_file(site_catalog().get("real").server).samefile(gguf)

@@ -8,6 +8,7 @@ from django.utils.text import get_text_list
 from inference.catalog import CatalogEntry
 from inference.hub.files import ModelFiles, is_cached
 from inference.servers.supported_params import protocol_of
+from traces.access.downloads import spell_size
 from traces.conf import added_aliases, site_catalog
 from traces.models import AddedModel, Worker
 from traces.trace.model_specs import ListedModel, list_models
@@ -48,12 +49,10 @@ class Card:
 
     @property
     def progress(self) -> str:
-        arrived, whole = self.downloaded_bytes or 0, self.download_bytes
-        return (
-            f"{spell_size(min(arrived, whole))} of {spell_size(whole)}"
-            if whole
-            else f"{spell_size(arrived)} so far"
-        )
+        arrived, whole = self.downloaded_bytes, self.download_bytes
+        if not arrived:
+            return "Starting"
+        return f"{spell_size(min(arrived, whole))} of {spell_size(whole)}" if whole else spell_size(arrived)
 
 
 def list_cards() -> list[Card]:
@@ -81,18 +80,11 @@ def place_of(entry: CatalogEntry) -> str:
     return entry.server.url if entry.server else str(entry.path or "")
 
 
-def spell_size(count: int) -> str:
-    """In powers of ten, as the hub gives sizes."""
-    if count >= 999.5e6:
-        return f"{count / 1e9:.1f} GB"
-    return f"{count / 1e6:.0f} MB" if count >= 999.5e3 else f"{count / 1e3:.0f} kB"
-
-
 def _card(
     model: ListedModel, entry: CatalogEntry, added: AddedModel | None, workers: Sequence[Worker]
 ) -> Card:
     downloads = [w.downloaded_bytes.get(entry.alias, 0) for w in workers if entry.alias in w.downloading]
-    size = added.size_bytes if added else _size_of(entry)
+    size = added.size_bytes if added else model.download_bytes or _size_on_disk(entry)
     return Card(
         model=model,
         kind=kind_of(entry),
@@ -106,12 +98,12 @@ def _card(
     )
 
 
-def _size_of(entry: CatalogEntry) -> int | None:
-    if entry.download_mb:
-        return entry.download_mb * 10**6
-    if not is_cached(entry):
+def _size_on_disk(entry: CatalogEntry) -> int | None:
+    """For a folder or a file that the models file names."""
+    if entry.path is None or not is_cached(entry):
         return None
-    return sum(file.stat().st_size for file in ModelFiles.locate(entry, download=False).fetch_weights())
+    files = ModelFiles.locate(entry, download=False)
+    return sum(file.stat().st_size for file in filter(None, [files.gguf, *files.fetch_weights()]))
 
 
 def _state(model: ListedModel, entry: CatalogEntry) -> str:

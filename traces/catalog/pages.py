@@ -20,7 +20,8 @@ from traces.access import lookup
 from traces.access.viewers import Viewer, viewer_of
 from traces.catalog import adding
 from traces.catalog.adding import Proposal
-from traces.catalog.listing import kind_of, list_cards, place_of, spell_size
+from traces.catalog.listing import kind_of, list_cards, place_of
+from traces.access.downloads import spell_size
 from traces.catalog.served_file import propose_served_file
 from traces.conf import site_catalog
 from traces.errors import Conflict, Forbidden, NotFound

@@ -30,7 +30,7 @@ def test_an_added_model_reaches_a_web_process_and_a_worker_that_ran_before(api, 
 
     assert api.detail(trace)["status"] == "done"
     assert listed(api)["poems"]["state"] == "loaded"
-    assert re.search(rf"poems +\d+ kB +In memory +added +{folder}@", models("list"))
+    assert re.search(rf"poems +1 MB +In memory +added +{folder}@", models("list"))
 
 
 def test_a_removed_models_traces_stay_readable_and_its_waiting_jobs_fail(api, models, folder, worker):

@@ -23,15 +23,16 @@ def card(client, alias):
 
 
 def test_the_operator_sees_the_size_before_anything_is_added(operator, folder):
-    kilobytes = round((folder / "model.safetensors").stat().st_size / 1000)
+    save_tiny_model("llama", folder, intermediate_size=8192)
+    size = f"{round((folder / 'model.safetensors').stat().st_size / 1e6)} MB"
 
     checked = check(operator, f'"{folder}" ')
-    assert f"<dt>Size</dt><dd>{kilobytes} kB</dd>" in checked.text
+    assert f"<dt>Size</dt><dd>{size}</dd>" in checked.text
     assert not AddedModel.objects.exists()
 
     assert "Added poems." in confirm(operator, checked, "poems")
     assert "That was added already" in confirm(operator, checked, "poems")
-    assert f"{kilobytes} kB" in card(operator, "poems")
+    assert size in card(operator, "poems")
     assert "Removed poems." in operator.post("/models/remove/", {"alias": "poems"}, follow=True).text
     assert not AddedModel.objects.exists()
 
