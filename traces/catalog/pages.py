@@ -17,11 +17,11 @@ from django.views.decorators.http import require_http_methods, require_POST, req
 from inference.catalog import CatalogEntry
 from inference.errors import HeatmapError, InvalidInput
 from traces.access import lookup
+from traces.access.downloads import spell_size
 from traces.access.viewers import Viewer, viewer_of
 from traces.catalog import adding
 from traces.catalog.adding import Proposal
 from traces.catalog.listing import kind_of, list_cards, place_of
-from traces.access.downloads import spell_size
 from traces.catalog.served_file import propose_served_file
 from traces.conf import site_catalog
 from traces.errors import Conflict, Forbidden, NotFound

@@ -12,9 +12,9 @@ from inference.catalog.entries import Access
 from inference.catalog.models_file import SERVER_KEYS
 from inference.errors import HeatmapError
 from inference.hub.files import ModelFiles
+from traces.access.downloads import spell_size
 from traces.catalog import adding
 from traces.catalog.listing import kind_of, list_cards
-from traces.access.downloads import spell_size
 from traces.conf import read_added_models, site_catalog
 from traces.ops.database import prepare_database
 from traces.ops.operator_link import invitation
