@@ -10,11 +10,11 @@ from itertools import chain, count
 from django.conf import settings
 from django.db import IntegrityError, transaction
 from django.db.models import Q
-from inference.hub.sources import inspect_source
 
 from inference.catalog import ALIAS, CatalogEntry
 from inference.catalog.entries import URL_RULE, Access, is_server_url
 from inference.errors import InvalidInput, ModelUnavailable
+from inference.hub.sources import inspect_source
 from inference.servers.connection import ServerFailed
 from inference.servers.listing import entries_of, list_models
 from traces.conf import configured_models, read_added_models, site_catalog

@@ -2,10 +2,9 @@
 
 from dataclasses import replace
 
-from inference.hub.sources import inspect_source
-
 from inference.catalog import CatalogEntry
 from inference.errors import InvalidInput
+from inference.hub.sources import inspect_source
 from inference.servers.model_file import served_file
 from traces.catalog.adding import Proposal, free_alias, twin_of
 from traces.conf import site_catalog
