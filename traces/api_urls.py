@@ -33,6 +33,7 @@ one_collection = [
     path("items/", collections.ItemsView.as_view(), name="items"),
     path("items/<str:item_id>/", collections.ItemView.as_view(), name="item"),
     path("invitation/", collections.InvitationView.as_view(), name="invitation"),
+    path("owner-link/", collections.OwnerLinkView.as_view(), name="collection-owner-link"),
 ]
 
 one_study = [

@@ -1,6 +1,7 @@
 from django.urls import path
 
 from traces.catalog import pages as catalog
+from traces.collections import owner_link
 from traces.collections import pages as collections
 from traces.compare import pages as compare
 from traces.gallery import pages as gallery
@@ -17,6 +18,7 @@ urlpatterns = [
     path("import/", imports.import_page, name="import"),
     path("compare/", compare.compare, name="compare"),
     path("compare/embed/", compare.embed, name="compare-embed"),
+    path("c/owner-link/", owner_link.page, name="collection-owner-link"),
     path("c/<str:collection_id>/", collections.collection, name="collection"),
     path("c/<str:collection_id>/card.png", collections.link_preview, name="collection-preview"),
     path("models/", catalog.models_page, name="models"),

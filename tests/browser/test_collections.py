@@ -68,8 +68,8 @@ def test_three_views_are_collected_reordered_shared_and_presented_on_a_phone(new
     page.keyboard.press("Escape")
     expect(page).to_have_url(link)
     page.get_by_role("button", name="Arrange").click()
-    page.get_by_role("button", name="Contributions").click()
-    page.get_by_role("button", name="Open to contributions").click()
+    page.get_by_role("button", name="Exercise", exact=True).click()
+    page.get_by_role("button", name="Start the exercise").click()
     expect(page.locator("#invitation-code img")).to_be_in_viewport()
 
     phone = new_page(**PHONE)
@@ -85,7 +85,9 @@ def test_three_views_are_collected_reordered_shared_and_presented_on_a_phone(new
     expect(slide.locator("#text .token").nth(6)).to_have_attribute("aria-current", "true")
     expect(phone.locator("#slide-stage .is-loaded")).to_be_visible()
     swipe(phone, 300, 80, slide.locator("#text").bounding_box()["y"] + 10)
-    expect(slide.get_by_role("tab", selected=True)).to_have_text("Layers")
+    expect(slide.locator("#tab-layers")).to_have_attribute("aria-selected", "true")
+    expect(slide.locator("#tab-panel")).to_be_visible()
+    expect(slide.get_by_role("tab")).to_have_count(0)
     phone.reload()
     expect(phone.locator("#slide-number")).to_have_text("3 of 3")
     expect(phone.get_by_role("button", name="Next")).to_be_in_viewport(ratio=1)
@@ -95,6 +97,47 @@ def test_three_views_are_collected_reordered_shared_and_presented_on_a_phone(new
     expect(phone).to_have_url(f"{cat['url']}?token=6")
 
 
+def test_a_paragraph_stands_by_itself_and_slides_are_large_enough_for_a_room(page, cat):
+    page.goto("/new/")
+    body = {"title": "Week 2", "items": [{"url": f"{cat['url']}?token=6"}], "share_unlisted": True}
+    made = page.request.post("/api/collections/", data=body, headers={"Sec-Fetch-Site": "same-origin"})
+    page.goto(made.json()["url"])
+    page.get_by_role("button", name="Add a paragraph").click()
+    page.get_by_role("dialog").get_by_label("Text").fill("Why *that* word?")
+    page.get_by_role("dialog").get_by_role("button", name="Add", exact=True).click()
+    expect(page.locator(".is-paragraph em")).to_have_text("that")
+    assert_accessible(page)
+
+    page.get_by_role("button", name="Present").click()
+    token = page.frame_locator("#slide-stage .is-loaded").locator("#text .token").nth(6)
+    expect(token).to_be_in_viewport()
+    size = "(element) => parseFloat(getComputedStyle(element).fontSize)"
+    scale = page.locator("#slide-stage iframe").evaluate("(frame) => Number(getComputedStyle(frame).scale)")
+    assert token.evaluate(size) * scale >= 24
+    page.keyboard.press("PageDown")
+    expect(page.locator("#slide-caption")).to_have_text("Why that word?")
+    assert page.locator("#slide-caption").evaluate(size) >= 40
+
+
+def test_a_teacher_keeps_a_private_collection_at_the_sites_other_address(page, site, errors):
+    page.goto("/new/")
+    body = {"title": "Week 4", "visibility": "private"}
+    made = page.request.post("/api/collections/", data=body, headers={"Sec-Fetch-Site": "same-origin"})
+    page.goto(made.json()["url"])
+    page.get_by_role("button", name="Use another address").click()
+    page.get_by_label("This site’s other address").fill("localhost")
+    page.get_by_role("button", name="Open it there").click()
+    expect(page).to_have_url(f"http://localhost:{site.port}/c/owner-link/")
+    assert_accessible(page)
+    page.get_by_role("button", name="Open my collection").click()
+
+    page.get_by_role("button", name="Exercise", exact=True).click()
+    page.get_by_role("button", name="Start the exercise").click()
+    expect(page.locator("#invitation-link")).to_contain_text(f"http://localhost:{site.port}/new/?exercise=")
+    page.close()
+    errors[:] = [error for error in errors if f"left the site: http://localhost:{site.port}/" not in error]
+
+
 def test_a_student_scans_the_exercise_and_the_teacher_sees_it_arrive(new_page, errors):
     teacher, student = new_page(), new_page(**PHONE)
     teacher.goto("/?kind=collections")
@@ -102,11 +145,11 @@ def test_a_student_scans_the_exercise_and_the_teacher_sees_it_arrive(new_page, e
     teacher.get_by_role("dialog").get_by_label("Title").fill("Week 3")
     teacher.get_by_role("dialog").get_by_label("Only me").check()
     teacher.keyboard.press("Enter")
-    teacher.get_by_role("button", name="Contributions").click()
+    teacher.get_by_role("button", name="Exercise", exact=True).click()
     teacher.get_by_label("Instructions").fill("Change the animal.")
     teacher.get_by_label("Prompt").fill("The cat sat on the")
     teacher.get_by_label("New tokens").fill("3")
-    teacher.get_by_role("button", name="Open to contributions").click()
+    teacher.get_by_role("button", name="Start the exercise").click()
     expect(teacher.locator("#invitation-code img")).to_be_in_viewport()
     link = scan(teacher.locator("#invitation-code img"))
 
@@ -115,14 +158,17 @@ def test_a_student_scans_the_exercise_and_the_teacher_sees_it_arrive(new_page, e
     expect(student.locator("#audience")).to_contain_text("The collection’s owner will see it")
     expect(student.get_by_label("Prompt", exact=True)).to_have_value("The cat sat on the")
     student.get_by_label("Prompt", exact=True).fill("The yak sat on the")
-    expect(student.get_by_label("Title")).to_be_in_viewport()
-    student.get_by_label("Title").fill("Ada")
+    expect(student.get_by_label("Your name")).to_be_in_viewport()
+    student.get_by_label("Your name").fill("Ada")
     student.get_by_role("button", name="Run", exact=True).dblclick()
     expect(student.get_by_text("Your trace has joined “Week 3”.")).to_be_visible()
     wait_for_end(student)
 
     card = teacher.locator("#contributions .card")
-    expect(card.get_by_role("heading")).to_have_text(["Ada"])
+    expect(card.locator(".student-name")).to_have_text(["By Ada"])
+    expect(teacher.locator("#tally tbody td")).to_have_text(["1", "Ada"])
+    assert teacher.locator("#tally").bounding_box()["y"] < card.bounding_box()["y"]
+    assert_accessible(teacher)
     expect(teacher.get_by_role("heading", name="Contributions: 1")).to_be_visible()
     expect(card.locator(".token-text")).to_have_text(student.locator("#text").inner_text())
     expect(card.locator(".token:not(.is-prompt)")).to_have_count(3)

@@ -98,10 +98,27 @@ def test_drop_a_file_write_two_variants_read_which_is_better_and_open_the_worst_
     expect(page.locator("td.is-margin").first).to_have_text(f"{margins[name, number]:.2f}".replace("-", "−"))
     assert_accessible(page)
 
+    expect(page.get_by_role("heading", level=1)).to_have_text("Is it? (6 cases)")
+    expect(page.locator("#wordings > *")).to_have_text(
+        ["plain", "text. Is it? Answer:", "told", "text. I say label. Again I say"]
+    )
+    expect(page.get_by_text("McNemar")).to_be_hidden()
+    page.get_by_text("How this was worked out").click()
+    expect(page.get_by_text("McNemar")).to_be_visible()
+    # The second prompt holds the expected label.
+    warning = page.locator("#caveats .notice").last
+    expect(warning).to_be_visible(visible=device is DESKTOP)
+    if device is PHONE:
+        page.locator("#caveats summary").tap()
+        expect(warning).to_be_visible()
+
     page.get_by_role("button", name=f"Open case {number} under {name}").click()
     wait_for_end(page)
     text, label = CASES[number - 1]
     expect(page.locator("#text")).to_have_text(re.compile(re.escape(f"{text}. Is it? Answer: {label}"), re.I))
+    expect(page.locator("#study-origin")).to_contain_text("the sum over its 4 spellings")
+    page.locator("#study-origin").get_by_role("link", name="Is it?").click()
+    assert listed(page) == [(name, n) for n in range(1, 7)]
 
 
 def test_the_form_warns_of_a_missing_space_and_loses_nothing_to_a_refusal_or_a_reload(page, errors):
@@ -137,6 +154,13 @@ def test_the_form_spells_true_as_a_model_does_and_warns_of_the_answer_in_the_pro
     expect(page.locator("#preview-notices")).to_contain_text("holds the expected label")
 
 
+def test_the_only_column_with_a_few_values_is_taken_for_the_label(page):
+    page.goto("/studies/new/")
+    drop_file(page, "cases.csv", "review,mood\nLovely.,glad\nAwful.,cross\nFine.,glad\n")
+    expect(page.get_by_label("The right label is in")).to_have_value("{{mood}}")
+    expect(page.get_by_label("Name of label 1")).to_have_value("cross")
+
+
 def test_the_form_takes_each_cases_conversation_from_a_column(page):
     page.goto("/studies/new/")
     cases = [{"input": [{"role": "user", "content": f"Do {who} hoot?"}]} for who in ("owls", "cows")]
@@ -164,10 +188,10 @@ def test_options_show_their_text_and_the_accuracy_per_byte(page, site):
     expect(page.locator("#finding h2")).to_contain_text(
         "0 of 2 cases right: 0%. That counts 1 failed row as not right."
     )
-    expect(page.locator("#scores")).to_contain_text(re.compile("Accuracy per byte.*50.0%"))
+    expect(page.locator("#scores")).to_contain_text(re.compile("Accuracy allowing for length.*50.0%"))
     expect(page.locator(".case-text").first).to_have_text(question)
     expect(page.locator("td.is-expected")).to_contain_text("a pair of sharp scissors")
-    expect(page.locator("td.is-predicted")).to_contain_text("itPer byte: ✓B")
+    expect(page.locator("td.is-predicted")).to_contain_text("itAllowing for length: ✓B")
     assert_accessible(page)
 
 

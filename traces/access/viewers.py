@@ -11,10 +11,12 @@ from django.middleware.csrf import CsrfViewMiddleware
 from django.utils.crypto import salted_hmac
 
 from traces.errors import BadCredentials
-from traces.models import ApiToken, Owned
+from traces.models import ApiToken, Collection, Owned
 from traces.models.secret import digest
 
 BROWSER_COOKIE = "heatmap_browser"
+# Signed. It lists the collections that this browser was given through an owner's link.
+COLLECTIONS_COOKIE = "heatmap_collections"
 SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 MAX_MANAGE_KEYS = 32
 # A class shares one address, but new cookies must not buy an unlimited rate or quota.
@@ -68,6 +70,10 @@ class Viewer:
     def may_publish(self) -> bool:
         return settings.HEATMAP_ANONYMOUS_PUBLISH or not self.is_anonymous
 
+    @property
+    def may_browse(self) -> bool:
+        return settings.HEATMAP_ANONYMOUS_GALLERY or not self.is_anonymous
+
     def owns(self, row: Owned) -> bool:
         return (
             self.is_operator
@@ -98,12 +104,26 @@ def browser_of(request: HttpRequest) -> str:
 
 def viewer_as(request: HttpRequest, user_id: int | None) -> Viewer:
     """This account, or none, with the request's address, browser cookie and manage keys."""
+    is_trusted = cookies_are_trusted(request)
     return Viewer(
         address=address_of(request),
-        browser=browser_of(request) if cookies_are_trusted(request) else "",
+        browser=browser_of(request) if is_trusted else "",
         user_id=user_id,
-        manage_keys=manage_keys_of(request),
+        manage_keys=manage_keys_of(request).union(_given_keys(request) if is_trusted else ()),
     )
+
+
+def given_collections(request: HttpRequest) -> list[str]:
+    """The ids of the collections that this browser was given through an owner's link."""
+    return (request.get_signed_cookie(COLLECTIONS_COOKIE, default="") or "").split(".")
+
+
+def _given_keys(request: HttpRequest) -> list[str]:
+    """A collection that has since moved to an account is that account's alone."""
+    if COLLECTIONS_COOKIE not in request.COOKIES:
+        return []
+    rows = Collection.objects.filter(pk__in=given_collections(request), owner=None)
+    return list(rows.exclude(manage_key_hash="").values_list("manage_key_hash", flat=True))
 
 
 def manage_keys_of(request: HttpRequest) -> frozenset[str]:

@@ -10,7 +10,7 @@ from rest_framework.request import Request
 from inference.fields import Field
 from traces.access.lookup import get_visible
 from traces.access.viewers import Viewer
-from traces.collections import contributions, editing
+from traces.collections import contributions, editing, owner_link
 from traces.collections.contributions import Invitation
 from traces.collections.showing import Shown, items_of, show
 from traces.models import Collection
@@ -103,7 +103,7 @@ class CollectionView(ApiView):
 class ItemsView(ApiView):
     @operation("add_item", TAG, {201: Shown}, errors=[404, 409], body=ADD_BODY, path=[COLLECTION])
     def post(self, request: Request, collection_id: str) -> HttpResponse:
-        """Add a view of a trace, a comparison or a study to your collection."""
+        """Add a view of a trace, a comparison or a study to your collection, or a paragraph by itself."""
         item = editing.add_item(self.viewer, collection_id, self.body)
         return json_response(show(item, self.viewer), 201)
 
@@ -133,6 +133,13 @@ class InvitationView(ApiView):
         """Revoke the exercise link. What has arrived stays."""
         contributions.revoke(self.viewer, collection_id)
         return HttpResponse(status=204)
+
+
+class OwnerLinkView(ApiView):
+    @operation("make_owner_link", TAG, {200: owner_link.OwnerLink}, errors=[403, 404, 409], path=[COLLECTION])
+    def post(self, request: Request, collection_id: str) -> HttpResponse:
+        """Get a link that makes a browser an owner of your collection, at any of the site's addresses."""
+        return json_response(owner_link.make(self.viewer, collection_id))
 
 
 class ExerciseView(ApiView):

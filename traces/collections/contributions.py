@@ -16,7 +16,7 @@ from traces.collections.editing import append, editing
 from traces.conf import site_catalog
 from traces.errors import DeadLink, Forbidden
 from traces.models import Collection, CollectionItem, ItemKind, TraceRow, Visibility
-from traces.models.collection import CAPTION_LENGTH
+from traces.models.collection import CAPTION_LENGTH, NAME_LENGTH
 from traces.models.owned import new_id
 from traces.models.text import storable
 from traces.trace import submit
@@ -44,7 +44,10 @@ INVITE_INPUT = by_name(
     Field("instructions", Text("Plain text, shown above the form.", max_length=CAPTION_LENGTH), ""),
     Field("exercise", Exercise("Any of a trace's fields. The form opens with them filled in."), None),
 )
-CONTRIBUTION_INPUT = without(submit.TRACE_INPUT, ["visibility"])
+STUDENT_NAME = Field(
+    "student_name", Text("Your name. Only the collection's owner is shown it.", max_length=NAME_LENGTH), ""
+)
+CONTRIBUTION_INPUT = without(submit.TRACE_INPUT, ["visibility"]) | by_name(STUDENT_NAME)
 
 
 @dataclass(frozen=True)
@@ -108,6 +111,12 @@ def key_used_for(viewer: Viewer, trace: TraceRow) -> str | None:
     return items.order_by("-contribution_key").values_list("contribution_key", flat=True).first()
 
 
+def name_given_with(viewer: Viewer, trace: TraceRow) -> str:
+    """The name under which the viewer contributed this trace, if it is theirs."""
+    items = CollectionItem.objects.filter(trace=trace, is_contribution=True).exclude(contribution_key="")
+    return (viewer.owns(trace) and items.values_list("student_name", flat=True).first()) or ""
+
+
 def may_contribute(viewer: Viewer, visibility: str) -> bool:
     """Joining a public collection is publishing."""
     return viewer.may_publish or visibility != Visibility.PUBLIC
@@ -117,7 +126,8 @@ def contribute(viewer: Viewer, key: str, data: Data) -> submit.Created:
     """Queue an unlisted trace of the viewer's own, and add it to the collection: both or neither."""
     _open_collection(key)
     refuse_unknown(data, CONTRIBUTION_INPUT)
-    request, sharing = submit.prepare(viewer, data)
+    name = " ".join(storable(STUDENT_NAME.read(data)).split())
+    request, sharing = submit.prepare(viewer, without(data, [STUDENT_NAME.name]))
     with transaction.atomic():
         row = _open_collection(key, lock=True)
         if not may_contribute(viewer, row.visibility):
@@ -129,6 +139,7 @@ def contribute(viewer: Viewer, key: str, data: Data) -> submit.Created:
             trace=created.row,
             is_contribution=True,
             contribution_key=key,
+            student_name=name,
             agreed_visibility=row.visibility,
         )
         append(row, [item])

@@ -32,12 +32,13 @@ from traces.access.viewers import Viewer
 from traces.collections.links import URL_LENGTH, item_for
 from traces.collections.showing import given_away, items_of
 from traces.errors import Conflict, NotFound
-from traces.models import Collection, CollectionItem
+from traces.models import Collection, CollectionItem, ItemKind
 from traces.models.collection import CAPTION_LENGTH, MAX_ITEMS
 from traces.models.text import storable
 from traces.render.captions import MAX_SECONDS, CaptionRenderer, caption_html
 
-URL = Field("url", Text("A trace's, comparison's or study's page, with its query.", max_length=URL_LENGTH))
+URL_HELP = "A trace's, comparison's or study's page, with its query. With none, the caption stands by itself."
+URL = Field("url", Text(URL_HELP, max_length=URL_LENGTH), None)
 CAPTION = Field("caption", Text("Markdown, with no HTML or images.", max_length=CAPTION_LENGTH), "")
 AGREEMENT = Field(
     "share_unlisted", Boolean("Agree that those who see the collection get its unlisted items' links."), False
@@ -55,7 +56,7 @@ class Items(Rule):
         return expect(name, listed, all(isinstance(one, Mapping) for one in listed), "a list of objects")
 
     def schema(self) -> Schema:
-        item = object_schema({field.name: field.rule.schema() for field in (URL, CAPTION)}, ["url"])
+        item = object_schema({field.name: field.rule.schema() for field in (URL, CAPTION)}, [])
         return {"type": "array", "items": item, "maxItems": MAX_ITEMS}
 
 
@@ -124,6 +125,8 @@ def change_item(viewer: Viewer, collection_id: str, item_id: str, data: Data) ->
         refuse_unknown(data, CHANGE_ITEM_INPUT)
         if "caption" in data:
             before, caption = item.stored_bytes, storable(CAPTION.read(data))
+            if item.kind == ItemKind.TEXT and not caption.strip():
+                raise InvalidInput.of("caption", "A paragraph cannot be empty. Remove it instead.")
             item.set_caption(caption, caption_html(caption))
             limits.admit_addition(viewer, grows=item.stored_bytes > before)
         if AGREEMENT.read(data):
@@ -163,7 +166,9 @@ def append(collection: Collection, items: Sequence[CollectionItem]) -> None:
 
 def _new_item(viewer: Viewer, data: Data, renderer: CaptionRenderer) -> CollectionItem:
     url, caption = URL.read(data), storable(CAPTION.read(data))
-    item = item_for(viewer, url)
+    if url is None and not caption.strip():
+        raise InvalidInput.of("url", "url is required, unless there is a caption to stand as a paragraph.")
+    item = CollectionItem(kind=ItemKind.TEXT) if url is None else item_for(viewer, url)
     item.set_caption(caption, renderer.html(caption))
     return item
 

@@ -22,7 +22,7 @@ from traces.collections.editing import append
 from traces.collections.links import read_link
 from traces.collections.showing import given_away, items_of, own_address, show
 from traces.models import Collection, CollectionItem, ItemKind, Visibility
-from traces.models.collection import CAPTION_LENGTH, MAX_ITEMS
+from traces.models.collection import CAPTION_LENGTH, MAX_ITEMS, NAME_LENGTH
 from traces.models.owned import AnyOwned, new_id
 from traces.models.text import storable
 from traces.render.captions import MAX_SECONDS, CaptionRenderer
@@ -34,13 +34,14 @@ Caption = Annotated[str, Meta(max_length=CAPTION_LENGTH)]
 
 
 class ItemRecord(Struct):
-    """It has no `url` if its subject was deleted, or is someone else's and was withheld."""
+    """It has no `url` if it is a paragraph, or its subject was deleted, or is someone else's and withheld."""
 
     kind: ItemKind
     caption: Caption
     is_contribution: bool
     url: str | None
     agreed_visibility: Visibility = Visibility.PRIVATE
+    student_name: Annotated[str, Meta(max_length=NAME_LENGTH)] | None = None
 
 
 class CollectionRecord(OwnedRecord, kw_only=True):
@@ -93,7 +94,9 @@ def _restore(copies: Copies, record: CollectionRecord, renderer: CaptionRenderer
         if item is None and listed.is_contribution and not listed.caption:
             continue
         item = item or CollectionItem(kind=listed.kind)
-        item.is_contribution, item.agreed_visibility = listed.is_contribution, listed.agreed_visibility
+        item.student_name = storable(listed.student_name or "") if item.trace else ""
+        item.is_contribution = listed.is_contribution and item.kind != ItemKind.TEXT
+        item.agreed_visibility = listed.agreed_visibility
         # A link that the import itself made unlisted was everyone's before, so there is nothing to ask.
         if (asked := given_away(item, row.visibility)) and were_public.issuperset(one.pk for one in asked):
             item.agreed_visibility = row.visibility
@@ -114,6 +117,8 @@ def _restore(copies: Copies, record: CollectionRecord, renderer: CaptionRenderer
 
 
 def _linked(copies: Copies, listed: ItemRecord) -> CollectionItem | None:
+    if listed.kind == ItemKind.TEXT:
+        return CollectionItem(kind=ItemKind.TEXT)
     with suppress(InvalidInput):
         return read_link(listed.url or "", partial(_subject, copies))
     return None

@@ -10,7 +10,7 @@ from django.db.models.functions import Length
 from traces.access.kinds import Card, Kind
 from traces.collections.export import collection_members, restore_collections
 from traces.collections.showing import show, with_subjects
-from traces.models import Collection, CollectionItem
+from traces.models import Collection, CollectionItem, ItemKind
 from traces.web.admin import OwnedAdmin
 
 LISTED_ITEMS = 3
@@ -33,9 +33,8 @@ class CollectionKind(Kind[Collection]):
     def cards(self, rows: Sequence[Collection]) -> list[CollectionCard]:
         items = CollectionItem.objects.all()
         counts = dict(items.filter(collection__in=rows).values_list("collection").annotate(Count("pk")))
-        prefetch_related_objects(
-            rows, Prefetch("items", with_subjects(items)[:LISTED_ITEMS], to_attr="first_items")
-        )
+        titled = with_subjects(items.exclude(kind=ItemKind.TEXT))
+        prefetch_related_objects(rows, Prefetch("items", titled[:LISTED_ITEMS], to_attr="first_items"))
         cards = []
         for row in rows:
             titles = [shown.title for shown in map(show, vars(row)["first_items"]) if shown.title]

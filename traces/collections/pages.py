@@ -16,9 +16,12 @@ from traces.access.viewers import viewer_of
 from traces.collections import contributions
 from traces.collections.contributions import Invitation, exercise_of
 from traces.collections.kind import CollectionKind
+from traces.collections.owner_link import network_address
 from traces.collections.showing import display, items_of
+from traces.collections.tally import tally_of
 from traces.errors import DeadLink, status_of
 from traces.models import Collection, TraceRow
+from traces.models.collection import NAME_LENGTH
 from traces.render.link_preview import collection_preview_png
 from traces.render.text import printable
 from traces.trace.forms import TraceForm
@@ -37,11 +40,14 @@ def collection(request: HttpRequest, collection_id: str) -> HttpResponse:
     exercise = exercise_of(row) if is_owner else {}
     invitation = Invitation.of(row) if is_owner and row.contribution_key else None
     api = reverse("api:collection", args=[row.pk])
+    contributed = [each for each in displayed if each.shown.is_contribution]
     context = {
         "row": row,
         "is_owner": is_owner,
         "items": [each for each in displayed if not each.shown.is_contribution],
-        "contributions": [each for each in displayed if each.shown.is_contribution],
+        "contributions": contributed,
+        "tally": tally_of(contributed) if is_owner else None,
+        "network_address": network_address(request) if is_owner else "",
         "invitation": invitation,
         "invitation_address": invitation and request.build_absolute_uri(invitation.url),
         "address": request.build_absolute_uri(row.get_absolute_url()),
@@ -95,9 +101,8 @@ class ExercisePage(NewTracePage):
         if self.invitation is None:
             return None if self.dead_link else super().run(values)
         try:
-            created = contributions.contribute(
-                self.viewer, self.invitation.key, without(values, NOT_CONTRIBUTED)
-            )
+            data = {**without(values, NOT_CONTRIBUTED), "student_name": self._student_name()}
+            created = contributions.contribute(self.viewer, self.invitation.key, data)
         except DeadLink as error:
             self.invitation, self.dead_link = None, error
             return None
@@ -110,11 +115,11 @@ class ExercisePage(NewTracePage):
         invitation, source = self.invitation, self.source
         if invitation:
             form.leave_out(*NOT_CONTRIBUTED)
-            # The title is how a teacher tells the class's answers apart.
-            form.unfolded += ("title",)
         context |= {
             "invitation": invitation,
             "dead_link": self.dead_link,
+            "student_name": self._student_name() if invitation else "",
+            "name_length": NAME_LENGTH,
             "address_alone": reverse(
                 "new", query={"from": source.row.pk, "exercise": ""} if source else None
             ),
@@ -125,3 +130,9 @@ class ExercisePage(NewTracePage):
         if self.dead_link and self.request.method == "POST":
             response.status_code = status_of(self.dead_link)
         return response
+
+    def _student_name(self) -> str:
+        """As it was typed, or as it was given with the trace that is run again."""
+        if self.request.method == "POST" or self.source is None:
+            return self.request.POST.get("student_name", "")
+        return contributions.name_given_with(self.viewer, self.source.row)

@@ -26,6 +26,7 @@ class Shown:
     """An item. One that is `withheld` has no caption and nothing of its subject, not even its id.
 
     The collection's owner still gets its caption, and its `title` and `url` if the subject is theirs too.
+    Only they get a contribution's `student_name`. An item of the kind `text` is its `caption` alone.
     """
 
     id: str
@@ -36,6 +37,7 @@ class Shown:
     title: str | None = None
     url: str | None = None
     embed_url: str | None = None
+    student_name: str | None = None
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,12 @@ class Displayed:
     shown: Shown
     subjects: list[tuple[Owned, storage.Preview | None]]
     caption_html: SafeString
+
+    @property
+    def frame_url(self) -> str:
+        """The embed, with its saved view and none of the other tabs."""
+        url = self.shown.embed_url
+        return f"{url}{'&' if '?' in url else '?'}alone=true" if url else ""
 
 
 def items_of(collection: Collection) -> QuerySet[CollectionItem]:
@@ -64,16 +72,17 @@ def show(item: CollectionItem, viewer: Viewer | None = None) -> Shown:
     # A caption often quotes its subject, so it is withheld with it.
     caption = item.caption if owner or not withheld else ""
     known = (item.pk, ItemKind(item.kind), caption, item.is_contribution, withheld)
-    if withheld and not (owner and own_address(item, owner)):
+    if item.kind == ItemKind.TEXT or (withheld and not (owner and own_address(item, owner))):
         return Shown(*known)
     titles = dict.fromkeys(subject.title for subject in item.subjects if subject)
     url, embed_url = addresses_of(item, with_other=_reason(item, item.other_trace) is None)
-    return Shown(*known, " vs. ".join(titles), url, None if withheld else embed_url)
+    name = item.student_name if owner and withheld != "closed" else ""
+    return Shown(*known, " vs. ".join(titles), url, None if withheld else embed_url, name or None)
 
 
 def own_address(item: CollectionItem, owner: Viewer) -> str | None:
     """The item's link as far as the collection's owner may know it, whether it is withheld or not."""
-    if not all(_is_known_to(owner, item, subject) for subject in item.subjects):
+    if not item.subjects or not all(_is_known_to(owner, item, subject) for subject in item.subjects):
         return None
     return addresses_of(item, with_other=_is_known_to(owner, item, item.other_trace))[0]
 

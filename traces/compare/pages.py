@@ -94,7 +94,8 @@ def _picker(
     request: HttpRequest, viewer: Viewer, chosen: dict[str, TraceRow], error: HeatmapError | None = None
 ) -> HttpResponse:
     mine = [row for row in list_page(TraceRow, viewer, GalleryQuery(mine=True)).rows if row.step_count]
-    public = [row for row in list_page(TraceRow, viewer, GalleryQuery()).rows if row not in mine]
+    listed = list_page(TraceRow, viewer, GalleryQuery()).rows if viewer.may_browse else []
+    public = [row for row in listed if row not in mine]
     linked = [row for row in dict.fromkeys(chosen.values()) if row not in mine + public]
     context = {
         "groups": [("From the link", linked), ("Mine", mine), ("In the gallery", public)],

@@ -12,7 +12,7 @@ from traces.conf import site_catalog
 from traces.gallery.examples.showcase import showcase_of_examples
 from traces.models import TraceRow
 from traces.trace.forms import TraceForm
-from traces.web.lists import ORDERINGS, GalleryQuery, list_mixed
+from traces.web.lists import ORDERINGS, GalleryPage, GalleryQuery, list_mixed
 
 KIND_LABELS = {"all": "All kinds"} | {kind.plural: kind.plural.capitalize() for kind in KINDS}
 
@@ -25,8 +25,10 @@ class MixedQuery(GalleryQuery):
 @require_safe
 def gallery(request: HttpRequest) -> HttpResponse:
     viewer, query = viewer_of(request), parse_query(MixedQuery, request.GET)
-    page = list_mixed([kind for kind in KINDS if query.kind in ("all", kind.plural)], viewer, query)
-    showcase = showcase_of_examples() if query == MixedQuery() else None
+    kinds = [kind for kind in KINDS if query.kind in ("all", kind.plural)]
+    is_closed = not (query.mine or viewer.may_browse)
+    page = GalleryPage([], 1, has_next=False) if is_closed else list_mixed(kinds, viewer, query)
+    showcase = showcase_of_examples() if query == MixedQuery() and not is_closed else None
     rows = dict.fromkeys([showcase.tour, *page.rows] if showcase and showcase.tour else page.rows)
     labels = (row.model_label for row in page.rows if isinstance(row, TraceRow))
     context = {
@@ -34,6 +36,7 @@ def gallery(request: HttpRequest) -> HttpResponse:
         "form": TraceForm(viewer),
         "query": query,
         "page": page,
+        "is_closed": is_closed,
         "usage": quota.usage_of(viewer) if query.mine else None,
         "cards": cards_of(list(rows)),
         "showcase": showcase,

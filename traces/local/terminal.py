@@ -32,6 +32,12 @@ STAGES = {
     "retrying": "The server failed; trying again",
 }
 STUDY_COLUMNS = ("Variant", "Rows", "Accuracy [95%]", "Per byte", "Margin [95%]", "Coverage", "Perplexity")
+COLUMN_MEANINGS = {
+    "Accuracy [95%]": "the share of cases that are right, and the range to expect on cases like these.",
+    "Per byte": "the accuracy once each option's length is allowed for.",
+    "Margin [95%]": "how far the right label leads its best rival, on average. +2.3 is 10 times as likely.",
+    "Coverage": "the probability that the model gives to all the labels together.",
+}
 
 
 @contextmanager
@@ -91,6 +97,9 @@ def draw_study(console: Console, summary: StudySummary) -> None:
     for cells in zip(*shown.values(), strict=True):
         table.add_row(*(Text(printable(cell), overflow="fold") for cell in cells))
     console.print(table)
+    meanings = (f"{name}: {text}" for name, text in COLUMN_MEANINGS.items() if name in shown)
+    for sentences in filter(None, (*meanings, found.method)):
+        console.print(Text(printable(sentences), "dim"))
     for caveat in caveats(summary):
         console.print(Text(printable(f"{caveat.lead} {caveat.text}"), "yellow"))
 

@@ -1,5 +1,7 @@
 """A collection: saved views of traces, comparisons and studies, in order and with captions."""
 
+from typing import Any
+
 from django.db import models
 
 from traces.models.owned import ID_LENGTH, Owned, OwnedQuerySet, Visibility, new_id
@@ -7,6 +9,7 @@ from traces.models.study import Study
 from traces.models.trace import TraceRow
 
 CAPTION_LENGTH = 2000
+NAME_LENGTH = 80
 MAX_ITEMS = 500
 # An item's ids, numbers and entries in indexes, roughly.
 ITEM_BYTES = 300
@@ -35,10 +38,18 @@ class ItemKind(models.TextChoices):
     TRACE = "trace"
     COMPARISON = "comparison"
     STUDY = "study"
+    # A paragraph by itself, which is the item's caption.
+    TEXT = "text"
 
 
 # The columns of an item that can hold what it shows.
 SUBJECT_COLUMNS = ("trace", "other_trace", "study")
+
+
+def set_null_and_forget_student(collector: Any, field: Any, items: Any, using: str) -> None:
+    """An `on_delete` rule: a student who deletes their trace, or their account, takes their name back too."""
+    collector.add_field_update(field.model._meta.get_field("student_name"), "", items)
+    models.SET_NULL(collector, field, items, using)
 
 
 class CollectionItem(models.Model):
@@ -49,6 +60,8 @@ class CollectionItem(models.Model):
     is_contribution = models.BooleanField(default=False)
     # The exercise link that a contribution came through. Run again uses it for as long as it is open.
     contribution_key = models.CharField(max_length=ID_LENGTH, blank=True, db_default="", default="")
+    # What a contributor typed. Only the collection's owner is shown it.
+    student_name = models.CharField(max_length=NAME_LENGTH, blank=True, db_default="", default="")
     position = models.PositiveIntegerField()
     caption = models.TextField(blank=True)
     # `set_caption` keeps these two in step with it.
@@ -56,7 +69,7 @@ class CollectionItem(models.Model):
     stored_bytes = models.PositiveIntegerField(editable=False, db_default=ITEM_BYTES, default=ITEM_BYTES)
 
     kind = models.CharField(max_length=10, choices=ItemKind)
-    trace = models.ForeignKey(TraceRow, models.SET_NULL, null=True, related_name="+")
+    trace = models.ForeignKey(TraceRow, set_null_and_forget_student, null=True, related_name="+")
     # A comparison's B, or the corrupted trace of a patching view.
     other_trace = models.ForeignKey(TraceRow, models.SET_NULL, null=True, related_name="+")
     study = models.ForeignKey(Study, models.SET_NULL, null=True, related_name="+")
@@ -73,11 +86,13 @@ class CollectionItem(models.Model):
 
     def set_caption(self, caption: str, html: str) -> None:
         self.caption, self.caption_html = caption, html
-        self.stored_bytes = ITEM_BYTES + len(f"{caption}{html}{self.view}".encode())
+        self.stored_bytes = ITEM_BYTES + len(f"{caption}{html}{self.view}{self.student_name}".encode())
 
     @property
     def subjects(self) -> list[Owned | None]:
         """What it cannot be shown without. None stands for one that was deleted."""
+        if self.kind == ItemKind.TEXT:
+            return []
         if self.kind == ItemKind.COMPARISON:
             return [self.trace, self.other_trace]
         return [getattr(self, self.kind)]

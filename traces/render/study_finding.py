@@ -17,11 +17,12 @@ NOTABLE_SHARE = 0.1
 
 @dataclass(frozen=True)
 class Finding:
-    """`aside` is what the headline's number may hide."""
+    """`aside` is what the headline's number may hide, and `method` names the statistics behind it."""
 
     headline: str
     detail: str = ""
     aside: str = ""
+    method: str = ""
 
 
 @dataclass(frozen=True)
@@ -63,23 +64,26 @@ def caveats(summary: StudySummary) -> Iterator[Caveat]:
     if failed := sum(variant.failed for variant in variants):
         yield Caveat(f"{counted(failed, 'row')} failed.", outcome(failed), "show=failed")
     if unknown := sum(variant.unknown for variant in variants):
-        text = f"The server did not give enough of the labels’ probabilities there. {outcome(unknown)}"
-        yield Caveat(f"No label is known to be best in {counted(unknown, 'row')}.", text)
+        text = (
+            "The server lists only its likeliest few tokens, and too many of the labels were missing from "
+            f"that list. {outcome(unknown)}"
+        )
+        yield Caveat(f"In {counted(unknown, 'row')}, the model’s choice could not be worked out.", text)
     if ungraded := max(variant.ungraded for variant in variants):
         lead = f"{counted(ungraded, 'case')} {'has' if ungraded == 1 else 'have'} no expected label."
-        yield Caveat(lead, "Such a case is run, and left out of the accuracy.")
+        yield Caveat(lead, "A case with a blank label is run, but does not count towards accuracy.")
     for index, variant in enumerate(variants):
         ran = variant.rows - variant.failed
         if variant.low_coverage_rows and variant.low_coverage_rows >= NOTABLE_SHARE * ran:
             under = f" under “{variant.name}”" if len(variants) > 1 else ""
             firsts = _listed([f"“{label(top.token)}”" for top in variant.top_tokens[:NAMED_TOKENS]], "or")
             text = (
-                f"In {variant.low_coverage_rows:,} of {counted(ran, 'case')} they hold less than "
-                f"{LOW_COVERAGE:.0%} of its probability. Its first choice is most often {firsts}. "
-                "Add spellings, or end the prompt where the label belongs."
+                f"In {variant.low_coverage_rows:,} of {counted(ran, 'case')} all your labels together "
+                f"get less than {LOW_COVERAGE:.0%} of the probability. The model would most often write "
+                f"{firsts}. Add such spellings to a label, or reword the prompt so that a label comes next."
             )
             query = urlencode({"variant": index, "order": "coverage"})
-            yield Caveat(f"The labels miss what the model wants to say{under}.", text, query)
+            yield Caveat(f"The model would rather write something else{under}.", text, query)
 
 
 def percent(share: float) -> str:
@@ -96,18 +100,19 @@ def _accuracy_finding(summary: StudySummary, graded: list[int]) -> Finding:
     aside = " ".join([*_per_byte(in_order, is_alone=is_alone), *_habits(in_order, is_alone=is_alone)])
     pair = next((one for one in summary.comparisons if {one.a, one.b} == set(ranked[:2])), None)
     if pair is not None:
-        headline, detail = _compared(variants, pair, ranked[0])
+        headline, detail, method = _compared(variants, pair, ranked[0])
         if len(ranked) > 2:
             detail = f"These are the best two of {len(ranked)} variants. {detail}"
-        return Finding(headline + _without_verdict(in_order[:2]), detail, aside)
+        return Finding(headline + _without_verdict(in_order[:2]), detail, aside, method)
     best = in_order[0]
     low, high = best.accuracy_interval or (0, 1)
     who = "The model" if is_alone else f"“{best.name}”"
     return Finding(
         f"{who} gets {best.correct:,} of {counted(best.graded, 'case')} right: {_accuracy(best)}."
         + _without_verdict([best]),
-        f"On cases like these, expect {percent(low)} to {percent(high)} (95% interval).",
+        f"On cases like these, expect {percent(low)} to {percent(high)} to be right.",
         aside,
+        "The range is a 95% confidence interval, by Wilson’s method. More cases make it narrower.",
     )
 
 
@@ -116,7 +121,7 @@ def _without_verdict(variants: Sequence[VariantSummary]) -> str:
     clauses = []
     for one in variants:
         if count := one.graded - one.scored:
-            kinds = {"failed": one.failed, "unknown": one.unknown}
+            kinds = {"failed": one.failed, "undecided": one.unknown}
             kind = " or ".join(name for name, rows in kinds.items() if rows)
             clauses.append(counted(count, f"{kind} row") + (f" of “{one.name}”" if variants[1:] else ""))
     return f" That counts {_listed(clauses, 'and')} as not right." if clauses else ""
@@ -131,36 +136,41 @@ def _per_byte(variants: Sequence[VariantSummary], *, is_alone: bool) -> Iterator
     if shown:
         yield (
             "A short option tends to be likelier than a long one. "
-            f"By log-probability per byte, the accuracy is {_listed(shown, 'and')}."
+            f"Allowing for length, the accuracy is {_listed(shown, 'and')}."
         )
 
 
-def _compared(variants: Sequence[VariantSummary], pair: Comparison, best: int) -> tuple[str, str]:
+def _compared(variants: Sequence[VariantSummary], pair: Comparison, best: int) -> tuple[str, str, str]:
     """It goes by the cases that both have run, where the variant with the lower accuracy may be ahead."""
     is_b_ahead = pair.difference > 0 or (pair.difference == 0 and best == pair.b)
     ahead, behind = (variants[index] for index in ((pair.b, pair.a) if is_b_ahead else (pair.a, pair.b)))
     wins, losses = sorted((pair.only_a, pair.only_b), reverse=True)
     low, high = pair.difference_interval
     interval = _points_between((low, high) if is_b_ahead else (-high, -low))
-    gap = f"{100 * abs(pair.difference):.1f} points"
+    gap = f"{100 * abs(pair.difference):.1f} percentage points"
     shared = f"the {counted(pair.cases, 'case')} that both have run"
     is_whole = ahead.graded == behind.graded == pair.cases
     scores = f"{_accuracy(ahead)} right against {_accuracy(behind)}" if is_whole else f"by {gap} on {shared}"
     if pair.is_significant:
         headline = f"“{ahead.name}” is better than “{behind.name}”: {scores}."
     elif pair.difference:
-        headline = f"No clear winner: “{ahead.name}” leads “{behind.name}”, {scores}, which could be noise."
+        headline = f"No clear winner: “{ahead.name}” leads “{behind.name}”, {scores}, which could be chance."
     else:
         level = f"at {_accuracy(ahead)} right" if is_whole else f"on {shared}"
         headline = f"No winner: “{ahead.name}” and “{behind.name}” are level {level}."
     if not wins:
-        return headline, "They are right on the very same cases."
-    verdict = "is more than noise" if pair.is_significant else "is within what chance gives"
-    return headline, (
+        return headline, "They are right on the very same cases.", ""
+    verdict = "is unlikely to be chance" if pair.is_significant else "could be chance. More cases would tell"
+    detail = (
         f"“{ahead.name}” gets {counted(wins, 'case')} right that “{behind.name}” misses, against {losses:,} "
-        "the other way. "
-        f"The gap of {gap} (95% interval {interval}) {verdict}: exact McNemar {_p_value(pair.p_value)}."
+        f"the other way. {'A gap like that' if pair.difference else 'Any gap'} {verdict}."
     )
+    method = (
+        f"The gap is {gap} (95% interval {interval}). The p-value is how often two equally good variants "
+        f"would differ at least this much, and one below {SIGNIFICANCE} counts as a real difference. "
+        f"By the exact McNemar test, {_p_value(pair.p_value)}."
+    )
+    return headline, detail, method
 
 
 def _habits(variants: Sequence[VariantSummary], *, is_alone: bool) -> Iterator[str]:
@@ -186,31 +196,36 @@ def _choice_finding(variants: Sequence[VariantSummary], *, is_alone: bool) -> Fi
     who = "The model" if is_alone else f"“{variants[0].name}”"
     clauses = [f"{who} chooses “{name}” in {share(variants[0])} of the cases"]
     clauses += [f"“{variant.name}” in {share(variant)}" for variant in variants[1:NAMED_VARIANTS]]
-    return Finding(f"{_listed(clauses, 'and')}.", "The study names no right label, so it has no accuracy.")
+    return Finding(f"{_listed(clauses, 'and')}.", "No right answers were given, so there is no accuracy.")
 
 
 def _text_finding(variants: Sequence[VariantSummary], *, is_alone: bool) -> Finding:
-    detail = (
-        "Perplexity is about how many tokens a model hesitates between at each step, over all the texts’ "
-        "tokens together. It does not say whether a text is good or true."
+    detail = "This says how predictable the texts are to the model, not whether they are good or true."
+    method = (
+        "A typical token’s probability is the geometric mean over all the texts’ tokens. Perplexity is 1 "
+        "divided by it: a perplexity of 4 is like choosing among 4 equally likely tokens at each step."
     )
     texts = counted(sum(one.rows - one.failed for one in variants), "text")
     surest, *others = sorted(variants, key=lambda variant: variant.mean_perplexity or 0)
-    perplexity = f"a perplexity of {surest.mean_perplexity:,.2f}"
+    typical = f"gives a typical token a probability of {_typical(surest)}"
     if not others:
-        return Finding(
-            f"{'The model' if is_alone else f'“{surest.name}”'} has {perplexity} on {texts}.", detail
-        )
+        who = "the model" if is_alone else f"“{surest.name}”"
+        return Finding(f"Over {texts}, {who} {typical}.", detail, method=method)
     if len(surest.same_text_as) < len(others):
         aside = (
-            "The variants’ perplexities are not of the same texts in the same tokens, so they do not say "
+            "The variants were measured on different texts or tokens, so their numbers do not say "
             "which is better. To compare them, give every variant the same continuation to score."
         )
-        return Finding(f"{len(variants)} variants gave {texts}, to be read side by side.", detail, aside)
-    rest = [f"{one.mean_perplexity:,.2f} for “{one.name}”" for one in others[: NAMED_VARIANTS - 1]]
-    return Finding(
-        f"On the same texts, “{surest.name}” has {perplexity}, against {_listed(rest, 'and')}.", detail
-    )
+        return Finding(
+            f"{len(variants)} variants gave {texts}, to be read side by side.", detail, aside, method
+        )
+    rest = [f"{_typical(one)} for “{one.name}”" for one in others[: NAMED_VARIANTS - 1]]
+    headline = f"On the same texts, “{surest.name}” {typical}, against {_listed(rest, 'and')}."
+    return Finding(headline, detail, method=method)
+
+
+def _typical(variant: VariantSummary) -> str:
+    return percent(1 / (variant.mean_perplexity or 1))
 
 
 def _accuracy(variant: VariantSummary) -> str:

@@ -12,6 +12,7 @@ from inference.studies.summary import LOW_COVERAGE, StudySummary, VariantSummary
 from traces.render.facts import counted, precision_facts
 from traces.render.standalone import render_standalone, script_json
 from traces.render.study_finding import caveats, finding
+from traces.render.study_wording import wordings
 
 
 class PageStudy(Struct, frozen=True):
@@ -67,6 +68,7 @@ def study_context(
         "title": title,
         "facts": study_facts(summary, case_count),
         "finding": found,
+        "wordings": wordings(definition),
         "caveats": list(caveats(summary)),
         "warnings": definition.warnings,
         "page_study": page,

@@ -20,6 +20,7 @@ from traces.errors import Conflict
 from traces.models import Study, Visibility
 from traces.render.facts import default_title
 from traces.render.study_page import study_context, study_facts, study_offline_chunks
+from traces.render.study_wording import default_study_title
 from traces.studies.columns import unused_columns
 from traces.studies.describe import definition_of, detail_of, get_study, shown_to, summary_of
 from traces.studies.examples import EXAMPLES
@@ -132,7 +133,11 @@ def new_study(request: HttpRequest) -> HttpResponse:
         start = definition.as_request() | {"cases_from": source.pk}
         visibility = Visibility.PRIVATE if is_closed(source) else Visibility.UNLISTED
         # A title that was taken from the old prompt is taken from the new one.
-        is_named = source.title != default_title(definition.variants[0].params)
+        first = definition.variants[0].params
+        is_named = source.title not in (
+            default_study_title(definition, source.case_count),
+            default_title(first),
+        )
         initial = {"title": source.title if is_named else "", "visibility": visibility}
     elif example := EXAMPLES.get(request.GET.get("example", "")):
         start, initial = example.definition | {"pasted": example.cases}, {"title": example.title}

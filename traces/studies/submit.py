@@ -29,7 +29,7 @@ from traces.errors import NotFound
 from traces.models import Study, Visibility
 from traces.models.text import searchable
 from traces.models.trace import LONG_TEXT_BYTES
-from traces.render.facts import default_title
+from traces.render.study_wording import default_study_title
 from traces.studies.describe import get_study, shown_to
 from traces.studies.queue import queue_study
 from traces.studies.results import cases_of
@@ -91,7 +91,7 @@ def submit(viewer: Viewer, data: Data, file: bytes | None = None) -> Created:
     )
     owner = claim(viewer)
     study = Study(
-        title=sharing.title or default_title(definition.variants[0].params),
+        title=sharing.title or default_study_title(definition, len(cases.rows)),
         **sharing.columns,
         search_text=search_text_of(definition),
         **owner.columns,

@@ -10,6 +10,7 @@ from msgspec import Struct
 from inference.fields import Boolean, Choice, Integer, Text, declare
 from traces.access.kinds import Kind, kind_of
 from traces.access.viewers import Viewer
+from traces.errors import Forbidden
 from traces.models import Owned, Visibility
 from traces.models.owned import AnyOwned
 
@@ -90,6 +91,8 @@ def list_mixed(kinds: Sequence[Kind[Any]], viewer: Viewer, query: GalleryQuery) 
 
 
 def _found(kind: Kind[AnyOwned], viewer: Viewer, query: ListQuery) -> QuerySet[AnyOwned]:
+    if not (query.mine or viewer.may_browse):
+        raise Forbidden("This site's gallery is for accounts only. Sign in first.", code="account_required")
     rows = kind.owned_by(viewer).matching(query.q) if query.mine else kind.rows.found_in_gallery(query.q)
     if isinstance(query, GalleryQuery) and query.model and kind.made_by:
         return rows.filter(kind.made_by(query.model))

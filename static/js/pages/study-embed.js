@@ -12,4 +12,5 @@ const linkToPage = () => find("#open").setAttribute("href", `/s/${study.id}/${se
 watchStudy(viewer, api);
 selection.subscribe(linkToPage);
 linkToPage();
-viewer.reveal();
+find("main").classList.toggle("is-aimed", viewer.isAimed());
+if (!find("main").classList.contains("is-alone")) viewer.reveal();

@@ -37,22 +37,25 @@ def summary(*, expects=True, likeliest=-1.0, **outcomes):
         ({"a": "rrrrrrrr", "b": "wwwwwwrr"}, "“a” is better than “b”: 100% right against 25.0%."),
         (
             {"a": "wwwwwrrr", "b": "rrrrrrrr"},
-            "No clear winner: “b” leads “a”, 100% right against 37.5%, which could be noise.",
+            "No clear winner: “b” leads “a”, 100% right against 37.5%, which could be chance.",
         ),
         ({"a": "rw", "b": "wr"}, "No winner: “a” and “b” are level at 50.0% right."),
         # "a" has the higher accuracy, but on the cases that both have run it is behind.
         (
             {"a": "rwwrrrrr", "b": "rrw"},
-            "No clear winner: “b” leads “a”, by 33.3 points on the 3 cases that both have run, "
-            "which could be noise.",
+            "No clear winner: “b” leads “a”, by 33.3 percentage points on the 3 cases that both have run, "
+            "which could be chance.",
         ),
-        ({"a": "ruuu"}, "The model gets 1 of 4 cases right: 25.0%. That counts 3 unknown rows as not right."),
-        ({"a": "uu"}, "The model gets 0 of 2 cases right: 0%. That counts 2 unknown rows as not right."),
+        (
+            {"a": "ruuu"},
+            "The model gets 1 of 4 cases right: 25.0%. That counts 3 undecided rows as not right.",
+        ),
+        ({"a": "uu"}, "The model gets 0 of 2 cases right: 0%. That counts 2 undecided rows as not right."),
         ({"a": "rfb"}, "The model gets 1 of 2 cases right: 50.0%. That counts 1 failed row as not right."),
         (
             {"a": "rrrrrrrr", "b": "fffuuurr"},
             "“a” is better than “b”: 100% right against 25.0%. "
-            "That counts 6 failed or unknown rows of “b” as not right.",
+            "That counts 6 failed or undecided rows of “b” as not right.",
         ),
         ({"a": "ff"}, "No row gave a result."),
     ],
@@ -63,11 +66,11 @@ def test_the_headline_says_which_variant_is_better(outcomes, headline):
 
 def test_the_gap_is_the_leaders_whichever_comes_first():
     worse, better = "wwwwwwrr", "rrrrrrrr"
-    details = {finding(summary(a=worse, b=better)).detail, finding(summary(b=better, a=worse)).detail}
-    (detail,) = details
-    assert "“b” gets 6 cases right that “a” misses, against 0 the other way. The gap of 75.0 points" in detail
+    (found,) = {finding(summary(a=worse, b=better)), finding(summary(b=better, a=worse))}
+    assert "“b” gets 6 cases right that “a” misses, against 0 the other way." in found.detail
+    assert "McNemar" not in found.detail and "75.0 percentage points" in found.method
     # Six of six, two-sided: 2 / 64.
-    assert detail.split()[-3:] == ["p", "=", "0.031."]
+    assert found.method.split()[-3:] == ["p", "=", "0.031."]
 
 
 def test_among_many_variants_it_compares_the_best_two():
@@ -96,7 +99,7 @@ def test_with_no_expected_label_it_says_what_was_chosen():
 
 def test_a_gap_that_could_be_noise_has_an_interval_that_holds_zero():
     found = finding(summary(a="wwwwwrrr", b="rrrrrrrr"))
-    assert "could be noise" in found.headline and "(95% interval −" in found.detail
+    assert "could be chance" in found.headline and "(95% interval −" in found.method
 
 
 def test_cases_with_no_expected_label_are_counted():
@@ -126,7 +129,9 @@ def texts_summary(*continuations):
 def test_perplexity_is_pooled_over_all_tokens_and_compared_on_the_same_texts():
     found = texts_summary("{{x}}", "{{ X }}")
     assert found.variants[0].mean_perplexity == pytest.approx(1000 ** (1 / 10))
-    assert finding(found).headline == "On the same texts, “a” has a perplexity of 2.00, against 4.00 for “b”."
+    assert finding(found).headline == (
+        "On the same texts, “a” gives a typical token a probability of 50.1%, against 25.0% for “b”."
+    )
 
 
 @pytest.mark.parametrize("continuations", [(None, None), ("{{x}}", "{{y}}"), ("{{x}}", None)])
@@ -140,5 +145,8 @@ def test_failed_rows_and_low_coverage_are_pointed_out_with_their_rows():
     assert list(caveats(summary(a="rw"))) == []
     failed, missed = caveats(summary(a="rwf", likeliest=-5.0))
     assert (failed.lead, failed.query) == ("1 row failed.", "show=failed")
-    assert "In 2 of 2 cases they hold less than 10%" in missed.text and "“␣the”" in missed.text
+    assert (
+        "In 2 of 2 cases all your labels together get less than 10%" in missed.text
+        and "“␣the”" in missed.text
+    )
     assert missed.query == "variant=0&order=coverage"

@@ -4,7 +4,7 @@
  * @import { Submissions } from "heatmap/pages/dialogs.js"
  */
 import { find } from "heatmap/lib/dom.js";
-import { messageOf, send } from "heatmap/lib/http.js";
+import { messageOf, Refusal, send } from "heatmap/lib/http.js";
 
 /**
  * @param {string} api The collection's.
@@ -46,6 +46,7 @@ export function startEditing(api, exercise) {
     if (!button || !(item instanceof HTMLElement)) return;
     route = routeOf(item);
     find("#remove-title").textContent = find("[data-title]", item).textContent;
+    find("#remove-note").hidden = item.classList.contains("is-paragraph");
     /** @type {HTMLTextAreaElement} */ (find("#recaption-text")).value = button.dataset.caption ?? "";
     if (button.dataset.moves) moves = moves.then(() => move(item, button));
   });
@@ -69,6 +70,13 @@ export function startEditing(api, exercise) {
       });
       reloadAt(`item-${id}`);
     },
+    async "add-text-form"(_, { caption }) {
+      reloadAt(`item-${(await send("POST", `${api}items/`, { caption })).id}`);
+    },
+    async "other-address-form"(_, { address }) {
+      const origin = originOf(address.trim());
+      location.assign(origin + (await send("POST", `${api}owner-link/`)).url);
+    },
     "recaption-form": (_, { caption }) => save("PATCH", route, { caption }),
     "reveal-form": () => save("PATCH", route, { share_unlisted: true }),
     "remove-form": () => save("DELETE", route),
@@ -84,6 +92,17 @@ export function startEditing(api, exercise) {
       reloadAt("invitation");
     },
   };
+}
+
+/** @param {string} address With no scheme, it has this page's, and this page's port unless it gives one. */
+function originOf(address) {
+  const hasScheme = address.includes("://");
+  const whole = hasScheme ? address : `${location.protocol}//${address}`;
+  const url = URL.canParse(whole) ? new URL(whole) : null;
+  if (!url || !["http:", "https:"].includes(url.protocol))
+    throw new Refusal("Enter an address such as 192.168.1.20:8000.", 400);
+  if (!hasScheme && !/:\d/.test(address)) url.port = location.port;
+  return url.origin;
 }
 
 /** @param {string} id Of an element that the page will have once it is loaded again. */

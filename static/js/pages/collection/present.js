@@ -4,9 +4,11 @@
  * @import { Selection } from "heatmap/lib/selection.js"
  */
 import { find, setChildren } from "heatmap/lib/dom.js";
-import { liveFrame } from "heatmap/pages/collection/stage.js";
+import { liveFrame, watchHeight } from "heatmap/pages/collection/stage.js";
 
 const SWIPE_PIXELS = 60;
+// A view is enlarged as if the stage were between these widths, in pixels: as far as its height allows.
+const [NARROWEST_VIEW, WIDEST_VIEW] = [560, 1080];
 // A presenter's remote sends these two. Inside a view, the arrows move among its tokens.
 const PAGE_KEYS = { PageDown: 1, PageUp: -1 };
 const KEYS = { ...PAGE_KEYS, " ": 1, ArrowRight: 1, ArrowLeft: -1, Home: -Infinity, End: Infinity };
@@ -35,7 +37,8 @@ export function startPresenting(selection) {
     }
     const item = all[number - 1];
     const frame = item.dataset.embed && liveFrame(item, listenInFrame);
-    find("#slide-title").textContent = find("[data-title]", item).textContent;
+    const isParagraph = dialog.classList.toggle("is-paragraph", item.classList.contains("is-paragraph"));
+    find("#slide-title").textContent = (isParagraph ? find("h1") : find("[data-title]", item)).textContent;
     setChildren(find("#slide-caption"), [...find(".caption", item).cloneNode(true).childNodes]);
     setChildren(find("#slide-stage"), frame);
     find("#slide-number").textContent = `${number} of ${all.length}`;
@@ -64,6 +67,7 @@ export function startPresenting(selection) {
 
   /** @param {Document} inside Its keys do not reach the dialog. */
   function listenInFrame(inside) {
+    enlarge(find("#slide-stage"), inside);
     listen(inside, PAGE_KEYS);
     inside.addEventListener("keydown", ({ key, defaultPrevented }) => {
       if (key === "Escape" && !defaultPrevented) dialog.close();
@@ -77,6 +81,22 @@ export function startPresenting(selection) {
   dialog.addEventListener("close", () => dialog.open || selection.set({ present: null }));
   selection.subscribe((changed) => changed.has("present") && show());
   show();
+}
+
+/**
+ * Enlarges a slide's view, so that it can be read from the back of a room.
+ * @param {HTMLElement} stage
+ * @param {Document} inside
+ */
+function enlarge(stage, inside) {
+  let scale = Infinity;
+  /** @param {number} wanted It only ever shrinks, so that a view that reflows cannot make it flicker. */
+  function shrinkTo(wanted) {
+    scale = Math.max(1, stage.clientWidth / WIDEST_VIEW, Math.min(scale, wanted));
+    stage.style.setProperty("--scale", String(scale));
+  }
+  shrinkTo(stage.clientWidth / NARROWEST_VIEW);
+  watchHeight(inside, (height) => shrinkTo(stage.clientHeight / height));
 }
 
 /**

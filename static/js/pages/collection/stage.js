@@ -19,13 +19,28 @@ export function liveFrame(item, onLoad) {
   return frame;
 }
 
+/**
+ * Calls back with the height of a frame's content, whenever that changes.
+ * @param {Document} inside
+ * @param {(height: number) => void} onHeight
+ */
+export function watchHeight(inside, onHeight) {
+  const main = inside.querySelector("main");
+  if (!main || !inside.defaultView) return;
+  // In the next frame, since the callback may resize what is observed.
+  const measure = () => requestAnimationFrame(() => main.offsetHeight && onHeight(main.offsetHeight));
+  new inside.defaultView.ResizeObserver(measure).observe(main);
+}
+
 /** Only the items near the screen are live, so that a long collection costs no more than a short one. */
 export function startStages() {
   const observer = new IntersectionObserver(
     (entries) => {
       for (const { target, isIntersecting } of entries) {
         target.querySelector("iframe, .placeholder")?.remove();
-        if (isIntersecting) target.append(liveFrame(/** @type {HTMLElement} */ (target.parentElement)));
+        const item = /** @type {HTMLElement} */ (target.parentElement);
+        const fit = (/** @type {number} */ height) => item.style.setProperty("--view-height", `${height}px`);
+        if (isIntersecting) target.append(liveFrame(item, (inside) => watchHeight(inside, fit)));
       }
     },
     { rootMargin: "100% 0px 50%" },

@@ -39,6 +39,8 @@ export function startAnswers(draft, onEdit) {
   /** The labels as they were last filled in from a column. Once edited, they are left alone. */
   let suggested = "";
 
+  let isChosen = false;
+
   function showTask() {
     tasks.set(draft.task);
     for (const task of ["labels", "generate", "compare"]) find(`#task-${task}`).hidden = task !== draft.task;
@@ -57,7 +59,7 @@ export function startAnswers(draft, onEdit) {
   }
 
   function drawExpected() {
-    const options = new Map([["", "No column: it is not known"]]);
+    const options = new Map([["", "No column: I have no right answers"]]);
     for (const column of table?.columns ?? []) options.set(`{{${column}}}`, `The column “${column}”`);
     for (const { name } of draft.labels)
       if (name.trim()) options.set(name.trim(), `No column: it is always “${name.trim()}”`);
@@ -137,7 +139,7 @@ export function startAnswers(draft, onEdit) {
   }
 
   expected.addEventListener("input", () => {
-    draft.expected = expected.value;
+    [draft.expected, isChosen] = [expected.value, true];
     suggest();
   });
   find("#add-label").addEventListener("click", () => {
@@ -151,15 +153,31 @@ export function startAnswers(draft, onEdit) {
   return {
     /** @param {Table | null} read */
     update(read) {
+      // The cases are read again as the prompt changes, which must not undo a choice of no column.
+      const isNew = String(read?.columns) !== String(table?.columns);
       table = read;
       comparing.update(table);
-      const likely = table?.columns.find((column) => LIKELY_COLUMN.test(column) && table?.choices[column]);
+      const likely = table && (isNew || !isChosen) && labelColumn(table, draft);
       if (likely && isUntouched() && !table?.choices[draft.expected.slice(2, -2)])
         draft.expected = `{{${likely}}}`;
       suggest();
       drawExpected();
     },
   };
+}
+
+/**
+ * The column that holds the right label: one named so, or else the only one in which a few values repeat.
+ * @param {Table} table
+ * @param {Draft} draft
+ */
+function labelColumn({ columns, choices, case_count }, { variants }) {
+  const few = columns.filter((column) => Object.hasOwn(choices, column));
+  const prompts = JSON.stringify(variants).toLowerCase();
+  const repeating = few.filter(
+    (column) => choices[column].length < case_count && !prompts.includes(`{{${column.toLowerCase()}}}`),
+  );
+  return few.find((column) => LIKELY_COLUMN.test(column)) ?? (repeating.length === 1 ? repeating[0] : null);
 }
 
 /**

@@ -59,7 +59,7 @@ const TEXT_COLUMNS = [
   },
   {
     id: "least",
-    name: "Least likely",
+    name: "Least likely token",
     cell: ({ least_likely_token: token }) => token && [chip(token), " ", remark(chance(token.logprob))],
   },
 ];
@@ -135,7 +135,13 @@ function labelled({ logprobs, spellings }, name, { has_options }) {
 function perByte({ predicted, predicted_per_byte: name, correct_per_byte }, { has_options }) {
   if (!has_options || name === null || name === predicted) return null;
   const label = html("bdi", {}, printable(name));
-  return html("span", { class: "option-text hint" }, "Per byte: ", verdict(correct_per_byte), label);
+  return html(
+    "span",
+    { class: "option-text hint" },
+    "Allowing for length: ",
+    verdict(correct_per_byte),
+    label,
+  );
 }
 
 /** @param {boolean | null} correct */
@@ -174,9 +180,9 @@ function caseCell(
     const logprob = logprobs?.[name] ?? null;
     const number =
       logprob === null ? UNKNOWN : `${exactChance(logprob)}, log-probability ${decimal(logprob)}`;
-    if (!has_options) return entry(`P(${name})`, number);
+    if (!has_options) return entry(`Chance of “${name}”`, number);
     const text = spellings?.[name];
-    return entry(`P(${name})`, text ? `${number}, for “${text.trim()}”` : "Empty in this case");
+    return entry(`Chance of “${name}”`, text ? `${number}, for “${text.trim()}”` : "Empty in this case");
   });
   const columns = Object.entries(cells).flatMap(([name, text]) => entry(name, text));
   const note =

@@ -66,7 +66,7 @@ export function createConfusion({ study }, showRows) {
         },
         describe: (row, column) =>
           printable(
-            `“${names[column]}” in ${whole(count(row, column))} of the ${counted(total(rows[row]), "case")} of “${rows[row]}”`,
+            `“${names[column]}” in ${whole(count(row, column))} of the ${counted(total(rows[row]), "case")} where “${rows[row]}” is right`,
           ),
       });
     }
@@ -80,7 +80,7 @@ export function createConfusion({ study }, showRows) {
     "section",
     { class: "panel" },
     titled(
-      heading("Confusion matrix", "which label was chosen for which"),
+      heading("Confusion matrix", "what the model chose, for each right answer"),
       html("div", { class: names.length > 3 ? "stack" : "matrices" }, shown),
       html("p", {}, opener),
     ),

@@ -13,7 +13,8 @@ const LEFT = 34;
 const NAME_HEIGHT = 24;
 const GAP = 14;
 const AXIS_HEIGHT = 22;
-const MEANING = "cases by the right label’s log-probability less the best other’s";
+const MEANING =
+  "how far the right label led or trailed in each case. At +2.3 it is 10 times as likely as its best rival.";
 
 /**
  * @param {Context} context
@@ -82,8 +83,8 @@ function histograms({ summary: { variants, margin_edges: edges } }, width) {
     { class: "chart-picture", width, height: floor + AXIS_HEIGHT, role: "img", "aria-label": spoken },
     variants.flatMap(histogram),
     marks.map((mark) => svg("text", { class: "chart-tick", x: x(mark), y: floor - 2 }, brief(mark))),
-    low < 0 && svg("text", { x: LEFT, y: floor + 14 }, "← wrong, and surer"),
-    svg("text", { class: "to-end", x: width, y: floor + 14 }, "right, and surer →"),
+    low < 0 && svg("text", { x: LEFT, y: floor + 14 }, "← confidently wrong"),
+    svg("text", { class: "to-end", x: width, y: floor + 14 }, "confidently right →"),
   );
 }
 
@@ -91,5 +92,5 @@ function histograms({ summary: { variants, margin_edges: edges } }, width) {
 function meanOf({ mean_margin, margin_interval }) {
   if (mean_margin === null) return "no margins";
   const interval = margin_interval?.map((end) => signed(end, 2)).join(" to ");
-  return `mean ${signed(mean_margin, 2)}${interval ? ` (95%: ${interval})` : ""}`;
+  return `average ${signed(mean_margin, 2)}${interval ? ` (95%: ${interval})` : ""}`;
 }

@@ -46,7 +46,7 @@ export function createMeanAttribution(context) {
     map.grid.select({ row, column });
     return content;
   });
-  const guide = "What each head and MLP adds directly to the margin, averaged over the cases.";
+  const guide = "Which parts of the model push it towards the right label, on average over the cases.";
   return {
     element: html("div", { class: "stack" }, toolbar(hint(guide), variant.element), answer.element),
     update() {
@@ -113,8 +113,8 @@ export function createMeanPatching(context) {
     return content;
   });
   const guide =
-    "Each activation is copied from one variant’s run into the other’s, to see how much of the margin it brings " +
-    "along. The two need the same model, and prompts of the same length.";
+    "Which parts of the model carry the difference between two variants? Each part’s output is copied from one " +
+    "run into the other, to see how far the answer follows. Both need the same model and prompts of the same length.";
   const controls = toolbar([
     html("div", { class: "control" }, html("span", {}, "Copy"), sites.element),
     clean.element,

@@ -179,9 +179,10 @@ function key({ study }) {
   if (!study.labels.length)
     return legend(COLOUR_MODES.probability.scale, { from: "Expected", to: "Surprising" });
   return about(
-    "A label’s percentage is its probability among all that the model could say next.",
-    "The chosen label is the likeliest one. The margin is the expected label’s log-probability less the best " +
-      "other’s, so it is below 0 for a wrong row. Coverage is the probability that the labels hold together, and " +
-      "the top token is the model’s own first choice. Select a case to see all its columns and labels.",
+    "A percentage is the chance that the model writes that label next.",
+    "The chosen label is the likeliest one. The margin says how far the right label is ahead of its best rival, " +
+      "as a difference of natural logarithms: +0.7 is twice as likely, +2.3 is 10 times as likely, and below 0 the " +
+      "row is wrong. Coverage is the probability of all your labels together. If it is low, the model would rather " +
+      "write the top token. Select a case to see all its columns and labels.",
   );
 }

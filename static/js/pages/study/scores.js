@@ -45,7 +45,10 @@ function draw(study, width) {
  */
 function accuracies({ summary }, width) {
   const estimates = summary.variants.map((one) => share(one, one.accuracy, one.accuracy_interval));
-  return titled(heading("Accuracy", "with its 95% interval"), intervalPlot(estimates, SHARE_AXIS, width));
+  return titled(
+    heading("Accuracy", "the bar is the range to expect on similar cases (95%)"),
+    intervalPlot(estimates, SHARE_AXIS, width),
+  );
 }
 
 /**
@@ -56,7 +59,7 @@ function perByte({ summary: { variants } }, width) {
   const measured = variants.filter(({ accuracy_per_byte }) => accuracy_per_byte !== null);
   if (!measured.length) return [];
   const estimates = measured.map((one) => share(one, one.accuracy_per_byte, one.accuracy_per_byte_interval));
-  const title = heading("Accuracy per byte", "which does not favour short options");
+  const title = heading("Accuracy allowing for length", "per byte, so short options are not favoured");
   return [titled(title, intervalPlot(estimates, SHARE_AXIS, width))];
 }
 
@@ -95,10 +98,13 @@ function leads({ summary: { variants, comparisons } }, width) {
   const ends = [0, ...estimates.flatMap(({ interval }) => interval)];
   const marks = ticks(Math.min(...ends), Math.max(...ends), 5);
   const axis = { marks, format: (/** @type {number} */ mark) => brief(mark * 100), reference: 0 };
-  const caution = "Each p is for one pair. Among many pairs, one is more likely to pass 0.05 by chance.";
+  const caution = "The more variants you compare, the likelier it is that one seems better by chance alone.";
   return [
     titled(
-      heading(`The lead of “${printable(variants[best].name)}”`, "in points, on the same cases"),
+      heading(
+        `The lead of “${printable(variants[best].name)}”`,
+        "in percentage points. A bar that crosses 0 could be chance.",
+      ),
       intervalPlot(estimates, axis, width),
       estimates.length > 1 && html("p", { class: "hint" }, caution),
     ),
@@ -119,7 +125,7 @@ function choices({ labels, summary: { variants } }) {
   ]);
   const heads = ["Label", ...variants.map(({ name }) => printable(name))];
   return titled(
-    "Cases in which each label is the likeliest",
+    "How often the model chose each label",
     html("div", { class: "scrolls", tabindex: 0 }, table(heads, rows)),
   );
 }
@@ -134,9 +140,13 @@ function perplexities({ summary: { variants } }) {
   const rows = variants.map(({ name, rows, failed, mean_perplexity: pooled }) => [
     printable(name),
     whole(rows - failed),
+    percent(pooled && 1 / pooled),
     [decimal(pooled, 2), isSameText && bar((pooled ?? 0) / most)],
   ]);
-  return table(["Variant", "Texts", isSameText ? "Perplexity" : "Perplexity of its own texts"], rows);
+  return table(
+    ["Variant", "Texts", "Typical token", isSameText ? "Perplexity" : "Perplexity of its own texts"],
+    rows,
+  );
 }
 
 /**

@@ -60,6 +60,8 @@ export function startViewer(context) {
     onPick: (id) => selection.set({ view: id === "rows" ? null : id, cell: null }),
   });
 
+  const isAimed = () => ["view", ...Object.keys(NO_FILTERS)].some((key) => selection.text(key));
+
   /** @param {Patch} filters */
   function showRows(filters) {
     selection.set({ ...NO_FILTERS, view: null, order: null, ...filters });
@@ -67,6 +69,7 @@ export function startViewer(context) {
     find("#views").scrollIntoView();
   }
 
+  if (matchMedia("(width < 40rem)").matches) find("#caveats").removeAttribute("open");
   find("#caveats").addEventListener("click", (event) => {
     if (!(event.target instanceof HTMLAnchorElement) || event.ctrlKey || event.metaKey) return;
     event.preventDefault();
@@ -78,13 +81,15 @@ export function startViewer(context) {
     refresh() {
       for (const { update } of [...overview, view()]) update();
     },
+    /** Whether the link names a view or some rows, and not the finding. */
+    isAimed,
     /** A link to a view or to some rows opens on them. It scrolls this page alone, and not one around it. */
     reveal() {
-      const isAimed = ["view", ...Object.keys(NO_FILTERS)].some((key) => selection.text(key));
       const [visit] = /** @type {PerformanceNavigationTiming[]} */ (
         performance.getEntriesByType("navigation")
       );
-      if (isAimed && visit?.type === "navigate") scrollBy(0, find("#views").getBoundingClientRect().top - 8);
+      if (isAimed() && visit?.type === "navigate")
+        scrollBy(0, find("#views").getBoundingClientRect().top - 8);
     },
     /** The open view's own figure, or else the plots above it. */
     figures() {
