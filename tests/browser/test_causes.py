@@ -8,15 +8,10 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.chromium import PHONE, assert_accessible, trace_id, wait_for_end
-from tests.support.views import answer, grid, read, readout
+from tests.support.views import answer, choose_view, grid, read, readout
 
 ANNA = "My sister Anna lives in Madrid and I live in Oslo. Where does Anna live?"
-PATCHING = "Which parts carry a change: activation patching"
 JOHN = 1757
-
-
-def section(page, name):
-    return page.get_by_role("region", name=name)
 
 
 def compared_with(page, site):
@@ -36,8 +31,8 @@ def test_madrid_is_the_prompts_strongest_word_and_the_answer_changes_without_it(
     page = new_page(**device)
     page.goto(anna["url"])
     page.locator(".token-text .token:not(.is-prompt)", has_text="Madrid").click()
-    page.get_by_role("tab", name="Why this token").click()
-    words = section(page, "Which words")
+    choose_view(page, "Words")
+    words = page.get_by_role("tabpanel", name="Words")
     expect(words.locator(".cause-finding b").first).to_have_text("“Madrid”", timeout=120_000)
     step = next(step for step in anna["steps"] if step["token"] == " Madrid")
     expect(words.locator(".cause-finding")).to_contain_text(f"falls from {math.exp(step['logprob']):.1%}")
@@ -61,7 +56,7 @@ def test_madrid_is_the_prompts_strongest_word_and_the_answer_changes_without_it(
 
 def test_a_run_without_the_models_own_word_is_compared_from_the_token_on(page, site):
     trace = site.make_trace(prompt="Tom said:", continuation=" I love New York a lot", probes=[])
-    page.goto(f"{trace['url']}?view=why&token=6")
+    page.goto(f"{trace['url']}?view=words&token=6")
     page.get_by_role("button", name="Run without this: New").click()
     without = compared_with(page, site)
     before, after = (math.exp(step["logprob"]) for step in (trace["steps"][3], without["steps"][0]))
@@ -76,11 +71,11 @@ def test_a_run_without_the_models_own_word_is_compared_from_the_token_on(page, s
 
 def test_the_headline_names_the_subject_and_a_rival_ranks_by_effect(page, site):
     trace = site.make_trace(prompt="The capital of France is", continuation=" Paris", probes=[])
-    words = section(page, "Which words")
+    words = page.get_by_role("tabpanel", name="Words")
     for query, measure in (({}, "support"), ({"versus_token_id": JOHN}, "effect")):
         spans = read(site, trace, "influence", token=5, by="word", **query)["spans"]
         names = [f"“{span['text'].strip()}”" for span in sorted(spans, key=lambda span: -span[measure])]
-        page.goto(f"{trace['url']}?view=why{f'&versus={JOHN}' if query else ''}")
+        page.goto(f"{trace['url']}?view=words{f'&versus={JOHN}' if query else ''}")
         expect(words.locator(".cause-finding b").first).to_have_text(names[0])
         expect(words.locator(".cause-finding")).to_contain_text("“France”")
         expect(words.locator("tbody bdi")).to_have_text(names)
@@ -90,8 +85,8 @@ def test_a_click_splits_a_sentence_into_words_and_the_link_keeps_that(page, site
     trace = site.make_trace(
         prompt="Tom is a dog. Ann is a cat. Tom is a", continuation=" dog, and", probes=[]
     )
-    page.goto(f"{trace['url']}?view=why&by=sentence")
-    words = section(page, "Which words")
+    page.goto(f"{trace['url']}?view=words&by=sentence")
+    words = page.get_by_role("tabpanel", name="Words")
     expect(words.locator(".cause-finding")).to_contain_text("“Tom is a")
     page.locator(".token-text .is-prompt", has_text="dog").click()
     words.get_by_label("Explain").select_option(label="“dog, and”")
@@ -104,8 +99,8 @@ def test_a_click_splits_a_sentence_into_words_and_the_link_keeps_that(page, site
 
 def test_editing_one_name_gives_the_patching_map_and_a_cell_opens(new_page, site, mary):
     page = new_page(color_scheme="dark")
-    page.goto(f"{mary['url']}?view=why&versus={JOHN}")
-    panel = section(page, PATCHING)
+    page.goto(f"{mary['url']}?view=patching&versus={JOHN}")
+    panel = page.get_by_role("tabpanel", name="Patching")
     box, button = (
         panel.get_by_label("Change a word of the prompt"),
         panel.get_by_role("button", name="Map the"),
@@ -117,7 +112,11 @@ def test_editing_one_name_gives_the_patching_map_and_a_cell_opens(new_page, site
     expect(panel.locator(".chip.diff-1")).to_have_text(["␣Mary"])
     button.click()
     expect(readout(page, "Patching map")).to_contain_text("layer 9 at “␣to” (position 14)", timeout=120_000)
-    expect(panel.locator(".cause-finding")).to_contain_text("−3.20 logits with ␣Mary for ␣John. By layer 9")
+    expect(panel.locator(".cause-finding")).to_contain_text(
+        re.compile(
+            "28 times as likely as ␣John here, and 2[45] times less likely with ␣Mary in .* By layer 9"
+        )
+    )
     expect(grid(page, "Patching map")).to_be_in_viewport(ratio=0.9)
 
     panel.get_by_role("button", name="Heads").click()
@@ -129,6 +128,10 @@ def test_editing_one_name_gives_the_patching_map_and_a_cell_opens(new_page, site
     page.reload()
     share = (found["values"][9][9] - found["corrupted"]) / (found["clean"] - found["corrupted"])
     expect(readout(page, "Patching map")).to_contain_text(f"{share:.1%} recovered".replace("-", "−"))
+    moved, gap = (math.exp(abs(v - found["corrupted"])) for v in (found["values"][9][9], found["clean"]))
+    expect(readout(page, "Patching map")).to_contain_text(
+        f"factor of {float(f'{moved:.2g}'):g}, where the two runs differ by {float(f'{gap:.2g}'):g}:"
+    )
     expect(box).to_have_value(mary["prompt"].replace("John gave", "Mary gave"))
     assert_accessible(page)
 
@@ -137,14 +140,12 @@ def test_editing_one_name_gives_the_patching_map_and_a_cell_opens(new_page, site
     wait_for_end(page)
     expect(page.get_by_text("Edited: head 9.9 patched").first).to_be_visible()
     assert site.wait_for({"id": trace_id(page)})["text"] == " Mary"
+    expect(page.get_by_role("button", name="Unpin ␣John")).to_be_visible()
 
 
 def test_the_steering_form_opens_the_steered_text_beside_the_plain_one(page, site, cat):
-    page.goto(f"{cat['url']}?view=why&by=message")
-    form = section(page, "Steering")
-    expect(page.locator(".finding")).to_be_visible()
-    page.get_by_role("button", name="Steering ↓").click()
-    expect(form.get_by_role("heading")).to_be_focused()
+    page.goto(f"{cat['url']}?view=steering")
+    form = page.get_by_role("tabpanel", name="Steering")
     expect(form).to_be_in_viewport()
     form.get_by_label("Toward").fill("I talk about weddings")
     form.get_by_label("Away from").fill("I talk about")
@@ -157,4 +158,17 @@ def test_the_steering_form_opens_the_steered_text_beside_the_plain_one(page, sit
     (edit,) = steered["params"]["edits"]
     assert (edit["layer"], edit["strength"], steered["params"]["seed"]) == (6, 2.5, 7)
     assert steered["text"] != cat["text"]
-    expect(section(page, "Trace B")).to_contain_text("steered ×2.5 toward “I talk about weddings”")
+    both = "toward “I talk about weddings”, away from “I talk about”"
+    expect(page.locator("#sides")).to_contain_text(f"steered ×2.5 {both}")
+
+    page.go_back()
+    page.reload()
+    for name, typed in {
+        "Toward": "I talk about weddings",
+        "Away from": "I talk about",
+        "Strength": "2.5",
+    }.items():
+        expect(form.get_by_label(name)).to_have_value(typed)
+    page.goto(f"/t/{steered['id']}/")
+    expect(page.locator("#heading")).to_contain_text(both)
+    assert both in page.evaluate("JSON.parse(document.getElementById('trace').textContent).caption")

@@ -44,7 +44,7 @@ def texts(path):
 def test_each_view_saves_with_its_legend_model_revision_and_seed(page, mary):
     expected = {
         "candidates": ["Probability", "␣them"],
-        "layers": ["Probability of the layer's first choice", "first leads at layer 9."],
+        "layers": ["Probability of the layer's first choice", "becomes the first choice at layer 9."],
         "attention": ["Attention weight", "Previous-token score", "81.1%"],
         "activations": ["L2 norm, in logarithmic steps", "Top dimensions of resid_post"],
         "trajectories": ["15 ␣Mary", "PC1"],

@@ -17,7 +17,9 @@ def test_layers_shows_each_layers_guess_and_where_the_token_first_leads(page, si
     lens = read(site, mary, "parts/lens")
     ranks = lens["selected_rank"][15 - lens["first_token"]]
     open_view(page, f"{mary['url']}?view=layers")
-    expect(page.locator(".finding")).to_have_text(f"␣Mary first leads at layer {ranks.index(1)}.")
+    expect(page.locator(".finding")).to_have_text(
+        f"␣Mary becomes the first choice at layer {ranks.index(1)}."
+    )
 
     for key in ("ArrowLeft", "ArrowUp", "ArrowUp"):
         grid(page, "Each layer").press(key)
@@ -160,7 +162,7 @@ def test_only_probed_layers_are_shown_even_by_a_probe_that_was_off(page, site):
     page.get_by_role("slider", name="Entropy, nats, by layer").press("ArrowRight")
     expect(page.locator("#views")).to_contain_text(f"Layer 8: entropy {entropy[1]:.3f}")
     page.get_by_role("tab", name="Layers").click()
-    expect(page.locator("#views")).to_contain_text("of those probed")
+    expect(page.locator("#views")).to_contain_text("of those that were read")
 
 
 def test_an_import_shows_the_readings_that_it_has_and_no_others(page, site):
@@ -185,7 +187,7 @@ def test_with_no_worker_stored_views_work_and_the_rest_wait_for_one(page, site, 
         lone.start("--no-worker")
         (trace,) = lone.post("/api/imports/", files={"file": archive}).json()["traces"]
         open_view(page, f"{lone.url}{trace['url']}?view=layers")
-        expect(page.locator(".finding")).to_contain_text("␣floor first leads")
+        expect(page.locator(".finding")).to_contain_text("␣floor becomes the first choice")
         page.get_by_role("tab", name="Attention").click()
         page.get_by_label("Head", exact=True).select_option("3")
         expect(page.locator("#views .placeholder")).to_contain_text("No worker")

@@ -96,7 +96,9 @@ def test_a_server_that_cannot_continue_offers_no_branch_but_takes_a_next_message
     assert [one["content"] for one in stand_in.bodies[-1]["messages"]] == ["Hi", stand_in.reply, "Go on"]
 
 
-def test_a_hanging_server_holds_up_no_other_model_and_cancel_closes_the_connection(site, stand_in, llama_cpp):
+def test_a_hanging_server_holds_up_no_other_model_and_cancel_closes_the_connection(
+    page, site, stand_in, llama_cpp
+):
     stand_in.faults = ["hang"]
     hanging = site.submit(model="lab", prompt="Hi")
     assert stand_in.hanging.wait(60)
@@ -104,6 +106,9 @@ def test_a_hanging_server_holds_up_no_other_model_and_cancel_closes_the_connecti
         site.make_trace(model=model, prompt="Hi", max_new_tokens=2, probes=[])
     progress = site.progress(hanging)
     assert (progress["status"], len(progress["steps"])) == ("running", 3)
+    page.goto(hanging["url"])
+    expect(page.locator("#text [aria-current]")).to_be_visible()
+    expect(page.locator(".turn")).to_have_text(["UserHi", "AssistantHel"])
 
     site.post(f"/api/traces/{hanging['id']}/cancel/", headers=owner_headers(hanging))
     assert stand_in.hung_up.wait(60)

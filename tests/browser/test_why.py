@@ -24,9 +24,11 @@ def parts_off(trace):
 
 def test_attribution_leads_to_an_ablation_and_its_comparison(page, site, mary):
     shares = read(site, mary, "attribution", step=0, versus_token_id=JOHN)
-    open_view(page, f"{mary['url']}?view=why")
+    open_view(page, f"{mary['url']}?view=parts")
     page.get_by_label("Against").select_option(str(JOHN))
-    expect(page.locator(".finding")).to_have_text("␣Mary leads ␣John by 3.337 logits.")
+    expect(page.locator(".finding")).to_have_text(
+        "␣Mary is 28 times as likely as ␣John. Head 9.9 pushed for it most. Head 10.7 pushed against it most."
+    )
     expect(cells(page, "Head 9.9")).to_have_text("+1.984")
     expect(cells(page, "Head 10.7")).to_have_text("−1.399")
     expect(cells(page, "All MLPs")).to_have_text(shown(sum(shares["mlps"]), sign="+"))
@@ -47,7 +49,7 @@ def test_attribution_leads_to_an_ablation_and_its_comparison(page, site, mary):
 
 def test_several_parts_can_be_switched_off_together_by_keyboard(page, site, mary):
     mlp = read(site, mary, "attribution", step=0)["mlps"][10]
-    open_view(page, f"{mary['url']}?view=why&layer=9&head=9")
+    open_view(page, f"{mary['url']}?view=parts&layer=9&head=9")
     page.get_by_label("Pick several").check()
     page.get_by_label("Off from the first token").check()
     for key in ("Enter", "ArrowDown", "Enter", "Enter", "End", "Enter"):
@@ -61,7 +63,7 @@ def test_an_ablated_trace_can_lose_another_part_and_keep_its_text(page, site):
     first = site.make_trace(
         prompt="The cat sat on the", seed=7, max_new_tokens=4, ablate=[{"layer": 9, "head": 9}]
     )
-    open_view(page, f"{first['url']}?view=why&layer=9&head=9")
+    open_view(page, f"{first['url']}?view=parts&layer=9&head=9")
     expect(readout(page, SHARES)).to_contain_text("switched off in this trace")
     expect(page.get_by_role("button", name="Switch off")).to_be_disabled()
     page.get_by_label("Keep the same text").check()
@@ -76,12 +78,13 @@ def test_an_ablated_trace_can_lose_another_part_and_keep_its_text(page, site):
 def test_any_single_token_can_be_typed_as_the_alternative(page, site, mary):
     (rome,) = site.post("/api/tokenize/", {"prompt": " Rome"}).json()["tokens"]
     total = read(site, mary, "attribution", step=0, versus_token_id=rome["token_id"])["total"]
-    open_view(page, f"{mary['url']}?view=why")
+    open_view(page, f"{mary['url']}?view=parts")
     field = page.get_by_label("Another token")
     field.fill(" Rome wasn't")
     field.press("Enter")
     expect(page.locator("#views")).to_contain_text("That is 3 tokens")
     field.fill(" Rome")
     field.press("Enter")
-    expect(page.locator(".finding")).to_have_text(f"␣Mary leads ␣Rome by {total:.3f} logits.")
+    expect(page.locator(".finding")).to_contain_text("times as likely as ␣Rome.")
+    expect(page.locator("#views")).to_contain_text(f"lead over “␣Rome”: {total:.3f} logits.")
     expect(page).to_have_url(re.compile(f"versus={rome['token_id']}"))

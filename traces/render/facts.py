@@ -33,7 +33,7 @@ class Badge:
 
 
 def facts(info: Info) -> list[str]:
-    """The model, then the settings that shaped the text: "gpt2", "T 0.8", "top-p 0.95", "seed 7"."""
+    """The model, then the settings that shaped the text: "gpt2", "temperature 0.8", "seed 7"."""
     model = [info.model.alias or info.model.repository or "unknown model", *precision_facts(info.dtype)]
     settings = info.params or info.reported
     if settings is None:
@@ -66,7 +66,7 @@ def _conversation_facts(settings: Params | ReportedSettings) -> Iterator[str]:
 
 def _sampler_facts(settings: Params | ReportedSettings) -> list[str]:
     filters = [
-        settings.temperature is not None and f"T {settings.temperature:g}",
+        settings.temperature is not None and f"temperature {settings.temperature:g}",
         settings.top_p not in (None, 1) and f"top-p {settings.top_p:g}",
         settings.sample_top_k and f"top-k {settings.sample_top_k}",
         settings.min_p and f"min-p {settings.min_p:g}",

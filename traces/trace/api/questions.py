@@ -27,7 +27,7 @@ from traces.web.responses import revalidated
 BINARY = "application/octet-stream"
 PLACEHOLDER = re.compile(r"\{(\w+)\}")
 WAITING_FOR: dict[str, str] = {
-    Stage.QUEUED: "Waiting for the worker.",
+    Stage.QUEUED: "Waiting for its turn with the model.",
     Stage.DOWNLOADING: "The model is being downloaded.",
     Stage.LOADING: "The model is being loaded.",
 }
@@ -115,7 +115,9 @@ def _route(entry: Entry, route: str) -> URLPattern:
 
 def waiting_response(pending: questions.Pending) -> HttpResponse:
     if pending.worker_available:
-        message, seconds = WAITING_FOR.get(pending.stage, "The worker is computing this."), "1"
+        message, seconds = WAITING_FOR.get(pending.stage, "The model is working this out."), "1"
+        if pending.stage == Stage.QUEUED and pending.progress:
+            message = "Partly done. It goes on after the model’s other work."
     else:
         message, seconds = "No worker that serves this model is running. This waits until one is.", "2"
     status = "queued" if pending.stage == Stage.QUEUED else "running"

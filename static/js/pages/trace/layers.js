@@ -138,10 +138,11 @@ function firstLead(layers, ranks) {
   const layer = layers[ranks.indexOf(best)];
   const last = ranks[ranks.length - 1];
   const isSubset = layers.some((number, place) => number !== place);
-  const scope = isSubset ? " of those probed" : "";
-  if (best > 1) return `leads in no layer${scope}. At best it is ${ordinal(best)}, at layer ${layer}.`;
+  const scope = isSubset ? " of those that were read" : "";
+  if (best > 1)
+    return `is the first choice in no layer${scope}. At best it is ${ordinal(best)}, at layer ${layer}.`;
   const ending = last === 1 ? "" : `, but is ${ordinal(last)} by layer ${layers[layers.length - 1]}`;
-  return `first leads at layer ${layer}${scope}${ending}.`;
+  return `becomes the first choice at layer ${layer}${scope}${ending}.`;
 }
 
 /**

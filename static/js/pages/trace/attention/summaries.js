@@ -45,7 +45,7 @@ export function createSummaries({ parts: { attention }, selection, token }) {
     { class: "split" },
     charts.map(({ element }) => element),
   );
-  const element = titled("By layer, as means over the heads", holder);
+  const element = titled("Each layer, averaged over its heads", holder);
   return {
     element,
     draw() {

@@ -18,7 +18,7 @@ import { shareScale } from "heatmap/lib/scales.js";
 
 const LISTED = 8;
 const WHOLE = shareScale("Attention weight");
-const REST = shareScale("Share of what is not on the first token");
+const REST = shareScale("Attention, without the first token");
 
 /** @param {boolean} skipsFirst */
 export function weightScale(skipsFirst) {
@@ -66,7 +66,9 @@ export function createWeightedText({ trace, selection, token, text }, tokenAt) {
       weights && ["From ", chip(read), ", to predict ", chip(predicted), `: ${weights.name}`],
     );
     const isPartial = weights && weights.byPosition.size < selected;
-    const note = isPartial && `Only the mean's ${weights.byPosition.size} strongest weights are kept.`;
+    const note =
+      isPartial &&
+      `Only the ${weights.byPosition.size} strongest are shown. Pick one head to see all its weights.`;
     setChildren(list, weights && strongest(weights), note && html("p", { class: "hint" }, note));
   }
 
