@@ -161,25 +161,25 @@ class Params:
         None, Text, "text", "Prompt",
         "The text to continue, taken exactly as it is. Optional with messages or a text to score.")
     model: str | None = _param(
-        None, Text, "text", "Model", "An alias from the catalog. Left out, the site's default.")
+        None, Text, "text", "Model", "The name of one of the site's models. By default, the site chooses.")
     continuation: str | None = _param(
         None, Text, "text", "Text to score",
-        "Score this text instead of sampling. It is tokenized by itself, with no special tokens added.")
+        "The model writes nothing, and says how likely each token of this text is. Type any space before it.")
     continuation_token_ids: tuple[int, ...] | None = _param(
         None, Indices, "text", "Token ids to score",
-        "Score these token ids instead of sampling. Only ids reproduce a sampled trace exactly.")
+        "Score tokens by their ids, in place of a text. Only ids repeat a sampled trace exactly.")
     max_new_tokens: int = _param(
-        64, Integer, "sampling", "New tokens", "The most tokens to generate.",
-        minimum=1, maximum=MAX_NEW_TOKENS)
+        64, Integer, "sampling", "New tokens",
+        "The most tokens to write. A token is a word or a piece of one.", minimum=1, maximum=MAX_NEW_TOKENS)
     temperature: float = _param(
         0.8, Number, "sampling", "Temperature",
         "Higher is more adventurous. 0 always takes the likeliest token.", minimum=0, maximum=5)
     top_p: float = _param(
         0.95, Number, "sampling", "Top-p",
-        "Sample among the likeliest tokens that together hold this much probability. 1 is off.",
+        "Choose only among the likeliest tokens whose probabilities add up to this. 1 is off.",
         minimum=0, maximum=1, above_minimum=True)
     sample_top_k: int = _param(
-        0, Integer, "sampling", "Top-k", "Sample among this many of the likeliest tokens. 0 is off.",
+        0, Integer, "sampling", "Top-k", "Choose only among this many likeliest tokens. 0 is off.",
         minimum=0, maximum=1_000_000)
     repetition_penalty: float = _param(
         1.0, Number, "sampling", "Repetition penalty",
@@ -187,68 +187,70 @@ class Params:
         minimum=0, maximum=10, above_minimum=True)
     seed: int | None = _param(
         None, Integer, "sampling", "Seed",
-        "Repeating a request with its seed repeats its tokens. Left out, one is drawn and recorded.",
+        "The same seed and settings give the same text again. By default, it is random.",
         minimum=0, maximum=MAX_SEED)
     use_chat_template: bool | None = _param(
         None, Boolean, "prompting", "Chat template",
-        "Wrap the prompt as a user's message. Left out, it is on for chat models.")
+        "Present the prompt as a user's message in a chat. By default, it is on for chat models.")
     system_prompt: str | None = _param(
-        None, Text, "prompting", "System prompt", "A system message. It needs the chat template.")
+        None, Text, "prompting", "System prompt",
+        "Instructions that a chat model reads first. It needs the chat template.")
     add_bos: bool | None = _param(
         None, Boolean, "prompting", "Start token",
-        "Begin with the model's start token (BOS), once. Left out, the tokenizer decides.")
+        "Begin with the token that marks the start of a text (BOS). By default, as is usual for the model.")
     min_k: int = _param(
-        8, Integer, "candidates", "Fewest candidates", "Keep at least this many candidates for each token.",
-        minimum=1, maximum=256)
+        8, Integer, "candidates", "Fewest candidates",
+        "Record at least this many alternatives for each token.", minimum=1, maximum=256)
     max_k: int = _param(
-        64, Integer, "candidates", "Most candidates", "Keep at most this many candidates for each token.",
+        64, Integer, "candidates", "Most candidates", "Record at most this many alternatives for each token.",
         minimum=1, maximum=256)
     mass_threshold: float = _param(
         0.95, Number, "candidates", "Probability to cover",
-        "Keep candidates until they hold this much probability.", minimum=0, maximum=1, above_minimum=True)
+        "Stop recording alternatives once their probabilities add up to this. 0.95 is 95%.",
+        minimum=0, maximum=1, above_minimum=True)
     probes: tuple[Probe, ...] = _param(
         PROBES, Probes, "internals", "Probes",
         "What to store of the model's insides. The rest is computed when it is viewed.")
     layers: tuple[int, ...] | None = _param(
         None, Layers, "internals", "Layers",
-        "The layers that the probes read, counted from 0. Left out, all of them.")
+        "The layers to record, counted from 0. By default, all of them.")
     lens_final_norm: bool = _param(
         True, Boolean, "internals", "Final norm in the lens",
-        "Pass each layer through the model's final norm before the logit lens reads it.")
+        "Rescale each layer as the model does its last one, before the logit lens reads a prediction.")
     ablate: tuple[Ablation, ...] = _param(
-        (), Ablations, "internals", "Ablations", "Attention heads or MLPs to switch off.")
+        (), Ablations, "internals", "Ablations", "Parts of the model to switch off: attention heads or MLPs.")
     messages: tuple[Message, ...] | None = _param(
         None, Messages, "text", "Messages",
-        "A conversation in OpenAI's shape, in place of prompt. A last assistant message is continued.")
+        "A conversation in OpenAI's format. If the assistant speaks last, the model continues that message.")
     tools: tuple[JsonObject, ...] | None = _param(
         None, Tools, "prompting", "Tools", "The functions that the model may call, as OpenAI lists them.")
     chat_template_kwargs: Mapping[str, Scalar] | None = _param(
         None, TemplateKwargs, "prompting", "Template variables",
         'Passed to the chat template, such as {"enable_thinking": false}.')
     stop: tuple[str, ...] = _param(
-        (), Stops, "sampling", "Stop strings", "End with the token that completes one of these.")
+        (), Stops, "sampling", "Stop strings", "Stop writing as soon as one of these appears.")
     min_p: float = _param(
         0.0, Number, "sampling", "Min-p",
-        "Sample among tokens with at least this share of the likeliest one's probability. 0 is off.",
+        "Drop tokens that are less likely than this fraction of the top token. 0 is off.",
         minimum=0, maximum=1)
     presence_penalty: float = _param(
         0.0, Number, "sampling", "Presence penalty",
-        "Taken from the logit of each token that was already generated. 0 is off.", minimum=-2, maximum=2)
+        "Above 0 discourages any token that the model has already written. 0 is off.", minimum=-2, maximum=2)
     frequency_penalty: float = _param(
         0.0, Number, "sampling", "Frequency penalty",
-        "Taken from a token's logit once for each time that it was generated. 0 is off.",
+        "Above 0 discourages a token more for each time that the model has written it. 0 is off.",
         minimum=-2, maximum=2)
     logit_bias: Mapping[int, float] | None = _param(
         None, LogitBias, "sampling", "Logit bias",
-        "Token ids, each with a number from -100 to 100 to add to its logit.")
+        "Token ids, each with a number to add to its score (logit): -100 bans it, and 100 forces it.")
     score_with_sampler: bool = _param(
         False, Boolean, "text", "Score with the sampler",
-        "Apply the sampling settings to a scored text, to see which of its tokens they would have cut.")
+        "Apply the sampling settings to a scored text, to see which of its tokens they would rule out.")
     prompt_token_ids: tuple[int, ...] | None = _param(
         None, Indices, "text", "Prompt as token ids",
-        "In place of prompt: all the ids that the model reads, with no template or start token added.")
+        "The ids of all the tokens that the model reads, in place of a prompt. Nothing is added to them.")
     edits: tuple[Edit, ...] = _param(
-        (), Edits, "internals", "Edits", "Sites to set to zero, to a mean or to a patch, or to steer.")
+        (), Edits, "internals", "Edits", "Changes to the model's inner state, such as steering or patching.")
     # fmt: on
 
     @property

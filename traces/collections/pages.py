@@ -22,6 +22,7 @@ from traces.collections.tally import tally_of
 from traces.errors import DeadLink, status_of
 from traces.models import Collection, TraceRow
 from traces.models.collection import NAME_LENGTH
+from traces.models.owned import EXAMPLES_CLIENT
 from traces.render.link_preview import collection_preview_png
 from traces.render.text import printable
 from traces.trace.forms import TraceForm
@@ -44,6 +45,7 @@ def collection(request: HttpRequest, collection_id: str) -> HttpResponse:
     context = {
         "row": row,
         "is_owner": is_owner,
+        "is_tour": row.client == EXAMPLES_CLIENT,
         "items": [each for each in displayed if not each.shown.is_contribution],
         "contributions": contributed,
         "tally": tally_of(contributed) if is_owner else None,

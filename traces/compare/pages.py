@@ -11,13 +11,13 @@ from django.views.decorators.http import require_safe
 
 from inference.errors import HeatmapError
 from inference.format.summary import Summary
-from inference.params.conversation import Message
 from traces.access.lookup import get_trace
 from traces.access.viewers import Viewer, viewer_of
 from traces.compare.names import LETTERS, Name
 from traces.compare.service import compare_page
 from traces.errors import Conflict, NotFound, status_of
 from traces.models import TraceRow, Visibility
+from traces.render.blocks import GivenPrompt, given_prompt
 from traces.render.facts import Badge, badges, facts
 from traces.render.page_trace import PageTrace
 from traces.trace.family import compare_url
@@ -39,8 +39,8 @@ class Side:
     facts: list[str]
     badges: list[Badge]
     summary: Summary
-    # Of a conversation whose prompt has no tokens to show.
-    messages: tuple[Message, ...]
+    # A prompt that has no tokens to show.
+    given: GivenPrompt | None
 
 
 @require_safe
@@ -138,6 +138,5 @@ def _comparison(
 
 def _side(letter: str, name: Name, row: TraceRow, trace: PageTrace, summary: Summary) -> Side:
     assert trace.info is not None
-    stated = trace.info.params or trace.info.reported
-    messages = stated.messages or () if stated and not trace.prompt_length else ()
-    return Side(letter, name, row, trace, facts(trace.info), badges(trace.info), summary, messages)
+    given = None if trace.prompt_length else given_prompt(trace.info)
+    return Side(letter, name, row, trace, facts(trace.info), badges(trace.info), summary, given)

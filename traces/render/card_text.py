@@ -21,7 +21,7 @@ def card_html(
 ) -> SafeString:
     message, ellipsis, running_on = _opening(prompt_tokens, is_prompt_cut, title)
     line = message and format_html('<span class="card-message" dir="auto">{}</span>', message)
-    return format_html("{}{}{}", line, ellipsis, runs_html(running_on, steps))
+    return format_html("{}{}{}", line, ellipsis, runs_html(running_on, _written(steps)))
 
 
 def card_runs(
@@ -32,7 +32,22 @@ def card_runs(
     lead = [*(f" {word}" for word in message.split()), "\n"] if message else [ellipsis]
     return [
         *(Run(0, 0, text, None, is_prompt=True, is_special=False, is_forced=False) for text in lead),
-        *(replace(run, level=None) if run.is_prompt else run for run in runs(running_on, steps)),
+        *(replace(run, level=None) if run.is_prompt else run for run in runs(running_on, _written(steps))),
+    ]
+
+
+def _written(steps: Sequence[Token]) -> list[Token]:
+    """Without markers, such as the one that ends a reply."""
+    return [token for token in steps if not token.special]
+
+
+def _without_header(stretch: list[Token]) -> list[Token]:
+    """A reply that the user began follows its role's name."""
+    text = "".join(token.text for token in stretch)
+    header = text[: len(text) - len(_ROLE_HEADER.sub("", text))]
+    ends = itertools.accumulate(len(token.text) for token in stretch)
+    return [
+        token for token, end in zip(stretch, ends, strict=True) if end > len(header) or not header.strip()
     ]
 
 
@@ -47,7 +62,7 @@ def _opening(prompt_tokens: Sequence[Token], is_cut: bool, title: str) -> tuple[
     last = max((place for place, text in enumerate(texts) if text), default=None)
     ellipsis = "…" if is_cut and last == 0 else ""
     if last is not None and last + 1 == len(stretches):
-        return "", ellipsis, stretches[last]
+        return "", ellipsis, _without_header(stretches[last]) if last else stretches[last]
     if last is None or texts[last] == title:
         return "", "", []
     return ellipsis + printable(texts[last]), "", []

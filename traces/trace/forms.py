@@ -32,10 +32,10 @@ from traces.web.sharing_form import SharingForm
 
 # For each group of parameters: the fold's title, its hint, and the fields that the form adds to it.
 FOLDS = {
-    "sampling": ("Sampling", "Length, temperature, stop strings, seed, several samples", ["samples"]),
-    "text": ("Exact tokens", "Token ids in place of a text, scoring with the sampler", []),
-    "prompting": ("Template", "Chat template, system prompt, tools, start token", []),
-    "internals": ("Internals", "Probes, layers, ablations", []),
+    "sampling": ("Sampling", "How long the text is, how adventurous, and how many versions", ["samples"]),
+    "text": ("Exact tokens", "Give tokens by their numbers, or test a text against the sampler", []),
+    "prompting": ("Template", "How the prompt is wrapped: system prompt, tools, start token", []),
+    "internals": ("Internals", "What to record inside the model, and what to switch off", []),
     "candidates": ("Candidates", "How many alternatives to keep", []),
     "sharing": ("Title", "By default, the start of the prompt", ["title"]),
 }
@@ -54,8 +54,8 @@ SCORED = ("continuation", "continuation_token_ids")
 # A pasted request replaces the fields of these groups, and leaves the rest as they were.
 REQUEST_GROUPS = ("text", "sampling", "prompting")
 PLACEHOLDERS = {
-    "prompt": "The cat sat on the",
-    "continuation": " mat.",
+    "prompt": "Type the start of a text, such as “The cat sat on the”",
+    "continuation": "Type an answer to measure, such as “ mat.”",
     "messages": '[{"role": "user", "content": "Hello"}]',
     "tools": '[{"type": "function", "function": {"name": "weather", "parameters": {}}}]',
     "chat_template_kwargs": '{"enable_thinking": false}',
@@ -63,7 +63,7 @@ PLACEHOLDERS = {
     "stop": "One on each line. Write a line break as \\n.",
     "seed": "Random",
     "layers": "All, or such as 0, 4-7",
-    "ablate": "Such as h9.9, m3",
+    "ablate": "Such as h9.9 for a head, m3 for an MLP",
     "continuation_token_ids": "Such as 4314, 11",
 }
 # Past this, a browser's number field rounds.
@@ -96,7 +96,7 @@ class TraceForm(SharingForm):
     samples = NumberField(
         required=False,
         initial=1,
-        help_text="Sample the prompt this many times, each with the next seed.",
+        help_text="Run the prompt this many times, to see how the text varies.",
         widget=forms.NumberInput({"min": 1, "max": MAX_BATCH}),
     )
 

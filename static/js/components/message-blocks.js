@@ -76,7 +76,7 @@ export function createMessageBlocks(list, onChange) {
       element.dataset.role = message.role;
       content.placeholder = isPrefill ? "How the reply starts" : (PLACEHOLDERS[message.role] ?? "");
       note.textContent = [
-        `messages[${index}]`,
+        `Message ${index + 1}`,
         isPrefill && "the model continues this",
         Boolean(message.tool_calls) && "calls a tool",
         others.length && `with ${others.join(", ")}`,

@@ -8,7 +8,7 @@ import { refreshWhile } from "heatmap/lib/watch.js";
 import { startEditing } from "heatmap/pages/collection/editing.js";
 import { startPresenting } from "heatmap/pages/collection/present.js";
 import { startStages } from "heatmap/pages/collection/stage.js";
-import { startDialogs } from "heatmap/pages/dialogs.js";
+import { openLinkedDialog, startDialogs } from "heatmap/pages/dialogs.js";
 
 // A class answers within a minute or two, and the teacher is watching.
 const ARRIVALS_POLL_MS = 2000;
@@ -18,6 +18,7 @@ const selection = new Selection();
 const invitation = document.getElementById("invitation");
 
 startDialogs({ title, api }, selection, is_owner ? startEditing(api, exercise) : {});
+openLinkedDialog("#invite", document.querySelector("[data-opens=invite]"));
 startStages();
 startPresenting(selection);
 showLeftNotice(find("main"));

@@ -78,6 +78,22 @@ export function startDialogs({ title, api }, selection, others = {}) {
 }
 
 /**
+ * Press a dialog's button whenever the address ends in `hash`, which is then dropped, so that Back and
+ * Reload do not open it again.
+ * @param {string} hash
+ * @param {Element | null} button
+ */
+export function openLinkedDialog(hash, button) {
+  function open() {
+    if (location.hash !== hash || !(button instanceof HTMLElement)) return;
+    history.replaceState(history.state, "", location.pathname + location.search);
+    button.click();
+  }
+  addEventListener("hashchange", open);
+  open();
+}
+
+/**
  * @param {string} title
  * @param {Selection} selection
  */

@@ -7,6 +7,7 @@
 import { createTokenPreview, typedText } from "heatmap/components/token-box.js";
 import { tokenChips } from "heatmap/components/token-chips.js";
 import { find, html, setChildren } from "heatmap/lib/dom.js";
+import { handOver } from "heatmap/lib/handover.js";
 import { createDebounce, messageOf, send } from "heatmap/lib/http.js";
 import { whole } from "heatmap/lib/numbers.js";
 
@@ -46,6 +47,10 @@ export function startPromptBox() {
   });
   form.addEventListener("keydown", (event) => {
     if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) form.requestSubmit();
+  });
+  document.querySelector("#to-study")?.addEventListener("click", () => {
+    const { model, prompt, messages } = valuesOf(form) ?? {};
+    if (model) handOver({ model, prompt, messages: Array.isArray(messages) ? messages : undefined });
   });
   addEventListener("pageshow", update);
   update();

@@ -4,12 +4,13 @@
  * @import { FormPage } from "heatmap/pages/study-form/draft.js"
  */
 import { find, pageData } from "heatmap/lib/dom.js";
+import { takeHandover } from "heatmap/lib/handover.js";
 import { sendOnce } from "heatmap/lib/http.js";
 import { counted } from "heatmap/lib/numbers.js";
 import { startAnswers } from "heatmap/pages/study-form/answers.js";
 import { startCases, wanted } from "heatmap/pages/study-form/cases.js";
 import { comparingDefinition, comparingDraft } from "heatmap/pages/study-form/comparing.js";
-import { definitionOf, draftOf } from "heatmap/pages/study-form/draft.js";
+import { addHandover, definitionOf, draftOf } from "heatmap/pages/study-form/draft.js";
 import { clearErrors, clearErrorsAt, showErrors } from "heatmap/pages/study-form/field-errors.js";
 import { forgetDraft, keepDraft, keptDraft } from "heatmap/pages/study-form/keeping.js";
 import { startPreview } from "heatmap/pages/study-form/preview.js";
@@ -20,6 +21,11 @@ const form = /** @type {HTMLFormElement} */ (find("#study-form"));
 const page = pageData("form-page");
 const kept = keptDraft();
 const draft = kept?.draft ?? comparingDraft(page) ?? draftOf(page);
+const typed = takeHandover();
+if (typed) {
+  addHandover(draft, typed, page);
+  keepDraft(draft, { fileName: kept?.fileName });
+}
 const definition = () =>
   (draft.task === "compare" ? comparingDefinition : definitionOf)(draft, page.settings);
 

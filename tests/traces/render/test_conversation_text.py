@@ -57,3 +57,9 @@ def test_a_links_picture_has_the_cards_text_and_colours_only_the_answer():
 def test_a_plain_prompt_runs_on_into_its_steps():
     assert strip_tags(card_html(tokens("<|bos|>", "A", " cat"), tokens(" sat"), False, "")) == "A cat sat"
     assert strip_tags(card_html(tokens(" a", " cat"), tokens(" sat"), True, "")) == "… a cat sat"
+
+
+def test_a_chats_card_has_none_of_the_templates_tokens():
+    prompt = tokens("<|start|>", "user", "\n", "Sums", "<|end|>", "<|start|>", "ass", "istant", "\n")
+    assert strip_tags(card_html(prompt, tokens("Yes", "<|end|>"), False, "Sums")) == "Yes"
+    assert strip_tags(card_html(prompt + tokens("So"), tokens(" yes", "<|end|>"), False, "")) == "So yes"

@@ -122,7 +122,7 @@ EXAMPLES = {
     ),
     "steering": Example(
         "Steering: a review turns sour",
-        "The prompt is the same, but one vector is added at layer 6. "
+        "The prompt is the same, but the model’s inner state is pushed toward “terrible”. "
         "The food was “amazing”, and is now “terrible”.",
         replace(RESTAURANT, edits=(SOURED,)),
         COMPARED,

@@ -11,12 +11,12 @@ from traces.models.trace import UNFINISHED
 SPECIMEN = "odd word"
 # With the name of the example that shows each.
 ABILITIES = (
-    ("See its other choices", "Every token’s candidates, and what the sampler made of them.", "hot"),
-    ("Find the cause", "Which words of the prompt, and which parts of the model, gave an answer.", "words"),
-    ("Look inside", "Watch a prediction form, layer by layer and head by head.", "bag"),
-    ("Change and compare", "Swap a token, switch off a head or steer, and see both runs.", "steering"),
-    ("Test many cases", "Run a table through two prompts, and learn which is better.", "study"),
-    ("Share or teach", "Collect views with captions, present them, and gather a class’s answers.", "tour"),
+    ("See its other choices", "What else the model could have written, and how one was picked.", "hot"),
+    ("Find the cause", "Which words of the prompt, and parts of the model, led to an answer.", "words"),
+    ("Look inside", "Watch an answer take shape as it passes through the model’s layers.", "bag"),
+    ("Change and compare", "Change a word or a part of the model, and see both results.", "steering"),
+    ("Test many cases", "Try two prompts on a spreadsheet of cases, and see which is better.", "study"),
+    ("Share or teach", "Present your findings as slides, or gather a class’s answers.", "tour"),
 )
 
 

@@ -22,7 +22,7 @@ STOPS = (
         "fact",
         "?token=10&view=sampler",
         "**It chooses among many.** `Paris` is GPT-2’s first choice here, yet has only 7%. "
-        "Drag the temperature to see how a sampler turns such odds into a pick.",
+        "Drag the temperature to see how the sampler, which makes the pick, changes those odds.",
     ),
     (
         "words",
@@ -33,21 +33,21 @@ STOPS = (
     (
         "milk",
         "",
-        "**See which parts carry it.** With John as the giver, the answer flips to `Mary`. Each cell copies "
-        "one activation back from the first prompt. Up to layer 8 it is the name’s that brings `John` back; "
-        "from layer 9, the last word’s.",
+        "**See which parts carry it.** With John as the giver, the answer flips to `Mary`. Each cell tests "
+        "one place inside the model, by copying in its state from the first prompt. Up to layer 8, copying "
+        "at the name brings `John` back. From layer 9, copying at the last word does.",
     ),
     (
         "steering",
         "",
-        "**Change something, and compare.** B has the same prompt as A, with one vector added at layer 6: "
-        "“It was terrible” minus “It was wonderful”.",
+        "**Change something, and compare.** Both sides have the same prompt. In B, the model is steered: "
+        "its inner state is pushed toward “It was terrible”, and away from “It was wonderful”.",
     ),
     (
         "study",
         "",
         "**One prompt is an anecdote.** A study runs a table of cases through several prompts, and says "
-        "whether the difference is more than noise. Any row opens as a trace. Now try a prompt of your own.",
+        "whether the difference is more than chance. Any row opens as a trace.",
     ),
 )
 

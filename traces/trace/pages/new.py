@@ -10,9 +10,9 @@ from django.shortcuts import redirect
 
 from inference.derive import BRANCH_FIELDS
 from inference.errors import HeatmapError, InvalidInput
-from inference.fields import only
+from inference.fields import only, without
 from inference.params import FIELDS, MAX_NEW_TOKENS, Params, params_as_request
-from inference.servers.supported_params import ADAPTED_FIELDS
+from inference.servers.supported_params import ADAPTED_FIELDS, protocol_of
 from traces import storage
 from traces.access import lookup
 from traces.access.sharing import SHARING_FIELDS
@@ -60,7 +60,9 @@ class NewTracePage:
         form, refusal = TraceForm(viewer, _with_visibility(request.POST, self.source)), None
         if form.is_valid() and (pasted := form.report):
             return self.render(TraceForm(viewer, initial=form.filled_from(pasted)), {"pasted": pasted})
-        # The gallery's "More settings" posts here only to bring its prompt along.
+        # The gallery's tabs and "More settings" post here only to bring its prompt and model along.
+        if request.POST.get("settings") in ("chat", "score"):
+            return self.render(TraceForm(viewer, initial=_brought_along(request.POST)), {})
         if "settings" in request.POST:
             return self.render(form, {})
         try:
@@ -71,7 +73,7 @@ class NewTracePage:
             refusal = error
         known = {*form.errors, *(refusal.fields if isinstance(refusal, InvalidInput) else ())}
         if known and "pasted" not in known:
-            for further in further_errors(viewer, _asked(form.values()), known):
+            for further in further_errors(viewer, self._values(form), known):
                 form.add_refusal(further)
         return self.render(form, {}, refusal)
 
@@ -103,8 +105,22 @@ class NewTracePage:
         return form_page(self.request, "traces/new.html", form, context, refusal)
 
     def _values(self, form: TraceForm) -> dict[str, Any]:
-        values = _asked(form.values())
-        return values | _untouched_texts(values, self.source.params) if self.source else values
+        values = form.values()
+        if self.source is not None:
+            params = self.source.params
+            values = without(values, _of_the_old_model(values, params)) | _untouched_texts(values, params)
+        return _asked(values)
+
+
+def _brought_along(posted: QueryDict) -> dict[str, Any]:
+    """In a chat the prompt is the first message, and a model that cannot chat gives way to one that can."""
+    catalog, mode, prompt = site_catalog(), posted["settings"], posted.get("prompt", "").replace("\r\n", "\n")
+    model = posted["model"] if posted.get("model") in catalog.entries else catalog.default
+    values: dict[str, Any] = {"mode": mode, "prompt": prompt, "model": model}
+    if mode == "chat":
+        messages = [{"role": "user", "content": prompt}] if prompt else None
+        values |= {"messages": messages, "model": catalog.chat_model_for(str(model))}
+    return values
 
 
 def _with_visibility(posted: QueryDict, source: Source | None) -> QueryDict:
@@ -131,6 +147,24 @@ def _asked(values: dict[str, Any]) -> dict[str, Any]:
     if not site_catalog().is_behind_server(values.get("model")):
         return values
     return {n: v for n, v in values.items() if n not in ADAPTED_FIELDS or not _is_default(n, v)}
+
+
+def _of_the_old_model(values: dict[str, Any], params: Params) -> list[str]:
+    """The untouched fields that suited the old model, and that the new one should choose anew.
+
+    A setting that shaped the text, such as an ablation or top-k, is never among them: it is refused by name.
+    """
+    catalog, model = site_catalog(), values.get("model")
+    if model == params.model or model not in catalog.entries:
+        return []
+    entry, names = catalog.get(model), []
+    if entry.server is not None or catalog.is_behind_server(params.model):
+        names += [*ADAPTED_FIELDS, "layers", "lens_final_norm", "add_bos"]
+    takes_plain_text = entry.server is None or protocol_of(entry).continues
+    if (entry.is_base and params.use_chat_template) or not takes_plain_text:
+        names.append("use_chat_template")
+    recorded = params_as_request(params)
+    return [name for name in names if values.get(name) == recorded[name]]
 
 
 def _is_default(name: str, value: Any) -> bool:

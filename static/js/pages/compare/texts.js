@@ -24,12 +24,17 @@ export function startTexts(
 ) {
   const divergence = { a: comparison.first_divergence, b: comparison.first_divergence_b };
   const texts = LETTERS.map((letter) => {
+    const lead = find(`#text-${letter} .given`);
+    // A prompt with no tokens stands before the text, which then has a block of its own.
+    const role = lead.firstElementChild?.getAttribute("data-reply");
+    const blocks = role ? [{ start: 0, role, is_folded: false }] : traces[letter].blocks;
     const text = createTokenText({
+      lead,
       label: `Text ${letter.toUpperCase()}`,
       onPick: (index, how) => select(pairWith(letter, index), how),
     });
     setChildren(find(`#text-${letter}`), text.element);
-    return { letter, ...text };
+    return { letter, blocks, ...text };
   });
   const picker = dropdown(
     "Colour by change in",
@@ -76,8 +81,8 @@ export function startTexts(
           )
         : legend(measure.scale, measure.ends),
     );
-    for (const { letter, draw } of texts) {
-      const { tokens, prompt_length, blocks } = traces[letter];
+    for (const { letter, blocks, draw } of texts) {
+      const { tokens, prompt_length } = traces[letter];
       const parting = prompt_length + (divergence[letter] ?? Infinity);
       draw(
         tokens,

@@ -1,6 +1,7 @@
 /**
  * What the form holds, as it was typed, and its way to and from the body of `POST /api/studies/`.
  *
+ * @import { Handover } from "heatmap/lib/handover.js"
  * @import { Message } from "heatmap/components/message-blocks.js"
  *
  * @typedef {object} Setting A field of a trace that has a box of its own.
@@ -167,4 +168,21 @@ function converted(text, kind) {
   if (kind !== "strings") return text.trim() && Number.isFinite(Number(text)) ? Number(text) : text;
   const lines = text.split("\n").filter(Boolean);
   return lines.map((line) => line.replace(ESCAPE, (escaped) => JSON.parse(`"${escaped}"`)));
+}
+
+/**
+ * What was typed in the prompt box fills an empty first variant, or else becomes another.
+ * @param {Draft} draft
+ * @param {Handover} handover
+ * @param {FormPage} page
+ */
+export function addHandover({ variants }, handover, page) {
+  const [brought] = draftOf({ ...page, start: { variants: [handover] } }).variants;
+  /** @param {Variant} variant */
+  const textOf = ({ prompt, messages, conversation }) =>
+    [prompt, conversation, ...messages.map(({ content }) => content)].join("");
+  const { model, mode, prompt, messages } = brought;
+  if (!textOf(variants[0])) Object.assign(variants[0], { model, mode, prompt, messages });
+  else if (textOf(brought) && !variants.some((one) => textOf(one) === textOf(brought)))
+    variants.push(brought);
 }
