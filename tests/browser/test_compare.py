@@ -212,7 +212,7 @@ def test_the_comparison_is_accessible_and_fits_a_phone(new_page, original, branc
 
 def test_two_chats_are_set_in_role_blocks_with_their_changed_word_marked(page, site):
     def chat(country):
-        asked = {"prompt": f"What is the capital of {country}?", "continuation": "Paris", "probes": []}
+        asked = {"prompt": f"What is the capital of {country}?", "continuation": "Antananarivo", "probes": []}
         body = asked | {
             "model": "smollm2-135m-instruct",
             "visibility": "private" if country == "Peru" else "unlisted",
@@ -226,6 +226,10 @@ def test_two_chats_are_set_in_role_blocks_with_their_changed_word_marked(page, s
     expect(page.locator(".is-changed")).to_have_text([" France", " Peru"])
     expect(page.locator("#text-a .turn-role:visible")).to_have_text(["User", "Assistant"])
     expect(page.locator("#text-a .is-special").first).to_be_hidden()
+    piece = page.locator("#text-b .token:not(.is-prompt)").nth(1)
+    piece.click()
+    expect(page.locator("#pair .in-word")).to_have_text("Antananarivo")
+    expect(page.locator("#pair .in-word .chip")).to_have_text(piece.inner_text())
     page.get_by_label("Show the template").check()
     expect(page.locator("#text-a .is-special").first).to_be_visible()
 
@@ -245,6 +249,15 @@ def test_an_import_is_labelled_and_what_it_lacks_stays_unknown(page, site):
     for view, reason in (("Layers", "A has no logit lens"), ("Activations", "imported")):
         page.get_by_role("tab", name=view).click()
         expect(page.locator("#views .placeholder")).to_contain_text(reason)
+
+
+def test_an_imported_chat_shows_its_messages_as_role_blocks(page, site):
+    entry = {"token": "Rome", "logprob": -1, "top_logprobs": []}
+    response = {"choices": [{"message": {"content": "Rome"}, "logprobs": {"content": [entry]}}]}
+    log = {"request": {"messages": [{"role": "user", "content": "Italy?"}]}, "response": response}
+    (imported,) = site.post("/api/imports/", files={"file": json.dumps(log)}).json()["traces"]
+    open_view(page, address(imported, imported))
+    expect(page.locator("#text-a .turn")).to_have_text([re.compile(r"User\s*Italy"), "AssistantRome"])
 
 
 def test_the_page_waits_for_a_trace_that_is_still_running(page, site, original):

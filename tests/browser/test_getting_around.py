@@ -1,4 +1,4 @@
-"""The header, and the ways from the gallery's box to the other forms."""
+"""The header, the tour, and the ways from the gallery's box to the other forms."""
 
 import re
 
@@ -55,3 +55,21 @@ def test_the_gallerys_tabs_keep_the_typed_prompt_and_the_model(page):
     page.get_by_role("link", name="Study many cases").click()
     expect(page.get_by_label("Prompt", exact=True).first).to_have_value(typed)
     expect(page.get_by_label("Model", exact=True).first).to_have_value("pythia-70m")
+
+
+def test_the_tour_has_a_start_and_ends_on_a_link(page, site, cat):
+    items = [{"url": f"{cat['url']}?token={token}"} for token in (5, 6)]
+    tour = site.post("/api/collections/", {"title": "Tour", "items": items, "share_unlisted": True}).json()
+    # The shared site has no examples, so this collection is marked as theirs.
+    mark = "from traces.models import Collection\n"
+    mark += f"Collection.objects.filter(pk={tour['id']!r}).update(client='examples')"
+    assert site.run("shell", "-c", mark).returncode == 0
+    page.goto(tour["url"])
+    page.get_by_role("button", name="Start the tour").click()
+    onward = page.get_by_role("link", name="Try your own")
+    expect(onward).to_be_hidden()
+    page.locator("#slide-next").click()
+    page.keyboard.press("Tab")
+    expect(onward).to_be_focused()
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("heading", name="New trace")).to_be_visible()

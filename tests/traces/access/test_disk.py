@@ -138,12 +138,12 @@ def test_mine_shows_what_the_own_traces_take_and_says_when_the_quota_is_reached(
     upload(visitor, archive)
     size = filesizeformat(sum(len(part.blob) for part in Part.objects.exclude(name="outline")))
     store(visibility="public")
-    assert f"What you made takes {size} of your 2.0\xa0GB." in visitor.get("/", mine="true").text
-    assert "What you made takes" not in visitor.get("/").text
+    assert f"You have used {size} of your 2.0\xa0GB of storage." in visitor.get("/", mine="true").text
+    assert "You have used" not in visitor.get("/").text
     settings.HEATMAP_QUOTA_MB = 0.01
     assert "Delete some of it to make room." in visitor.get("/", mine="true").text
     settings.HEATMAP_QUOTA_MB = 0
-    assert "What you made takes" not in visitor.get("/", mine="true").text
+    assert "You have used" not in visitor.get("/", mine="true").text
 
 
 def test_past_the_bound_the_oldest_answers_go_and_come_back_the_same(api, store, ask, settings):

@@ -45,7 +45,7 @@ def test_a_refusal_names_the_cause_keeps_the_text_and_stores_nothing(visitor, te
 def test_a_closed_site_says_so_before_any_upload(visitor, settings):
     settings.HEATMAP_ANONYMOUS_RUN = False
     page = visitor.get("/import/").text
-    assert "for accounts only" in page and 'type="file"' not in page
+    assert "You need an account" in page and 'type="file"' not in page
 
 
 def test_a_title_goes_before_each_name_of_a_batch(visitor):
