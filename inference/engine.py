@@ -45,6 +45,7 @@ def run(
     plans: Sequence[Plan | None] = (),
     scopes: Mapping[int, CacheScope] | None = None,
     on_read: OnRead = lambda index, share: None,
+    on_probe: OnRead = lambda index, share: None,
 ) -> Iterator[Event]:
     """Decode the requests together, then probe each.
 
@@ -57,6 +58,7 @@ def run(
     are those of the requests, as far as the caller has made them already.
 
     A request that has one of the `scopes`, by its index, reuses and fills the pool's cache of prompts.
+    `on_read` and `on_probe` hear an index, and the share of its prompt or of its probes that is done.
     """
     builders: dict[int, TraceBuilder] = {}
     # Samples of one request run its edits' texts once, and can then share a prefill.
@@ -78,7 +80,9 @@ def run(
         while to_probe:
             decoded = to_probe.popleft()
             try:
-                probed = _probe(model, builders.pop(decoded.index), decoded.trace, checkpoint, is_stopped)
+                probed = _probe(
+                    model, builders.pop(decoded.index), decoded.trace, checkpoint, is_stopped, on_probe
+                )
             except InferenceFailed as error:
                 on_failure(decoded.index, error)
             else:
@@ -124,6 +128,7 @@ def _probe(
     trace: Trace,
     check_cancelled: CancelCheck,
     is_stopped: IsStopped,
+    on_probe: OnRead,
 ) -> Event:
     def check() -> None:
         check_cancelled()
@@ -132,7 +137,8 @@ def _probe(
 
     started = time.perf_counter()
     try:
-        probed = run_probes(model, trace, Row(builder.ids, edits=builder.edits), builder.plan, check)
+        row = Row(builder.ids, edits=builder.edits)
+        probed = run_probes(model, trace, row, builder.plan, check, partial(on_probe, builder.index))
     except _Stopped:
         return Decoded(builder.index, trace, stopped=True)
     spent = round((time.perf_counter() - started) * 1000, 3)

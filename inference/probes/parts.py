@@ -1,5 +1,6 @@
 """Answering the questions of `inference.questions.parts`, on demand or as a trace is made."""
 
+from collections.abc import Callable
 from pkgutil import resolve_name
 from typing import Any, Protocol
 
@@ -33,8 +34,18 @@ def read_part(replayer: Replayer, question: PartQuestion) -> Any:
     return part
 
 
-def run_probes(model: LoadedModel, trace: Trace, row: Row, plan: Plan, check_cancelled: CancelCheck) -> Trace:
-    """The trace with each probe that was asked for and that this model allows."""
+def run_probes(
+    model: LoadedModel,
+    trace: Trace,
+    row: Row,
+    plan: Plan,
+    check_cancelled: CancelCheck,
+    on_layer: Callable[[float], None],
+) -> Trace:
+    """The trace with each probe that was asked for and that this model allows.
+
+    `on_layer` hears the share of the layers that are read.
+    """
     sequence = Sequence(str(plan.params.model), row.ids)
     questions = [
         kind.between(sequence, FIRST_TOKEN, len(row.ids), plan.layers, plan.params)
@@ -44,11 +55,13 @@ def run_probes(model: LoadedModel, trace: Trace, row: Row, plan: Plan, check_can
     if not questions:
         return trace
     replayer = Replayer(sequence, lambda _: model, check_cancelled, SweepProgress(), known_edits=row.edits)
-    parts = _read_together(replayer, questions)
+    parts = _read_together(replayer, questions, on_layer)
     return replace(trace, **{question.part: part for question, part in zip(questions, parts, strict=True)})
 
 
-def _read_together(replayer: Replayer, questions: list[PartQuestion]) -> list[Any]:
+def _read_together(
+    replayer: Replayer, questions: list[PartQuestion], on_layer: Callable[[float], None] = lambda share: None
+) -> list[Any]:
     """The answers to questions about the same tokens and layers, from one replay."""
     first, last = min(one.positions[0] for one in questions), max(one.positions[-1] for one in questions)
     readers: list[Reader] = [
@@ -59,6 +72,7 @@ def _read_together(replayer: Replayer, questions: list[PartQuestion]) -> list[An
     def read(state: LayerState) -> None:
         for reader in readers:
             reader.read(state)
+        on_layer((state.layer + 1) / (max(questions[0].layers) + 1))
 
     replayer.collect(read, questions[0].layers, up_to=last, start=first)
     return [reader.result() for reader in readers]

@@ -105,4 +105,4 @@ def test_any_json_is_refused_in_words_or_survives_a_round_trip(field, value):
 
 
 def test_the_recorded_settings_of_a_long_scored_text_can_be_sent_again():
-    assert parse_params(params_as_request(Params(continuation="a", max_new_tokens=600))).continuation == "a"
+    assert parse_params(params_as_request(Params(continuation="a", max_new_tokens=5000))).continuation == "a"

@@ -235,6 +235,10 @@ def broken_calls(released, now):
     return sorted({*moved, *required, *set(released) - set(now)})
 
 
+# A higher limit takes all that the lower one did.
+RAISED_LIMITS = {"positional_or_keyword max_tokens=2048": "positional_or_keyword max_tokens=8192"}
+
+
 @each_release
 def test_every_public_python_name_keeps_its_arguments_and_fields(folder):
     now = python_surface()
@@ -242,6 +246,7 @@ def test_every_public_python_name_keeps_its_arguments_and_fields(folder):
         assert set(released["members"]) <= set(now[name]["members"]), name
         assert released["bases"] == now[name]["bases"], name
         for call, arguments in released["calls"].items():
+            arguments = [RAISED_LIMITS.get(argument, argument) for argument in arguments]
             assert broken_calls(arguments, now[name]["calls"][call]) == [], f"{name} {call}"
 
 

@@ -7,7 +7,9 @@ from inference.errors import ModelUnavailable
 from inference.format.model_size import HALF_PRECISIONS, estimated_parameters
 from inference.hub.config import read_text_config, shape_from
 from inference.hub.files import ModelFiles, is_cached
+from inference.hub.repository import ADAPTER_CONFIG
 from traces.access.viewers import Viewer
+from traces.conf import added_aliases
 from traces.errors import Forbidden
 from traces.jobs.heartbeat import model_states
 
@@ -16,7 +18,8 @@ MOST_BYTES_FOR_VISITORS = 2 * 10**9
 
 def download_bytes(entry: CatalogEntry) -> int | None:
     """A hub model's weights, as listed, or else as estimated from its configuration if that is here."""
-    if entry.server is not None or entry.path is not None:
+    # An adapter in a folder may have its base on the hub.
+    if entry.server is not None or (entry.path is not None and not (entry.path / ADAPTER_CONFIG).is_file()):
         return None
     if entry.download_mb is not None:
         return entry.download_mb * 10**6
@@ -24,6 +27,8 @@ def download_bytes(entry: CatalogEntry) -> int | None:
         files = ModelFiles.locate(entry, download=False)
         config, shape = read_text_config(files), shape_from(files)
     except ModelUnavailable:
+        return None
+    if files.model.entry.path is not None:
         return None
     is_half = (config.get("dtype") or config.get("torch_dtype")) in HALF_PRECISIONS
     return estimated_parameters(shape) * (2 if is_half else 4)
@@ -43,6 +48,9 @@ def require_may_download(viewer: Viewer, entry: CatalogEntry) -> None:
     """Refuse a visitor's job that would make a worker start a large download."""
     size = download_bytes(entry) or 0
     if size <= MOST_BYTES_FOR_VISITORS or is_cached(entry) or viewer.is_staff:
+        return
+    # The operator has agreed to an added model's size, and workers download it at once.
+    if entry.alias in added_aliases():
         return
     # A worker on another machine has its own files.
     if (state := model_states()[entry.alias]).ready or state.state == "loading":

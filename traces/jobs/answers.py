@@ -126,8 +126,11 @@ class AnswerHandler(Handler):
     def tokens_held(self, job: Job, specs: Specs) -> int:
         work = self.payload(job).work
         if isinstance(work, Request):
-            planned = plan(work, specs[job.model], site_limits())
-            return len(planned.prompt_ids) + planned.params.max_new_tokens
+            # The job will meet the same error, and fail with it before it holds anything.
+            with suppress(Exception):
+                planned = plan(work, specs[job.model], site_limits())
+                return len(planned.prompt_ids) + planned.params.max_new_tokens
+            return 0
         # A sweep also holds a batch that goes on from its text.
         return max((len(one.ids) for one in work.sequences), default=0) * (1 + work.is_sweep)
 

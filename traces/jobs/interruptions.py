@@ -2,6 +2,7 @@
 
 A job may interrupt work that is estimated at twice its own or more. So all that is interrupted at one
 time takes at most about twice the memory of the longest, and no job waits behind a much longer one.
+A job whose keys and values do not fit the memory budget beside those of the long work waits.
 """
 
 import logging
@@ -12,6 +13,7 @@ from contextlib import suppress
 from django import db
 
 from inference.errors import HeatmapError
+from inference.format.model_size import size_factor
 from traces.jobs.costs import Specs
 from traces.jobs.kinds import handler_for
 from traces.jobs.lease import Lease, drop_connection
@@ -30,9 +32,16 @@ class Interruptions:
     """Those of one piece of work. `run` does a job, with others up to a cost in all, and says if it could."""
 
     def __init__(
-        self, lease: Lease, cost: int, specs: Callable[[], Specs], run: Callable[[int, int], bool]
+        self,
+        lease: Lease,
+        cost: int,
+        specs: Callable[[], Specs],
+        run: Callable[[int, int], bool],
+        fits: Callable[[Job], bool],
     ) -> None:
-        self._lease, self._most, self._specs, self._run = lease, cost // COST_RATIO, specs, run
+        self._lease, self._specs, self._run, self._fits = lease, specs, run, fits
+        # In a small model's tokens, so that the jobs of different models can be compared.
+        self._most = cost * self._size_factor(lease.job) // COST_RATIO
         self._too_costly: set[int] = set()
         self._due = time.monotonic() + TURN_SECONDS
 
@@ -42,7 +51,7 @@ class Interruptions:
             return
         try:
             with self._lease.clock_stopped():
-                while (job_id := self._next_short_job()) is not None and self._run(job_id, self._most):
+                while (job := self._next_short_job()) is not None and self._run(job.pk, self._most_for(job)):
                     if time.monotonic() - started > TURN_SECONDS:
                         break
         except db.Error:
@@ -51,13 +60,23 @@ class Interruptions:
             logger.exception("database fault")
         self._due = time.monotonic() + TURN_SECONDS
 
-    def _next_short_job(self) -> int | None:
+    def _next_short_job(self) -> Job | None:
         specs = self._specs()
         waiting = Job.objects.waiting().filter(priority__lte=Priority.TRACE, lapses=0).for_models(specs)
         # A payload is read only when its job is reached.
         for job in waiting.exclude(pk__in=self._too_costly).defer("payload")[:LOOK_AHEAD]:
             with suppress(HeatmapError, Job.DoesNotExist):
-                if handler_for(job.kind).interruption_cost(job, specs) <= self._most:
-                    return job.pk
+                if handler_for(job.kind).interruption_cost(job, specs) <= self._most_for(job) and self._fits(
+                    job
+                ):
+                    return job
             self._too_costly.add(job.pk)
         return None
+
+    def _most_for(self, job: Job) -> int:
+        return self._most // self._size_factor(job)
+
+    def _size_factor(self, job: Job) -> int:
+        """A model may have made way for the second of two that are compared."""
+        spec = self._specs().get(job.model)
+        return size_factor(spec.shape) if spec else 1

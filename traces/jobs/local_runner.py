@@ -12,7 +12,7 @@ from django.db.models import Q
 # Handlers import these when they run, and the first job should not wait for that.
 from inference import answers, engine  # noqa: F401
 from inference.catalog import Catalog
-from inference.errors import DeviceLost
+from inference.errors import DeviceLost, HeatmapError
 from inference.loading import ModelPool, fetch_model
 from inference.network.interruption import interrupted
 from inference.network.model import CancelCheck, LoadedModel
@@ -120,11 +120,15 @@ class LocalRunner(Runner):
         return {alias: self.pool.get(alias).spec for alias in self.pool.loaded}
 
     def checkpoint(self, run: Run, cost: int, check: CancelCheck) -> CancelCheck:
-        """What the engine calls between tokens and layers: `check`, and then shorter jobs are let in."""
-        interruptions = Interruptions(run.lease, cost, self.specs, self._interrupt)
+        """What the engine calls between tokens and layers: `check`, and then shorter jobs are let in.
+
+        Each call shows that the work advances, so the time limit starts again.
+        """
+        interruptions = Interruptions(run.lease, cost, self.specs, self._interrupt, self._fits)
 
         def checkpoint() -> None:
             check()
+            run.lease.note_progress()
             interruptions.allow()
 
         return checkpoint
@@ -132,8 +136,18 @@ class LocalRunner(Runner):
     def run_urgent_jobs(self, lease: Lease) -> None:
         """Between two parts of a batch, so that someone who waits for an answer does not wait for all."""
         urgent = Job.objects.filter(priority=Priority.WAITED_FOR).exclude(kind=lease.job.kind)
-        while not self.should_stop() and (taken := lease.take(urgent.for_models(self.pool.loaded), most=1)):
+        while not self.should_stop() and (job := urgent.for_models(self.pool.loaded).untried().first()):
+            if not (self._fits(job) and (taken := lease.take(urgent.filter(pk=job.pk)))):
+                return
             self._run(lease, taken[0])
+
+    def _fits(self, job: Job) -> bool:
+        """Whether its keys and values fit beside those of the work that is under way."""
+        try:
+            return self.pool.get(job.model).has_room_for(handler_for(job.kind).tokens_held(job, self.specs()))
+        except HeatmapError:
+            # It will fail with this error before it holds anything.
+            return True
 
     def _hold(self, lease: Lease) -> None:
         self.leases += (lease,)

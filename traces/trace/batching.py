@@ -5,7 +5,7 @@ in the queue. If there is room, waiting jobs of the same model join it, whoever 
 are costly shares no batch.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -56,15 +56,22 @@ class Size:
         return self.known + self.new
 
     @property
+    def tokens(self) -> int:
+        return self.traces * self.length
+
+    @property
     def fits(self) -> bool:
         is_few = self.traces <= settings.HEATMAP_BATCH_TRACES
-        return is_few and self.traces * self.length <= settings.HEATMAP_BATCH_TOKENS
+        return is_few and self.tokens <= settings.HEATMAP_BATCH_TOKENS
 
 
-def gather_batch(lease: Lease, spec: ModelSpec) -> tuple[dict[str, Request], dict[str, Plan], int]:
+def gather_batch(
+    lease: Lease, spec: ModelSpec, has_memory: Callable[[int], bool]
+) -> tuple[dict[str, Request], dict[str, Plan], int]:
     """Settle which traces the lease holds. Gives their requests and plans by id, and the batch's cost.
 
     It counts as its costliest job: many visitors' short traces are not long work, however many they are.
+    `has_memory` says whether the keys and values of so many tokens fit beside the work that is running.
     """
     requests = storage.load_requests(lease.trace_ids)
     # After a failed attempt they go one at a time, which shows whose failure it was.
@@ -79,7 +86,7 @@ def gather_batch(lease: Lease, spec: ModelSpec) -> tuple[dict[str, Request], dic
         and not lease.is_retry
         and size.editing <= MOST_SHARED_EDITING
     ):
-        joining, offered = _companions(lease.job, size, spec, lease.most_cost, plans)
+        joining, offered = _companions(lease.job, size, spec, lease.most_cost, plans, has_memory)
         lease.take(Job.objects.filter(pk__in=joining))
         costs |= joining
         kept |= {pk: request for pk, request in offered.items() if pk in lease.job_of}
@@ -106,6 +113,10 @@ def requests_of(job: Job) -> dict[str, Request]:
     return storage.load_requests(job.traces.values_list("pk", flat=True))
 
 
+def first_batch_tokens(job: Job, spec: ModelSpec) -> int:
+    return _leading_part(requests_of(job).items(), spec, {})[1].tokens
+
+
 def _leading_part(
     requests: Iterable[tuple[str, Request]], spec: ModelSpec, plans: dict[str, Plan]
 ) -> tuple[dict[str, Request], Size]:
@@ -124,7 +135,12 @@ def _leading_part(
 
 
 def _companions(
-    first: Job, size: Size, spec: ModelSpec, most_cost: float, plans: dict[str, Plan]
+    first: Job,
+    size: Size,
+    spec: ModelSpec,
+    most_cost: float,
+    plans: dict[str, Plan],
+    has_memory: Callable[[int], bool],
 ) -> tuple[dict[int, int], dict[str, Request]]:
     """The jobs that may join the first, each with its cost, and their requests.
 
@@ -144,7 +160,9 @@ def _companions(
             own = requests_of(job)
             whole, own_size = _leading_part(own.items(), spec, plans)
             grown = size + own_size
-            has_room = grown.fits and not (is_backlog and grown.traces > MAX_BATCH)
+            has_room = (
+                grown.fits and has_memory(grown.tokens) and not (is_backlog and grown.traces > MAX_BATCH)
+            )
             is_light = own_size.length <= longest and own_size.editing <= MOST_SHARED_EDITING
             if has_room and is_light and len(whole) == len(own) and grown.cost <= most_cost:
                 joining[job.pk] = own_size.cost

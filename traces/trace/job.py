@@ -25,7 +25,7 @@ from traces.jobs.kinds import Handler
 from traces.jobs.lease import LostJob
 from traces.jobs.runner import RETRIED, Run
 from traces.models import Job, Stage, Status, TraceRow
-from traces.trace.batching import gather_batch, put_off_rest, requests_of
+from traces.trace.batching import first_batch_tokens, gather_batch, put_off_rest, requests_of
 from traces.trace.cache_scopes import scopes_of_traces
 from traces.trace.recorder import Recorder, Stopped
 
@@ -44,7 +44,7 @@ class TraceHandler(Handler):
         from inference import engine
 
         lease, model = run.lease, runner.load(run)
-        requests, plans, cost = gather_batch(lease, model.spec)
+        requests, plans, cost = gather_batch(lease, model.spec, model.has_room_for)
         recorder = Recorder(lease, requests, run.outcomes)
         scopes = scopes_of_traces(list(requests))
         run.start_clock()
@@ -56,11 +56,13 @@ class TraceHandler(Handler):
                 checkpoint=runner.checkpoint(run, cost, recorder.check_cancelled),
                 is_stopped=recorder.is_stopped,
                 on_failure=recorder.fail,
+                on_read=recorder.show_progress,
+                on_probe=recorder.show_progress,
                 probe_early=True,
                 plans=[plans.get(pk) for pk in requests],
                 scopes={index: scopes[pk] for index, pk in enumerate(requests) if pk in scopes},
             )
-            with suppress(Stopped):
+            with suppress(Stopped), closing(events):
                 for event in events:
                     run.lap("probes" if isinstance(event, Finished) else "generate")
                     recorder.record(event)
@@ -92,7 +94,7 @@ class TraceHandler(Handler):
             if lease.is_overdue(run.job.pk):
                 limit = f"{settings.HEATMAP_JOB_SECONDS:g} seconds"
                 raise ServerFailed(
-                    f"{server_name(entry)} did not finish within {limit}.", code="server_timeout"
+                    f"{server_name(entry)} gave no further token within {limit}.", code="server_timeout"
                 )
             recorder.catch_up()
             return recorder.is_stopped(0)
@@ -107,6 +109,7 @@ class TraceHandler(Handler):
                 with closing(events):
                     for event in events:
                         recorder.record(event)
+                        lease.note_progress()
         except HeatmapError as error:
             recorder.fail(0, run.explain(error))
         recorder.close()
@@ -114,12 +117,15 @@ class TraceHandler(Handler):
     def interruption_cost(self, job: Job, specs: Specs) -> float:
         return sum(cost_of(request, specs) for request in requests_of(job).values()) or math.inf
 
+    def tokens_held(self, job: Job, specs: Specs) -> int:
+        return first_batch_tokens(job, specs[job.model])
+
     def on_claim(self, jobs: Sequence[Job], stage: str) -> None:
         TraceRow.objects.unfinished().filter(job__in=jobs).update(status=Status.RUNNING, stage=stage)
 
     def on_requeue(self, job: Job) -> bool:
         _end_cancelled(job)
-        return job.traces.unfinished().update(status=Status.QUEUED, stage=Stage.QUEUED) > 0
+        return job.traces.unfinished().update(status=Status.QUEUED, stage=Stage.QUEUED, progress=None) > 0
 
     def on_failure(self, job: Job, error: HeatmapError) -> None:
         _end_cancelled(job)

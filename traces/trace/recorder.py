@@ -18,6 +18,8 @@ from traces.models import Job, Stage, Status, TraceRow
 FLUSH_SECONDS, LONGEST_FLUSH_SECONDS = 0.06, 0.5
 # Large batches, and slow databases, are written less often, to keep writing under this share of the time.
 WRITING_SHARE = 0.04
+# Reading a prompt, or probing, shows its progress this often, and only if it takes that long.
+PROGRESS_SECONDS = 0.5
 
 
 class Stopped(Exception):
@@ -43,7 +45,8 @@ class Recorder:
         self._parts: dict[str, dict[str, bytes]] = defaultdict(dict)
         self._columns: dict[str, dict[str, Any]] = defaultdict(dict)
         self._next_flush = 0.0
-        self._charged_until = time.monotonic()
+        self._charged_until = self._flushed_at = time.monotonic()
+        self._showing_progress: set[int] = set()
 
     @property
     def unfinished(self) -> list[int]:
@@ -74,6 +77,8 @@ class Recorder:
         match event:
             case Started(index, trace):
                 self._decoding.add(index)
+                if index in self._showing_progress:
+                    self._columns[self._ids[index]]["progress"] = None
                 if not self._earlier_steps[index]:
                     self._keep(index, info=trace.info, prompt_tokens=trace.prompt_tokens)
             case Stepped(index, token):
@@ -93,6 +98,13 @@ class Recorder:
                 self._keep(index, info=trace.info, **probes)
                 self._end(index, Status.CANCELLED if self._is_withdrawn(index) else Status.DONE)
                 self._flush()
+
+    def show_progress(self, index: int, share: float) -> None:
+        """Of reading a trace's prompt, or of its probes."""
+        if index not in self._statuses and time.monotonic() - self._flushed_at >= PROGRESS_SECONDS:
+            self._showing_progress.add(index)
+            self._columns[self._ids[index]]["progress"] = round(share, 3)
+            self._flush()
 
     def catch_up(self) -> None:
         """While no event comes, store the steps that came too soon after the last write."""
@@ -155,7 +167,7 @@ class Recorder:
     def _end(self, index: int, status: Status, **columns: str) -> None:
         self._statuses[index] = status
         step_count = max(len(self._steps[index]), len(self._earlier_steps[index]))
-        ended = {"status": status, "stage": "", "job": None, "step_count": step_count}
+        ended = {"status": status, "stage": "", "progress": None, "job": None, "step_count": step_count}
         self._columns[self._ids[index]] |= ended | columns
 
     def _end_stopped(self, index: int) -> None:
@@ -177,6 +189,7 @@ class Recorder:
     def _flush(self) -> None:
         ended: list[int] = []
         self.lease.write(lambda: self._store(ended))
+        self._flushed_at = time.monotonic()
         self._parts.clear()
         self._columns.clear()
         for job_id in ended:

@@ -126,6 +126,7 @@ def enqueue(viewer: Viewer, requests: Sequence[Request], sharing: Sharing, **col
         row = TraceRow(title=title, **sharing.columns, **owner.columns, **columns)
         created.append(Created(row, owner.manage_key))
     with limits.admit(viewer, len(requests), queues=TraceRow):
+        limits.check_queued_work(viewer, [str(request.params.model) for request in requests])
         servers.admit(viewer, requests)
         queue.queue_traces([(c.row, r) for c, r in zip(created, requests, strict=True)], client=viewer.client)
     return created
