@@ -22,8 +22,7 @@ from traces.access.viewers import Viewer, viewer_of
 from traces.catalog import adding
 from traces.catalog.adding import Proposal
 from traces.catalog.listing import kind_of, list_cards, place_of
-from traces.catalog.served_file import propose_served_file
-from traces.conf import site_catalog
+from traces.catalog.served_file import offer_for
 from traces.errors import Conflict, Forbidden, NotFound
 from traces.models import TraceRow
 from traces.trace import derive
@@ -166,18 +165,18 @@ def look_inside(request: HttpRequest, trace_id: str) -> HttpResponse:
 
 @for_operator
 def _look_inside(request: HttpRequest, viewer: Viewer, row: TraceRow) -> HttpResponse:
-    try:
-        proposal = propose_served_file(row)
-    except Conflict:
-        if request.method == "POST":
-            raise
-        return HttpResponse(status=204)
-    is_new = proposal.entry.alias not in site_catalog().entries
+    offer = offer_for(row)
     if request.method != "POST":
-        return render(request, "catalog/served_file.html", {"row": row, "is_new": is_new, **_shown(proposal)})
-    if is_new:
-        adding.add([proposal])
-    return redirect(derive.score(viewer, row, {"model": proposal.entry.alias}).row)
+        context = {"row": row, "offer": offer}
+        return render(request, "catalog/served_file.html", context) if offer else HttpResponse(status=204)
+    try:
+        if offer is None:
+            raise Conflict("The file that this trace’s server runs is not on this machine, or is too large.")
+        offer.accept()
+        return redirect(derive.score(viewer, row, {"model": offer.alias}).row)
+    except HeatmapError as error:
+        messages.error(request, error.message)
+        return redirect(row)
 
 
 def _page(

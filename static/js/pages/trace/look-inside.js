@@ -8,5 +8,20 @@ import { find, html } from "heatmap/lib/dom.js";
 /** @returns {View} */
 export function mount() {
   const { content } = /** @type {HTMLTemplateElement} */ (find("#look-inside template"));
-  return { element: html("div", {}, content.cloneNode(true)), update() {} };
+  const element = html("div", { class: "stack" }, content.cloneNode(true));
+  const slot = element.querySelector("[data-offer]");
+  if (slot instanceof HTMLElement) void showOffer(slot);
+  return { element, update() {} };
+}
+
+/**
+ * The operator's offer to use the very file that the server runs, if there is one.
+ * Finding the file calls the server, so the trace's page does not wait for it.
+ * @param {HTMLElement} slot
+ */
+async function showOffer(slot) {
+  const response = await fetch(String(slot.dataset.offer)).catch(() => null);
+  if (response?.status !== 200) return;
+  slot.append(...new DOMParser().parseFromString(await response.text(), "text/html").body.children);
+  slot.hidden = false;
 }
