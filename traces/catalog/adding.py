@@ -3,6 +3,7 @@
 These read paths and call addresses, and their messages may quote them. Only the operator may reach them.
 """
 
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, count
@@ -35,7 +36,8 @@ class Proposal:
 
 
 def is_address(source: str) -> bool:
-    return "://" in source
+    """A model's page on the hub is no server, and `inspect_source` says what to give instead."""
+    return "://" in source and not re.match(r"https?://(huggingface|hf)\.co/", source)
 
 
 def propose_local(source: str, alias: str | None = None, base: str | None = None) -> Proposal:
