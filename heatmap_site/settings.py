@@ -108,6 +108,7 @@ MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "heatmap_site.logs.log_requests",
+    "traces.conf.follow_catalog",
     "corsheaders.middleware.CorsMiddleware",
     "traces.web.error_pages.ErrorMiddleware",
     "traces.web.browser.BrowserCookieMiddleware",

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from contextvars import ContextVar
 from functools import cache
@@ -10,8 +10,7 @@ from pathlib import Path
 
 from django import db
 from django.conf import settings
-from django.core.signals import request_finished, request_started
-from django.dispatch import receiver
+from django.http import HttpRequest, HttpResponseBase
 
 from inference.catalog import BUILT_IN, Catalog, CatalogEntry
 from inference.catalog.entries import URL_RULE, is_server_url
@@ -49,6 +48,21 @@ def read_added_models() -> None:
     _added = tuple(map(CatalogEntry.from_data, AddedModel.objects.values_list("entry", flat=True)))
 
 
+def follow_catalog(
+    respond: Callable[[HttpRequest], HttpResponseBase],
+) -> Callable[[HttpRequest], HttpResponseBase]:
+    """Middleware, by which each request sees the models that any process has added or removed."""
+
+    def middleware(request: HttpRequest) -> HttpResponseBase:
+        _is_stale.set(True)
+        try:
+            return respond(request)
+        finally:
+            _is_stale.set(False)
+
+    return middleware
+
+
 def site_limits() -> Limits:
     return Limits(
         max_tokens=settings.HEATMAP_MAX_TOKENS,
@@ -65,11 +79,6 @@ def _added_models() -> tuple[CatalogEntry, ...]:
         with suppress(db.Error):
             read_added_models()
     return _added
-
-
-@receiver([request_started, request_finished])
-def _note_request(signal: object, **_: object) -> None:
-    _is_stale.set(signal is request_started)
 
 
 def _configuration() -> tuple[str, str]:
