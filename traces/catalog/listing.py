@@ -120,7 +120,7 @@ def _shows(entry: CatalogEntry, workers: Sequence[Worker]) -> str:
         return f"Shows the likeliest candidates{scores}. A server does not show the model’s insides."
     checked = [worker.switched_off[entry.alias] for worker in workers if entry.alias in worker.switched_off]
     if not checked:
-        return "Shows the candidates and the sampler. Its inner views are checked when it loads."
+        return "Shows candidates, the sampler, and the inner views that pass the checks when it loads."
     shown = ["candidates", "the sampler", *(view for name, view in VIEWS.items() if name not in checked[0])]
     lacking = [view for name, view in VIEWS.items() if name in checked[0]]
     cannot = f" It cannot show {get_text_list([*lacking], 'or')}." if lacking else ""

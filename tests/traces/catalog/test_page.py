@@ -80,7 +80,7 @@ def test_nobody_but_a_superuser_changes_a_model_or_sees_where_it_is(
 
 def test_a_card_says_which_views_passed_the_checks_at_load(api, models, worker, tmp_path):
     models("add", save_tiny_model("bloom", tmp_path / "bloom"))
-    assert "checked when it loads" in card(api.client, "bloom")
+    assert "pass the checks when it loads" in card(api.client, "bloom")
 
     api.submit(model="bloom")
     worker.run_waiting_jobs()
