@@ -8,7 +8,7 @@ from django.http import HttpRequest
 from django.template.defaultfilters import pluralize
 
 from traces.errors import LimitReached
-from traces.models import ApiToken
+from traces.models import ApiToken, operator_link
 
 MAX_TOKENS = 20
 PASSWORD_HELP = "At least 8 characters. Not a common password, and not only digits."
@@ -20,6 +20,11 @@ class SignUpForm(auth_forms.UserCreationForm):
         self.fields["username"].help_text = "Letters, digits and @ . + - _. It is not shown on your traces."
         self.fields["password1"].help_text = PASSWORD_HELP
         self.fields["password2"].label, self.fields["password2"].help_text = "Password again", ""
+
+    def clean_username(self) -> str:
+        if self.cleaned_data["username"].lower() == operator_link.USERNAME:
+            raise forms.ValidationError("This username is kept for the site’s operator. Choose another.")
+        return super().clean_username()
 
 
 class RevokesTokens(forms.Form):

@@ -1,5 +1,8 @@
 from django.db import models
 
+# The account that a link signs in to. Sign-up refuses this name, so that no visitor can take it first.
+USERNAME = "site-operator"
+
 
 class OperatorLink(models.Model):
     """A link that signs one person in as the operator, until it is used or expires."""

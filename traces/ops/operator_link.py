@@ -19,11 +19,10 @@ from django.views.decorators.http import require_http_methods
 
 from traces.errors import Forbidden
 from traces.models import OperatorLink
+from traces.models.operator_link import USERNAME
 from traces.models.secret import digest, new_secret
 
 LIFETIME = timedelta(minutes=10)
-# Sign-up refuses a name with a space, so no visitor can take this account first.
-USERNAME = "site operator"
 
 
 def invitation(site_url: str) -> str:
@@ -46,7 +45,7 @@ def spend(secret: str) -> User:
     defaults = {"is_staff": True, "is_superuser": True, "password": make_password(None)}
     user, _ = User.objects.get_or_create(username=USERNAME, defaults=defaults)
     if not (user.is_active and user.is_superuser):
-        raise Forbidden(f"The account “{USERNAME}” has been switched off. Sign in as another superuser.")
+        raise Forbidden(f"The account “{USERNAME}” is no active superuser. Sign in as another one.")
     return user
 
 

@@ -6,7 +6,8 @@ from django.test import Client
 from django.utils import timezone
 
 from traces.models import OperatorLink
-from traces.ops.operator_link import USERNAME, invitation
+from traces.models.operator_link import USERNAME
+from traces.ops.operator_link import invitation
 
 pytestmark = pytest.mark.django_db
 
