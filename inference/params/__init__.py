@@ -164,7 +164,7 @@ class Params:
         None, Text, "text", "Model", "The name of one of the site's models. By default, the site chooses.")
     continuation: str | None = _param(
         None, Text, "text", "Text to score",
-        "The model writes nothing, and says how likely each token of this text is. Type any space before it.")
+        "The model writes nothing, and says how likely each token of this text is. Include its leading space.")
     continuation_token_ids: tuple[int, ...] | None = _param(
         None, Indices, "text", "Token ids to score",
         "Score tokens by their ids, in place of a text. Only ids repeat a sampled trace exactly.")
@@ -206,7 +206,7 @@ class Params:
         minimum=1, maximum=256)
     mass_threshold: float = _param(
         0.95, Number, "candidates", "Probability to cover",
-        "Stop recording alternatives once their probabilities add up to this. 0.95 is 95%.",
+        "Stop recording alternatives once their probabilities add up to this.",
         minimum=0, maximum=1, above_minimum=True)
     probes: tuple[Probe, ...] = _param(
         PROBES, Probes, "internals", "Probes",
@@ -218,7 +218,7 @@ class Params:
         True, Boolean, "internals", "Final norm in the lens",
         "Rescale each layer as the model does its last one, before the logit lens reads a prediction.")
     ablate: tuple[Ablation, ...] = _param(
-        (), Ablations, "internals", "Ablations", "Parts of the model to switch off: attention heads or MLPs.")
+        (), Ablations, "internals", "Ablations", "Parts of the model to switch off: attention heads (h9.9) or MLPs (m3).")
     messages: tuple[Message, ...] | None = _param(
         None, Messages, "text", "Messages",
         "A conversation in OpenAI's format. If the assistant speaks last, the model continues that message.")

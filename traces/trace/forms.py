@@ -63,7 +63,7 @@ PLACEHOLDERS = {
     "stop": "One on each line. Write a line break as \\n.",
     "seed": "Random",
     "layers": "All, or such as 0, 4-7",
-    "ablate": "Such as h9.9 for a head, m3 for an MLP",
+    "ablate": "Such as h9.9, m3",
     "continuation_token_ids": "Such as 4314, 11",
 }
 # Past this, a browser's number field rounds.
