@@ -164,7 +164,7 @@ class Params:
         None, Text, "text", "Model", "The name of one of the site's models. By default, the site chooses.")
     continuation: str | None = _param(
         None, Text, "text", "Text to score",
-        "The model writes nothing, and says how likely each token of this text is. Include its leading space.")
+        "The model writes nothing, and says how likely each token of this text is. Keep its leading space.")
     continuation_token_ids: tuple[int, ...] | None = _param(
         None, Indices, "text", "Token ids to score",
         "Score tokens by their ids, in place of a text. Only ids repeat a sampled trace exactly.")
@@ -218,7 +218,8 @@ class Params:
         True, Boolean, "internals", "Final norm in the lens",
         "Rescale each layer as the model does its last one, before the logit lens reads a prediction.")
     ablate: tuple[Ablation, ...] = _param(
-        (), Ablations, "internals", "Ablations", "Parts of the model to switch off: attention heads (h9.9) or MLPs (m3).")
+        (), Ablations, "internals", "Ablations",
+        "Parts of the model to switch off: attention heads (h9.9) or MLPs (m3).")
     messages: tuple[Message, ...] | None = _param(
         None, Messages, "text", "Messages",
         "A conversation in OpenAI's format. If the assistant speaks last, the model continues that message.")

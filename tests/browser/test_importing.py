@@ -48,8 +48,8 @@ def test_a_dropped_file_shows_what_it_lacks_as_unknown_and_can_be_scored_here(pa
     page.locator("#score-model").select_option("gpt2")
     page.get_by_role("button", name="Score and compare").click()
     expect(page.locator("#text-b")).to_contain_text("Good night")
-    page.get_by_label("Colour by difference in").select_option("entropy")
-    expect(page.locator("#colours")).to_contain_text("A gives no entropy.")
+    page.get_by_label("Colour by change in").select_option("entropy")
+    expect(page.locator("#colours")).to_contain_text("The entropy of A’s tokens is not known.")
 
 
 def test_a_file_dropped_after_a_refused_paste_waits_for_its_title_and_replaces_the_text(page, errors):
