@@ -50,7 +50,7 @@ def test_an_unlikely_pin_is_exact_in_the_inspector_the_lens_and_a_comparison(pag
     ablate = [{"layer": 0, "mlp": True}]
     other = site.wait_for(site.post(f"/api/traces/{mary['id']}/rerun/", {"ablate": ablate}).json())
     page.get_by_role("button", name="Compare", exact=True).click()
-    page.get_by_label("Or set it beside").fill(other["id"])
+    page.get_by_label("Or compare it with").fill(other["id"])
     page.keyboard.press("Enter")
     page.wait_for_url("**/compare/**")
     assert_reads(pinned.nth(0), pinned.nth(0), logprobs[13])

@@ -1,9 +1,14 @@
 """How the server lays out a conversation, on the page and on a gallery card."""
 
+import json
+
+import pytest
 from django.utils.html import strip_tags
 
-from inference.format.trace import Token, Turn
-from traces.render.blocks import Block, blocks_of, blocks_within
+from inference.format.readers import read_file
+from inference.format.trace import Info, ModelRef, Token, Turn
+from tests.support.conversations import FOUR_TURNS, answered
+from traces.render.blocks import Block, GivenMessage, GivenPrompt, blocks_of, blocks_within, given_prompt
 from traces.render.card_text import card_html, card_runs
 
 TURNS = [Turn("system", 3, 9, None), Turn("user", 12, 15, 0)]
@@ -63,3 +68,24 @@ def test_a_chats_card_has_none_of_the_templates_tokens():
     prompt = tokens("<|start|>", "user", "\n", "Sums", "<|end|>", "<|start|>", "ass", "istant", "\n")
     assert strip_tags(card_html(prompt, tokens("Yes", "<|end|>"), False, "Sums")) == "Yes"
     assert strip_tags(card_html(prompt + tokens("So"), tokens(" yes", "<|end|>"), False, "")) == "So yes"
+
+
+def read_log(log):
+    return read_file(json.dumps(log).encode()).traces[0].trace
+
+
+def test_a_chat_with_no_prompt_tokens_is_given_as_its_messages_and_a_completion_as_its_prompt():
+    chat = given_prompt(read_log(answered({"messages": FOUR_TURNS[:2]}, "Paris")).info)
+    assert [(one.role, one.text) for one in chat.messages] == [tuple(one.values()) for one in FOUR_TURNS[:2]]
+    assert chat.reply == "assistant"
+    plain = given_prompt(Info(ModelRef(), source="llama.cpp", prompt="Once"))
+    assert plain == GivenPrompt([GivenMessage("prompt", "Once")], "output")
+
+
+@pytest.mark.parametrize(("listed", "steps"), [(["It", " is", " so"], 3), ([], 0)])
+def test_steps_count_as_reasoning_only_if_the_server_listed_its_tokens(listed, steps):
+    log = answered({"messages": FOUR_TURNS}, "It", " is", " Rome")
+    (choice,) = log["response"]["choices"]
+    choice["message"]["reasoning_content"] = "It is so"
+    choice["logprobs"]["reasoning_content"] = [{"token": token, "logprob": -1} for token in listed]
+    assert read_log(log).info.reasoning_steps == steps

@@ -75,7 +75,7 @@ def test_long_texts_anywhere_in_a_trace_keep_its_pages_small(api, store, cat_tra
     storage.write_parts({trace["id"]: storage.pack_parts(request=Request(params))})
 
     markup, _ = opened(api, f"/t/{trace['id']}/")
-    for said in ("That is only its start.", "And 480 more warnings.", "too long for a command line"):
+    for said in ("only the start of the", "And 480 more warnings.", "too long for a command line"):
         assert said in markup
     opened(api, f"/t/{trace['id']}/embed/", token=500)
     opened(api, "/compare/", "compared", a=trace["id"], b=trace["id"])

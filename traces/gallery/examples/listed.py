@@ -101,7 +101,7 @@ EXAMPLES = {
         "Which words caused the answer?",
         "Each word is deleted in turn. Without “Paris”, the answer “French” falls from 73% to 6%.",
         Params("My sister grew up in Paris and works as a nurse. She speaks fluent", GPT2, " French"),
-        "/t/{id}/?view=why",
+        "/t/{id}/?view=words",
     ),
     "milk corrupted": Example(
         "Patching: the changed prompt",
@@ -114,7 +114,7 @@ EXAMPLES = {
         "Change the second “Mary” to “John”, and the answer flips. The map shows where that difference is "
         "kept: at the name until layer 8, and at the last word from layer 9.",
         MILK,
-        f"/t/{{id}}/?view=why&versus={MARY}&corrupted={{beside}}",
+        f"/t/{{id}}/?view=patching&versus={MARY}&corrupted={{beside}}",
         beside="milk corrupted",
     ),
     "restaurant": Example(
