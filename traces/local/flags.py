@@ -68,7 +68,7 @@ def read_request(options: Mapping[str, Any]) -> Request:
 
 def write_flags(request: Request) -> list[str]:
     """The arguments that `read_request` reads back as this request."""
-    fields = changed_fields(request.params)
+    fields = changed_fields(request)
     # A shell cannot pass NUL, and a terminal alters or hides other control characters when they are pasted.
     texts = {name: value for name, value in fields.items() if FIELDS[name].rule.kind in ("text", "strings")}
     odd = {name: value for name, value in texts.items() if not "".join(value).isprintable()}
@@ -86,10 +86,12 @@ def write_flags(request: Request) -> list[str]:
     return arguments
 
 
-def changed_fields(params: Params) -> dict[str, Any]:
-    """The JSON body for these parameters, less what is at its default."""
-    defaults = params_as_request(Params())
-    return {name: value for name, value in params_as_request(params).items() if value != defaults[name]}
+def changed_fields(request: Request) -> dict[str, Any]:
+    """The JSON body for its parameters, less what is at its default. Probes that it named stay named."""
+    defaults = params_as_request(Params()) | ({"probes": None} if request.names_probes else {})
+    return {
+        name: value for name, value in params_as_request(request.params).items() if value != defaults[name]
+    }
 
 
 def printable_json(value: object) -> str:

@@ -50,7 +50,7 @@ def reproduce(row: TraceRow, base_url: str) -> Reproduction | None:
     info, notes = parts.get("info"), []
     is_branch = request.prefix is not None or request.reported is not None
     if not is_branch:
-        path, body = reverse("api:traces"), changed_fields(request.params)
+        path, body = reverse("api:traces"), changed_fields(request)
     else:
         path, body = reverse("api:rerun", args=[row.pk]), {}
         notes.append("This trace starts from tokens that were chosen by id, so the call reruns it from here.")
@@ -82,7 +82,8 @@ def reproduce(row: TraceRow, base_url: str) -> Reproduction | None:
             "This site no longer has its model at that revision, so only the command gives the same trace."
         )
     portable = replace(request.params, model=_model_name(info.model) if info else request.params.model)
-    command = ["heatmap", "trace", *write_flags(Request(portable, request.prefix)), "--out", "trace"]
+    flags = write_flags(Request(portable, request.prefix, names_probes=request.names_probes))
+    command = ["heatmap", "trace", *flags, "--out", "trace"]
     return Reproduction(
         shlex.join([*curl, "-d", printable_json(body)]),
         "" if request.reported else shlex.join(command),

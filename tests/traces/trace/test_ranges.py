@@ -11,8 +11,10 @@ from inference.params import PROBES
 from tests.support.reference import Reference
 from tests.support.tiny_models import save_tiny_model
 from tests.support.visitor import refusal, route
+from traces import storage
 from traces.conf import site_catalog
-from traces.models import Part
+from traces.local.flags import changed_fields, write_flags
+from traces.models import Part, TraceRow
 
 LONGEST = 8192
 
@@ -97,6 +99,13 @@ def test_probes_that_a_long_trace_names_are_stored_or_refused(api, run_jobs, set
         (route(left_out, "rerun/"), {}),
     ]:
         assert refusal(api.post(path, body | named), 400)["code"] == "result_too_large"
+
+
+def test_the_commands_that_reproduce_a_trace_name_the_probes_that_it_named(api):
+    for fields in ({}, {"probes": list(PROBES)}):
+        trace, _ = scored(api, 20, **fields)
+        request = storage.load_request(TraceRow.objects.get(pk=trace["id"]))
+        assert ("--probes" in write_flags(request)) == ("probes" in changed_fields(request)) == bool(fields)
 
 
 def test_the_form_runs_a_long_trace_with_its_probes_ticked_as_they_come(run_form, settings):
