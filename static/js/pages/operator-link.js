@@ -1,7 +1,9 @@
 /** Puts the secret of the operator's link, which is the address's fragment, into the form that spends it. */
 
-const form = /** @type {HTMLFormElement} */ (document.getElementById("operator-link"));
-const field = /** @type {HTMLInputElement} */ (document.getElementById("secret"));
+import { find } from "heatmap/lib/dom.js";
+
+const form = find("#operator-link");
+const field = /** @type {HTMLInputElement} */ (find("#secret"));
 
 function takeSecret() {
   if (!/^#[\w-]{20,}$/.test(location.hash)) return;

@@ -1,11 +1,23 @@
 import json
 
 import pytest
+from django.db import OperationalError
 from django.test import Client
 
 from inference.catalog import Catalog, CatalogEntry
 from inference.hub.files import ModelFiles
 from traces.conf import site_catalog
+
+
+@pytest.fixture(autouse=True)
+def added_models_unreadable(request, monkeypatch):
+    """In a test with no database, the look for added models fails as it does while the database is down."""
+
+    def fail():
+        raise OperationalError
+
+    if not request.node.get_closest_marker("database"):
+        monkeypatch.setattr("traces.conf.read_added_models", fail)
 
 
 @pytest.fixture
