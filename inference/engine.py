@@ -2,7 +2,7 @@
 
 import time
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from functools import cache, partial
 from itertools import zip_longest
 
@@ -46,7 +46,7 @@ def run(
     scopes: Mapping[int, CacheScope] | None = None,
     on_read: OnRead = lambda index, share: None,
     on_probe: OnRead = lambda index, share: None,
-) -> Iterator[Event]:
+) -> Generator[Event, None, None]:
     """Decode the requests together, then probe each.
 
     `checkpoint` ends everything by raising. `is_stopped` ends one trace, which keeps its steps and is

@@ -92,7 +92,8 @@ class Replayer:
         model = self.model
         with model.prefixes.reserve(model.cache_bytes([row])):
             opening = model.cached_opening(self.scope, row)
-            decoder = model.decoder([replace(row, prefix=opening and opening.prefix)], self.check_cancelled)
+            resumed = replace(row, prefix=opening.prefix if opening else None)
+            decoder = model.decoder([resumed], self.check_cancelled)
             yield decoder
             is_new = opening is None or opening.ids != row.ids[: row.unedited]
             if is_new and model.may_keep(self.scope, row):

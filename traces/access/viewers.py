@@ -59,8 +59,8 @@ class Viewer:
 
     @property
     def is_staff(self) -> bool:
-        staff = get_user_model().objects.filter(pk=self.user_id, is_staff=True)
-        return self.is_operator or (self.user_id is not None and staff.exists())
+        staff = get_user_model().objects.filter(is_staff=True)
+        return self.is_operator or (self.user_id is not None and staff.filter(pk=self.user_id).exists())
 
     @property
     def may_run(self) -> bool:
