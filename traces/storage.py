@@ -1,21 +1,18 @@
 """Reading and writing a trace's parts. Nothing else knows how they are laid out in the database."""
 
-import gzip
-import io
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from itertools import accumulate
 from typing import Any
 
-import msgspec
 from django.db import transaction
 from django.db.models import OuterRef, Subquery, Sum
 from django.db.models.functions import Coalesce, Length
-from msgspec import Raw, Struct
+from msgspec import Struct
 from msgspec.structs import replace
 
-from inference.format.lazy import LazyTrace, LensRanks, PackedList, open_probe
+from inference.format.lazy import LazyTrace, LensRanks, PackedList, item_offsets, open_probe
 from inference.format.parts import FORMAT_VERSION, PART_TYPES, check_version, pack, unpack, unpacked_size
 from inference.format.summary import summarize
 from inference.format.trace import Choice, Info, Token, Trace
@@ -33,7 +30,12 @@ SEARCHED_CHARACTERS = 2000
 TOKEN_PARTS = ("prompt_tokens", "steps")
 # A list that is no larger as JSON is unpacked whole, which is several times quicker than streaming it.
 WHOLE_LIST_BYTES = 2**20
-OFFSET_STRIDE = 256
+
+
+class _Offsets(Struct, frozen=True):
+    """Of a stored outline, only what makes long lists quick to read."""
+
+    offsets: dict[str, list[int]] = {}
 
 
 class Preview(Struct, frozen=True):
@@ -116,35 +118,27 @@ def open_trace(row: TraceRow, *extras: str) -> LazyTrace | None:
         if name in ("info", "lens"):
             parts[name] = unpack(blob, LensRanks if name == "lens" else STORED_TYPES["info"])
         else:
-            parts[name] = open_list(blob, Choice if name == "candidates" else Token)
+            parts[name] = open_list(row, name, blob)
     return LazyTrace(**parts) if "info" in parts else None
 
 
-def open_list(blob: bytes, kind: Any) -> Sequence[Any]:
-    return unpack(blob, list[kind]) if unpacked_size(blob) <= WHOLE_LIST_BYTES else PackedList(blob, kind)
+def open_list(row: TraceRow, name: str, blob: bytes) -> Sequence[Any]:
+    """A part that lists tokens or choices. A long one stays packed."""
+    kind: Any = Choice if name == "candidates" else Token
+    if unpacked_size(blob) <= WHOLE_LIST_BYTES:
+        return unpack(blob, list[kind])
+    outline = read_blob(row, "outline")
+    return PackedList(blob, kind, unpack(outline, _Offsets).offsets.get(name) if outline else None)
 
 
 def token_offsets(row: TraceRow) -> dict[str, list[int]]:
-    """For each list of tokens, where in its JSON every `OFFSET_STRIDE`-th token starts, and where it ends."""
-    offsets = {}
-    for name, blob in read_blobs(row, *TOKEN_PARTS).items():
-        tokens = msgspec.json.decode(gzip.decompress(blob), type=list[Raw])
-        starts = list(accumulate((len(token) + 1 for token in tokens), initial=1))
-        offsets[name] = [*starts[:-1:OFFSET_STRIDE], starts[-1]]
-    return offsets
+    """For the outline of an import, whose tokens never change."""
+    return {name: item_offsets(blob) for name, blob in read_blobs(row, *TOKEN_PARTS).items()}
 
 
-def load_tokens(row: TraceRow, name: str, start: int, end: int, offsets: list[int] | None) -> list[Token]:
-    """Those from `start` up to `end`. With the list's `token_offsets`, those before them are not parsed."""
-    if start >= end or (blob := read_blob(row, name)) is None:
-        return []
-    if offsets is None:
-        return list(open_list(blob, Token)[start:end])
-    first, skipped = divmod(start, OFFSET_STRIDE)
-    with gzip.GzipFile(fileobj=io.BytesIO(blob)) as file:
-        file.seek(offsets[first])
-        items = file.read(offsets[math.ceil(end / OFFSET_STRIDE)] - offsets[first] - 1)
-    return msgspec.json.decode(b"[%b]" % items, type=list[Token])[skipped : skipped + end - start]
+def load_tokens(row: TraceRow, name: str, start: int, end: int) -> list[Token]:
+    blob = read_blob(row, name) if start < end else None
+    return list(open_list(row, name, blob)[start:end]) if blob else []
 
 
 def open_probes(row: TraceRow) -> dict[str, Any]:

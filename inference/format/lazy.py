@@ -17,21 +17,26 @@ from inference.format.trace import Choice, Info, Token, Trace
 Item = TypeVar("Item")
 
 BUFFER_BYTES = 2**16
+OFFSET_STRIDE = 256
 LIST_PARTS = ("prompt_tokens", "steps", "candidates")
 # A probe's lists that are not by token.
 WHOLE_FIELDS = ("layers", "submodules")
 
 
 class PackedList(Sequence[Item], Generic[Item]):
-    """A stored list of tokens or choices. Each reading unpacks it anew, from its start."""
+    """A stored list of tokens or choices. Each reading unpacks it anew, from its start.
 
-    def __init__(self, blob: bytes, kind: type[Item]) -> None:
-        self._blob, self._kind = blob, kind
+    With its `item_offsets`, it is decoded a batch at a time, which is several times quicker than streaming.
+    """
+
+    def __init__(self, blob: bytes, kind: type[Item], offsets: list[int] | None = None) -> None:
+        self._blob, self._kind, self._offsets = blob, kind, offsets
         self._length: int | None = None
 
     def __len__(self) -> int:
         if self._length is None:
-            self._length = sum(1 for _ in plain_items(self._blob))
+            skipped = max(0, len(self._offsets or ()) - 2) * OFFSET_STRIDE
+            self._length = skipped + sum(1 for _ in self.from_index(skipped))
         return self._length
 
     def __iter__(self) -> Iterator[Item]:
@@ -50,8 +55,25 @@ class PackedList(Sequence[Item], Generic[Item]):
         return list(itertools.islice(self.from_index(start), count))
 
     def from_index(self, start: int) -> Iterator[Item]:
-        items = itertools.islice(plain_items(self._blob), start, None)
-        return (msgspec.convert(item, self._kind, str_keys=True) for item in items)
+        if self._offsets is None:
+            items = itertools.islice(plain_items(self._blob), start, None)
+            return (msgspec.convert(item, self._kind, str_keys=True) for item in items)
+        batch, skipped = divmod(start, OFFSET_STRIDE)
+        return itertools.islice(self._batches(self._offsets[batch:]), skipped, None)
+
+    def _batches(self, offsets: list[int]) -> Iterator[Item]:
+        decoder = msgspec.json.Decoder(list[self._kind])  # type: ignore[name-defined]
+        with gzip.GzipFile(fileobj=io.BytesIO(self._blob)) as file:
+            for start, end in itertools.pairwise(offsets):
+                file.seek(start)
+                yield from decoder.decode(b"[%b]" % file.read(end - start - 1))
+
+
+def item_offsets(blob: bytes) -> list[int]:
+    """Where in a stored list's JSON every `OFFSET_STRIDE`-th item starts, and where the list ends."""
+    items = msgspec.json.decode(gzip.decompress(blob), type=list[Raw])
+    starts = list(itertools.accumulate((len(item) + 1 for item in items), initial=1))
+    return [*starts[:-1:OFFSET_STRIDE], starts[-1]]
 
 
 def plain_items(blob: bytes) -> Iterator[Any]:

@@ -30,7 +30,8 @@ def test_an_account_is_made_changed_and_deleted_once_and_the_last_answer_is_enou
 
     sign_up = {"username": "twice", "password1": PASSWORD, "password2": PASSWORD}
     assert only_target(user.submit_at_once("/account/sign-up/", **sign_up)) == "/account/"
-    assert "now in your account" in user.get("/account/").text and len(user.own_traces()) == 1
+    user.send("/account/adopt/", user.open_form("/account/"), all="true")
+    assert "Moved" in user.get("/account/").text and len(user.own_traces()) == 1
 
     (token,) = {shown_token(page) for page in user.submit_at_once("/account/", name="laptop")}
     assert user.get("/account/").text.count("Revoke laptop") == 1

@@ -127,7 +127,7 @@ def progress_chunks(row: TraceRow, within: range) -> Chunks:
     # A local model's running trace, whose watchers are many, is known to have the model's own basis.
     may_differ = row.is_finished or site_catalog().is_behind_server(row.model_label)
     blobs = storage.read_blobs(row, *["steps"] * (not has_all), *["info"] * may_differ)
-    steps: Sequence[Token] = storage.open_list(blobs["steps"], Token) if "steps" in blobs else []
+    steps: Sequence[Token] = storage.open_list(row, "steps", blobs["steps"]) if "steps" in blobs else []
     basis: Basis = unpack(blobs["info"], Info).basis if "info" in blobs else "model"
     progress = Progress(**asdict(state), basis=basis, steps=[], poll_seconds=in_queue.poll_seconds)
     return struct_chunks(progress, {"steps": _rows(steps, within)})

@@ -97,7 +97,7 @@ def page_trace(row: TraceRow, outline: Outline, window: Window | None) -> PageTr
     length = outline.prompt_length
     spans = {"prompt_tokens": (start, min(end, length)), "steps": (max(0, start - length), end - length)}
     tokens = itertools.chain.from_iterable(
-        storage.load_tokens(row, name, *span, outline.offsets.get(name)) for name, span in spans.items()
+        storage.load_tokens(row, name, *span) for name, span in spans.items()
     )
     onward = [index for index in outline.surprises if index >= end] or outline.surprises
     return PageTrace(

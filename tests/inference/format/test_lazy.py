@@ -20,6 +20,7 @@ LISTS = st.tuples(st.just(Token), TOKENS) | st.tuples(st.just(Choice), st.lists(
 @given(listed=LISTS, batch=st.integers(1, 300), start=st.integers(0, 9), end=st.integers(0, 12))
 def test_any_slice_reads_back(listed, batch, start, end):
     kind, items = listed
-    with mock.patch.object(lazy, "BUFFER_BYTES", batch):
-        packed = lazy.PackedList(pack(items, list[kind]), kind)
-        assert (packed[start:end], len(packed), list(packed)) == (items[start:end], len(items), items)
+    blob = pack(items, list[kind])
+    with mock.patch.multiple(lazy, BUFFER_BYTES=batch, OFFSET_STRIDE=batch % 4 + 1):
+        for packed in (lazy.PackedList(blob, kind), lazy.PackedList(blob, kind, lazy.item_offsets(blob))):
+            assert (packed[start:end], len(packed), list(packed)) == (items[start:end], len(items), items)

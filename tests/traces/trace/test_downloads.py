@@ -9,6 +9,7 @@ from msgspec import json as fast_json
 from msgspec.structs import replace
 
 from inference.format.export import to_document
+from inference.format.lazy import PackedList
 from inference.format.trace import Token
 from inference.questions import AttentionQuestion, Sequence
 from tests.support.visitor import Visitor, refusal, route
@@ -194,5 +195,5 @@ def test_a_window_that_is_read_by_its_offsets_has_the_tokens_that_were_stored(st
     store(replace(cat_trace, steps=steps, candidates=None, lens=None, attention=None, activations=None))
     row = TraceRow.objects.get()
     offsets = storage.token_offsets(row)["steps"]
-    assert storage.load_tokens(row, "steps", start, end, offsets) == steps[start:end]
+    assert PackedList(storage.read_blob(row, "steps"), Token, offsets)[start:end] == steps[start:end]
     assert row.stored_bytes == sum(len(part.blob) for part in row.parts.all())
