@@ -112,7 +112,8 @@ def test_a_paragraph_stands_by_itself_and_slides_are_large_enough_for_a_room(pag
     token = page.frame_locator("#slide-stage .is-loaded").locator("#text .token").nth(6)
     expect(token).to_be_in_viewport()
     size = "(element) => parseFloat(getComputedStyle(element).fontSize)"
-    scale = page.locator("#slide-stage iframe").evaluate("(frame) => Number(getComputedStyle(frame).scale)")
+    frame = page.locator("#slide-stage iframe")
+    scale = frame.bounding_box()["width"] / frame.evaluate("(frame) => frame.offsetWidth")
     assert token.evaluate(size) * scale >= 24
     page.keyboard.press("PageDown")
     expect(page.locator("#slide-caption")).to_have_text("Why that word?")

@@ -4,3 +4,5 @@ const field = document.getElementById("secret");
 
 if (field instanceof HTMLInputElement) field.value = location.hash.slice(1);
 history.replaceState(null, "", location.pathname);
+
+export {};

@@ -13,6 +13,8 @@ export function liveFrame(item, onLoad) {
     const inside = frame.contentDocument;
     if (!inside) return frame.replaceWith(html("p", { class: "placeholder" }, "This cannot be shown now."));
     inside.documentElement.classList.add("in-collection");
+    const named = new URLSearchParams(inside.location.search);
+    inside.documentElement.dataset.shows = ["view", "token"].find((key) => named.has(key)) ?? "text";
     frame.classList.add("is-loaded");
     onLoad?.(inside);
   });
