@@ -235,8 +235,13 @@ def broken_calls(released, now):
     return sorted({*moved, *required, *set(released) - set(now)})
 
 
-# A higher limit takes all that the lower one did.
-RAISED_LIMITS = {"positional_or_keyword max_tokens=2048": "positional_or_keyword max_tokens=8192"}
+# Changed defaults with which every earlier call still works.
+NEW_DEFAULTS = {
+    # A higher limit takes all that the lower one did.
+    "positional_or_keyword max_tokens=2048": "positional_or_keyword max_tokens=8192",
+    # Both mean no edits.
+    "positional_or_keyword edits=...": "positional_or_keyword edits=[]",
+}
 
 
 @each_release
@@ -246,7 +251,7 @@ def test_every_public_python_name_keeps_its_arguments_and_fields(folder):
         assert set(released["members"]) <= set(now[name]["members"]), name
         assert released["bases"] == now[name]["bases"], name
         for call, arguments in released["calls"].items():
-            arguments = [RAISED_LIMITS.get(argument, argument) for argument in arguments]
+            arguments = [NEW_DEFAULTS.get(argument, argument) for argument in arguments]
             assert broken_calls(arguments, now[name]["calls"][call]) == [], f"{name} {call}"
 
 
