@@ -59,7 +59,13 @@ class Repository:
                 if config := _fetch(entry, name, entry.revision, use_network=use_network):
                     # The cache names each snapshot folder after its commit, which resolves a branch name.
                     return cls(entry, config.parent, config.parent.name, download)
-        raise unavailable(entry, f"its {CONFIG} is not on this machine or the hub")
+        if not download or hub.is_offline_mode():
+            raise unavailable(entry, f"its {CONFIG} is not on this machine")
+        raise unavailable(
+            entry,
+            f"the hub has no repository of that name at that revision with a {CONFIG}. "
+            "For a repository of GGUF files, download one and give its path",
+        )
 
     def holds(self, name: str) -> bool:
         """Whether the file is on this machine."""

@@ -2,16 +2,19 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from inference.catalog import Catalog, CatalogEntry
+from inference.catalog.entries import is_server_url
 from inference.errors import InvalidInput
 from inference.format.trace import Trace
+from inference.hub.files import ModelFiles, pinned_to_its_files
 from inference.hub.spec import read_spec
 from inference.plan import plan, with_seed
 from inference.questions import Question, Sequence, SidecarQuestion
 from inference.requests import CacheScope, Decoded, Event, Finished, Limits, Request, Stepped, SweepProgress
-from inference.servers import generation
+from inference.servers import generation, listing
 from inference.servers.supported_params import fit
 from inference.studies.definition import Cells, Definition
 from inference.studies.rows import Row
@@ -30,7 +33,7 @@ OWN_CACHE = CacheScope(reads=frozenset({"operator"}), writes=frozenset({"operato
 
 @dataclass
 class LocalRunner:
-    """Takes any hub id or folder, since whoever calls is the operator. Models stay loaded."""
+    """Takes any source, since whoever calls is the operator. Models stay loaded."""
 
     catalog: Catalog
     limits: Limits
@@ -41,27 +44,35 @@ class LocalRunner:
     _in_memory: "InMemoryModel | None" = None
 
     @classmethod
-    def of_model(cls, model: Any, tokenizer: Any) -> "LocalRunner":
+    def of_model(cls, model: Any, tokenizer: Any, alias: str | None = None) -> "LocalRunner":
         """For one model that is already in memory, which is its default."""
         from inference.in_memory import InMemoryModel
 
-        in_memory = InMemoryModel.of(model, tokenizer)
+        in_memory = InMemoryModel.of(model, tokenizer, alias)
         alias = in_memory.entry.alias
         return cls(Catalog({alias: in_memory.entry}, alias), Limits(), _in_memory=in_memory)
 
-    def add(self, name: str | None) -> CatalogEntry:
-        """The entry for an alias, a hub id or a folder, which is in the catalog from now on."""
+    def add(self, name: str | None, base: str | None = None, alias: str | None = None) -> CatalogEntry:
+        """The entry for an alias or a source, which is in the catalog from now on. `base` is an adapter's."""
         entry = self._entry(name)
+        if alias is not None:
+            entry = replace(entry, alias=alias)
+        if base is not None:
+            entry = replace(entry, base=pinned_to_its_files(self.catalog.base_for(base)))
+            # What is no adapter is refused here, before it can take the place of a sound entry.
+            ModelFiles.locate(entry)
         self.catalog = self.catalog.with_entry(entry)
         return entry
 
-    def resolve(self, request: Request, stated: Collection[str] = ()) -> Request:
+    def resolve(
+        self, request: Request, stated: Collection[str] = (), base: str | None = None, alias: str | None = None
+    ) -> Request:
         """The request with its model's alias and a seed. For a server, the fields not `stated` adapt."""
-        entry = self.add(request.params.model)
+        entry = self.add(request.params.model, base, alias)
         if entry.server is not None:
             if request.prefix is not None:
                 raise InvalidInput(f"{entry.alias} is behind a server, so it cannot take a prefix of ids.")
-            return Request(with_seed(fit(request.params, entry, stated)))
+            return Request(with_seed(fit(replace(request.params, model=entry.alias), entry, stated)))
         params = with_seed(replace(request.params, model=entry.alias))
         names_probes = request.names_probes or "probes" in stated
         return Request(params, request.prefix, request.revision, names_probes=names_probes)
@@ -116,31 +127,41 @@ class LocalRunner:
         return answer(SidecarQuestion(Sequence.of(trace), step, position, layers), self._models())
 
     def _entry(self, name: str | None) -> CatalogEntry:
-        if name is None or name in self.catalog.entries:
+        if name is None:
             return self.catalog.get(name)
-        entry = CatalogEntry.of(name)
-        if entry.path is not None:
-            # Files are passed on, so they carry the folder's name and not where it is.
-            is_taken = self.catalog.entries.get(entry.repository, entry).path != entry.path
-            return entry if is_taken else replace(entry, alias=entry.repository)
-        if not name or name.startswith((".", "/", "~")):
-            raise InvalidInput.of(
-                "model", f"model must be an alias, a hub id or a folder; {name!r} is not a folder."
-            )
-        pinned = (
-            known
-            for known in self.catalog.entries.values()
-            if not (known.path or known.server)
-            and name in (known.repository, f"{known.repository}@{known.revision}")
-        )
-        return next(pinned, entry)
+        if known := self.catalog.entries.get(name):
+            # A folder that goes by its own name may have been trained on since the last call.
+            is_own_folder = known.revision and known.path == Path(name).resolve()
+            return pinned_to_its_files(known) if is_own_folder else known
+        if is_server_url(name.partition("#")[0]):
+            entry = _served(name)
+            is_taken = self.catalog.entries.get(entry.alias, entry).server != entry.server
+            return replace(entry, alias=f"{entry.alias[:57]}-served") if is_taken else entry
+        entry = pinned_to_its_files(CatalogEntry.of(name))
+        if entry.path is None:
+            return self.catalog.known_as(name) or entry
+        # Files are passed on, so they carry the folder's name and not where it is.
+        is_taken = self.catalog.entries.get(entry.repository, entry).path != entry.path
+        return entry if is_taken else replace(entry, alias=entry.repository)
 
     def _models(self) -> "ModelPool":
         from inference.loading import ModelPool
 
         self._pool = self._pool or ModelPool(self.catalog, self.device, self.dtype)
-        self._pool.catalog = self.catalog
+        self._pool.use_catalog(self.catalog)
         return self._pool
+
+
+def _served(address: str) -> CatalogEntry:
+    """The model at a server's address. `#NAME` after that picks one of several."""
+    url, _, wanted = address.partition("#")
+    entries = listing.entries_of(url.rstrip("/"), listing.list_models(url.rstrip("/"), "The model's server"))
+    chosen = [one for one in entries if wanted in ("", one.alias, one.repository)]
+    if len(chosen) != 1:
+        names = ", ".join(one.alias for one in entries)
+        message = f"That server has these models: {names}. Pick one by adding #NAME to its address."
+        raise InvalidInput.of("model", message)
+    return chosen[0]
 
 
 def answer_locally(

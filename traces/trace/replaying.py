@@ -6,7 +6,7 @@ from inference.catalog import CatalogEntry
 from inference.derive.scoring import was_templated
 from inference.errors import ModelUnavailable, Unsupported
 from inference.format.trace import Info, Trace
-from inference.hub.files import ModelFiles
+from inference.hub.files import current_revision
 from inference.servers.deriving import cannot_continue
 from inference.servers.supported_params import protocol_of
 from inference.servers.transcript import NEEDS_LOCAL_MODEL
@@ -28,7 +28,7 @@ def cannot_rerun(info: Info) -> str | None:
         return f"This trace was made with {alias}, which this site does not offer now. {ADVICE}"
     if info.server is not None or entry.server is not None:
         return _cannot_ask_again(info, entry)
-    current = _current_revision(entry)
+    current = current_revision(entry)
     if revision is not None and current is not None and revision != current:
         return (
             f"This trace was made with {alias} at revision {revision[:12]}, "
@@ -56,16 +56,6 @@ def _cannot_ask_again(info: Info, entry: CatalogEntry) -> str | None:
     if entry.server and (info.server, info.model.repository) == (protocol_of(entry).label, entry.repository):
         return None
     return f"This trace was made with {entry.alias}, which is now another model on this site. {ADVICE}"
-
-
-def _current_revision(entry: CatalogEntry) -> str | None:
-    """None when only a worker can tell, since the model's files are not on this machine."""
-    if re.fullmatch(r"[0-9a-f]{40}", entry.revision or ""):
-        return entry.revision
-    try:
-        return ModelFiles.locate(entry, download=False).revision
-    except ModelUnavailable:
-        return None
 
 
 def suggested_model(info: Info) -> str:
