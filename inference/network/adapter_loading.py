@@ -12,6 +12,8 @@ from inference.network.adapted import unwrap_saved_modules
 ANOTHER_BASE = "it is an adapter for another base"
 # What `peft` puts into the name of a parameter that it saves whole.
 WRAPPER_NAMES = re.compile(r"^base_model\.model\.|\.(base_layer|token_adapter|modules_to_save)(?=\.)")
+# With a resized vocabulary, `peft` saves such a parameter again under these names, and never reads them.
+SECOND_COPY = re.compile(r"\.(modules_to_save|original_module)\.")
 
 
 def apply_adapter(network: Any, adapter: Repository, vocab_size: int, dtype: torch.dtype) -> None:
@@ -42,8 +44,8 @@ def apply_adapter(network: Any, adapter: Repository, vocab_size: int, dtype: tor
             raise
         raise ModelUnavailable(f"{ANOTHER_BASE}: its {wrong[1]} has another size") from error
     # `peft` would leave these out, or leave them as they start, and give the numbers of neither model.
-    if report.unexpected_keys:
-        raise ModelUnavailable(f"{ANOTHER_BASE}: this one has no place for {min(report.unexpected_keys)}")
+    if unplaced := [name for name in report.unexpected_keys if not SECOND_COPY.search(name)]:
+        raise ModelUnavailable(f"{ANOTHER_BASE}: this one has no place for {min(unplaced)}")
     if report.missing_keys:
         raise ModelUnavailable(f"{ANOTHER_BASE}: it has no {min(report.missing_keys)}")
     unwrap_saved_modules(network)

@@ -62,7 +62,9 @@ def test_an_adapter_gives_pefts_numbers_in_every_view(base_of, tmp_path, family,
     assert not is_fused or pool.get("mine").decoder_name != "stock"
 
 
-@pytest.mark.parametrize("family", ["gemma2", "phi3", "qwen3", "granitemoehybrid", "lfm2", "mixtral", "bloom"])
+@pytest.mark.parametrize(
+    "family", ["gemma2", "phi3", "qwen3", "granitemoehybrid", "lfm2", "mixtral", "bloom"]
+)
 def test_an_adapter_keeps_all_that_its_base_can_do(base_of, load, tmp_path, family):
     reference = save_adapter(base_of(family), tmp_path)
     model, base = added(tmp_path).get("mine"), load(f"tiny-{family}")
@@ -114,7 +116,9 @@ def test_a_given_base_replaces_the_named_one_and_changes_the_revision(base_of, t
     assert model.spec.ref.revision != added(tmp_path / "adapter").get("mine").spec.ref.revision
 
 
-@pytest.mark.parametrize(("own", "opening"), [({"chat_template": "<turn>{{ eos_token }}"}, "<turn>"), ({}, "<s>")])
+@pytest.mark.parametrize(
+    ("own", "opening"), [({"chat_template": "<turn>{{ eos_token }}"}, "<turn>"), ({}, "<s>")]
+)
 def test_an_adapters_own_tokenizer_and_template_win_over_its_bases(tmp_path, own, opening):
     base = save_tiny_model("llama", tmp_path / "base")
     (base / "chat_template.jinja").write_text(TEMPLATE)

@@ -118,7 +118,9 @@ def test_a_file_can_be_an_adapters_base(in_this_process, original, tmp_path):
     assert_logprobs(trace, plain_logits(reference, ids_of(trace)))
 
 
-def test_a_files_end_of_turn_ends_a_reply_and_its_start_token_opens_a_text(in_this_process, original, tmp_path):
+def test_a_files_end_of_turn_ends_a_reply_and_its_start_token_opens_a_text(
+    in_this_process, original, tmp_path
+):
     def extra(writer):
         writer.add_eot_token_id(END_OF_TURN)
         writer.add_add_bos_token(True)
@@ -139,7 +141,9 @@ def test_a_files_end_of_turn_ends_a_reply_and_its_start_token_opens_a_text(in_th
         (lambda writer: writer.add_string("general.architecture", "novel"), "of the architecture novel"),
     ],
 )
-def test_a_file_that_cannot_be_run_is_refused_with_the_cause(in_this_process, original, tmp_path, extra, message):
+def test_a_file_that_cannot_be_run_is_refused_with_the_cause(
+    in_this_process, original, tmp_path, extra, message
+):
     with pytest.raises(InvalidInput, match=message):
         inspect_source(str(save_gguf(original, tmp_path / "model.gguf", extra=extra)))
 

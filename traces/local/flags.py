@@ -17,7 +17,8 @@ from inference.requests import Prefix, Request
 
 NO_PROBES = "none"
 _HELP = {
-    "model": "An alias from the catalog, a hub id with an optional @revision, or a folder.",
+    "model": "An alias from the catalog, a hub id with an optional @revision, a folder, a GGUF file or a "
+    "server's address. A hub id or a folder may be a LoRA adapter.",
     "probes": f"What to read inside the model: any of {','.join(PROBES)}, or {NO_PROBES}. "
     "Left out, all, unless the trace is long.",
     "messages": "A conversation in OpenAI's shape, in place of a prompt: a JSON list, or @file.json.",

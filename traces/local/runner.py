@@ -65,7 +65,11 @@ class LocalRunner:
         return entry
 
     def resolve(
-        self, request: Request, stated: Collection[str] = (), base: str | None = None, alias: str | None = None
+        self,
+        request: Request,
+        stated: Collection[str] = (),
+        base: str | None = None,
+        alias: str | None = None,
     ) -> Request:
         """The request with its model's alias and a seed. For a server, the fields not `stated` adapt."""
         entry = self.add(request.params.model, base, alias)

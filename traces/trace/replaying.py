@@ -4,7 +4,7 @@ import re
 
 from inference.catalog import CatalogEntry
 from inference.derive.scoring import was_templated
-from inference.errors import ModelUnavailable, Unsupported
+from inference.errors import Unsupported
 from inference.format.trace import Info, Trace
 from inference.hub.files import current_revision
 from inference.servers.deriving import cannot_continue

@@ -51,7 +51,9 @@ def models(tmp_path_factory):
     shutil.copy(base / "config.json", folder / "with-config")
     shutil.copytree(folder / "adapter", shutil.copytree(base, folder / "both"), dirs_exist_ok=True)
     shutil.copytree(base, folder / "gated")
-    (shutil.copytree(base, folder / "pickled") / "model.safetensors").rename(folder / "pickled/pytorch_model.bin")
+    (shutil.copytree(base, folder / "pickled") / "model.safetensors").rename(
+        folder / "pickled/pytorch_model.bin"
+    )
     return folder
 
 
@@ -64,7 +66,9 @@ def hub(models, tmp_path):
 
 def inspect_on(hub, action, *names):
     command = [sys.executable, "-c", INSPECT, action, *(f"tests/{name}" for name in names)]
-    ended = subprocess.run(command, env=os.environ | hub.environment, cwd=ROOT, capture_output=True, text=True)
+    ended = subprocess.run(
+        command, env=os.environ | hub.environment, cwd=ROOT, capture_output=True, text=True
+    )
     assert ended.returncode == 0, ended.stderr
     return list(json.loads(ended.stdout).values())
 
@@ -168,7 +172,10 @@ def test_an_adapter_that_cannot_be_applied_is_refused(models, tmp_path, changes,
     ("changes", "message"),
     [
         ({"model_type": "bert", "architectures": ["BertModel"]}, "not a causal language model"),
-        ({"model_type": "t5", "architectures": ["T5ForConditionalGeneration"]}, "not a causal language model"),
+        (
+            {"model_type": "t5", "architectures": ["T5ForConditionalGeneration"]},
+            "not a causal language model",
+        ),
         ({"architectures": ["LlamaForSequenceClassification"]}, "but LlamaForSequenceClassification"),
         ({"model_type": "novel", "auto_map": {"AutoConfig": "novel.Config"}}, "own code, which is never run"),
         ({"quantization_config": {"quant_method": "awq"}}, r"quantised \(awq\)"),

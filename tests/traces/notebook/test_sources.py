@@ -6,6 +6,7 @@ from transformers import AutoTokenizer
 from inference.errors import InvalidInput, ModelUnavailable
 from tests.support.reference import plain_logits
 from tests.support.sources import change_json, float_model, save_adapter, trained
+from tests.support.stand_in import StandIn
 from tests.support.tiny_models import save_tiny_model
 from tests.support.tracing import assert_logprobs, ids_of
 from traces.notebook import trace
@@ -38,7 +39,11 @@ def test_a_peft_model_is_traced_under_its_given_name_and_left_as_it_was(base, to
 
     assert all(module.training for module in model.modules())
     assert {name: weight.tolist() for name, weight in model.state_dict().items()} == before
-    assert (made.info.model.alias, made.info.model.repository, made.info.unavailable) == ("my-tune", "my-tune", {})
+    assert (made.info.model.alias, made.info.model.repository, made.info.unavailable) == (
+        "my-tune",
+        "my-tune",
+        {},
+    )
     assert_made_by(model.eval(), made)
 
 
@@ -72,3 +77,13 @@ def test_an_adapter_whose_base_has_moved_takes_the_one_that_is_given(base, tmp_p
 def test_a_name_that_would_mislead_or_break_a_link_is_refused(base, name, message):
     with pytest.raises(InvalidInput, match=message):
         trace(model=base, name=name, **SHORT)
+
+
+def test_a_servers_address_is_a_model_and_one_of_several_is_picked_by_name():
+    with StandIn() as server:
+        with pytest.raises(InvalidInput, match="has these models: big, gpt2, org-chat-8b"):
+            trace("Hi", model=server.url)
+        made = trace("Hi", model=f"{server.url}#gpt2")
+
+    assert (made.info.model.alias, server.bodies[-1]["model"]) == ("gpt2-served", "gpt2")
+    assert "".join(token.text for token in made.steps) == server.reply

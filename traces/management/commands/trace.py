@@ -28,6 +28,9 @@ class Command(StandaloneCommand):
             "--out", type=Path, metavar="DIR", help="Write JSON, CSV, HTML and an archive here."
         )
         parser.add_argument("--sidecars", action="store_true", help="Also write each step's attention rows.")
+        parser.add_argument(
+            "--base", metavar="MODEL", help="An adapter's base, if not the one that it names."
+        )
         add_request_flags(parser)
 
     def handle(self, *args: Any, out: Path | None, sidecars: bool, **options: Any) -> None:
@@ -39,7 +42,8 @@ class Command(StandaloneCommand):
     def _trace(self, out: Path | None, sidecars: bool, options: dict[str, Any]) -> None:
         runner = site_runner()
         stated = [name for name, value in (options | (options["json"] or {})).items() if value is not None]
-        request = runner.resolve(read_request(options), stated + ["probes"] * bool(options["captured"]))
+        stated += ["probes"] * bool(options["captured"])
+        request = runner.resolve(read_request(options), stated, options["base"])
         if sidecars:
             runner.catalog.get(request.params.model).require_local()
         if out is not None:
