@@ -52,7 +52,8 @@ def tally_of(contributions: Sequence[Displayed]) -> Tally | None:
     by_word = _counts("First word of the answer", ((_first_word(text), name) for text, name in answers))
     whole = _counts("Whole answer", answers)
     # Two answers that were cut short may differ further on.
-    says_more = not is_any_cut and whole.listed[0].count > 1 and whole.listed != by_word.listed
+    splits_more = [one.count for one in whole.listed] != [one.count for one in by_word.listed]
+    says_more = splits_more and whole.listed[0].count > 1 and not is_any_cut
     return Tally(
         len(answers), len(contributions) - len(answers), [by_word, whole] if says_more else [by_word]
     )

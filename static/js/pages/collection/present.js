@@ -96,7 +96,13 @@ function enlarge(stage, inside) {
     stage.style.setProperty("--scale", String(scale));
   }
   shrinkTo(stage.clientWidth / NARROWEST_VIEW);
-  watchHeight(inside, (height) => shrinkTo(stage.clientHeight / height));
+  // In small steps, since a wider view is often much shorter. Each one is measured again.
+  watchHeight(inside, (height) => {
+    const before = scale;
+    if (height * scale > stage.clientHeight) shrinkTo(scale * 0.92);
+    // The view may have scrolled to its selection while it had less room.
+    if (scale < before) inside.defaultView?.scrollTo(0, 0);
+  });
 }
 
 /**

@@ -80,7 +80,7 @@ export function createConfusion({ study }, showRows) {
     "section",
     { class: "panel" },
     titled(
-      heading("Confusion matrix", "what the model chose, for each right answer"),
+      heading("Confusion matrix", "of what the model chose for each right answer"),
       html("div", { class: names.length > 3 ? "stack" : "matrices" }, shown),
       html("p", {}, opener),
     ),

@@ -13,8 +13,7 @@ const LEFT = 34;
 const NAME_HEIGHT = 24;
 const GAP = 14;
 const AXIS_HEIGHT = 22;
-const MEANING =
-  "how far the right label led or trailed in each case. At +2.3 it is 10 times as likely as its best rival.";
+const MEANING = "by which the right label led its best rival (+2.3 is 10 times as likely)";
 
 /**
  * @param {Context} context
@@ -32,7 +31,7 @@ export function createMargins({ study }) {
     element,
     update,
     figures: (width) =>
-      element.hidden ? [] : [{ title: `Margins: ${MEANING}`, pictures: [histograms(study, width)] }],
+      element.hidden ? [] : [{ title: `Margins ${MEANING}`, pictures: [histograms(study, width)] }],
   };
 }
 

@@ -46,7 +46,7 @@ function draw(study, width) {
 function accuracies({ summary }, width) {
   const estimates = summary.variants.map((one) => share(one, one.accuracy, one.accuracy_interval));
   return titled(
-    heading("Accuracy", "the bar is the range to expect on similar cases (95%)"),
+    heading("Accuracy", "with the range to expect on similar cases (95%)"),
     intervalPlot(estimates, SHARE_AXIS, width),
   );
 }
