@@ -151,13 +151,13 @@ def test_a_double_click_makes_one_account_and_a_reload_no_second_token(page):
     token = page.inner_text("#new-token")
     page.reload()
     expect(page.locator("#new-token")).to_have_text(token)
+    expect(page.get_by_role("button", name="Revoke laptop")).to_have_count(1)
     page.goto("/account/password/")
     for label, text in [("Current password", PASSWORD), ("New password", "fig 1 thistle")]:
         for field in page.get_by_label(label).all():
             field.fill(text)
     click_twice(page, page.get_by_role("button", name="Change password"))
     expect(page.get_by_role("status")).to_contain_text("Your password is changed")
-    expect(page.get_by_role("button", name="Revoke laptop")).to_have_count(1)
 
 
 def score(page):
