@@ -55,6 +55,7 @@ def _compare(
     positions = iter(under(own_prompt))
     measured = [next(iter([next(positions) for _ in step]), None) for step in steps]
     agreements = [one.same_top for one in measured if one and one.same_top is not None]
+    asked = question.prompt
     return Divergence(
         steps=[
             StepDivergence(step, rounded_number(one.kl) if one else None, one.same_top if one else None)
@@ -64,7 +65,7 @@ def _compare(
         same_top=rounded_number(fmean(agreements)) if agreements else None,
         is_lower_bound=question.replayed is None,
         candidates=[compared_tokens(one, spec.encoder.vocabulary) if one else [] for one in measured],
-        prompts=question.prompt and prompt_difference(question.prompt, list(own_prompt), spec, mean_under),
+        prompts=prompt_difference(asked, list(own_prompt), spec, mean_under) if asked else None,
     )
 
 

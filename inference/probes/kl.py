@@ -63,14 +63,14 @@ def spooled(chunks: Iterable[Tensor]) -> Iterator[Callable[[], Iterator[Tensor]]
     with tempfile.TemporaryFile() as file:
         count, width = 0, 0
         for chunk in chunks:
-            file.write(chunk.float().cpu().contiguous().numpy())
+            file.write(chunk.float().cpu().contiguous().numpy().data)
             count, width = count + len(chunk), chunk.shape[1]
 
         def rows() -> Iterator[Tensor]:
             file.seek(0)
             for _ in range(count):
                 row = torch.empty(width, dtype=torch.float32)
-                file.readinto(row.numpy())
+                file.readinto(row.numpy().data)
                 yield row
 
         yield rows

@@ -86,7 +86,7 @@ def list_rows(viewer: Viewer, study: Study, query: RowsQuery) -> Listing:
     size = 0
     for cells, row in _with_cases(study, page):
         one = ListedRow(
-            **asdict(row) | {"listed": msgspec.UNSET},
+            **asdict(replace(row, listed=msgspec.UNSET)),
             cells=dict(zip(shown.definition.columns, shown.cells(cells), strict=True)),
         )
         one = _abridged(one) if query.abridge else one

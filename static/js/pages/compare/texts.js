@@ -5,10 +5,12 @@
  * @import { Compared, Letter, Page, Pair } from "heatmap/pages/compare/pairs.js"
  */
 import { about, checkbox, dropdown } from "heatmap/components/controls.js";
+import { KL_SCALE } from "heatmap/components/divergence.js";
 import { legend } from "heatmap/components/legend.js";
 import { createTokenText } from "heatmap/components/token-text.js";
 import { find, html, setChildren } from "heatmap/lib/dom.js";
 import { range } from "heatmap/lib/numbers.js";
+import { BY_DIVERGENCE, startDivergence } from "heatmap/pages/compare/divergence.js";
 import { difference, LETTERS, MEASURES } from "heatmap/pages/compare/pairs.js";
 
 /**
@@ -17,11 +19,8 @@ import { difference, LETTERS, MEASURES } from "heatmap/pages/compare/pairs.js";
  * @param {(letter: Letter, index: number) => Pair} pairWith
  * @returns {() => Figure}
  */
-export function startTexts(
-  { traces, comparison, selection, selected, select },
-  { marks, deleted_from },
-  pairWith,
-) {
+export function startTexts(compared, { marks, deleted_from }, pairWith) {
+  const { traces, comparison, selection, selected, select } = compared;
   const divergence = { a: comparison.first_divergence, b: comparison.first_divergence_b };
   const texts = LETTERS.map((letter) => {
     const lead = find(`#text-${letter} .given`);
@@ -38,7 +37,9 @@ export function startTexts(
   });
   const picker = dropdown(
     "Colour by change in",
-    Object.entries(MEASURES).map(([key, { short }]) => [key, short]),
+    Object.entries({ ...MEASURES, [BY_DIVERGENCE]: { short: "Whole distribution" } }).map(
+      ([key, { short }]) => [key, short],
+    ),
     (colour) => selection.set({ colour }),
   );
   const key = html("div");
@@ -64,22 +65,25 @@ export function startTexts(
     .filter(Boolean)
     .join(" ");
   const chosen = () => selection.choice("colour", Object.keys(MEASURES));
+  const byDivergence = startDivergence(compared, pairWith, draw);
 
   function draw() {
     const measure = MEASURES[chosen()];
-    picker.set(chosen());
+    picker.set(byDivergence.isChosen() ? BY_DIVERGENCE : chosen());
     const lacking = LETTERS.find((letter) =>
       traces[letter].tokens.every((token) => measure.value(token) === null),
     );
     setChildren(
       key,
-      lacking
-        ? html(
-            "p",
-            { class: "hint" },
-            `The ${measure.short.toLowerCase()} of ${lacking.toUpperCase()}’s tokens is not known.`,
-          )
-        : legend(measure.scale, measure.ends),
+      byDivergence.isChosen()
+        ? legend(KL_SCALE)
+        : lacking
+          ? html(
+              "p",
+              { class: "hint" },
+              `The ${measure.short.toLowerCase()} of ${lacking.toUpperCase()}’s tokens is not known.`,
+            )
+          : legend(measure.scale, measure.ends),
     );
     for (const { letter, blocks, draw } of texts) {
       const { tokens, prompt_length } = traces[letter];
@@ -91,7 +95,9 @@ export function startTexts(
           const known = range(first, last + 1)
             .map((index) => difference(traces, pairWith(letter, index), measure))
             .filter((value) => value !== null);
-          const swatch = measure.scale.swatch(known.sort((x, y) => Math.abs(y) - Math.abs(x))[0]);
+          const swatch = byDivergence.isChosen()
+            ? byDivergence.swatch(letter, range(first, last + 1))
+            : measure.scale.swatch(known.sort((x, y) => Math.abs(y) - Math.abs(x))[0]);
           const isMarked = marks[letter].some(({ start, end }) => start <= last && first < end);
           const mark = isMarked && (deleted_from ? "is-deleted" : "is-changed");
           return [swatch, mark, first <= parting && parting <= last && "is-divergence"]
@@ -131,7 +137,7 @@ export function startTexts(
   draw();
   follow();
   return () => ({
-    title: MEASURES[chosen()].scale.title,
+    title: (byDivergence.isChosen() ? KL_SCALE : MEASURES[chosen()].scale).title,
     pictures: [key, find("#sides"), html("p", { class: "hint" }, note)],
   });
 }
