@@ -6,7 +6,6 @@ import transformers
 
 from inference.decoding.fused import kernels
 from inference.loading import ModelPool
-from inference.network import weights
 from inference.network.attention import score_dtype_of
 from tests.support.reference import plain_logits
 from tests.support.tracing import assert_logprobs, assert_near, ids_of, trace_of
@@ -25,7 +24,7 @@ def test_pythia_is_as_exact_as_other_models_whichever_kernel_wins(pool, exact_py
     monkeypatch.setattr(kernels, "race", lambda _: [kernel] * len(kernels.RACED_ROWS))
     if kernel in ("split", "packed"):
         # These are raced only for a checkpoint in float32, and Pythia's is in float16.
-        monkeypatch.setattr(weights, "HALF_KINDS", {})
+        monkeypatch.setattr("inference.hub.checkpoint.HALF_KINDS", {})
     model = ModelPool(pool.catalog, tuned=kernel is not None).get("pythia-70m")
     trace = trace_of(model, probes=["logit_lens"])
     logits = plain_logits(exact_pythia, ids_of(trace))
