@@ -143,7 +143,8 @@ def _require_causal(model: Repository) -> None:
 @functools.cache
 def _model_types(task: str) -> frozenset[str]:
     """Those that `transformers` has for a task. Its table is read as text, since importing it takes torch."""
-    source = importlib.metadata.distribution("transformers").locate_file(AUTO_MODELS).read_text("utf-8")
+    file = importlib.metadata.distribution("transformers").locate_file(AUTO_MODELS)
+    source = Path(str(file)).read_text(encoding="utf-8")
     table = source.partition(f"\nMODEL_FOR_{task}_MAPPING_NAMES = ")[2].partition("\n)\n")[0]
     return frozenset(re.findall(r'\(\s*"([\w-]+)",', table))
 
