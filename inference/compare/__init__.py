@@ -228,8 +228,10 @@ def _warnings(a: Info, b: Info, mode: Mode, *, is_cut: bool) -> Iterator[str]:
     stated_a, stated_b = a.params or a.reported, b.params or b.reported
     if stated_a is None or stated_b is None or is_cut:
         return
-    if {stated_a.use_chat_template, stated_b.use_chat_template} == {True, False}:
-        wrapped, plain = ("A", "B") if stated_a.use_chat_template else ("B", "A")
+    # A prompt that is given by id has no template added, but its turns show that it holds one.
+    in_template = [bool(a.turns) or stated_a.use_chat_template, bool(b.turns) or stated_b.use_chat_template]
+    if set(in_template) == {True, False}:
+        wrapped, plain = ("A", "B") if in_template[0] else ("B", "A")
         yield f"The prompt of {wrapped} is wrapped in a chat template, and that of {plain} is plain text."
     elif any(getattr(stated, "prompt_token_ids", None) for stated in (stated_a, stated_b)):
         # A prompt that is given by id states no system prompt or tools, whatever it holds.

@@ -6,8 +6,9 @@ import pytest
 from msgspec.structs import replace
 
 from inference.catalog import CatalogEntry
+from inference.compare import compare
 from inference.derive.scoring import score_request
-from inference.format.trace import Info, ModelRef, Token, Trace
+from inference.format.trace import Info, ModelRef, Token, Trace, Turn
 from inference.hub.spec import read_spec
 from inference.params import Ablation, Params
 from tests.support.reference import Reference
@@ -193,3 +194,15 @@ def test_a_token_is_not_read_under_another_tokenizer_or_past_the_vocabulary(api,
     error = refusal(api.get("/api/compare/token/", a=a["id"], b=other["id"], step=0), 409)
     assert "tokenizers differ" in error["message"]
     refusal(api.get("/api/compare/token/", a=a["id"], b=a["id"], step=0, versus_token_id=50257), 400)
+
+
+def test_a_chat_that_is_given_by_id_is_not_called_plain_text():
+    steps, turns = [Token(None, "Hi", "Hi", -1.0)], [Turn("user", 0, 1, 0)]
+    served = Info(ModelRef(), "reported", params=Params("Hello", use_chat_template=True), text="Hi")
+    by_id = Info(ModelRef(), params=Params(prompt_token_ids=(1,), use_chat_template=False), text="Hi")
+
+    def warnings(info):
+        return " ".join(compare(Trace(served, [], steps), Trace(info, [], steps)).warnings)
+
+    assert "plain text" in warnings(by_id)
+    assert "plain text" not in warnings(replace(by_id, turns=turns))
