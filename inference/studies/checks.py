@@ -167,18 +167,23 @@ class _Sample:
 def _space_warnings(ending: str, labels: Labels) -> list[str]:
     """A word's space is a part of its first token, so ` yes` and `yes` are different answers."""
     if ending.endswith(" "):
-        return ["The prompt ends in a space. Most tokens begin with their own, so what follows may be odd."]
+        return [
+            "The prompt ends in a space. A model usually writes the space as part of the next word, so its "
+            "answers may be odd. Remove the space unless you meant it."
+        ]
     if ending[-1:].isspace() or ending[-1:] in OPENERS:
         spaced = [listed[0] for listed in labels.values() if all(text.startswith(" ") for text in listed)]
         return [
-            f"The answer starts right after the prompt, with no space. For {describe_value(text)}, add the "
-            f"spelling {describe_value(text.lstrip())}."
+            "After this prompt, an answer usually starts with no space, but every spelling of the label "
+            f"{describe_value(text)} starts with one. To count such answers, add the spelling "
+            f"{describe_value(text.lstrip())}."
             for text in spaced[:1]
             if text.strip()
         ]
     bare = [own[0] for own in labels.values() if all(t[:1].isalnum() and t < UNSPACED_SCRIPTS for t in own)]
     return [
         f"The label {describe_value(text)} lacks a leading space, so it would be joined to the prompt's last "
-        f"word. Spell it {describe_value(' ' + text)}" + (", and the others likewise." if bare[1:] else ".")
+        f"word. Put a space before it, as in {describe_value(' ' + text)}."
+        + (" Do the same for every label that lacks one." if bare[1:] else "")
         for text in bare[:1]
     ]

@@ -48,7 +48,7 @@ def stage_of(state: dict[str, Any]) -> str:
         return "Waiting for a worker that serves this model"
     if state.get("queue_position"):
         return f"Number {state['queue_position']} in the queue"
-    return "Waiting for the worker" if state["stage"] in (None, "queued") else str(state["stage"])
+    return "Waiting for its turn" if state["stage"] in (None, "queued") else str(state["stage"])
 
 
 def _until_ended(client: Client, trace_id: str, wait: Wait) -> dict[str, Any]:

@@ -32,12 +32,13 @@ def read(text: bytes, options: ReadOptions) -> Cases:
     cases = build(sheet.header, _rows(sheet, has_quotes=not is_bare), "Line", options)
     if is_bare:
         cases.warnings.append(
-            f"Line {joined} opens a quote that would join whole rows or cells, so quotes were read as text."
+            f"Line {joined} has a quotation mark that would merge several rows or cells into one, "
+            "so all quotation marks were kept as ordinary text."
         )
     elif joined is not None:
         cases.warnings.append(
-            f"Line {joined} opens a quote, and all up to its end was read as one cell. "
-            "If that quote is part of the text, save the table as xlsx."
+            f"Line {joined} has a quotation mark, and everything up to the closing one was read as one cell. "
+            "If that mark is part of your text, save the table as an Excel workbook (.xlsx)."
         )
     return cases
 

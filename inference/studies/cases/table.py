@@ -92,9 +92,13 @@ def build(header: Header, rows: Iterable[Row], unit: str, options: ReadOptions) 
     if len(columns) > 1 and len(cases.rows) > 2:
         _leave_out_margins(cases)
     if not header.is_first and not header.matches:
-        cases.warnings.append(f"{unit} {header.number} was taken for the header, and what is above left out.")
+        cases.warnings.append(
+            f"{unit} {header.number} was read as the columns' names, and everything above it was left out."
+        )
     if unnamed is not None:
-        cases.warnings.append(f"{unit} {unnamed} has a cell in a column with no name, which was left out.")
+        cases.warnings.append(
+            f"{unit} {unnamed} has a cell in a column with no name. That cell was left out."
+        )
     return cases
 
 

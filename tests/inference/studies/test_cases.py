@@ -147,7 +147,7 @@ def test_group_names_units_and_totals_are_no_cases():
 
 def test_a_guessed_header_is_pointed_out():
     assert read_cases("May\ntext,label\nfine,no").warnings == [
-        "Line 2 was taken for the header, and what is above left out."
+        "Line 2 was read as the columns' names, and everything above it was left out."
     ]
 
 
@@ -220,7 +220,8 @@ def test_bare_quotes_between_tabs_stay_in_their_cases(rows, line_end):
 
     assert cases.rows == rows
     assert cases.warnings == [
-        "Line 3 opens a quote that would join whole rows or cells, so quotes were read as text."
+        "Line 3 has a quotation mark that would merge several rows or cells into one, "
+        "so all quotation marks were kept as ordinary text."
     ]
 
 
@@ -237,7 +238,9 @@ def test_a_quote_that_may_have_joined_cases_is_named(text):
     cases = read_cases(text)
 
     assert len(cases.rows) == 2
-    assert cases.warnings[0].startswith("Line 3 opens a quote, and all up to its end was read as one cell.")
+    assert cases.warnings[0].startswith(
+        "Line 3 has a quotation mark, and everything up to the closing one was read as one cell."
+    )
 
 
 @pytest.mark.parametrize("delimiter", ",;\t")
@@ -392,6 +395,6 @@ CELLS = st.text('ab ,;|\t"\né盖', max_size=8)
 def test_any_text_comes_through_a_csv_file(rows, delimiter):
     cases = read_cases(delimited([("text", "label"), *rows], delimiter), wanted=["text"])
     # A cell with tabs may look like whole rows.
-    assume(not any("quotes were read as text" in warning for warning in cases.warnings))
+    assume(not any("kept as ordinary text" in warning for warning in cases.warnings))
 
     assert cases.rows == [list(row) for row in rows]

@@ -106,6 +106,7 @@ export function startVariants(draft, { models, settings, max_variants }, onEdit)
         { class: "row" },
         name,
         model.element,
+        html("a", { class: "hint", href: "/models/" }, "About the models"),
         modes.element,
         draft.variants.length > 1 && remover(index, title),
       ),

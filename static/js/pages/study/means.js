@@ -15,10 +15,12 @@ import { namedCell, patchingMap, SITES } from "heatmap/components/patching-map.j
 import { sharesMap } from "heatmap/components/shares-map.js";
 import { placeholder } from "heatmap/components/slot.js";
 import { html, setChildren } from "heatmap/lib/dom.js";
-import { counted, range, signed } from "heatmap/lib/numbers.js";
+import { asLikelyAs, counted, range, signed } from "heatmap/lib/numbers.js";
 import { label, printable, quoted } from "heatmap/lib/tokens.js";
 
 const NAMED_CASES = 8;
+const MARGIN =
+  "The margin is how far the right label leads the wrong one: +1 is 2.7 times as likely, and +2.3 is 10 times.";
 
 /**
  * @param {Context} context
@@ -33,12 +35,21 @@ export function createMeanAttribution(context) {
     { class: "stack" },
     toolbar(map.finding, map.key),
     html("div", { class: "beside" }, map.grid.element, tables),
+    map.detail,
     map.omitted,
   );
   const answer = createAnswer(context, "attribution", (shares) => {
     const kinds = Object.fromEntries(Object.keys(shares.mixers ?? {}).map((layer) => [layer, "mixer"]));
     const drawn = sharesMap(shares, "Mean share of the margin, in logits", kinds);
-    map.show(shares, `the right label’s mean margin is ${signed(shares.total)} logits.`);
+    const pushes = [
+      drawn.mostFor && `${drawn.mostFor} pushed most for the right label`,
+      drawn.mostAgainst && `${drawn.mostAgainst} pushed most for the wrong label`,
+    ];
+    map.show(
+      shares,
+      `${pushes.filter(Boolean).join(", and ") || "no part favoured either label"}.`,
+      `The shares add up to the mean margin, ${signed(shares.total)} logits.`,
+    );
     setChildren(map.key, legend(drawn.scale, { from: "For the wrong label", to: "For the right label" }));
     setChildren(tables, drawn.tables);
     map.grid.draw(drawn.data);
@@ -62,6 +73,7 @@ export function createMeanAttribution(context) {
                 map.finding,
                 map.key,
                 html("div", { class: "figure-row" }, map.grid.snapshot(), tables.cloneNode(true)),
+                map.detail,
                 map.omitted,
               ],
             },
@@ -89,6 +101,7 @@ export function createMeanPatching(context) {
     map.finding,
     map.key,
     map.grid.element,
+    map.detail,
     map.omitted,
   );
   /** @param {number} value */
@@ -106,7 +119,14 @@ export function createMeanPatching(context) {
       last: sweep.values[0].length - 1,
     });
     const margins = `${measure(sweep.clean)} under “${clean.name()}”, and ${measure(sweep.corrupted)} under “${corrupted.name()}”`;
-    map.show(sweep, `the mean margin is ${margins}. ${drawn.finding}`);
+    const standing =
+      `${asLikelyAs(sweep.clean)} the wrong one under “${clean.name()}”, and ` +
+      `${asLikelyAs(sweep.corrupted)} the wrong one under “${corrupted.name()}”`;
+    map.show(
+      sweep,
+      `the right label is typically ${standing}. ${drawn.finding}`,
+      `The gap is between the mean margins: ${margins}.`,
+    );
     setChildren(map.key, legend(drawn.scale));
     map.grid.draw(drawn.data);
     map.grid.select(namedCell(sweep, selection.text("cell")) ?? drawn.best);
@@ -133,7 +153,7 @@ export function createMeanPatching(context) {
         ? [
             {
               title: `Mean patching of ${SITES[site()].name.toLowerCase()} from “${clean.name()}” into “${corrupted.name()}”`,
-              pictures: [map.finding, map.key, map.grid.snapshot(), map.omitted],
+              pictures: [map.finding, map.key, map.grid.snapshot(), map.detail, map.omitted],
             },
           ]
         : [],
@@ -160,7 +180,7 @@ export function variantChooser({ study, selection }, title, key, first) {
 }
 
 /**
- * A grid, with the sentence above it, its legend, and the note on cases that were left out.
+ * A grid, with the sentence above it, its legend, the exact numbers, and the note on cases that were left out.
  * @param {Context} context
  * @param {string} name
  */
@@ -175,12 +195,14 @@ function createMap({ selection }, name) {
     html("div"),
     html("div", { class: "notice is-warning" }),
   ];
-  /** @param {Averaged} averaged @param {string} sentence */
-  function show({ cases, left_out }, sentence) {
+  const detail = hint("");
+  /** @param {Averaged} averaged @param {string} sentence @param {string} numbers */
+  function show({ cases, left_out }, sentence, numbers) {
+    detail.textContent = `${numbers} ${MARGIN}`;
     finding.textContent = `Over ${counted(cases, "case")}, ${sentence}`;
     setChildren(omitted, left_out.map(leftOut));
   }
-  return { grid, finding, key, omitted, show };
+  return { grid, finding, key, detail, omitted, show };
 }
 
 /** @param {Averaged["left_out"][number]} some */

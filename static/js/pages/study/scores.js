@@ -3,6 +3,7 @@
  *
  * @import { Comparison, Context, Interval, Panel, Study, VariantSummary } from "heatmap/pages/study/types.js"
  */
+import { about } from "heatmap/components/controls.js";
 import { intervalPlot } from "heatmap/components/interval-plot.js";
 import { bar, table, titled } from "heatmap/components/table.js";
 import { find, html, onWidthChange, setChildren } from "heatmap/lib/dom.js";
@@ -20,7 +21,7 @@ const SHARE_AXIS = {
  */
 export function createScores({ study }) {
   const element = find("#scores");
-  const update = () => setChildren(element, draw(study, element.clientWidth));
+  const update = () => setChildren(element, draw(study, element.clientWidth), pValues(study));
   onWidthChange(element, update);
   return {
     element,
@@ -79,21 +80,19 @@ function share({ name, graded }, value, interval) {
  * @param {Study} study
  * @param {number} width
  */
-function leads({ summary: { variants, comparisons } }, width) {
-  const accuracies = variants.map(({ accuracy }) => accuracy ?? -1);
-  const best = accuracies.indexOf(Math.max(...accuracies));
-  const estimates = comparisons
-    .filter(({ a, b }) => a === best || b === best)
-    .map((pair) => {
-      const [low, high] = pair.difference_interval;
-      const isB = pair.b === best;
-      /** @type {[number, number]} */
-      const interval = isB ? [low, high] : [-high, -low];
-      const value = isB ? pair.difference : -pair.difference;
-      const name = `over ${variants[isB ? pair.a : pair.b].name}`;
-      const note = `${pValue(pair)} · ${between(interval, signed)}`;
-      return { name, value, interval, note, text: signed(value * 100, 1), isMuted: !pair.is_significant };
-    });
+function leads(study, width) {
+  const { variants } = study.summary;
+  const { best, pairs } = pairsOfBest(study);
+  const estimates = pairs.map((pair) => {
+    const [low, high] = pair.difference_interval;
+    const isB = pair.b === best;
+    /** @type {[number, number]} */
+    const interval = isB ? [low, high] : [-high, -low];
+    const value = isB ? pair.difference : -pair.difference;
+    const name = `over ${variants[isB ? pair.a : pair.b].name}`;
+    const note = between(interval, signed);
+    return { name, value, interval, note, text: signed(value * 100, 1), isMuted: !pair.is_significant };
+  });
   if (!estimates.length) return [];
   const ends = [0, ...estimates.flatMap(({ interval }) => interval)];
   const marks = ticks(Math.min(...ends), Math.max(...ends), 5);
@@ -109,6 +108,31 @@ function leads({ summary: { variants, comparisons } }, width) {
       estimates.length > 1 && html("p", { class: "hint" }, caution),
     ),
   ];
+}
+
+/**
+ * The most accurate variant's place, and its comparison with each other one.
+ * @param {Study} study
+ */
+function pairsOfBest({ summary: { variants, comparisons } }) {
+  const accuracies = variants.map(({ accuracy }) => accuracy ?? -1);
+  const best = accuracies.indexOf(Math.max(...accuracies));
+  return { best, pairs: comparisons.filter(({ a, b }) => a === best || b === best) };
+}
+
+/**
+ * Each lead's p-value, folded. A single lead has its own under "How this was worked out".
+ * @param {Study} study
+ */
+function pValues(study) {
+  const { best, pairs } = pairsOfBest(study);
+  if (pairs.length < 2) return null;
+  const each = pairs.map((pair) => {
+    const other = study.summary.variants[pair.a === best ? pair.b : pair.a];
+    return `For the lead over “${printable(other.name)}”, ${pValue(pair)}.`;
+  });
+  const meaning = "A p-value is how often two equally good variants would differ at least this much.";
+  return about("Could each lead be chance?", [meaning, ...each].join(" "));
 }
 
 /** @param {Study} study */
