@@ -21,9 +21,8 @@ class LightPool(ModelPool):
     @property
     def loaded(self):
         """A model that a test put in the catalog is gone with its entry."""
-        self._models = {
-            alias: model for alias, model in self._models.items() if alias in self.catalog.entries
-        }
+        for alias in self._models.keys() - self.catalog.entries.keys():
+            del self._models[alias]
         return super().loaded
 
     def _load(self, entry, on_stage):
