@@ -105,7 +105,7 @@ def test_a_first_start_makes_real_examples_and_what_each_says_is_true(run_jobs, 
         alone, shown = study["variants"]
         assert f"{shown['correct']} of the {study['case_count']} right" in study["description"]
         assert alone["predicted_counts"]["positive"] == study["case_count"]
-        assert any("%" in card.finding for card in front.context["cards"])
+        assert any("%" in card.finding for card in front.context["cards"] if isinstance(card.row, Study))
         assert not front.context["showcase"].is_coming
 
 
