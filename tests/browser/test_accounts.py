@@ -2,6 +2,7 @@ from playwright.sync_api import expect
 
 from tests.support.browsing import PASSWORD
 from tests.support.chromium import PHONE, assert_accessible, fill_sign_up, trace_id, wait_for_end
+from tests.support.views import choose_view
 
 
 def test_a_visitor_signs_up_makes_a_token_uses_it_and_revokes_it(new_page, site):
@@ -49,7 +50,7 @@ def test_signing_in_returns_to_the_selection_and_asks_which_traces_to_move(new_p
         page.get_by_role("button", name="Run", exact=True).click()
         wait_for_end(page)
         made.append(trace_id(page))
-    page.get_by_role("tab", name="Layers").click()
+    choose_view(page, "Layers")
     address = page.url
 
     fill_sign_up(page, "sharer").click()

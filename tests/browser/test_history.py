@@ -9,6 +9,7 @@ from tests.support.browsing import PASSWORD
 from tests.support.chromium import BROWSER_NAMES, FLAGS, fill_sign_up, trace_id, wait_for_end
 from tests.support.needs import program
 from tests.support.servers import wait_until
+from traces.web.idempotency import DOUBLE_CLICK
 
 SECRET = "My diagnosis is"
 SHORT_FORM = "/new/?max_new_tokens=2"
@@ -130,6 +131,8 @@ def test_a_double_click_runs_once_and_run_after_back_runs_again(new_page, has_sc
     click_twice(page, page.get_by_role("button", name="Run with these settings"))
     tab.wait_for("/t/")
     assert len(own_traces(page)) == 1
+    # Nobody goes back and presses Run as quickly as a script can.
+    page.wait_for_timeout(DOUBLE_CLICK.total_seconds() * 1000)
 
     for added in ("", " more"):
         tab.back("/new/")
