@@ -49,7 +49,7 @@ def test_tokens_arrive_as_they_are_made_and_cancel_keeps_them(page, site):
     start_long_run(page)
     expect(page.locator(NEW_TOKENS).nth(3)).to_be_visible()
     expect(page.locator("#progress")).to_contain_text("Generating")
-    expect(page.locator("#views")).to_contain_text("Waiting for the text")
+    expect(page.locator("#views")).to_contain_text("This will show once the text is complete")
     page.get_by_role("button", name="Cancel").click()
     expect(page.locator("#outcome")).to_contain_text("Cancelled")
     steps = site.progress({"id": trace_id(page)})["steps"]
