@@ -25,7 +25,7 @@ Hex = Annotated[str, Meta(pattern=r"^([0-9a-f]{2})+\Z")]
 Basis = Literal["model", "raw", "reported"]
 # Only a server ends an answer in one of the last four ways.
 FinishReason = Literal["eos", "length", "stop", "tool_calls", "content_filter", "abort", "error"]
-Filter = Literal["top_k", "top_p", "min_p"]
+Filter = Literal["schema", "top_k", "top_p", "min_p"]
 SUBMODULES = ("resid_pre", "resid_post", "mlp_out", "o_proj")
 
 
@@ -54,6 +54,10 @@ class Token(Struct, frozen=True):
     special: bool = False
     # Put there by a user, in a branch or a scored text, and not drawn by the sampler.
     forced: bool = False
+    # Under a `response_format`: the model's probability, summed over the tokens that were legal here.
+    allowed: Probability | None = None
+    # The `response_format` left no other text possible here, whitespace aside.
+    dictated: bool = False
 
 
 class Distribution(Struct, frozen=True, omit_defaults=True):
@@ -195,6 +199,7 @@ class ReportedSettings(Struct, frozen=True, omit_defaults=True):
     presence_penalty: float | None = None
     frequency_penalty: float | None = None
     logit_bias: dict[Index, float] | None = None
+    response_format: JsonObject | None = None
 
 
 class Turn(Struct, frozen=True):

@@ -36,6 +36,7 @@ from inference.fields import (
 )
 from inference.params.conversation import JsonObject, Message, Messages, Scalar, TemplateKwargs, Tools
 from inference.params.edits import Edit, Edits
+from inference.params.response_format import ResponseFormat
 
 Probe = Literal["logit_lens", "attention", "activations"]
 PROBES: tuple[Probe, ...] = get_args(Probe)
@@ -252,6 +253,9 @@ class Params:
         "The ids of all the tokens that the model reads, in place of a prompt. Nothing is added to them.")
     edits: tuple[Edit, ...] = _param(
         (), Edits, "internals", "Edits", "Changes to the model's inner state, such as steering or patching.")
+    response_format: Mapping[str, Any] | None = _param(
+        None, ResponseFormat, "sampling", "Response format",
+        "Allow only JSON: any object, or what fits a JSON Schema. It is written as OpenAI writes it.")
     # fmt: on
 
     @property

@@ -40,7 +40,7 @@ class Message(Struct, frozen=True, omit_defaults=True):
     reasoning_content: str | None = None
 
 
-class _Structured(Rule):
+class Structured(Rule):
     """A value with parts. A fault's message names the part, and the fault is filed under the whole field."""
 
     kind = "json"
@@ -55,7 +55,7 @@ class _Structured(Rule):
         raise NotImplementedError
 
 
-class Messages(_Structured):
+class Messages(Structured):
     def parse_parts(self, name: str, value: Any) -> Any:
         listed = _at_most(name, parse_list(name, value), MAX_MESSAGES)
         if not listed:
@@ -80,7 +80,7 @@ class Messages(_Structured):
         return {"type": "array", "items": message, "minItems": 1, "maxItems": MAX_MESSAGES}
 
 
-class Tools(_Structured):
+class Tools(Structured):
     def parse_parts(self, name: str, value: Any) -> Any:
         return _functions(name, value) or None
 
@@ -88,7 +88,7 @@ class Tools(_Structured):
         return {"type": "array", "items": {"type": "object"}, "maxItems": MAX_TOOLS}
 
 
-class TemplateKwargs(_Structured):
+class TemplateKwargs(Structured):
     def parse_parts(self, name: str, value: Any) -> Any:
         expect(name, value, isinstance(value, Mapping), 'an object, such as {"enable_thinking": false}')
         for key in _at_most(name, list(value), MAX_TEMPLATE_KWARGS):
@@ -102,7 +102,7 @@ class TemplateKwargs(_Structured):
                 )
             is_scalar = isinstance(value[key], Scalar)
             expect(f"{name}.{key[:60]}", value[key], is_scalar, "a string, a number, true, false or null")
-        return _json(name, value) or None
+        return plain_json(name, value) or None
 
     def schema(self) -> Schema:
         scalar = {"type": ["string", "number", "boolean", "null"]}
@@ -156,7 +156,7 @@ def _content(place: str, value: Any) -> str:
 
 
 def _functions(place: str, value: Any) -> tuple[JsonObject, ...]:
-    functions = _json(place, _at_most(place, parse_list(place, value), MAX_TOOLS))
+    functions = plain_json(place, _at_most(place, parse_list(place, value), MAX_TOOLS))
     for index, item in enumerate(functions):
         is_named = isinstance(item, dict) and isinstance(function_of(item).get("name"), str)
         expect(
@@ -171,14 +171,14 @@ def _at_most(place: str, items: list[Any], most: int) -> list[Any]:
     return items
 
 
-def _json(place: str, value: Any, depth: int = 0) -> Any:
+def plain_json(place: str, value: Any, depth: int = 0) -> Any:
     """A copy that is stored as JSON and read back unchanged. Templates print keys in their order."""
     if depth > MAX_NESTING:
         raise InvalidInput(f"{place} is nested more than {MAX_NESTING} levels deep.")
     if isinstance(value, Mapping):
-        return {parse_text(place, key): _json(place, item, depth + 1) for key, item in value.items()}
+        return {parse_text(place, key): plain_json(place, item, depth + 1) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_json(place, item, depth + 1) for item in value]
+        return [plain_json(place, item, depth + 1) for item in value]
     if isinstance(value, str):
         return parse_text(place, value)
     is_number = (
