@@ -43,6 +43,8 @@ HEATMAP_SLOW_SECONDS = env.number("HEATMAP_SLOW_SECONDS", 30 if HEATMAP_RATE_LIM
 HEATMAP_MAX_UNFINISHED_PER_CLIENT = env.integer("HEATMAP_MAX_UNFINISHED_PER_CLIENT", 32)
 HEATMAP_MAX_UNFINISHED = env.integer("HEATMAP_MAX_UNFINISHED", 500)
 HEATMAP_LONG_TEXT_LIMIT = env.rate("HEATMAP_LONG_TEXT_LIMIT", "60/min")
+HEATMAP_CALL_LIMIT = env.rate("HEATMAP_CALL_LIMIT", "1200/min")
+HEATMAP_MAX_OPEN_CALLS = env.integer("HEATMAP_MAX_OPEN_CALLS", 16)
 HEATMAP_MAX_DOWNLOADS = env.integer("HEATMAP_MAX_DOWNLOADS", 4)
 HEATMAP_QUOTA_MB = env.number("HEATMAP_QUOTA_MB", 2048)
 HEATMAP_DISK_RESERVE_MB = env.number("HEATMAP_DISK_RESERVE_MB", 1024)
@@ -50,7 +52,8 @@ HEATMAP_DATABASE_MB = env.number("HEATMAP_DATABASE_MB", 0)
 HEATMAP_KEPT_ANSWERS_MB = env.number("HEATMAP_KEPT_ANSWERS_MB", 2048)
 HEATMAP_MAX_BODY_BYTES = env.integer("HEATMAP_MAX_BODY_BYTES", 2**20)
 HEATMAP_MAX_IMPORT_BYTES = env.integer("HEATMAP_MAX_IMPORT_BYTES", 50 * 2**20)
-# The two limits above are kept by `traces.web.limits`, which also covers uploads.
+HEATMAP_MAX_CALL_BYTES = env.integer("HEATMAP_MAX_CALL_BYTES", 20 * 2**20)
+# The three limits above are kept by `traces.web.limits`, which also covers uploads.
 DATA_UPLOAD_MAX_MEMORY_SIZE = None
 HEATMAP_TRUSTED_PROXIES = env.networks("HEATMAP_TRUSTED_PROXIES")
 
@@ -164,10 +167,13 @@ SPECTACULAR_SETTINGS: dict[str, Any] = {
 # Compatibility routes, the only ones that pages of other origins may call
 
 EXPLORER_PATHS = r"/(tokenize|trace|attention|predict)/?\Z"
-TOKEN_TRAIL_PATHS = r"/(v1/|health/?\Z)"
+# Calls lie under /v1/ too, but spend an account's allowance, so no other origin may make one.
+CALL_PATHS = r"/v1/chat/"
+TOKEN_TRAIL_PATHS = r"/(v1/(?!chat/)|health/?\Z)"
 # What words an error on each API's paths, be they routes or not.
 JSON_ERROR_FORMATS = {
     "/api/": "traces.web.json_responses.error_response",
+    CALL_PATHS: "traces.calls.errors.openai_error",
     EXPLORER_PATHS: "traces.compat.errors.explorer_error",
     TOKEN_TRAIL_PATHS: "traces.compat.errors.trail_error",
 }

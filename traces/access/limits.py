@@ -58,6 +58,12 @@ def admit_question(viewer: Viewer, aliases: Collection[str]) -> None:
         meters.charge(_rate_meters(viewer))
 
 
+def admit_call(viewer: Viewer) -> None:
+    """Count an application's call. It has a rate of its own, far above a person's."""
+    with meters.counting():
+        meters.charge(_meters(viewer, settings.HEATMAP_CALL_LIMIT, "calls", prefix="call:"))
+
+
 def check_queued_work(viewer: Viewer, aliases: Collection[str]) -> None:
     """For new traces, each with its model's alias. Call it inside `admit`."""
     _check_work(viewer, TraceRow.objects.unfinished(), "model_label", aliases, "traces")

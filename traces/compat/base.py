@@ -1,6 +1,5 @@
 """What the views of both contracts share: other origins, lenient bodies, and waiting for the worker."""
 
-import socket
 import time
 from functools import partial
 from typing import Any
@@ -21,6 +20,7 @@ from traces.compat.trail_request import TRAIL_FIELDS
 from traces.conf import site_catalog
 from traces.jobs.answers import models_of
 from traces.jobs.synchronous import run_and_wait
+from traces.jobs.waiting import has_hung_up
 from traces.trace.model_specs import wait_for_spec
 from traces.web.api import AllowedOrigin, ApiView, SameOriginOrReadOnly
 from traces.web.parsers import AnyTypeJsonParser
@@ -47,7 +47,7 @@ class CompatView(ApiView):
             client=self.viewer.client,
             timeout=self._seconds_left,
             admit=partial(limits.admit_question, self.viewer, models_of(work)),
-            is_abandoned=partial(_has_hung_up, self.request.META.get("gunicorn.socket")),
+            is_abandoned=partial(has_hung_up, self.request.META.get("gunicorn.socket")),
         )
 
     @cached_property
@@ -85,15 +85,3 @@ def _local_model(alias: str) -> CatalogEntry:
     raise InvalidInput.of(
         "model", f"model must be one of {local}. These routes run no model behind a server."
     )
-
-
-def _has_hung_up(client: socket.socket | None) -> bool:
-    if client is None:
-        return False
-    try:
-        # The request has been read, so an open connection has nothing to give, and a closed one its end.
-        return not client.recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT)
-    except BlockingIOError:
-        return False
-    except OSError:
-        return True

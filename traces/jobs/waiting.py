@@ -1,5 +1,6 @@
 """Blocking waits in web requests: a cap on how many wait at once, and polling with backoff."""
 
+import socket
 import threading
 import time
 from collections.abc import Iterator
@@ -38,3 +39,15 @@ def polls(timeout: float) -> Iterator[float]:
         time.sleep(pause)
         pause = min(pause * PAUSE_GROWTH, LONGEST_PAUSE)
         yield time.monotonic() - started
+
+
+def has_hung_up(client: socket.socket | None) -> bool:
+    if client is None:
+        return False
+    try:
+        # The request has been read, so an open connection has nothing to give, and a closed one its end.
+        return not client.recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT)
+    except BlockingIOError:
+        return False
+    except OSError:
+        return True

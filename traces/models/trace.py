@@ -71,6 +71,8 @@ class TraceRow(Owned):
     # For an example, the address of the view that its card opens.
     example_url = models.TextField(blank=True, db_default="", default="")
     is_imported = models.BooleanField(default=False)
+    # An application made it through /v1/chat/completions. Its branches and reruns are not calls.
+    is_call = models.BooleanField("a recorded call", db_default=False, default=False)
     is_ablated = models.BooleanField(default=False)
     is_edited = models.BooleanField(default=False)
     is_from_server = models.BooleanField("reported by a server", default=False)
@@ -107,6 +109,7 @@ class TraceRow(Owned):
             models.Index(fields=["status", "client"], name="trace_by_status"),
             models.Index(fields=["browser_hash", "created_at"], name="trace_by_browser"),
             models.Index(fields=["family"], name="trace_by_family"),
+            models.Index(fields=["owner", "is_call", "created_at"], name="trace_by_caller"),
         ]
 
     def save(self, *args: Any, **kwargs: Any) -> None:

@@ -5,6 +5,7 @@ route alone, so it can still watch its traces and delete things. Each web proces
 """
 
 import math
+import re
 import time
 from collections.abc import Callable
 from threading import Lock
@@ -57,6 +58,8 @@ def _fault(request: HttpRequest) -> HeatmapError | None:
         limit, allowance = settings.HEATMAP_MAX_IMPORT_BYTES, MULTIPART_ALLOWANCE
     elif request.path_info in STUDY_PATHS:
         limit, allowance = max_cases_bytes(), limit
+    elif re.match(settings.CALL_PATHS, request.path_info):
+        limit = settings.HEATMAP_MAX_CALL_BYTES
     if length > limit + allowance:
         return BodyTooLarge(
             f"The body must be at most {limit:,} bytes ({limit / 2**20:.3g} MB); found {length:,}."

@@ -14,7 +14,7 @@ from inference.fields import Rule, Schema, describe_value
 from traces.errors import BodyTooLarge
 
 MAX_DEPTH = 16
-_TOO_DEEP = f"The body is nested too deeply: the limit is {MAX_DEPTH} levels."
+MAX_CALL_DEPTH, MAX_CALL_VALUES = 64, 500_000
 
 
 class JsonParser(BaseParser):
@@ -32,6 +32,19 @@ class AnyTypeJsonParser(JsonParser):
     """JSON whatever its Content-Type: some pages send it as text, to avoid the CORS preflight."""
 
     media_type = "*/*"
+
+
+class CallParser(JsonParser):
+    """An application's call, whose tools and schemas nest deeply, and whose pictures make it large."""
+
+    def parse(
+        self, stream: IO[Any], media_type: str | None = None, parser_context: Mapping[str, Any] | None = None
+    ) -> dict[str, Any]:
+        body = stream.read()
+        # Parsed values take far more memory than their text. A picture is one value, with no comma inside.
+        if sum(map(body.count, (b",", b"[", b"{"))) > MAX_CALL_VALUES:
+            raise BodyTooLarge(f"A call may hold at most {MAX_CALL_VALUES:,} commas and opening brackets.")
+        return _parse_object(body, MAX_CALL_DEPTH)
 
 
 def parse_body(body: bytes) -> dict[str, Any]:
@@ -68,9 +81,10 @@ def read_json(text: str | bytes, invalid: str, too_deep: str) -> Any:
     raise InvalidInput(fault, code="invalid_json")
 
 
-def _parse_object(body: bytes) -> dict[str, Any]:
-    data = read_json(body, "The body is not valid JSON", _TOO_DEEP)
-    _check_depth(data)
+def _parse_object(body: bytes, depth: int = MAX_DEPTH) -> dict[str, Any]:
+    too_deep = f"The body is nested too deeply: the limit is {depth} levels."
+    data = read_json(body, "The body is not valid JSON", too_deep)
+    _check_depth(data, depth, too_deep)
     if not isinstance(data, dict):
         found = "a list" if isinstance(data, list) else describe_value(data)
         raise InvalidInput.of("body", f"The body must be a JSON object; found {found}.")
@@ -82,14 +96,14 @@ def _parse_int(digits: str) -> float:
     return int(digits) if len(digits) <= 400 else math.inf
 
 
-def _check_depth(data: object) -> None:
+def _check_depth(data: object, depth: int, too_deep: str) -> None:
     level = [data]
-    for _ in range(MAX_DEPTH + 1):
+    for _ in range(depth + 1):
         containers = [value for value in level if isinstance(value, dict | list)]
         if not containers:
             return
         level = [item for each in containers for item in (each.values() if isinstance(each, dict) else each)]
-    raise InvalidInput(_TOO_DEEP, code="invalid_json")
+    raise InvalidInput(too_deep, code="invalid_json")
 
 
 class OneFile(Rule):

@@ -43,7 +43,8 @@ class Gunicorn(BaseApplication):
             "bind": self.addresses,
             "worker_class": "gthread",
             "workers": settings.HEATMAP_WEB_PROCESSES,
-            "threads": settings.HEATMAP_WEB_THREADS,
+            # Open calls have threads of their own, so that they never take one from a page.
+            "threads": settings.HEATMAP_WEB_THREADS + settings.HEATMAP_MAX_OPEN_CALLS,
             "preload_app": True,
             # Reading a tokenizer takes far longer than using it, and no visitor should wait for that.
             "post_worker_init": lambda _: start_reading(site_catalog().get()),
