@@ -40,10 +40,10 @@ def spell_edits(edits: Iterable[Edit]) -> str:
     """Such as "patch:head.9.6@[10 11]" for two positions, and "add:resid_pre.6@0*4" from position 0 on."""
 
     def spell(edit: Edit) -> str:
-        head = "" if edit.head is None else f".{edit.head}"
+        part = {"head": f".{edit.head}", "neuron": f".{edit.index}"}.get(edit.site, "")
         where = edit.from_position if edit.positions is None else f"[{' '.join(map(str, edit.positions))}]"
         strength = "" if edit.strength is None else f"*{edit.strength:g}"
-        return f"{edit.op}:{edit.site}.{edit.layer}{head}@{where}{strength}"
+        return f"{edit.op}:{edit.site}.{edit.layer}{part}@{where}{strength}"
 
     return ",".join(map(spell, edits))
 

@@ -23,6 +23,7 @@ ATTENTION_OUTPUTS = ("o_proj", "c_proj", "dense", "out_proj")
 OTHER_MIXERS = {"mamba": "Mamba", "linear_attn": "linear attention", "conv": "convolution"}
 # A mixture of experts is one of these, or two whose outputs are summed.
 MLPS = ("mlp", "feed_forward", "block_sparse_moe", "shared_mlp")
+DOWN_PROJECTIONS = ("down_proj", "c_proj", "dense_4h_to_h", "output_linear", "w2", "fc_out", "fc2")
 # The argument's name depends on the family, and on the version of `transformers`.
 CACHE_ARGUMENTS = ("cache", "past_key_values", "cache_params")
 # So that an adapted output layer is not held several times over while its weights are worked out.
@@ -54,6 +55,16 @@ class Block:
     def mlp_outputs(self) -> list[nn.Module]:
         """The modules whose outputs sum to the MLP's. BLOOM's and MPT's MLPs add the residual themselves."""
         return [_last_linear(mlp) if _takes(mlp, "residual") else mlp for mlp in self.mlps]
+
+    @cached_property
+    def down_projection(self) -> nn.Module | None:
+        """The linear module whose inputs are the MLP's neurons. A mixture of experts has no single one."""
+        found = _child(self.mlps[0], DOWN_PROJECTIONS) if len(self.mlps) == 1 else None
+        return found if isinstance(base_of(found), nn.Linear | Conv1D) else None
+
+    @property
+    def num_neurons(self) -> int:
+        return 0 if self.down_projection is None else input_width(self.down_projection)
 
 
 class Architecture:
@@ -137,6 +148,11 @@ def weight_of(linear: Any) -> Tensor:
     return stored(linear.weight).T if isinstance(linear, Conv1D) else stored(linear.weight)
 
 
+def input_width(linear: Any) -> int:
+    linear = base_of(linear)
+    return int(linear.weight.shape[0 if isinstance(linear, Conv1D) else 1])
+
+
 def applied_weights(linear: Any) -> tuple[Tensor, Tensor | None]:
     """The weight, [out, in], and the bias that a linear module amounts to with its adapter.
 
@@ -144,8 +160,7 @@ def applied_weights(linear: Any) -> tuple[Tensor, Tensor | None]:
     """
     if not is_adapted(linear):
         return weight_of(linear), linear.bias
-    own = base_of(linear).weight
-    width = own.shape[0 if isinstance(base_of(linear), Conv1D) else 1]
+    own, width = base_of(linear).weight, input_width(linear)
     units = torch.eye(width, dtype=own.dtype, device=own.device)
     bias = linear.forward(torch.zeros_like(units[:1]))[0]
     weight = bias.new_empty(len(bias), width)

@@ -44,7 +44,19 @@ NOT_A_SUM = (
     "so a part has no share of its own."
 )
 UNKNOWN_NORM = "This model has a norm that a share cannot be carried through."
-CAPABILITIES = ("logit_lens", "attention", "activations", "trajectories", "attribution", "ablation")
+NO_NEURONS = (
+    "This model's neurons cannot be read or edited: its MLPs do not each end in one down projection. "
+    "A mixture of experts, for one, has other neurons for each expert."
+)
+CAPABILITIES = (
+    "logit_lens",
+    "attention",
+    "activations",
+    "trajectories",
+    "attribution",
+    "ablation",
+    "neurons",
+)
 
 
 def sample_ids(vocab_size: int, context: int) -> list[int]:
@@ -96,6 +108,8 @@ def find_capabilities(architecture: Architecture, ids: list[int], expected: Tens
         reasons["attribution"] = NOT_A_SUM
     elif not _has_known_norms(architecture):
         reasons["attribution"] = UNKNOWN_NORM
+    if "neuron" not in sites:
+        reasons["neurons"] = NO_NEURONS
     return Capabilities(reasons, sites, _can_resume(architecture, ids, states))
 
 
@@ -152,6 +166,16 @@ def _editable_sites(architecture: Architecture, ids: list[int], states: list[Lay
         layers = [layer for layer in edited_layers(architecture) if site in states[layer].tensors]
         if all(_zero_equals_no_weights(architecture, ids, site, layer) for layer in layers):
             yield site
+    if all(_has_neurons(block, state) for block, state in zip(architecture.blocks, states, strict=True)):
+        yield "neuron"
+
+
+def _has_neurons(block: Block, state: LayerState) -> bool:
+    """Whether all that the MLP returns is what its down projection makes of the site."""
+    if block.down_projection is None or "neuron" not in state.tensors:
+        return False
+    written, returned = block.down_projection(state["neuron"]), state["mlp_unnormed"]
+    return written.shape == returned.shape and agree(written, returned, returned.dtype)
 
 
 def edited_layers(architecture: Architecture) -> list[int]:

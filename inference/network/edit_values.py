@@ -3,9 +3,10 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import torch
+from msgspec import UNSET
 from torch import Tensor
 
 from inference.errors import InvalidInput
@@ -15,8 +16,30 @@ from inference.network.replay import LayerState, replay
 from inference.params import Ablation
 from inference.params.edits import Edit, EditText, Site
 
-# By text, layer and site: float32 [tokens, width].
-Readings = dict[tuple[EditText, int, Site], Tensor]
+
+class _Part(NamedTuple):
+    """What an edit changes in its layer: a site, or one head or neuron of it."""
+
+    site: Site
+    head: int | None
+    index: int | None
+
+    @classmethod
+    def of(cls, edit: Edit) -> "_Part":
+        return cls(edit.site, edit.head, None if edit.index is UNSET else edit.index)
+
+    def read(self, state: LayerState, heads: int) -> Tensor:
+        """Float32 [tokens, width]. A copy, so that one neuron does not keep its whole layer in memory."""
+        values = state[self.site][0]
+        if self.head is not None:
+            values = values.chunk(heads, dim=1)[self.head]
+        elif self.index is not None:
+            values = values[:, self.index, None]
+        return values.to(torch.float32, copy=True)
+
+
+# By text, layer and part.
+Readings = dict[tuple[EditText, int, _Part], Tensor]
 
 
 def tensor_edits(
@@ -31,6 +54,8 @@ def tensor_edits(
         model.require_site(edit.site)
         if edit.head is not None:
             model.require_heads(edit.layer, "edits")
+        if edit.index is not UNSET:
+            model.require_neuron(edit.layer, edit.index, "edits")
     readings = _read_texts(model, edits, check_cancelled)
     return (*map(TensorEdit.of, _earliest(ablate)), *(_with_values(model, edit, readings) for edit in edits))
 
@@ -43,15 +68,15 @@ def _earliest(ablate: Sequence[Ablation]) -> list[Ablation]:
 
 def _read_texts(model: LoadedModel, edits: Sequence[Edit], check_cancelled: CancelCheck) -> Readings:
     """Each text is run once, however many edits use it."""
-    wanted: dict[EditText, dict[int, set[Site]]] = defaultdict(lambda: defaultdict(set))
+    wanted: dict[EditText, dict[int, set[_Part]]] = defaultdict(lambda: defaultdict(set))
     for edit in edits:
         for ids in edit.all_texts:
-            wanted[ids][edit.layer].add(edit.site)
+            wanted[ids][edit.layer].add(_Part.of(edit))
     readings: Readings = {}
 
     def keep(ids: EditText, state: LayerState) -> None:
-        for site in wanted[ids][state.layer]:
-            readings[ids, state.layer, site] = state[site][0].float()
+        for part in wanted[ids][state.layer]:
+            readings[ids, state.layer, part] = part.read(state, model.architecture.num_heads)
 
     for ids, layers in wanted.items():
         assert isinstance(ids, tuple), "A plan encodes an edit's texts."
@@ -60,9 +85,10 @@ def _read_texts(model: LoadedModel, edits: Sequence[Edit], check_cancelled: Canc
 
 
 def _with_values(model: LoadedModel, edit: Edit, readings: Readings) -> TensorEdit:
+    part = _Part.of(edit)
+
     def read(ids: EditText) -> Tensor:
-        values = readings[ids, edit.layer, edit.site]
-        return values if edit.head is None else values.chunk(model.architecture.num_heads, dim=1)[edit.head]
+        return readings[ids, edit.layer, part]
 
     positions, value = edit.positions, None
     if edit.op == "mean":
@@ -83,4 +109,4 @@ def _with_values(model: LoadedModel, edit: Edit, readings: Readings) -> TensorEd
             )
             raise InvalidInput.of("edits", message)
     op: Literal["set", "add"] = "add" if edit.op == "add" else "set"
-    return TensorEdit(edit.site, edit.layer, edit.head, positions, edit.from_position, op, value)
+    return TensorEdit(edit.site, edit.layer, edit.head, positions, edit.from_position, op, value, part.index)

@@ -16,7 +16,7 @@ class TensorEdit:
     """Set a site to `value`, or add that to it: at `positions`, or else from `from_position` on.
 
     `value` is [width] for all those positions, [len(positions), width], or None for zero. With a `head`,
-    the width is that head's.
+    the width is that head's, and with a neuron's `index` it is 1.
     """
 
     site: Site
@@ -26,6 +26,7 @@ class TensorEdit:
     from_position: int = 0
     op: Literal["set", "add"] = "set"
     value: Tensor | None = None
+    index: int | None = None
 
     @classmethod
     def of(cls, part: Ablation) -> "TensorEdit":
@@ -70,6 +71,8 @@ class PassEdits:
             target = edited[row]
             if edit.head is not None:
                 target = target.unflatten(1, (self._heads, -1))[:, edit.head]
+            elif edit.index is not None:
+                target = target[:, edit.index, None]
             _apply(edit, target, self._first_positions[row], scale)
         return edited.reshape(values.shape)
 

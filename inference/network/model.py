@@ -115,8 +115,16 @@ class LoadedModel:
             raise Unsupported(self.unavailable[capability])
 
     def require_site(self, site: Site) -> None:
+        if site == "neuron":
+            self.require("neurons")
         if site not in self.capabilities.sites:
             raise Unsupported(f"This model's {site} cannot be edited: it failed the check for that at load.")
+
+    def require_neuron(self, layer: int, index: int, field: str) -> None:
+        """Only a loaded model knows how wide each layer's MLP is."""
+        if index >= (count := self.architecture.blocks[layer].num_neurons):
+            valid = f"between 0 and {count - 1}, as layer {layer} has {count:,} neurons"
+            raise InvalidInput.of(field, f"A neuron's index must be {valid}; found {index}.")
 
     def require_heads(self, layer: int, field: str) -> None:
         if kind := self.architecture.layers_without_attention.get(layer):

@@ -2,7 +2,8 @@
 
 Reading and editing use the same sites, as TransformerLens's hook points do:
 
-    resid_pre ─▶ attention ─▶ head ─▶ output projection ─▶ attn_out ─▶ MLP ─▶ mlp_out ─▶ resid_post
+    resid_pre ─▶ attention ─▶ head ─▶ output projection ─▶ attn_out
+              ─▶ MLP's first half ─▶ neuron ─▶ down projection ─▶ mlp_out ─▶ resid_post
 
 `attn_out` and `mlp_out` are what is added to the residual stream, after any norm or multiplier.
 """
@@ -47,6 +48,8 @@ class _BlockHooks:
         if block.attention_output is not None:
             yield _on_input(block.attention_output, partial(self._visit, "head"))
         yield from self._on_part("attn_out", "attn_unnormed", block.mixer_outputs, block.after_mixer_norm)
+        if block.down_projection is not None:
+            yield _on_input(block.down_projection, partial(self._visit, "neuron"))
         yield from self._on_part("mlp_out", "mlp_unnormed", block.mlp_outputs, block.after_mlp_norm)
         yield from _on_output([block.module], partial(self._visit, "resid_post"))
 

@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, get_args
 
 import msgspec
+from msgspec import UNSET, UnsetType
 
 from inference import fields
 from inference.errors import InvalidInput
 
-Site = Literal["resid_pre", "head", "attn_out", "mlp_out", "resid_post"]
+Site = Literal["resid_pre", "head", "attn_out", "neuron", "mlp_out", "resid_post"]
 SITES: tuple[Site, ...] = get_args(Site)
 Op = Literal["zero", "mean", "patch", "add"]
 # A text that is encoded as the trace's prompt is, or token ids that are taken as they are.
@@ -42,6 +43,8 @@ class Edit:
     plus: tuple[EditText, ...] = ()
     minus: tuple[EditText, ...] = ()
     strength: float | None = None
+    # Which neuron, for that site. Unset, it is not encoded, so other edits keep their answers' keys.
+    index: int | UnsetType = UNSET
 
     @property
     def all_texts(self) -> Iterator[EditText]:
@@ -54,10 +57,8 @@ class Edit:
     def as_request(self) -> dict[str, Any]:
         """The JSON object that `Edits` reads back as this edit."""
         unused = "positions" if self.positions is None else "from_position"
-        given = {
-            name: value for name, value in vars(self).items() if value not in (None, ()) and name != unused
-        }
-        return msgspec.json.decode(msgspec.json.encode(given))
+        encoded = msgspec.json.decode(msgspec.json.encode(self))
+        return {name: value for name, value in encoded.items() if value not in (None, []) and name != unused}
 
 
 def distinct_texts(edits: Iterable[Edit]) -> list[EditText]:
@@ -96,6 +97,7 @@ _PLACE = fields.by_name(
     fields.Field("site", fields.Choice(choices=SITES)),
     fields.Field("layer", _INDEX),
     fields.Field("head", _INDEX, None),
+    fields.Field("index", _INDEX, UNSET),
     fields.Field("positions", fields.Indices(), None),
     fields.Field("from_position", _INDEX, 0),
 )
@@ -146,6 +148,8 @@ def _parse_edit(value: Any) -> Edit:
     edit = Edit(**{name: field.read(value) for name, field in known.items()})
     if (edit.site == "head") != (edit.head is not None):
         raise InvalidInput("head goes with the site head, and only with that.")
+    if (edit.site == "neuron") != (edit.index is not UNSET):
+        raise InvalidInput("index goes with the site neuron, and only with that.")
     if edit.positions is not None and "from_position" in value:
         raise InvalidInput("give positions or from_position, not both.")
     return replace(edit, positions=edit.positions and tuple(sorted(set(edit.positions))))

@@ -44,7 +44,7 @@ def shares(replayer: Replayer, question: AttributionQuestion) -> Shares:
     mlps = torch.stack([vectors["mlp_out"] @ reading for vectors in layers])
     parts = embedding + torch.cat(heads).sum() + mlps.sum() + sum(mixers.values())
     edited = None
-    if any(edit.site not in ("head", "mlp_out") for edit in edits):
+    if any(edit.site not in ("head", "neuron", "mlp_out") for edit in edits):
         edited = as_lists(total - parts - rest)
     elif architecture.dtype != torch.float32:
         # Half precision rounds the stream at every addition, and no part wrote that.

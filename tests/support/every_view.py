@@ -16,7 +16,7 @@ def assert_every_view(pool, plain_folder):
     """`plain_folder` has ordinary weights that compute what the pool's model `mine` should."""
     model = pool.get("mine")
     assert model.unavailable == {}
-    assert model.capabilities.sites == {"resid_pre", "head", "attn_out", "mlp_out", "resid_post"}
+    assert model.capabilities.sites == {"resid_pre", "head", "attn_out", "neuron", "mlp_out", "resid_post"}
     ablated = trace_of(model, use_chat_template=False, ablate=ABLATE)
     assert_logprobs(ablated, Reference(plain_folder, ids_of(ablated), ablate=ABLATE).logits)
     trace = trace_of(model, use_chat_template=False)

@@ -15,6 +15,7 @@ class PlainEdit:
     from_position: int = 0
     op: str = "set"
     value: object = None
+    index: int | None = None
 
 
 def edited_logits(folder, ids, edits=(), on_site=None):
@@ -24,6 +25,8 @@ def edited_logits(folder, ids, edits=(), on_site=None):
     def apply(edit, values):
         if edit.head is not None:
             values = values.chunk(network.config.num_attention_heads, dim=-1)[edit.head]
+        elif edit.index is not None:
+            values = values[:, edit.index : edit.index + 1]
         positions = range(edit.from_position, len(ids)) if edit.positions is None else edit.positions
         for place, position in enumerate(positions):
             value = 0 if edit.value is None else edit.value[place] if edit.value.dim() == 2 else edit.value
@@ -52,6 +55,11 @@ def measured(folder, before, targets, versus=None, edits=()):
     )
 
 
+def down_projection(block):
+    names = ("c_proj", "dense_4h_to_h", "output_linear", "w2", "down_proj")
+    return next(getattr(mlp_of(block), name) for name in names if hasattr(mlp_of(block), name))
+
+
 def _hook(network, site, layer, visit):
     """`visit` gets the site's [tokens, width], and may change them in place."""
     blocks, attention, projection, _ = PATHS[network.config.model_type]
@@ -60,6 +68,8 @@ def _hook(network, site, layer, visit):
     if site in ("head", "attn_out"):
         is_normed = has_norms and site == "attn_out"
         module = block.get_submodule("post_attention_layernorm" if is_normed else f"{attention}.{projection}")
+    elif site == "neuron":
+        module = down_projection(block)
     elif site == "mlp_out":
         module = block.post_feedforward_layernorm if has_norms else mlp_of(block)
     scale = getattr(network.config, "residual_multiplier", 1) if site in ("attn_out", "mlp_out") else 1
@@ -72,6 +82,6 @@ def _hook(network, site, layer, visit):
     def after(module, inputs, output):
         first(output).copy_(visited(first(output)))
 
-    if site in ("resid_pre", "head"):
+    if site in ("resid_pre", "head", "neuron"):
         return module.register_forward_pre_hook(lambda _, inputs: (visited(inputs[0]), *inputs[1:]))
     return module.register_forward_hook(after)

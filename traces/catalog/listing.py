@@ -21,6 +21,7 @@ VIEWS = {
     "trajectories": "trajectories",
     "attribution": "attribution",
     "ablation": "ablation",
+    "neurons": "neurons",
 }
 
 

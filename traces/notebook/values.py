@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from types import ModuleType
 from typing import Any
 
+from msgspec import UNSET
+
 from inference.errors import InvalidInput
 from inference.params import Ablation, Params, params_as_request
 from inference.params.edits import Edit
@@ -45,5 +47,5 @@ def pandas() -> ModuleType:
 
 
 def _is_set(name: str, value: Any) -> bool:
-    is_empty = value is None or (isinstance(value, tuple) and not value)
+    is_empty = value is None or value is UNSET or (isinstance(value, tuple) and not value)
     return not is_empty and not (name == "from_position" and value == 0)

@@ -18,6 +18,7 @@ SITE_NAMES = {
     "resid_pre": "layer {layer}’s input",
     "head": "head {layer}.{head}",
     "attn_out": "attention {layer}",
+    "neuron": "neuron {layer}.{index}",
     "mlp_out": "MLP {layer}",
     "resid_post": "layer {layer}’s output",
 }
@@ -140,7 +141,7 @@ def _ablation_names(ablate: tuple[Ablation, ...]) -> str:
 
 def _edit_name(edit: Edit) -> str:
     """Such as "head 9.6 patched at position 10", or "layer 6’s input steered ×4 toward “Love”"."""
-    name = f"{SITE_NAMES[edit.site].format(layer=edit.layer, head=edit.head)} {OP_NAMES[edit.op]}"
+    name = f"{SITE_NAMES[edit.site].format_map(vars(edit))} {OP_NAMES[edit.op]}"
     if edit.op == "add":
         name += f" ×{edit.strength:g}{_steering_texts(edit)}"
     if edit.positions is None:

@@ -63,9 +63,10 @@ class Layer:
         inner = mlp_in(self._mlp_norm(x if wiring.parallel else attended))
         if wiring.gated:
             gate, up = inner.chunk(2, 1)
-            written = mlp_out(wiring.activation(gate).mul_(up))
+            neurons = wiring.activation(gate).mul_(up)
         else:
-            written = mlp_out(wiring.activation(inner))
+            neurons = wiring.activation(inner)
+        written = mlp_out(edit("neuron", index, neurons))
         written = edit("mlp_out", index, self._after_mlp(written), scale)
         return edit("resid_post", index, attended.add_(written, alpha=scale))
 

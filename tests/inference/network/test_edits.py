@@ -30,6 +30,12 @@ def inference_mode():
 
 def edits_at(site, model):
     torch.manual_seed(1)
+    if site == "neuron":
+        return (
+            TensorEdit(site, 0, positions=(8, 1), value=3 * torch.randn(2, 1), index=47),
+            TensorEdit(site, 1, from_position=4, op="add", value=torch.tensor([2.0]), index=0),
+            TensorEdit(site, 2, positions=(3,), index=5),
+        )
     width, head = (model.architecture.head_dim, 2) if site == "head" else (32, None)
     return (
         TensorEdit(site, 0, head, positions=(8, 1), value=torch.randn(2, width)),
@@ -56,9 +62,10 @@ def decoded(model, rows, prefilled):
 @pytest.mark.parametrize("alias", TINY + TINY_EXPERTS)
 def test_each_rows_edits_act_alike_in_replay_and_decoding_and_on_no_other_row(load, alias, tuned):
     model = load(alias, tuned)
-    rows = [*(Row(IDS, edits=edits_at(site, model)) for site in SITES), Row(IDS)]
+    sites = [site for site in SITES if site != "neuron" or alias not in TINY_EXPERTS]
+    rows = [*(Row(IDS, edits=edits_at(site, model)) for site in sites), Row(IDS)]
     exact = torch.stack([edited_logits(model.spec.files.folder, IDS, row.edits) for row in rows])
-    assert model.capabilities.sites == set(SITES)
+    assert model.capabilities.sites == set(sites)
     assert (exact[:-1] - exact[-1]).abs().amax(dim=(1, 2)).min() > 0.05
     assert_near(replayed(model, rows), exact, 2e-4)
     assert_near(decoded(model, rows, prefilled=6), exact, 2e-4)
@@ -67,7 +74,7 @@ def test_each_rows_edits_act_alike_in_replay_and_decoding_and_on_no_other_row(lo
 @pytest.mark.parametrize("alias", ["tiny-gpt2", "tiny-gemma2", "tiny-granite"])
 def test_a_site_reads_what_an_edit_set_it_to(load, alias):
     model, value, states = load(alias), torch.linspace(-1, 1, 32), []
-    sites = [site for site in SITES if site != "head"]
+    sites = [site for site in SITES if site not in ("head", "neuron")]
     rows = [Row(IDS, edits=(TensorEdit(site, 1, positions=(4,), value=value),)) for site in sites]
     replay(model.architecture, rows, [1], states.append)
     for row, site in enumerate(sites):

@@ -73,7 +73,9 @@ def test_a_hybrids_attention_layers_have_their_views_and_the_others_say_what_the
     sequence, (weights,) = Sequence.of(trace), plain_attention(model, ids_of(trace))
 
     assert trace.info.layers_without_attention == {0: KINDS[family], 2: KINDS[family]}
-    assert (trace.info.unavailable, trace.attention.layers, trace.activations.layers) == ({}, [1], [0, 1, 2])
+    # The other two are mixtures of experts.
+    assert set(trace.info.unavailable) == (set() if family == "lfm2" else {"neurons"})
+    assert (trace.attention.layers, trace.activations.layers) == ([1], [0, 1, 2])
     assert_near([row[0] for row in trace.attention.self_weight], weights.mean(0).diagonal()[:-1], 1e-4)
     assert_near(answer(AttentionQuestion(sequence, 1, 2), pool).matrix, weights[2], 1e-4)
     sidecar = np.load(io.BytesIO(answer(SidecarQuestion(sequence, 0, 3, [0, 1, 2]), pool)))
