@@ -13,13 +13,11 @@ from inference.params import FIELDS, MAX_NEW_TOKENS, Params, params_as_request, 
 from inference.params.conversation import Message
 from inference.plan import encode_request
 from inference.questions import Sequence
-from inference.requests import DEFAULT_LIMITS, Prefix, Request
+from inference.questions.resampling import SAMPLING_FIELDS, for_sampling, params_after, within_bound
+from inference.requests import Prefix, Request
 
-SAMPLING_FIELDS = [name for name, field in FIELDS.items() if field.rule.group == "sampling"]
 # A branch keeps its model and its ids, so only what comes after them can change.
 BRANCH_FIELDS = [name for name, field in FIELDS.items() if field.rule.group not in ("text", "prompting")]
-# What a branch draws when its own tokens reach the end of the trace.
-LAST_BRANCH_STEPS = 16
 
 
 def branch_request(trace: Trace, step: int, token_ids: list[int], overrides: Mapping[str, object]) -> Request:
@@ -37,13 +35,8 @@ def resample_request(trace: Trace, step: int, overrides: Mapping[str, object]) -
 
 
 def _request_from(trace: Trace, step: int, token_ids: list[int], overrides: Mapping[str, object]) -> Request:
-    params, given_count = params_of(trace), step + len(token_ids)
-    if params.is_scoring:
-        params = _for_sampling(trace, params, given_count)
-    if params.max_new_tokens <= given_count:
-        longer = min(given_count + LAST_BRANCH_STEPS, _room_for_steps(trace))
-        params = replace(params, max_new_tokens=max(given_count, longer))
-    params = override(_within_bound(params, given_count), overrides, BRANCH_FIELDS)
+    given_count = step + len(token_ids)
+    params = override(params_after(trace, params_of(trace), given_count), overrides, BRANCH_FIELDS)
     if params.max_new_tokens < given_count:
         raise InvalidInput.of(
             "max_new_tokens",
@@ -63,7 +56,7 @@ def rerun_request(trace: Trace, overrides: Mapping[str, object], spec: ModelSpec
     kept_steps = max((step + 1 for step, token in enumerate(steps) if token.forced), default=0)
     is_by_id = (kept_steps > 0 and not params.is_scoring) or (spec is not None and _has_drifted(trace, spec))
     prefix = _prefix(trace, params, kept_steps, []) if is_by_id else None
-    return with_same_prompt(trace, _within_bound(params, kept_steps), prefix)
+    return with_same_prompt(trace, within_bound(params, kept_steps), prefix)
 
 
 def more_tokens_request(trace: Trace, count: int) -> Request:
@@ -86,7 +79,7 @@ def with_more_tokens(trace: Trace, count: int) -> Params:
     if trace.info.finish_reason == "eos":
         raise Unsupported("The model ended this text itself. Branch at its last token to make it go on.")
     if params.is_scoring:
-        params = _for_sampling(trace, params, given_count)
+        params = for_sampling(trace, params, given_count)
     # A stop string that has just been met would end the text again at once.
     text = "".join(token.text for token in trace.steps)
     stops = tuple(stop for stop in params.stop if stop not in text)
@@ -104,7 +97,7 @@ def next_message_request(trace: Trace, message: str, max_new_tokens: int | None)
     else:
         exchange = [last, Message("assistant", trace.info.text)]
     if params.is_scoring:
-        params = replace(_for_sampling(trace, params, 0), max_new_tokens=FIELDS["max_new_tokens"].default)
+        params = replace(for_sampling(trace, params, 0), max_new_tokens=FIELDS["max_new_tokens"].default)
     chat = replace(
         params,
         prompt=None,
@@ -124,17 +117,6 @@ def params_of(trace: Trace) -> Params:
     if (params := trace.info.params) is None:
         raise Unsupported("This trace was imported, so it cannot be rerun. Score its text first.")
     return parse_params(params_as_request(params)) if params.is_scoring else params
-
-
-def _within_bound(params: Params, given_count: int) -> Params:
-    """A branch of a long scored text may pass the bound in all, but it never draws more than that."""
-    return replace(params, max_new_tokens=min(params.max_new_tokens, given_count + MAX_NEW_TOKENS))
-
-
-def _room_for_steps(trace: Trace) -> int:
-    limit = DEFAULT_LIMITS.max_tokens
-    context = min(trace.info.shape.context, limit) if trace.info.shape else limit
-    return max(context, len(trace.tokens)) - len(trace.prompt_tokens)
 
 
 def _has_drifted(trace: Trace, spec: ModelSpec) -> bool:
@@ -157,14 +139,3 @@ def _prefix(trace: Trace, params: Params, kept_steps: int, added_ids: list[int])
 def override(params: Params, overrides: Mapping[str, object], allowed: Collection[str]) -> Params:
     refuse_unknown(overrides, allowed)
     return parse_params(overrides, params)
-
-
-def _for_sampling(trace: Trace, params: Params, given_count: int) -> Params:
-    """The branch of a scored text with no sampler gets the default one, for as many tokens as still fit."""
-    defaults = {name: FIELDS[name].default for name in SAMPLING_FIELDS if name != "seed"}
-    defaults["max_new_tokens"] = min(given_count + defaults["max_new_tokens"], _room_for_steps(trace))
-    if params.score_with_sampler:
-        defaults = {"max_new_tokens": defaults["max_new_tokens"], "score_with_sampler": False}
-    if not params.conversation and params.prompt_token_ids is None:
-        params = replace(params, prompt="".join(token.text or token.token for token in trace.prompt_tokens))
-    return replace(params, continuation=None, continuation_token_ids=None, **defaults)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from inference.compare.alignment import lent_first_token
 from inference.compare.context import conversation_of, extras_of
-from inference.derive import SAMPLING_FIELDS, override, params_of
+from inference.derive import override, params_of
 from inference.derive.conversations import as_transcript, with_last_question
 from inference.errors import InvalidInput
 from inference.fields import without
@@ -16,6 +16,7 @@ from inference.hub.spec import ModelSpec
 from inference.params import FIELDS, Ablation, Params, params_as_request, parse_params
 from inference.params.conversation import Message
 from inference.plan import NO_SAMPLER, check_text_sizes, encode_request, texts_of
+from inference.questions.resampling import SAMPLING_FIELDS
 from inference.requests import Limits, Request
 
 SCORE_FIELDS = [name for name in FIELDS if name not in SAMPLING_FIELDS and "continuation" not in name]

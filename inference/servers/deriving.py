@@ -9,12 +9,13 @@ import msgspec
 
 from inference.catalog import CatalogEntry
 from inference.compare.context import conversation_of
-from inference.derive import BRANCH_FIELDS, LAST_BRANCH_STEPS, override, params_of, with_more_tokens
+from inference.derive import BRANCH_FIELDS, override, params_of, with_more_tokens
 from inference.derive.scoring import SCORE_FIELDS, was_templated
 from inference.errors import InvalidInput, Unsupported, check_index
 from inference.format.readers.alignment import LOST, running_texts
 from inference.format.trace import ChatExtras, Choice, Info, Token, Trace
 from inference.params import FIELDS, MAX_NEW_TOKENS, Params
+from inference.questions.resampling import LAST_BRANCH_STEPS, params_after
 from inference.requests import Reported, Request
 from inference.servers.protocol import is_special
 from inference.servers.supported_params import ADAPTED_FIELDS, fit, protocol_of, server_name
@@ -57,6 +58,17 @@ def rerun_request(trace: Trace, entry: CatalogEntry, overrides: Mapping[str, obj
     if params.is_scoring or not kept:
         return Request(fit(override(params, overrides, BRANCH_FIELDS), entry, {*overrides, *ADAPTED_FIELDS}))
     return _from_steps(trace, entry, trace.steps[:kept], [], params, overrides)
+
+
+def resample_request(
+    trace: Trace, entry: CatalogEntry, step: int, overrides: Mapping[str, object]
+) -> Request:
+    """The same steps before `step`, then sampling again. Any server can do that from step 0."""
+    check_index("from_step", step, len(trace.steps))
+    params = params_after(trace, params_of(trace), step)
+    if step:
+        return _from_steps(trace, entry, trace.steps[:step], [], params, overrides)
+    return Request(fit(override(params, overrides, BRANCH_FIELDS), entry, {*overrides, *ADAPTED_FIELDS}))
 
 
 def more_tokens_request(trace: Trace, entry: CatalogEntry, count: int) -> Request:

@@ -122,15 +122,18 @@ def branch(viewer: Viewer, row: TraceRow, data: Data) -> Created:
 def rerun(viewer: Viewer, row: TraceRow, data: Data) -> Created:
     """The same request and seed, with changes such as `ablate`."""
     refuse_unknown(data, RERUN_INPUT)
-    trace = _source(viewer, row, data)
-    if (from_step := FROM_STEP.read(data)) is not None:
-        request = resample_request(require_insides(trace), from_step, only(data, BRANCH_FIELDS))
-    elif trace.info.server is None:
-        request = rerun_request(trace, only(data, BRANCH_FIELDS), spec_if_available(trace.info.model.alias))
+    trace, overrides = _source(viewer, row, data), only(data, BRANCH_FIELDS)
+    from_step = FROM_STEP.read(data)
+    if trace.info.server is not None:
+        entry = site_catalog().get(row.model_label)
+        if from_step is None:
+            request = deriving.rerun_request(trace, entry, overrides)
+        else:
+            request = deriving.resample_request(trace, entry, from_step, overrides)
+    elif from_step is None:
+        request = rerun_request(trace, overrides, spec_if_available(trace.info.model.alias))
     else:
-        request = deriving.rerun_request(
-            trace, site_catalog().get(row.model_label), only(data, BRANCH_FIELDS)
-        )
+        request = resample_request(trace, from_step, overrides)
     return _queue_child(viewer, row, request, data, relation="rerun")
 
 
