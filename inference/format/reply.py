@@ -19,6 +19,8 @@ class Reply(NamedTuple):
     """`pieces` has what each step adds to the reply: nothing, for reasoning and for special tokens."""
 
     pieces: list[str]
+    # The steps that hold only the first bytes of a character, which a later step completes.
+    partial: frozenset[int] = frozenset()
 
     @property
     def text(self) -> str:
@@ -33,7 +35,12 @@ class Reply(NamedTuple):
             for step, (piece, reached) in enumerate(zip(self.pieces, ends, strict=True))
             if reached > start and reached - len(piece) < end
         ]
-        return range(steps[0], steps[-1] + 1) if steps else range(0)
+        if not steps:
+            return range(0)
+        first = steps[0]
+        while first - 1 in self.partial and sum(map(len, self.pieces[:first])) >= start:
+            first -= 1
+        return range(first, steps[-1] + 1)
 
 
 def reply_start(text: str, prompt_end: str = "") -> int | None:
@@ -46,22 +53,33 @@ def reply_start(text: str, prompt_end: str = "") -> int | None:
     return None if _OPENS.match(text) or _ENDS_IN_OPENING.search(prompt_end) else 0
 
 
-def reply_in(steps: Sequence[Token], prompt_end: str = "", reasoning_steps: int = 0) -> Reply:
-    """`reasoning_steps` is how many of the first steps a server gave as reasoning, without markers."""
+def reply_in(
+    steps: Sequence[Token], prompt_end: str = "", reasoning_steps: int = 0, stops: Sequence[str] = ()
+) -> Reply:
+    """It ends before the one of `stops` that the last step completes, as an application's would.
+
+    `reasoning_steps` is how many of the first steps a server gave as reasoning, without markers.
+    """
     spelled = list(map(_spelled, steps))
-    start = reply_start("".join(spelled), prompt_end)
+    text, starts = "".join(spelled), list(itertools.accumulate(map(len, spelled), initial=0))
+    start = reply_start(text, prompt_end)
     if not start and reasoning_steps:
-        start = sum(map(len, spelled[:reasoning_steps]))
-    if start is None:
+        start = starts[min(reasoning_steps, len(steps))]
+    if start is None or not steps:
         return Reply([""] * len(steps))
-    starts = itertools.accumulate(map(len, spelled), initial=0)
-    return Reply(
-        ["" if s.special else s.text[max(0, start - at) :] for s, at in zip(steps, starts, strict=False)]
-    )
+    found = (text.find(stop, max(0, starts[-2] - len(stop) + 1)) for stop in stops)
+    end = min((at for at in found if at >= 0), default=len(text))
+    pieces = [
+        "" if step.special else step.text[max(0, start - at) : max(0, end - at)]
+        for step, at in zip(steps, starts, strict=False)
+    ]
+    return Reply(pieces, frozenset(place for place, one in enumerate(spelled) if not one))
 
 
 def reply_of(trace: Trace) -> Reply:
-    return reply_in(trace.steps, prompt_end_of(trace), trace.info.reasoning_steps)
+    info = trace.info
+    stops = info.params.stop if info.params and info.finish_reason == "stop" else ()
+    return reply_in(trace.steps, prompt_end_of(trace), info.reasoning_steps, stops)
 
 
 def prompt_end_of(trace: Trace) -> str:

@@ -131,6 +131,20 @@ def test_an_answer_is_traced_back_to_its_steps():
     assert reply.steps_of(*take_answer("number", reply.text)[2:]) == range(4, 6)
 
 
+def test_a_character_has_all_the_steps_that_spell_it():
+    reply = reply_in(steps("a", "", "", "東", "", "京b"))
+    assert [reply.steps_of(at, at + 1) for at in range(4)] == [
+        range(1),
+        range(1, 4),
+        range(4, 6),
+        range(5, 6),
+    ]
+
+
+def test_a_reply_ends_before_its_stop_string():
+    assert reply_in(steps("Q:", " Paris", "\n", "Q", ": W"), stops=["\nQ:", "Q:"]).text == "Q: Paris"
+
+
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.text(max_size=5),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text('a.[]"$ \\0é', max_size=3), inner),
