@@ -69,6 +69,13 @@ class CacheScope:
 NO_CACHE = CacheScope()
 
 
+class Sample(Struct, frozen=True):
+    """One way in which a trace went on: the text of all its steps, and that text without its reasoning."""
+
+    text: str
+    reply: str
+
+
 @dataclass
 class SweepProgress:
     """A sweep's results so far, by cell. Given to the same question again, they are not measured again.
@@ -81,6 +88,10 @@ class SweepProgress:
     # For a mean over questions: how many are answered, and their answers' sum. `measured` is of the next.
     answered: int = 0
     sums: dict[str, Any] = field(default_factory=dict)
+    # For Outcomes, in place of `measured`.
+    samples: dict[int, Sample] = field(default_factory=dict)
+    # Hears the share that is done inside a long batch, where the sweep cannot pause.
+    on_step: Callable[[float], None] = lambda share: None
 
 
 class Started(Struct, frozen=True):

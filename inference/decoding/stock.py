@@ -1,6 +1,7 @@
 """Decoding with the model's own forward pass and cache. It works for any family, one row at a time."""
 
 from collections.abc import Iterator
+from copy import deepcopy
 from typing import Any
 
 import torch
@@ -10,7 +11,7 @@ from transformers import DynamicCache
 from inference.decoding.prefill import prefill_logits
 from inference.network.architecture import Architecture
 from inference.network.edits import PassEdits
-from inference.network.model import CancelCheck, Capabilities, Row
+from inference.network.model import CancelCheck, Capabilities, ForkStep, Row
 from inference.network.prefix import CachedPrefix
 from inference.network.sites import hooked
 
@@ -55,6 +56,21 @@ class StockDecoder:
             for row, output in zip(next_ids, outputs, strict=True):
                 self._streams[row].append(output)
         return self._logits(torch.cat(outputs))
+
+    def fork(self, most_rows: int, room: int) -> ForkStep:
+        self._rows = self._rows * most_rows
+
+        def step(parents: list[int], next_ids: list[int]) -> Tensor:
+            # A row's last child takes its cache, and the others take copies.
+            heirs = {parent: row for row, parent in enumerate(parents)}
+            self._caches = {
+                row: self._caches[parent] if heirs[parent] == row else deepcopy(self._caches[parent])
+                for row, parent in enumerate(parents)
+            }
+            self._seen = [list(self._seen[parent]) for parent in parents]
+            return self._logits(torch.cat([self._forward(row, [i]) for row, i in enumerate(next_ids)]))
+
+        return step
 
     def prefix_of(self, row: int) -> CachedPrefix:
         layers = [(layer.keys, layer.values) for layer in self._caches[row].layers]

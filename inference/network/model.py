@@ -18,6 +18,8 @@ from inference.requests import CacheScope
 
 # Called between tokens and between layers. It cancels the work by raising.
 CancelCheck = Callable[[], None]
+# Makes new rows, each of an earlier row and one more token: (parents, token ids) -> [rows, vocabulary].
+ForkStep = Callable[[list[int], list[int]], Tensor]
 
 
 def never_cancel() -> None:
@@ -49,6 +51,9 @@ class Decoder(Protocol):
 
     def step(self, next_ids: dict[int, int]) -> Tensor:
         """Feed these rows one token each: float32 [rows, vocabulary]. A row left out is over."""
+
+    def fork(self, most_rows: int, room: int) -> ForkStep:
+        """In place of `step`, go on from a decoder's only row in many ways, each for up to `room` tokens."""
 
     def prefix_of(self, row: int) -> CachedPrefix:
         """All that was read of a row that is not over yet, if the model `can_reuse_prefix`."""

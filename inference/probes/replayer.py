@@ -60,7 +60,7 @@ class Replayer:
         """
         architecture, taken = self.model.architecture, []
         row = Row(self.sequence.ids[: None if up_to is None else up_to + 1], edits=self.edits())
-        prefix = self._prefix(replace(row, ids=row.ids[:start]))
+        prefix = self.prefix(replace(row, ids=row.ids[:start]))
         replay(
             architecture,
             [row],
@@ -76,7 +76,7 @@ class Replayer:
         with self._decoder(Row(ids, edits=self.edits())) as decoder:
             yield from decoder.prefill(0, start)
 
-    def _prefix(self, row: Row) -> CachedPrefix | None:
+    def prefix(self, row: Row) -> CachedPrefix | None:
         """The keys and values of a long opening, from the cache or else read in pieces."""
         if len(row.ids) < FEWEST_TOKENS or not self.model.capabilities.can_reuse_prefix:
             return None

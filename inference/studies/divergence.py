@@ -11,11 +11,12 @@ from inference.errors import InvalidInput, Unsupported, check_index
 from inference.fields import Index, declare
 from inference.format.rounding import rounded_number
 from inference.format.trace import Hex
+from inference.intervals import Interval
 from inference.questions import Sequence
 from inference.questions.divergence import ComparedToken
 from inference.studies.definition import Definition
 from inference.studies.means import LeftOut
-from inference.studies.statistics import Interval, clustered_interval
+from inference.studies.statistics import clustered_interval
 
 # The tokens of the cases that are measured together. The work can pause only between two such blocks.
 BLOCK_TOKENS = 1536

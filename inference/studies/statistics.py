@@ -11,20 +11,9 @@ from functools import cache, lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-Interval = tuple[float, float]
+from inference.intervals import SIGNIFICANCE, UPPER_QUANTILE, Interval
 
-SIGNIFICANCE = 0.05
-UPPER_QUANTILE = 1 - SIGNIFICANCE / 2
 QUADRATURE_NODES, BISECTIONS = 192, 24
-
-
-def wilson_interval(successes: int, count: int) -> Interval:
-    from scipy.special import ndtri
-
-    z = float(ndtri(UPPER_QUANTILE))
-    centre = (successes + z**2 / 2) / (count + z**2)
-    reach = z * math.sqrt(successes * (count - successes) / count + z**2 / 4) / (count + z**2)
-    return centre - reach if successes else 0.0, centre + reach if successes < count else 1.0
 
 
 def t_interval(values: Sequence[float]) -> Interval | None:

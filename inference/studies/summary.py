@@ -10,16 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 
+from inference.intervals import SIGNIFICANCE, Interval, wilson_interval
 from inference.studies.definition import PLACEHOLDER, Definition
 from inference.studies.rows import Row
-from inference.studies.statistics import (
-    SIGNIFICANCE,
-    Interval,
-    mcnemar_p,
-    paired_interval,
-    t_interval,
-    wilson_interval,
-)
+from inference.studies.statistics import mcnemar_p, paired_interval, t_interval
 
 # Below this, the labels miss most of what the model wants to say.
 LOW_COVERAGE = 0.1

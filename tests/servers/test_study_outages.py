@@ -19,7 +19,7 @@ from traces.studies import job
 
 @pytest.fixture(autouse=True)
 def short_pauses(monkeypatch):
-    monkeypatch.setattr("inference.studies.outages.LONGEST_PAUSE", 0.01)
+    monkeypatch.setattr("inference.servers.outages.LONGEST_PAUSE", 0.01)
     monkeypatch.setattr(job, "WAKE_SECONDS", 0.01)
 
 

@@ -10,11 +10,11 @@ from inference.errors import HeatmapError, InvalidInput
 from inference.fields import expect, refuse_unknown
 from inference.format.readers.records import read_json
 from inference.hub.spec import ModelSpec, read_spec
+from inference.servers.outages import TRANSIENT, pause_after
 from inference.studies.cases import HEADER, MAX_BYTES, Cases, cases_from_records, read_cases
 from inference.studies.checks import check_study
 from inference.studies.definition import Cells, Definition
 from inference.studies.order import portions
-from inference.studies.outages import TRANSIENT, pause_after
 from inference.studies.parsing import DEFINITION_INPUT, in_variant, parse_definition
 from inference.studies.placeholders import placeholders_in
 from inference.studies.rows import Row

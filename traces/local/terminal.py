@@ -13,7 +13,7 @@ from rich.text import Text
 
 from inference.format.summary import summarize
 from inference.format.trace import Trace
-from inference.studies.statistics import Interval
+from inference.intervals import Interval
 from inference.studies.summary import StudySummary, VariantSummary
 from traces.local.runner import OnProgress
 from traces.render.facts import caption

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from urllib.parse import urlencode
 
-from inference.studies.statistics import SIGNIFICANCE, Interval
+from inference.intervals import SIGNIFICANCE, Interval
 from inference.studies.summary import LOW_COVERAGE, Comparison, StudySummary, VariantSummary
 from traces.render.facts import counted
 from traces.render.text import label

@@ -16,10 +16,10 @@ from inference.errors import HeatmapError
 from inference.format.model_size import HALF_PRECISIONS
 from inference.format.parts import pack, unpack
 from inference.requests import CacheScope, SweepProgress
+from inference.servers.outages import TRANSIENT, pause_after
 from inference.studies.definition import Cells, Definition, texts_in
 from inference.studies.divergence import DivergenceWork
 from inference.studies.means import Mean
-from inference.studies.outages import TRANSIENT, pause_after
 from inference.studies.rows import Row
 from inference.studies.served import served_rows
 from traces.access.servers import BYTES_PER_TOKEN

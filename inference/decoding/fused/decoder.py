@@ -4,17 +4,18 @@ Rows are right-aligned in the cache, so that one step writes the same slot in al
 position is its slot less its padding.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import torch
 from torch import Tensor
 
+from inference.decoding.fused.forks import ForkedCache
 from inference.decoding.fused.layer import Layer, Pass, Transform
 from inference.decoding.fused.wiring import embed, rotary
 from inference.decoding.prefill import prefill_logits
 from inference.network.architecture import Architecture
 from inference.network.edits import PassEdits
-from inference.network.model import CancelCheck, Row
+from inference.network.model import CancelCheck, ForkStep, Row
 from inference.network.prefix import CachedPrefix
 
 
@@ -85,6 +86,23 @@ class FusedDecoder:
         self._stepped.append((self._active, hidden))
         return self._architecture.logits(hidden)
 
+    def fork(self, most_rows: int, room: int) -> ForkStep:
+        start = self._end
+        caches = [
+            ForkedCache(cache[:, :, :start], cache.new_empty(most_rows, cache.shape[1], room, cache.shape[3]))
+            for cache in self._caches
+        ]
+
+        def step(parents: list[int], next_ids: list[int]) -> Tensor:
+            for cache in caches:
+                cache.follow(parents, self._end - start)
+            self._end += 1
+            zeros = [0] * len(next_ids)
+            hidden = self._forward([[token_id] for token_id in next_ids], zeros, zeros, caches, self._end)
+            return self._architecture.logits(hidden)
+
+        return step
+
     def prefix_of(self, row: int) -> CachedPrefix:
         stepped = [hidden[rows.index(row), None] for rows, hidden in self._stepped]
         stream, place = torch.cat(self._streams[row] + stepped), self._active.index(row)
@@ -98,7 +116,12 @@ class FusedDecoder:
         return CachedPrefix(layers, stream)
 
     def _forward(
-        self, ids: list[list[int]], rows: list[int], padding: list[int], caches: list[Tensor], end: int
+        self,
+        ids: list[list[int]],
+        rows: list[int],
+        padding: list[int],
+        caches: Sequence[Tensor | ForkedCache],
+        end: int,
     ) -> Tensor:
         """Read `ids` [batch][tokens] into the slots before `end`: normed [batch × tokens, hidden]."""
         device, tokens = self._like.device, len(ids[0])

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from inference.decoding.fused.forks import ForkedCache
 from inference.decoding.fused.projection import Projection
 from inference.decoding.fused.wiring import Wiring
 from inference.network.architecture import Architecture
@@ -49,7 +50,7 @@ class Layer:
         self._after_mlp = normalizer(wiring.after_mlp_norm)
         self._q_norm, self._k_norm = normalizer(wiring.q_norm), normalizer(wiring.k_norm)
 
-    def __call__(self, x: Tensor, cache: Tensor, shared: Pass) -> Tensor:
+    def __call__(self, x: Tensor, cache: Tensor | ForkedCache, shared: Pass) -> Tensor:
         """x: [batch × tokens, hidden]; cache: [batch, keys' heads then values' heads, slots, head_dim]."""
         wiring, rows = self.wiring, shared.batch * shared.tokens
         qkv, attention_output, mlp_in, mlp_out = [
@@ -70,7 +71,7 @@ class Layer:
         written = edit("mlp_out", index, self._after_mlp(written), scale)
         return edit("resid_post", index, attended.add_(written, alpha=scale))
 
-    def _attend(self, qkv: Tensor, cache: Tensor, shared: Pass) -> Tensor:
+    def _attend(self, qkv: Tensor, cache: Tensor | ForkedCache, shared: Pass) -> Tensor:
         """[rows, Q, K and V] -> the heads' outputs side by side, [rows, heads × head_dim]."""
         wiring, heads, kv_heads, head_dim = self.wiring, self._heads, self._kv_heads, self._head_dim
         batch, tokens, end = shared.batch, shared.tokens, shared.end
@@ -85,9 +86,11 @@ class Layer:
             swapped = turned.roll(cos.shape[-1] // 2, -1)
             turned.mul_(cos).addcmul_(swapped, signed_sin)
         query, new = qkv.split_with_sizes((heads, 2 * kv_heads), 1)
+        mask = shared.masks[wiring.window]
+        if isinstance(cache, ForkedCache):
+            return cache.attend(query, new, end, mask, wiring)
         cache.narrow(2, end - tokens, tokens).copy_(new)
         key, value = cache.narrow(2, 0, end).chunk(2, 1)
-        mask = shared.masks[wiring.window]
         if wiring.softcap or wiring.score_dtype == torch.float64:
             output, _ = attend(query, key, value, mask, wiring.scaling, wiring.softcap, wiring.score_dtype)
         elif tokens == 1:

@@ -4,10 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from inference.intervals import wilson_interval
 from inference.params import Params
 from inference.studies.definition import Definition, Variant
 from inference.studies.rows import Row, RowError, labelled_row
-from inference.studies.statistics import mcnemar_p, paired_interval, t_interval, wilson_interval
+from inference.studies.statistics import mcnemar_p, paired_interval, t_interval
 from inference.studies.summary import summarize_rows
 
 COUNTS = st.integers(0, 3000)

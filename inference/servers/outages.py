@@ -1,4 +1,4 @@
-"""How long a study waits for a server that is failing, on the site and in a terminal alike."""
+"""How long a study, or sampling for Outcomes, waits for a server that is failing."""
 
 from inference.errors import HeatmapError
 
