@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -21,6 +21,14 @@ QUERY_BLOCK = 256
 
 # Gives what is added to the scores of the queries from `start` to `end`: [batch, 1, queries, keys].
 MaskRows = Callable[[int, int], Tensor]
+
+
+class AttentionInputs(NamedTuple):
+    """Shaped as in `AttentionState`."""
+
+    query: Tensor
+    key: Tensor
+    value: Tensor
 
 
 @dataclass(frozen=True)
@@ -52,6 +60,10 @@ def query_blocks(start: int, end: int) -> Iterator[tuple[int, int]]:
 
 
 listener: ContextVar[Callable[[AttentionState], None] | None] = ContextVar("listener", default=None)
+# Gives the inputs that a layer attends with, in place of its own.
+rewiring: ContextVar[Callable[[AttentionInputs], AttentionInputs] | None] = ContextVar(
+    "rewiring", default=None
+)
 
 
 def keep_scores_in_float64(module: Any) -> None:
@@ -103,6 +115,8 @@ def _open_attention(
     s_aux: Tensor | None = None,
     **_: Any,
 ) -> tuple[Tensor, None]:
+    if (rewire := rewiring.get()) is not None:
+        query, key, value = rewire(AttentionInputs(query, key, value))
     scaling = scaling or query.shape[-1] ** -0.5
     queries, score_dtype = query.shape[2], score_dtype_of(module)
     earlier_keys = key.shape[2] - queries

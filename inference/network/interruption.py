@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-from inference.network.attention import listener
+from inference.network.attention import listener, rewiring
 
 _depth: ContextVar[int] = ContextVar("depth", default=0)
 
@@ -19,6 +19,7 @@ def interrupted() -> Iterator[None]:
     with ExitStack() as stack:
         stack.callback(_depth.reset, _depth.set(_depth.get() + 1))
         stack.callback(listener.reset, listener.set(None))
+        stack.callback(rewiring.reset, rewiring.set(None))
         yield
 
 

@@ -14,12 +14,15 @@ import torch
 from torch import Tensor
 
 from inference.network.architecture import Architecture
-from inference.network.attention import AttentionState, listener
+from inference.network.attention import AttentionInputs, AttentionState, listener, rewiring
 from inference.network.edits import PassEdits
 from inference.network.interruption import unless_interrupted
 from inference.network.model import CancelCheck, Row, never_cancel
 from inference.network.prefix import CachedPrefix
 from inference.network.sites import hooked
+
+# Given a layer and its attention's inputs, it gives those to use instead.
+Rewire = Callable[[int, AttentionInputs], AttentionInputs]
 
 
 @dataclass
@@ -65,6 +68,7 @@ def replay(
     *,
     start: Start | None = None,
     prefix: CachedPrefix | None = None,
+    rewire: Rewire | None = None,
 ) -> None:
     """Call `read` after each of `layers`, in order. Only one layer's tensors are held at a time.
 
@@ -97,6 +101,8 @@ def replay(
             _skip_to(start, architecture, len(rows), stack)
         stack.enter_context(hooked(architecture, edits, observe))
         stack.callback(listener.reset, listener.set(lambda seen: setattr(state, "attention", seen)))
+        if rewire is not None:
+            stack.callback(rewiring.reset, rewiring.set(lambda inputs: rewire(state.layer, inputs)))
         architecture.decoder(input_ids=torch.tensor(ids, device=architecture.device), **options)
 
 

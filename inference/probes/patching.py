@@ -10,6 +10,7 @@ from torch import Tensor
 
 from inference.network.edits import TensorEdit
 from inference.network.model import Row
+from inference.probes.path_patching import PathRun
 from inference.probes.replayer import Replayer
 from inference.probes.sweep import BaseRun, Measure, Variation
 from inference.questions import Patching, PatchingQuestion
@@ -23,19 +24,24 @@ def patching(replayer: Replayer, question: PatchingQuestion) -> Patching:
         Row(sequence.ids[:length], edits=replayer.of(sequence).edits()) for sequence in question.sequences
     )
     clean = BaseRun(model, clean_row, measure, replayer.check_cancelled, keep=[site])
-    corrupted = BaseRun(model, corrupted_row, measure, replayer.check_cancelled, keep=["resid_post"])
     layers, heads = len(model.architecture.blocks), model.architecture.num_heads
     columns = heads if site == "head" else length
-    variations = [
-        Variation(
-            cell=layer * columns + column,
-            row=Row(corrupted_row.ids, edits=(*corrupted_row.edits, edit)),
-            first_position=min(edit.positions or ()),
-            first_layer=layer,
-        )
-        for (_, layer), values in clean.kept.items()
-        for column, edit in _patches(question, layer, values, heads, is_last=layer == layers - 1)
-    ]
+    corrupted: BaseRun
+    if question.to:
+        corrupted = PathRun(model, corrupted_row, measure, replayer.check_cancelled, question.to)
+        variations = list(corrupted.paths_from(clean, question.first_difference))
+    else:
+        corrupted = BaseRun(model, corrupted_row, measure, replayer.check_cancelled, keep=["resid_post"])
+        variations = [
+            Variation(
+                cell=layer * columns + column,
+                row=Row(corrupted_row.ids, edits=(*corrupted_row.edits, edit)),
+                first_position=min(edit.positions or ()),
+                first_layer=layer,
+            )
+            for (_, layer), values in clean.kept.items()
+            for column, edit in _patches(question, layer, values, heads, is_last=layer == layers - 1)
+        ]
     patched = corrupted.sweep(variations, replayer.progress)
     values = [
         [patched.get(layer * columns + column, corrupted.value) for column in range(columns)]

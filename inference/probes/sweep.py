@@ -1,6 +1,6 @@
 """What sweeps share: a measure of log-probabilities, taken on many variations of a sequence in batches."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ from torch import Tensor
 
 from inference.network.model import CancelCheck, LoadedModel, Row
 from inference.network.prefix import CachedPrefix
-from inference.network.replay import LayerState, Start, replay
+from inference.network.replay import LayerState, Rewire, Start, replay
 from inference.probes.lens import lens_logits
 from inference.probes.lists import as_lists
 from inference.requests import SweepProgress
@@ -113,19 +113,37 @@ class BaseRun:
             yield batch
 
     def _run(self, batch: list[Variation]) -> list[float]:
+        return self._measure_each(batch)
+
+    def _measure_each(self, batch: list[Variation], rewire: Rewire | None = None) -> list[float]:
+        skipped = min(map(self._skipped, batch))
+        lengths = [len(one.row.ids) - skipped for one in batch]
+        values: list[float] = []
+        self._replay(
+            batch, [self._last_layer], lambda last: values.extend(self._measured(last, lengths)), rewire
+        )
+        return values
+
+    def _replay(
+        self,
+        batch: list[Variation],
+        layers: list[int],
+        read: Callable[[LayerState], None],
+        rewire: Rewire | None = None,
+    ) -> None:
+        """One pass over a batch, from the first layer and position at which it differs from this run."""
         skipped, layer = min(map(self._skipped, batch)), batch[0].first_layer
         residual = self.kept.get(("resid_post", layer - 1)) if self._model.capabilities.can_resume else None
-        values: list[float] = []
         replay(
             self._model.architecture,
             [one.row for one in batch],
-            [self._last_layer],
-            lambda state: values.extend(self._measured(state, [len(one.row.ids) - skipped for one in batch])),
+            layers,
+            read,
             self._check_cancelled,
             start=None if residual is None else Start(layer, residual[None, skipped:]),
             prefix=self._prefix.first(skipped) if skipped else None,
+            rewire=rewire,
         )
-        return values
 
     def _measured(self, last: LayerState, lengths: list[int]) -> list[float]:
         """The measure for each row of the last layer's state, from the row's final positions."""

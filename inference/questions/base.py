@@ -56,7 +56,8 @@ class BaseQuestion(Struct, frozen=True, tag_field="ask"):
     """A request for an on-demand probe.
 
     A kept answer is found by a hash of its encoded question, defaults included. So adding, removing or
-    reordering a field of a released question takes a migration that hashes the stored questions again.
+    reordering a field of a released question takes a migration that hashes the stored questions again. A new
+    field whose default is `msgspec.UNSET` takes none, since it is not encoded until it is given.
     """
 
     answer_type: ClassVar[Any]

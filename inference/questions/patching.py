@@ -4,12 +4,13 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 from typing import Literal, Self, cast, get_args
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from inference import fields
 from inference.errors import InvalidInput, check_index
 from inference.format.trace import ModelShape, Trace
 from inference.questions.base import BaseQuestion, PairQuery, Sequence, check_sweep, explained_position
+from inference.questions.receivers import INPUT, TO, Receivers
 from inference.requests import Limits
 
 PatchedSite = Literal["resid_pre", "attn_out", "mlp_out", "head"]
@@ -19,6 +20,7 @@ class Patching(Struct, frozen=True):
     """The measure in nats on each run, and in `values` on the corrupted run with one thing patched.
 
     `values` is [layer][position], or [layer][head] for the site `head`. A layer with no heads has none.
+    In path patching, a head that lies before no receiver has the value `corrupted`.
     """
 
     clean: float
@@ -30,8 +32,9 @@ class Patching(Struct, frozen=True):
 class PatchingQuery(PairQuery):
     """Read what copying each activation from trace a, the clean one, does to trace b.
 
-    The measure is the log-probability of a's token. The prompts need the same model and token count. While
-    this runs, its 202 gives `progress`.
+    The measure is the log-probability of a's token. The prompts need the same model and token count. With
+    `to` it is path patching: only the receivers see each head's change. While this runs, its 202 gives
+    `progress`.
     """
 
     step: int | None = fields.declare(fields.Index("The step of a to explain."), None)
@@ -45,6 +48,8 @@ class PatchingQuery(PairQuery):
         ),
         "resid_pre",
     )
+    to: str | None = fields.declare(TO, None)
+    input: str | None = fields.declare(INPUT, None)
 
 
 class PatchingQuestion(BaseQuestion, frozen=True, tag="patching"):
@@ -59,6 +64,7 @@ class PatchingQuestion(BaseQuestion, frozen=True, tag="patching"):
     token: int
     versus_token_id: int | None = None
     site: PatchedSite = "resid_pre"
+    to: Receivers | UnsetType = UNSET
 
     @property
     def sequences(self) -> tuple[Sequence, ...]:
@@ -80,11 +86,17 @@ class PatchingQuestion(BaseQuestion, frozen=True, tag="patching"):
         fields.expect("site", self.site, self.site in get_args(PatchedSite), "a site that can be patched")
         if self.versus_token_id is not None:
             check_index("versus_token_id", self.versus_token_id, shape.vocab_size)
-        advice = "Patch heads, explain an earlier token, or let the prompts first differ closer to it."
+        if self.to:
+            self.to.check(self.site, shape)
+        choice = "Choose earlier receivers" if self.to else "Patch heads"
+        advice = f"{choice}, explain an earlier token, or let the prompts first differ closer to it."
         check_sweep("site", self.tokens_swept(shape), shape, limits, advice)
 
     def tokens_swept(self, shape: ModelShape) -> int:
         reach = self.token - self.first_difference
+        if self.to and self.to.heads:
+            # Each cell takes two passes.
+            return 2 * len(self.to.sending_layers(shape.num_layers)) * shape.num_heads * reach
         return shape.num_layers * (
             shape.num_heads * reach if self.site == "head" else reach * (reach + 1) // 2
         )
@@ -97,7 +109,8 @@ class PatchingQuestion(BaseQuestion, frozen=True, tag="patching"):
         token = explained_position(a, query.step, query.token)
         if len(a.prompt_tokens) != len(b.prompt_tokens):
             raise _out_of_step(a, b)
-        return cls(clean, corrupted, token, query.versus_token_id, cast(PatchedSite, query.site))
+        to = Receivers.from_query(query.to, query.input)
+        return cls(clean, corrupted, token, query.versus_token_id, cast(PatchedSite, query.site), to)
 
 
 def _require_one_model(clean: Sequence, corrupted: Sequence) -> None:

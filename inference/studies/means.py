@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, ClassVar, cast, get_args
 
-from msgspec import Struct
+from msgspec import Struct, UnsetType
 
 from inference.errors import InvalidInput, Unsupported, check_index
 from inference.fields import Choice, Index, declare
@@ -13,6 +13,7 @@ from inference.format.model_size import size_factor
 from inference.hub.spec import ModelSpec
 from inference.questions import AttributionQuestion, Patching, PatchingQuestion, Sequence, Shares
 from inference.questions.patching import PatchedSite
+from inference.questions.receivers import INPUT, TO, Receivers
 from inference.requests import Limits
 from inference.studies.definition import Cells, Definition
 from inference.studies.encoding import encode_row
@@ -75,6 +76,12 @@ class MeanPatchingQuery:
         ),
         "resid_pre",
     )
+    to: str | None = declare(TO, None)
+    input: str | None = declare(INPUT, None)
+
+    @property
+    def receivers(self) -> Receivers | UnsetType:
+        return Receivers.from_query(self.to, self.input)
 
     @property
     def variants(self) -> dict[str, int]:
@@ -130,6 +137,8 @@ def mean_of(
     definition: Definition, cases: Iterable[Cells], query: MeanQuery, spec: ModelSpec, limits: Limits
 ) -> Mean:
     """The cases are taken in order, for as long as the limit on a sweep's tokens allows."""
+    if isinstance(query, MeanPatchingQuery) and (receivers := query.receivers):
+        receivers.check(query.site, spec.shape)
     asked: dict[int, AttributionQuestion | PatchingQuestion] = {}
     reasons: dict[int, str] = {}
     read, most = 0, limits.max_sweep_tokens // size_factor(spec.shape)
@@ -187,7 +196,8 @@ def _question(
         return AttributionQuestion(sequences[0], last - 1, right[0], wrong[0])
     if len(sequences[1].ids) != last + 1:
         return OUT_OF_STEP
-    return PatchingQuestion(sequences[0], sequences[1], last, wrong[0], cast(PatchedSite, query.site))
+    site = cast(PatchedSite, query.site)
+    return PatchingQuestion(sequences[0], sequences[1], last, wrong[0], site, query.receivers)
 
 
 def _shared_tokens(

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from inference.errors import InvalidInput
 from inference.fields import Choice, Integer, without
+from inference.questions.receivers import TO
 from inference.studies.definition import Definition
 from inference.studies.divergence import StudyDivergence
 from inference.studies.means import MeanPatching, MeanShares
@@ -84,11 +85,22 @@ class NotebookStudy:
         return msgspec.convert(answer, MeanShares, str_keys=True)
 
     def patching(
-        self, clean: int | str = 0, corrupted: int | str = 1, *, site: str = "resid_pre"
+        self,
+        clean: int | str = 0,
+        corrupted: int | str = 1,
+        *,
+        site: str = "resid_pre",
+        to: str | None = None,
+        input: str | None = None,  # noqa: A002
     ) -> MeanPatching:
-        """The mean over the cases of the margin on `corrupted`, with each activation of `clean` copied in."""
+        """The mean over the cases of the margin on `corrupted`, with each activation of `clean` copied in.
+
+        With `to`, such as "9.6,9.9" or "logits", only each head's path to those receivers is patched.
+        """
         pair = {"clean": self._index(clean, "clean"), "corrupted": self._index(corrupted, "corrupted")}
-        return msgspec.convert(self._ask("patching", **pair, site=site), MeanPatching)
+        # A list, or a number such as 8.10, would not survive the query string.
+        path = {"to": to if to is None else TO.parse("to", to), "input": input}
+        return msgspec.convert(self._ask("patching", **pair, site=site, **path), MeanPatching)
 
     def divergence(self, a: int | str = 0, b: int | str = 1) -> StudyDivergence:
         """How far the distribution of variant `b` is from that of `a`, over the texts of `a`."""

@@ -27,7 +27,9 @@ def ask(viewer: Viewer, study: Study, query: MeanQuery) -> Ready | Pending:
     """The mean, or else the state of the job that computes it. It does not need the study's rows."""
     definition = definition_of(study)
     alias = model_to_ask(definition, query)
-    key = hashlib.sha256(msgspec.json.encode([query.route, query])).hexdigest()
+    # Only what is given, so that a new optional field leaves the kept answers' keys as they are.
+    given = {name: value for name, value in vars(query).items() if value is not None}
+    key = hashlib.sha256(msgspec.json.encode([query.route, given])).hexdigest()
 
     def make_mean() -> tuple[Answer, Mean]:
         # Checked only for a new job, so that a kept answer outlives its model.

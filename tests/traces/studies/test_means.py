@@ -83,25 +83,30 @@ def test_mean_attribution(api, run_jobs, study, single):
 
 
 @pytest.mark.parametrize(
-    ("site", "used", "left_out"), [("head", 3, [[3], [4]]), ("resid_pre", 2, [[2], [3], [4]])]
+    ("query", "used", "left_out"),
+    [
+        ({"site": "head"}, 3, [[3], [4]]),
+        ({"site": "head", "to": "2.1,1.0", "input": "v"}, 3, [[3], [4]]),
+        ({"site": "resid_pre"}, 2, [[2], [3], [4]]),
+    ],
 )
 def test_mean_patching_also_when_it_is_paused_after_every_batch(
-    api, runner, run_jobs, study, single, monkeypatch, site, used, left_out
+    api, runner, run_jobs, study, single, monkeypatch, query, used, left_out
 ):
     singles = [
         api.computed(
-            "/api/patching/", run_jobs, a=a["id"], b=b["id"], step=0, versus_token_id=versus, site=site
+            "/api/patching/", run_jobs, a=a["id"], b=b["id"], step=0, versus_token_id=versus, **query
         ).json()
         for a, b, versus in map(single, range(used))
     ]
     for name in ("PROGRESS_SECONDS", "SHORTEST_TURN_SECONDS"):
         monkeypatch.setattr(f"traces.jobs.answers.{name}", 0)
     monkeypatch.setattr("traces.jobs.runner.Run.should_pause", lambda self, priority: True)
-    mean = api.computed(route(study, "patching/"), run_jobs, clean=0, corrupted=1, site=site).json()
+    mean = api.computed(route(study, "patching/"), run_jobs, clean=0, corrupted=1, **query).json()
     assert runner.heartbeat.outcomes["paused"] > used
     assert_is_mean(mean, singles)
     assert [entry["cases"] for entry in mean["left_out"]] == left_out
-    assert mean["tokens"] == ([] if site == "head" else ["q", None, " sat", " on", " the"])
+    assert mean["tokens"] == ([] if query["site"] == "head" else ["q", None, " sat", " on", " the"])
 
 
 def test_the_cases_past_the_limit_on_a_sweep_are_named(api, run_jobs, study, settings):
@@ -124,4 +129,6 @@ def test_a_study_that_has_no_mean_says_why(api, pool):
     long = make_study(api, **STUDY | {"cases": STUDY["cases"][4:]})
     assert "a label is not one token" in refusal(api.get(route(long, "patching/")), 409)["message"]
     assert "between 0 and 1" in refusal(api.get(route(long, "attribution/"), variant=2), 400)["message"]
+    first = {"site": "head", "to": "0.1", "input": "q"}
+    assert "No head comes before" in refusal(api.get(route(long, "patching/"), **first), 400)["message"]
     assert not Job.objects.exclude(answer=None).exists()
