@@ -1,4 +1,4 @@
-"""Splitting a trace's tokens into words, sentences or messages, for the influence sweep."""
+"""Splitting a trace's tokens into words, sentences, paragraphs or messages, for the sweeps that delete them."""
 
 import codecs
 from collections.abc import Iterator, Sequence
@@ -9,7 +9,7 @@ import regex
 
 from inference.format.trace import Token, Trace
 
-Unit = Literal["token", "word", "sentence", "message"]
+Unit = Literal["token", "word", "sentence", "paragraph", "message"]
 UNITS: tuple[Unit, ...] = get_args(Unit)
 # From a token up to, and not including, another.
 Span = tuple[int, int]
@@ -25,6 +25,8 @@ _SENTENCE_END = regex.compile(
     r"""|[。！？]+[」』）]*|\n+""",
     regex.MULTILINE,
 )
+# A line's indentation, after the line breaks and blank lines before it.
+_NEW_LINE = regex.compile(r"\n(?:[^\S\n]*+\n)*+([^\S\n]*+)")
 
 
 def spans_before(trace: Trace, position: int, unit: Unit, within: Span | None = None) -> list[Span]:
@@ -56,19 +58,18 @@ def _cuts(tokens: Sequence[Token], unit: Unit) -> list[int]:
     offsets = list(accumulate((len(token.text) for token in tokens), initial=0))
     if unit == "message":
         return [0, len(tokens)]
-    breaks = (
-        set(offsets) if unit == "token" else _word_breaks(text) if unit == "word" else _sentence_breaks(text)
-    )
+    breaks = set(offsets) if unit == "token" else _BREAKS[unit](text)
+    space = None if unit == "paragraph" else " "
     cuts = [0]
-    for index in _between_characters(tokens):
+    for index in between_characters(tokens):
         # A tokenizer may put a word's space, or a sentence's, in a token of its own.
-        is_only_space = unit != "token" and not text[offsets[cuts[-1]] : offsets[index]].strip(" ")
+        is_only_space = unit != "token" and not text[offsets[cuts[-1]] : offsets[index]].strip(space)
         if index < len(tokens) and offsets[index] in breaks and not is_only_space:
             cuts.append(index)
     return [*cuts, len(tokens)]
 
 
-def _between_characters(tokens: Sequence[Token]) -> Iterator[int]:
+def between_characters(tokens: Sequence[Token]) -> Iterator[int]:
     """The indices before which no character is left half spelled."""
     decoder = codecs.getincrementaldecoder("utf-8")("replace")
     for index, token in enumerate(tokens, start=1):
@@ -88,3 +89,12 @@ def _sentence_breaks(text: str) -> set[int]:
     ends = {match.end() for match in _SENTENCE_END.finditer(text)}
     # Line breaks stay with the sentence before them.
     return {end for end in ends if text[end : end + 1] != "\n"}
+
+
+def _paragraph_breaks(text: str) -> set[int]:
+    """Before each line, and so before each item of a list. A token may end anywhere in its indentation."""
+    lines = (line for line in _NEW_LINE.finditer(text) if line.end() < len(text))
+    return {offset for line in lines for offset in range(line.start(1), line.end() + 1)}
+
+
+_BREAKS = {"word": _word_breaks, "sentence": _sentence_breaks, "paragraph": _paragraph_breaks}
