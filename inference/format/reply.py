@@ -2,8 +2,10 @@
 
 import itertools
 import re
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 from inference.format.trace import Token, Trace
 
@@ -15,32 +17,30 @@ _CLOSES = re.compile(r"</think(?:ing)?>|\[/THINK\]")
 MARKER_TOKENS = 12
 
 
-class Reply(NamedTuple):
+@dataclass(frozen=True)
+class Reply:
     """`pieces` has what each step adds to the reply: nothing, for reasoning and for special tokens."""
 
     pieces: list[str]
-    # The steps that hold only the first bytes of a character, which a later step completes.
+    # The steps that end in the first bytes of a character, which a later step completes.
     partial: frozenset[int] = frozenset()
 
-    @property
+    @cached_property
     def text(self) -> str:
         """Empty if the steps were cut off inside their reasoning."""
         return "".join(self.pieces)
 
+    @cached_property
+    def offsets(self) -> list[int]:
+        """Where each step starts in `text`, and where the last ends."""
+        return list(itertools.accumulate(map(len, self.pieces), initial=0))
+
     def steps_of(self, start: int, end: int) -> range:
-        """The steps that overlap these characters of `text`."""
-        ends = itertools.accumulate(map(len, self.pieces))
-        steps = [
-            step
-            for step, (piece, reached) in enumerate(zip(self.pieces, ends, strict=True))
-            if reached > start and reached - len(piece) < end
-        ]
-        if not steps:
-            return range(0)
-        first = steps[0]
-        while first - 1 in self.partial and sum(map(len, self.pieces[:first])) >= start:
+        """The steps that overlap these characters of `text`, with any that hold only a part of one."""
+        first = bisect_right(self.offsets, start) - 1
+        while first - 1 in self.partial and self.offsets[first] == start:
             first -= 1
-        return range(first, steps[-1] + 1)
+        return range(first, min(bisect_left(self.offsets, end), len(self.pieces)))
 
 
 def reply_start(text: str, prompt_end: str = "") -> int | None:
@@ -73,7 +73,9 @@ def reply_in(
         "" if step.special else step.text[max(0, start - at) : max(0, end - at)]
         for step, at in zip(steps, starts, strict=False)
     ]
-    return Reply(pieces, frozenset(place for place, one in enumerate(spelled) if not one))
+    # In UTF-8, the bytes from 80 to bf continue a character.
+    continued = (place - 1 for place, step in enumerate(steps) if place and (step.bytes or "0")[0] in "89ab")
+    return Reply(pieces, frozenset([*continued, *(place for place, one in enumerate(spelled) if not one)]))
 
 
 def reply_of(trace: Trace) -> Reply:

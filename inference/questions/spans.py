@@ -1,4 +1,4 @@
-"""Splitting a trace's tokens into words, sentences, paragraphs or messages, for the sweeps that delete them."""
+"""Splitting a trace's tokens into words, sentences, paragraphs or messages, for a sweep to delete."""
 
 import codecs
 from collections.abc import Iterator, Sequence
@@ -61,7 +61,7 @@ def _cuts(tokens: Sequence[Token], unit: Unit) -> list[int]:
     breaks = set(offsets) if unit == "token" else _BREAKS[unit](text)
     space = None if unit == "paragraph" else " "
     cuts = [0]
-    for index in between_characters(tokens):
+    for index in _between_characters(tokens):
         # A tokenizer may put a word's space, or a sentence's, in a token of its own.
         is_only_space = unit != "token" and not text[offsets[cuts[-1]] : offsets[index]].strip(space)
         if index < len(tokens) and offsets[index] in breaks and not is_only_space:
@@ -69,7 +69,7 @@ def _cuts(tokens: Sequence[Token], unit: Unit) -> list[int]:
     return [*cuts, len(tokens)]
 
 
-def between_characters(tokens: Sequence[Token]) -> Iterator[int]:
+def _between_characters(tokens: Sequence[Token]) -> Iterator[int]:
     """The indices before which no character is left half spelled."""
     decoder = codecs.getincrementaldecoder("utf-8")("replace")
     for index, token in enumerate(tokens, start=1):
