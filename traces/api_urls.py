@@ -6,7 +6,7 @@ from traces.compare import api as compare
 from traces.imports import api as imports
 from traces.ops import api as ops
 from traces.studies import api as studies
-from traces.trace.api import files, making, questions, trace
+from traces.trace.api import fields, files, making, questions, trace
 
 app_name = "api"
 
@@ -14,6 +14,7 @@ one_trace = [
     path("", trace.TraceView.as_view(), name="trace"),
     path("steps/", trace.StepsView.as_view(), name="steps"),
     path("parts/<str:name>/", trace.PartView.as_view(), name="part"),
+    path("fields/", fields.FieldsView.as_view(), name="fields"),
     path("family/", trace.FamilyView.as_view(), name="family"),
     path("tokens.csv", files.TokensCsvView.as_view(), name="tokens-csv"),
     path("trace.json", files.TraceJsonView.as_view(), name="trace-json"),

@@ -1,9 +1,14 @@
 """One HTML file that shows a trace with no server."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from itertools import chain, islice
 
+import msgspec
+
+from inference.errors import InvalidInput
 from inference.fields import query_string
+from inference.format.answer_fields import read_fields
 from inference.format.archive import KeptAnswer
 from inference.format.lazy import AnyTrace
 from inference.format.parts import Chunks, encoded_chunks, items_chunks, object_chunks
@@ -39,6 +44,10 @@ def offline_chunks(
         _frame(trace, title, description, list(parts)).encode().rpartition(b'"%s"' % INLINED.encode())
     )
     keyed = {_answer_key(question): chunks for question, chunks in answers}
+    # An answer that is past the limits for its fields still gets its file.
+    with suppress(InvalidInput):
+        if (found := read_fields(trace)).fields:
+            keyed["fields/?"] = [msgspec.json.encode(found)]
     later = items_chunks(islice(chain(trace.prompt_tokens, trace.steps), WINDOW_TOKENS, None))
     members = {"later_tokens": later, "parts": object_chunks(parts), "answers": object_chunks(keyed)}
     inlined = object_chunks(members)

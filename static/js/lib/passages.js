@@ -13,6 +13,7 @@ const CLOSES_REASONING = /(<\/think(ing)?>|\[\/THINK\])\s*/;
 const MARKER_TOKENS = 12;
 const FENCE = /```[\s\S]*?(```|$)/g;
 const JSON_START = /\{\s*"|\[\s*[{"]/g;
+const ANSWERS_IN_JSON = /[{[]\s*"|^[ \t]*\[\s*(?:[-\d[]|true|false|null)/m;
 const JSON_MARKS = /"(\\.|[^"\\\n])*"?|[{}[\]]/g;
 const PROGRAM_START =
   /^\s*(def \w+\(|class \w+[(:]|function \w*\(|import [\w.]+( as \w+)?\n|from [\w.]+ import |#include ?[<"]|#!\/)/;
@@ -82,6 +83,16 @@ export function codePieces(pieces) {
     reached += piece.length;
     return marks.subarray(reached - piece.length, reached).includes(1);
   });
+}
+
+/**
+ * Whether an answer is worth asking for its fields. The site decides whether its JSON is valid.
+ * @param {Trace} trace
+ */
+export function mayHoldJson({ info, tokens, prompt_length }) {
+  if ((info?.params ?? info?.reported)?.response_format || info?.tool_calls?.length) return true;
+  const answer = tokens.slice(prompt_length).map(({ text }) => text);
+  return ANSWERS_IN_JSON.test(answer.join(""));
 }
 
 /**

@@ -26,6 +26,7 @@ import { padded } from "heatmap/lib/window.js";
 
 // A head's matrix can take 10 MB, so only the latest few answers stay in memory.
 const ANSWERS_KEPT = 8;
+const SWEEPS = new Set(["influence", "options", "sources"]);
 const POLL_MS = 150;
 
 /** @param {string} id */
@@ -62,7 +63,7 @@ export function apiSource(trace, { isReadOnly }) {
     },
     async ask(route, query, waiting) {
       const key = answerKey(route, query);
-      const answer = answers.get(key) ?? (await (route === "influence" ? getSweep : get)(api + key, waiting));
+      const answer = answers.get(key) ?? (await (SWEEPS.has(route) ? getSweep : get)(api + key, waiting));
       answers.delete(key);
       answers.set(key, answer);
       for (const old of [...answers.keys()].slice(0, -ANSWERS_KEPT)) answers.delete(old);

@@ -39,6 +39,15 @@ export function quoted(piece) {
   return `“${label(piece)}”`;
 }
 
+/**
+ * The start of a text, on one line and in quotes.
+ * @param {string} text
+ * @param {number} [columns]
+ */
+export function excerpt(text, columns = 44) {
+  return `“${fit(printable(text.trim() || text).replace(/\n/g, "↵"), columns)}”`;
+}
+
 /** @param {string} hex */
 export function spacedBytes(hex) {
   return hex.replace(/..(?!$)/g, "$& ");

@@ -86,7 +86,9 @@
  * @property {{ alias: string | null, repository: string | null, revision: string | null }} model
  * @property {"model" | "raw" | "reported"} basis
  * @property {{ temperature: number, probes: string[], continuation: string | null,
- *   continuation_token_ids: number[] | null } | null} params
+ *   continuation_token_ids: number[] | null, response_format?: object | null } | null} params
+ * @property {{ response_format?: object } | null} [reported] The settings that an imported file states.
+ * @property {object[]} [tool_calls]
  * @property {string | null} [server] The kind of server that reported it.
  * @property {string | null} source
  * @property {string | null} prompt

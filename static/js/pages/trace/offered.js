@@ -20,6 +20,7 @@ export function isOffered(entry, { trace, selection, source }, isBarred) {
   if (entry === LOOK_INSIDE) return canLookInside;
   if (entry === VIEWS[0]) return true;
   if (entry.needsModel && !canRunModel(trace)) return false;
+  if (entry.suits?.(trace) === false && selection.text("view") !== entry.id) return false;
   if (entry.worksWith?.(source, selection) === false) return false;
   const route = entry.needs && !trace.parts.includes(entry.needs) ? `parts/${entry.needs}` : entry.route;
   const isLacking = isBarred(entry) || (route !== undefined && !source.canAnswer(route));

@@ -53,11 +53,14 @@
  * @property {PartName} [needs] A stored part.
  * @property {string} [asks] What it asks the model for on demand, as named in `info.unavailable`.
  * @property {boolean} [needsModel] It has no tab where this site cannot run the model.
+ * @property {boolean} [readsSteps] It needs only the steps of a trace that has ended, and no model.
+ * @property {(trace: Trace) => boolean} [suits] False for a trace that it has nothing to say about.
  * @property {string} [route] The question that it cannot do without. An offline file with no such answer has no tab for it.
  * @property {(source: Source, selection: Selection) => boolean} [worksWith] False where a read-only page has no use for it.
  * @property {string} [withoutAttention] What it does with a hybrid model's layers that have no attention.
  * @property {() => Promise<{ mount: (context: ViewContext) => View }>} load
  */
+import { mayHoldJson } from "heatmap/lib/passages.js";
 
 const WHAT_ELSE = { question: "What else could it have said?", short: "What else?" };
 const WHY = { question: "Why this?", short: "Why this?" };
@@ -77,6 +80,21 @@ export const VIEWS = [
       "ringed, and candidates that a filter dropped are struck through.",
     needs: "candidates",
     load: () => import("heatmap/pages/trace/candidates.js"),
+  },
+  {
+    id: "fields",
+    label: "Fields",
+    group: WHAT_ELSE,
+    summary: "Each value of a JSON answer or a tool call, the least likely first.",
+    more:
+      "A field’s probability is the product of the probabilities of the tokens that spell its value. Under a " +
+      "schema, “Among allowed” counts only the tokens that the schema allowed, and “Under the model” is " +
+      "what the model gave the value by itself. A wide gap means that the model wanted to write something " +
+      "else. On a local model, each option of an enum or a boolean is also scored whole.",
+    readsSteps: true,
+    suits: mayHoldJson,
+    route: "fields",
+    load: () => import("heatmap/pages/trace/fields.js"),
   },
   {
     id: "sampler",

@@ -14,7 +14,7 @@ import { bar, table } from "heatmap/components/table.js";
 import { html, setChildren } from "heatmap/lib/dom.js";
 import { asLikely, asLikelyAs, chance, range, signed, times } from "heatmap/lib/numbers.js";
 import { roundDivergingScale } from "heatmap/lib/scales.js";
-import { fit, printable, quoted } from "heatmap/lib/tokens.js";
+import { excerpt, quoted } from "heatmap/lib/tokens.js";
 import { createRunner } from "heatmap/pages/trace/why/runner.js";
 import {
   finestUnit,
@@ -30,9 +30,6 @@ import { mountWithRival } from "heatmap/pages/trace/why.js";
 const LISTED = { prompt: 5, other: 3 };
 const BAR_LENGTH = 120;
 const LONGEST_PHRASE = 12;
-
-/** @param {string} text */
-const excerpt = (text) => `“${fit(printable(text.trim() || text).replace(/\n/g, "↵"), 44)}”`;
 
 /** Such as "28 to 1". @param {number} nats */
 function odds(nats) {
