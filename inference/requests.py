@@ -86,6 +86,7 @@ class SweepProgress:
     measured: dict[int, float] = field(default_factory=dict)
     on_batch: Callable[[float], None] = lambda share: None
     # For a mean over questions: how many are answered, and their answers' sum. `measured` is of the next.
+    # A circuit keeps the neurons that it chose in `sums`.
     answered: int = 0
     sums: dict[str, Any] = field(default_factory=dict)
     # For Outcomes, in place of `measured`.

@@ -29,10 +29,13 @@ def is_adapted(module: Any) -> bool:
 
 
 def low_rank_updates(linear: Any) -> list[LowRank] | None:
-    """All that adapters add to a linear module. None if one of them does more, as DoRA does."""
+    """All that adapters add to a linear module. None if they do anything else, as DoRA does."""
     if not is_adapted(linear):
         return []
     if not hasattr(linear, "lora_A") or is_adapted(linear.base_layer) or linear.lora_variant:
+        return None
+    # A model in memory may have adapters that are switched off, or already part of the weight.
+    if linear.disable_adapters or linear.merged or not set(linear.lora_A) <= set(linear.active_adapters):
         return None
     pairs = [(linear.lora_A[name], linear.lora_B[name], linear.scaling[name]) for name in linear.lora_A]
     if any(up.bias is not None for _, up, _ in pairs):

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
-from inference.network.adapted import base_of, is_adapted
+from inference.network.adapted import base_of, is_adapted, low_rank_updates
 from inference.network.half_weights import HalfWeight, stored, tiles_of, widened_linear
 
 FINAL_NORMS = ("norm", "ln_f", "final_layer_norm", "final_layernorm", "norm_f", "embedding_norm")
@@ -59,8 +59,10 @@ class Block:
     @cached_property
     def down_projection(self) -> nn.Module | None:
         """The linear module whose inputs are the MLP's neurons. A mixture of experts has no single one."""
-        found = _child(self.mlps[0], DOWN_PROJECTIONS) if len(self.mlps) == 1 else None
-        return found if isinstance(base_of(found), nn.Linear | Conv1D) else None
+        # Gemma 4 keeps its experts beside a plain MLP.
+        is_plain = len(self.mlps) == 1 and not hasattr(self.module, "experts")
+        found = _child(self.mlps[0], DOWN_PROJECTIONS) if is_plain else None
+        return found if is_linear(found) else None
 
     @property
     def num_neurons(self) -> int:
@@ -130,7 +132,7 @@ class Architecture:
         if self.logit_scale != 1:
             logits.mul_(self.logit_scale)
         if self.logit_cap:
-            logits.div_(self.logit_cap).tanh_().mul_(self.logit_cap)
+            logits = logits.div_(self.logit_cap).tanh_() * self.logit_cap
         return logits
 
 
@@ -139,6 +141,10 @@ def keep_logits_in_float32(network: Any) -> None:
     head = base_of(network.get_output_embeddings())
     bias = None if head.bias is None else head.bias.float()
     head.forward = lambda hidden: widened_linear(hidden.float(), head.weight, bias)
+
+
+def is_linear(module: nn.Module | None) -> bool:
+    return isinstance(base_of(module), nn.Linear | Conv1D)
 
 
 def weight_of(linear: Any) -> Tensor:
@@ -168,6 +174,21 @@ def applied_weights(linear: Any) -> tuple[Tensor, Tensor | None]:
         some = slice(start, start + UNITS_AT_ONCE)
         weight[:, some] = (linear.forward(units[some]) - bias).T
     return weight, bias
+
+
+def pulled_back(linear: Any, directions: Tensor) -> Tensor:
+    """Directions at a linear module's output as directions at its input: [..., out] -> [..., in].
+
+    It is their product with the weight, adapter included, in their own precision and a tile at a time.
+    """
+    updates = low_rank_updates(linear)
+    weight = applied_weights(linear)[0] if updates is None else weight_of(linear)
+    pulled = directions.new_zeros(*directions.shape[:-1], weight.shape[1])
+    for tile in tiles_of(weight):
+        pulled += directions[..., tile] @ weight[tile].to(directions)
+    for update in updates or ():
+        pulled += directions @ update.up.to(directions) @ update.down.to(directions) * update.scale
+    return pulled
 
 
 def set_weight(linear: Any, read: Callable[[], Tensor]) -> None:

@@ -94,7 +94,8 @@ def attend(
     grouped = query.reshape(batch, key.shape[1], -1, query.shape[-1])
     scores = (grouped.to(score_dtype) @ key.to(score_dtype).mT).view(batch, heads, queries, -1).mul_(scaling)
     if softcap:
-        scores.div_(softcap).tanh_().mul_(softcap)
+        # The last product is not in place, since a gradient needs what tanh gave.
+        scores = scores.div_(softcap).tanh_() * softcap
     if mask is not None:
         scores += mask[..., : key.shape[2]]
     weights = torch.softmax(scores, dim=-1).float()

@@ -1,7 +1,8 @@
 """Direct logit attribution: how far what each part wrote moves the output along one direction.
 
 With its divisor held at the value that it had, a norm is linear. So the direction is carried back through
-the final norm, and for a head through any norm after attention, and then measured against each part.
+the final norm, and for a head or a neuron through any norm after its block's part, and then measured against
+each part.
 """
 
 from typing import Any
@@ -9,12 +10,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from inference.network.architecture import Architecture, Block, applied_weights
+from inference.network.architecture import Architecture, Block, applied_weights, pulled_back
 from inference.network.norms import Norm
 from inference.network.replay import LayerState
 from inference.probes.lists import as_lists
 from inference.probes.replayer import Replayer
 from inference.questions import AttributionQuestion, Shares
+from inference.questions.neurons import LISTED_NEURONS, NeuronShare, NeuronShares, NeuronSharesQuestion
 
 # A layer's tensors by name at the position that is explained, each float64 [width].
 Vectors = dict[str, Tensor]
@@ -60,6 +62,30 @@ def shares(replayer: Replayer, question: AttributionQuestion) -> Shares:
     )
 
 
+def neuron_shares(replayer: Replayer, question: NeuronSharesQuestion) -> NeuronShares:
+    replayer.model.require("attribution")
+    architecture, position = replayer.model.architecture, question.position
+    layers = replayer.collect(_last_position, up_to=position, start=position)
+    rows, _ = applied_weights(architecture.head)
+    direction = _toward_token(architecture, rows, architecture.mean_output_row, question)
+    reading, _ = _back_through(architecture.final_norm, direction, layers[-1]["resid_post"])
+    asked = range(len(layers)) if question.layer is None else [question.layer]
+    edits = [edit for edit in replayer.edits() if edit.covers(position)]
+    overwritten = {edit.layer for edit in edits if edit.site == "mlp_out" and edit.op == "set"}
+    largest, of_neurons = [], reading.new_zeros(())
+    for layer in (layer for layer in asked if layer not in overwritten):
+        replayer.check_cancelled()
+        split = _split_mlp(architecture, architecture.blocks[layer], layers[layer], reading)
+        of_neurons += split.sum()
+        indices = split.abs().topk(min(LISTED_NEURONS, len(split))).indices
+        columns = map(as_lists, (indices, layers[layer]["neuron"][indices], split[indices]))
+        largest += [NeuronShare(layer, *one) for one in zip(*columns, strict=True)]
+    listed = sorted(largest, key=lambda one: -abs(one.share))[:LISTED_NEURONS]
+    total = torch.stack([layers[layer]["mlp_out"] @ reading for layer in asked]).sum()
+    others = of_neurons - sum(one.share for one in listed)
+    return NeuronShares(as_lists(total), listed, as_lists(others), as_lists(total - of_neurons))
+
+
 def through_frozen_norm(direction: Tensor, x: Tensor, gain: Tensor, eps: float, centres: bool) -> Tensor:
     """The vector whose dot product with any summand of the norm's input `x` is its share. All are [width]."""
     pulled = direction * gain
@@ -84,6 +110,14 @@ def _attention_shares(
     if bias is not None:
         biases = biases + _exact(bias) @ reading
     return head_shares(vectors["head"], _exact(weight), reading, architecture.num_heads), biases
+
+
+def _split_mlp(architecture: Architecture, block: Block, vectors: Vectors, reading: Tensor) -> Tensor:
+    """Each neuron's share: [neurons]."""
+    reading = reading * architecture.residual_scale
+    if block.after_mlp_norm is not None:
+        reading, _ = _back_through(block.after_mlp_norm, reading, vectors["mlp_unnormed"])
+    return vectors["neuron"] * pulled_back(block.down_projection, reading)
 
 
 def _back_through(module: Any, direction: Tensor, x: Tensor) -> tuple[Tensor, Tensor]:

@@ -74,6 +74,10 @@ class BaseRun:
 
         replay(model.architecture, [row], range(self._last_layer + 1), read, check_cancelled)
 
+    def prefix(self, count: int) -> CachedPrefix | None:
+        """The keys and values of its first tokens, if there are any and the model can go on from them."""
+        return self._prefix.first(count) if count and self._model.capabilities.can_resume else None
+
     def sweep(self, variations: Sequence[Variation], progress: SweepProgress) -> dict[int, float]:
         """The measure on each variation, by cell. Neighbours are batched, so list similar ones together."""
         total = sum(map(self._cost, variations))
@@ -141,7 +145,7 @@ class BaseRun:
             read,
             self._check_cancelled,
             start=None if residual is None else Start(layer, residual[None, skipped:]),
-            prefix=self._prefix.first(skipped) if skipped else None,
+            prefix=self.prefix(skipped),
             rewire=rewire,
         )
 

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 from difflib import SequenceMatcher
-from typing import Literal, Self, cast, get_args
+from typing import Literal, Self, get_args
 
-from msgspec import UNSET, Struct, UnsetType
+from msgspec import UNSET, Struct, UnsetType, structs
 
 from inference import fields
 from inference.errors import InvalidInput, check_index
@@ -29,7 +29,18 @@ class Patching(Struct, frozen=True):
 
 
 @dataclass(frozen=True)
-class PatchingQuery(PairQuery):
+class ContrastQuery(PairQuery):
+    """The start of any query that copies from trace a into trace b, and measures a token of a."""
+
+    step: int | None = fields.declare(fields.Index("The step of a to explain."), None)
+    token: int | None = fields.declare(fields.Index("In place of step: a position."), None)
+    versus_token_id: int | None = fields.declare(
+        fields.Index("Measure the token's log-probability less this one's."), None
+    )
+
+
+@dataclass(frozen=True)
+class PatchingQuery(ContrastQuery):
     """Read what copying each activation from trace a, the clean one, does to trace b.
 
     The measure is the log-probability of a's token. The prompts need the same model and token count. With
@@ -37,11 +48,6 @@ class PatchingQuery(PairQuery):
     `progress`.
     """
 
-    step: int | None = fields.declare(fields.Index("The step of a to explain."), None)
-    token: int | None = fields.declare(fields.Index("In place of step: a position."), None)
-    versus_token_id: int | None = fields.declare(
-        fields.Index("Measure the token's log-probability less this one's."), None
-    )
     site: str = fields.declare(
         fields.Choice(
             "What is copied: a head at all positions, or any other at one.", choices=get_args(PatchedSite)
@@ -52,19 +58,13 @@ class PatchingQuery(PairQuery):
     input: str | None = fields.declare(INPUT, None)
 
 
-class PatchingQuestion(BaseQuestion, frozen=True, tag="patching"):
-    """Patch from `sequence` into `corrupted`, and measure the token at position `token` of `sequence`."""
+class ContrastQuestion(BaseQuestion, frozen=True):
+    """Copy from `sequence` into `corrupted`, and measure the token at position `token` of `sequence`."""
 
-    answer_type = Patching
-    capability = "logit_lens"
-    computed_by = "inference.probes.patching:patching"
-    query_type = PatchingQuery
     is_sweep = True
     corrupted: Sequence
     token: int
     versus_token_id: int | None = None
-    site: PatchedSite = "resid_pre"
-    to: Receivers | UnsetType = UNSET
 
     @property
     def sequences(self) -> tuple[Sequence, ...]:
@@ -83,9 +83,31 @@ class PatchingQuestion(BaseQuestion, frozen=True, tag="patching"):
         _require_one_model(clean, corrupted)
         if not 1 <= self.token <= (last := min(len(clean.ids) - 1, len(corrupted.ids))):
             raise fields.must_be("token", f"between 1 and {last}, as both traces must reach it", self.token)
-        fields.expect("site", self.site, self.site in get_args(PatchedSite), "a site that can be patched")
         if self.versus_token_id is not None:
             check_index("versus_token_id", self.versus_token_id, shape.vocab_size)
+
+    @classmethod
+    def of_pair(cls, query: ContrastQuery, a: Trace, b: Trace) -> Self:
+        """With the defaults for a subclass's own fields."""
+        clean, corrupted = Sequence.of(a), Sequence.of(b)
+        _require_one_model(clean, corrupted)
+        token = explained_position(a, query.step, query.token)
+        if len(a.prompt_tokens) != len(b.prompt_tokens):
+            raise _out_of_step(a, b)
+        return cls(clean, corrupted, token, query.versus_token_id)
+
+
+class PatchingQuestion(ContrastQuestion, frozen=True, tag="patching"):
+    answer_type = Patching
+    capability = "logit_lens"
+    computed_by = "inference.probes.patching:patching"
+    query_type = PatchingQuery
+    site: PatchedSite = "resid_pre"
+    to: Receivers | UnsetType = UNSET
+
+    def check(self, shape: ModelShape, limits: Limits) -> None:
+        super().check(shape, limits)
+        fields.expect("site", self.site, self.site in get_args(PatchedSite), "a site that can be patched")
         if self.to:
             self.to.check(self.site, shape)
         choice = "Choose earlier receivers" if self.to else "Patch heads"
@@ -103,14 +125,8 @@ class PatchingQuestion(BaseQuestion, frozen=True, tag="patching"):
 
     @classmethod
     def from_query(cls, query: PatchingQuery, *traces: Trace) -> Self:
-        a, b = traces
-        clean, corrupted = Sequence.of(a), Sequence.of(b)
-        _require_one_model(clean, corrupted)
-        token = explained_position(a, query.step, query.token)
-        if len(a.prompt_tokens) != len(b.prompt_tokens):
-            raise _out_of_step(a, b)
-        to = Receivers.from_query(query.to, query.input)
-        return cls(clean, corrupted, token, query.versus_token_id, cast(PatchedSite, query.site), to)
+        pair, to = cls.of_pair(query, *traces), Receivers.from_query(query.to, query.input)
+        return structs.replace(pair, site=query.site, to=to)
 
 
 def _require_one_model(clean: Sequence, corrupted: Sequence) -> None:

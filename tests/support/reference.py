@@ -15,6 +15,7 @@ import transformers
 PATHS = defaultdict(
     lambda: ("model.layers", "self_attn", "o_proj", "model.norm"),
     gpt2=("transformer.h", "attn", "c_proj", "transformer.ln_f"),
+    bloom=("transformer.h", "self_attention", "dense", "transformer.ln_f"),
     gpt_neox=("gpt_neox.layers", "attention", "dense", "gpt_neox.final_layer_norm"),
 )
 
@@ -155,7 +156,9 @@ def first(output):
 
 
 def mlp_of(block):
-    return block.mlp if hasattr(block, "mlp") else block.shared_mlp
+    return next(
+        getattr(block, name) for name in ("mlp", "shared_mlp", "feed_forward") if hasattr(block, name)
+    )
 
 
 def entropy(probs):
