@@ -19,6 +19,8 @@ from inference.json_text import JsonPath, find_json, json_values, parse_path, st
 DEFAULT_RULE = "text"
 MAX_RULE_LENGTH = 500
 PATTERN_SECONDS = 1
+# The code of that fault. It ends the whole job, since every other reply might take as long.
+TOO_SLOW = "pattern_too_slow"
 # A compiled pattern holds a copy of a repeated part for each repeat that must match.
 MAX_REPEATS = 10_000
 END_PUNCTUATION = ".,;:!?…。，、；：！？．؟।"
@@ -139,7 +141,7 @@ def _first_group(pattern: regex.Pattern[str], reply: str) -> Answer | None:
             f"answer has a pattern that took more than {PATTERN_SECONDS} second on one reply. "
             "Simplify it: a repeat inside a repeat, such as (a+)+, is the usual cause."
         )
-        raise InvalidInput.of("answer", message, code="pattern_too_slow") from None
+        raise InvalidInput.of("answer", message, code=TOO_SLOW) from None
     group = min(1, pattern.groups)
     return _text(reply, *found.span(group)) if found and found[group] else None
 

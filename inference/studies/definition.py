@@ -4,11 +4,12 @@ import re
 from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
 
+from inference.answer_rule import expected_key
 from inference.errors import InvalidInput
 from inference.fields import describe_value
 from inference.format.model_size import HALF_PRECISIONS
@@ -48,7 +49,7 @@ class Variant(Struct, frozen=True):
 
 @dataclass(frozen=True)
 class Filled:
-    """One case under one variant. `expected` is a label's name.
+    """One case under one variant. `expected` is a label's name, or else the right answer.
 
     `absent` names the labels whose option is empty in this case. They are not among `labels`.
     """
@@ -75,6 +76,9 @@ class Definition(Struct, frozen=True):
     seed: int | None = None
     # For the placeholders that reach into a nested cell: the path from their column.
     paths: dict[str, tuple[str, ...]] = {}
+    # Without labels: the rule that takes the answer out of each reply, and how `expected` is held against it.
+    answer: str | None = None
+    match: Literal["equal", "contains"] | None = None
 
     @property
     def used_columns(self) -> list[int]:
@@ -126,13 +130,14 @@ class Definition(Struct, frozen=True):
         return self._substitute(text, CaseReader(cells))
 
     def expected_of(self, cells: Cells) -> str | None:
-        """The label that the case expects. None if the study expects none, or the case names none."""
+        """The label or the answer that the case expects. None if the study or the case gives none."""
         return self._expected(CaseReader(cells))
 
     def as_request(self) -> dict[str, Any]:
         """The fields that, with cases, make this study again."""
         variants = [variant.as_request() for variant in self.variants]
-        return {"variants": variants, "labels": self.labels or None, "expected": self.expected}
+        request = {"variants": variants, "labels": self.labels or None, "expected": self.expected}
+        return request | ({"answer": self.answer, "match": self.match} if self.answer else {})
 
     def _substitute(self, text: str, reader: CaseReader) -> str:
         return PLACEHOLDER.sub(lambda found: reader.text(self.source(found[1])), text)
@@ -150,7 +155,10 @@ class Definition(Struct, frozen=True):
         return {name: listed for name, listed in labels.items() if listed}
 
     def _expected(self, reader: CaseReader) -> str | None:
-        if self.expected is None or not (wanted := label_key(self._substitute(self.expected, reader))):
+        text = self._substitute(self.expected or "", reader).strip()
+        if self.answer is not None:
+            return None if expected_key(self.answer, text) is None else text
+        if not (wanted := label_key(text)):
             return None
         fixed, varying = _names(tuple(self.labels))
         return fixed.get(wanted) or next(

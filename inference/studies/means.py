@@ -18,7 +18,7 @@ from inference.requests import Limits
 from inference.studies.definition import Cells, Definition
 from inference.studies.encoding import encode_row
 
-NEEDS = "Mean attribution and patching explain the margin as a difference of two logits, so they need"
+NEEDS = "Mean attribution and patching explain why one label scores higher than another, so they need"
 # Why a case is left out. Each completes "cases left out because …".
 CANNOT_RUN = "they cannot be run, such as for their length"
 SEVERAL_TOKENS = "a label is not one token"

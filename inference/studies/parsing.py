@@ -13,9 +13,11 @@ from typing import Any
 
 import msgspec
 
+from inference.answer_rule import ANSWER_RULE, DEFAULT_RULE
 from inference.catalog import Catalog
 from inference.errors import InvalidInput
 from inference.fields import (
+    Choice,
     Data,
     Field,
     Rule,
@@ -42,6 +44,7 @@ MAX_VARIANTS = 16
 MAX_LABELS = 100
 MAX_SPELLINGS = 16
 MAX_SPELLING_LENGTH = 2000
+MAX_EXPECTED_ANSWER = 10_000
 
 NAME = Text("What the results call it. Left out, a letter.", may_be_empty=False, max_length=100)
 SPELLING = Text(may_be_empty=False, max_length=MAX_SPELLING_LENGTH)
@@ -95,22 +98,39 @@ class LabelSpellings(Rule):
 DEFINITION_INPUT = by_name(
     Field("variants", Variants("Each has a name and a trace's fields. {{column}} stands for a case's text.")),
     Field("labels", LabelSpellings("The answers to compare. Left out, each row is generated."), None),
-    Field("expected", Text("The name of the right label, such as {{label}}.", max_length=1000), None),
+    Field(
+        "expected",
+        Text("The right label's name, or the right answer, such as {{label}}.", max_length=1000),
+        None,
+    ),
+    Field("answer", ANSWER_RULE, None),
+    Field(
+        "match",
+        Choice(
+            "Whether a generated answer must equal expected, as by default, or contain it.",
+            choices=("equal", "contains"),
+        ),
+        None,
+    ),
 )
 
 
 def parse_definition(data: Data, cases: Cases, catalog: Catalog) -> Definition:
     """Read the fields of `DEFINITION_INPUT`, and ignore the rest."""
-    variants, labels, expected = read_all(
+    variants, labels, expected, answer, match = read_all(
         lambda: _variants(DEFINITION_INPUT["variants"].read(data), catalog, data.get("labels") is not None),
         lambda: DEFINITION_INPUT["labels"].read(data) or {},
         lambda: DEFINITION_INPUT["expected"].read(data) or None,
+        lambda: DEFINITION_INPUT["answer"].read(data),
+        lambda: DEFINITION_INPUT["match"].read(data),
     )
+    _check_grading(labels, expected, answer, match)
     if expected is not None and not labels:
-        raise InvalidInput.of("expected", "expected names a label, so it needs labels.")
+        answer, match = answer or DEFAULT_RULE, match or "equal"
     seed = None if labels else secrets.randbelow(2**30)
     advice = NO_HEADER if any(NO_HEADER in warning for warning in cases.warnings) else ""
-    definition = with_sources(Definition(variants, labels, expected, cases.columns, {}, seed=seed), advice)
+    written = Definition(variants, labels, expected, cases.columns, {}, seed=seed, answer=answer, match=match)
+    definition = with_sources(written, advice)
     sizes = CaseSizes(definition, cases)
     sizes.check()
     _check_paths(definition, cases, sizes)
@@ -187,6 +207,21 @@ def _variants(listed: list[Data], catalog: Catalog, has_labels: bool) -> list[Va
     return variants
 
 
+def _check_grading(labels: Labels, expected: str | None, answer: str | None, match: str | None) -> None:
+    if labels and (answer or match):
+        field = "answer" if answer else "match"
+        message = (
+            f"{field} is for generated replies, and with labels none is generated. Leave one of them out."
+        )
+        raise InvalidInput.of(field, message)
+    if match == "contains" and expected is None:
+        raise InvalidInput.of(
+            "match", "match says how an answer is held against expected, so it needs expected."
+        )
+    if match == "contains" and answer == "number":
+        raise InvalidInput.of("match", "A number is compared by its value, so match must be equal.")
+
+
 def _name(field: str, value: object) -> str:
     name: str = NAME.parse(field, parse_text(field, value).strip())
     return expect(field, name, "\0" not in name, "free of NUL characters")
@@ -246,22 +281,29 @@ def _check_expected(definition: Definition, cases: Cases) -> None:
     """A case may leave it blank, and is then left out of the accuracy."""
     if definition.expected is None:
         return
+    for place, cells in zip(cases.places, cases.rows if definition.answer else (), strict=False):
+        if (length := len(definition.substitute(definition.expected, cells))) > MAX_EXPECTED_ANSWER:
+            message = f"{place} expects {length:,} characters, and the limit is {MAX_EXPECTED_ANSWER:,}."
+            raise InvalidInput.of("expected", message)
     faulty = [
         case
         for case, cells in enumerate(cases.rows)
         if definition.expected_of(cells) is None and definition.substitute(definition.expected, cells).strip()
     ]
+    fault = "names no label" if definition.labels else "is not one number"
     if faulty and cases.column(definition.expected) is not None:
         column = definition.expected.strip()
-        message = f"expected is {column!r}, which names no label. For that column, write {{{{{column}}}}}."
+        message = f"expected is {column!r}, which {fault}. For that column, write {{{{{column}}}}}."
         raise InvalidInput.of("expected", message)
     if faulty:
         found = describe_value(definition.substitute(definition.expected, cases.rows[faulty[0]]))
-        others = f" {len(faulty):,} cases in all name none." if faulty[1:] else ""
+        if definition.labels:
+            advice, others = f"The labels are {_listed(definition.labels)}.", "name none"
+        else:
+            advice, others = "Write it as 1234.5 or 1,234.5, or compare the answers as text.", "are like it"
+        advice += f" {len(faulty):,} cases in all {others}." if faulty[1:] else ""
         raise InvalidInput.of(
-            "expected",
-            f"{cases.places[faulty[0]]} expects {found}, which names no label. "
-            f"The labels are {_listed(definition.labels)}.{others}",
+            "expected", f"{cases.places[faulty[0]]} expects {found}, which {fault}. {advice}"
         )
 
 

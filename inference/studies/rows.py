@@ -1,7 +1,7 @@
 """A study's rows: what was measured of one case under one variant. Stored as JSON in this shape."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import force_setattr, replace
@@ -34,8 +34,9 @@ class Row(Struct, frozen=True):
     case: int
     variant: int
     error: RowError | None = None
-    # With labels. These hold labels' names.
+    # A label's name, or without labels the right answer.
     expected: str | None = None
+    # With labels. These hold labels' names.
     logprobs: dict[str, float | None] | None = None
     # Each label's likeliest spelling. A label whose option is empty in this case has none.
     spellings: dict[str, str] | None = None
@@ -54,8 +55,16 @@ class Row(Struct, frozen=True):
     correct_per_byte: bool | None = None
     # What a server listed at each step. It is stored for the divergence, and `rows/` leaves it out.
     listed: list[ListedStep] | UnsetType = UNSET
+    # Without labels: what the study's rule took from the reply, and whether that ran out of tokens.
+    answer: str | None = None
+    is_cut_off: bool | None = None
+    # Of the answer's own tokens, or the predicted label's share among the labels.
+    probability: float | None = None
 
     def __post_init__(self) -> None:
+        if self.predicted is not None and self.probability is None:
+            in_row = [(self.logprobs or {}).get(name) for name in self.spellings or self.logprobs or ()]
+            force_setattr(self, "probability", _share_of_best(in_row))
         if self.predicted is not None and self.predicted_per_byte is None:
             best = _best_per_byte(self.logprobs or {}, self.spellings or {})
             force_setattr(self, "predicted_per_byte", best)
@@ -65,6 +74,19 @@ class Row(Struct, frozen=True):
     def scored_tokens(self) -> int | None:
         """How many tokens `perplexity` is over."""
         return None if self.tokens is None else sum(token.logprob is not None for token in self.tokens)
+
+    @property
+    def has_answer(self) -> bool | None:
+        """None unless an answer was looked for in a reply."""
+        return None if self.is_cut_off is None else self.answer is not None
+
+
+def _share_of_best(logprobs: Sequence[float | None]) -> float | None:
+    known = [logprob for logprob in logprobs if logprob is not None]
+    if not known or len(known) < len(logprobs):
+        return None
+    best = max(known)
+    return rounded_number(1 / sum(math.exp(logprob - best) for logprob in known))
 
 
 def _best_per_byte(logprobs: Mapping[str, float | None], spellings: Mapping[str, str]) -> str | None:

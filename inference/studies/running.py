@@ -21,7 +21,8 @@ from inference.probes.sweep import sweep_bytes
 from inference.requests import DEFAULT_LIMITS, Finished, Limits, Request
 from inference.studies.definition import Cells, Definition, Filled, without_probes
 from inference.studies.encoding import Known, encode_row
-from inference.studies.rows import Row, failed_row, generated_row, labelled_row
+from inference.studies.grading import graded_row
+from inference.studies.rows import Row, failed_row, labelled_row
 from inference.studies.scoring import LabelScorer, Scored
 
 # The prompts and new tokens of the rows that are generated together. Other jobs wait for this much.
@@ -160,23 +161,26 @@ def _generated(
         numbers, rows = list(batch), []
 
         def fail(index: int, error: HeatmapError) -> None:
-            rows.append(failed_row(numbers[index], variant, error))
+            rows.append(failed_row(numbers[index], variant, error, expected[numbers[index]]))
 
         for event in engine.run(model, list(batch.values()), limits, checkpoint=checkpoint, on_failure=fail):
             if isinstance(event, Finished):
-                rows.append(generated_row(numbers[event.index], variant, event.trace))
+                case = numbers[event.index]
+                rows.append(graded_row(definition, case, variant, event.trace, expected[case]))
         return rows
 
     batch: dict[int, Request] = {}
     failed: list[Row] = []
+    expected: dict[int, str | None] = {}
     tokens = 0
     for case, cells in cases:
         checkpoint()
+        expected[case] = definition.expected_of(cells)
         try:
             request = Request(without_probes(definition.fill(variant, cells, case).params))
             planned = plan(request, model.spec, limits)
         except InvalidInput as error:
-            failed.append(failed_row(case, variant, error))
+            failed.append(failed_row(case, variant, error, expected[case]))
             continue
         batch[case] = request
         tokens += len(planned.prompt_ids) + planned.params.max_new_tokens

@@ -8,6 +8,7 @@ from dataclasses import replace
 import msgspec
 import numpy as np
 
+from inference.answer_rule import TOO_SLOW
 from inference.catalog import CatalogEntry
 from inference.errors import HeatmapError, InvalidInput
 from inference.fields import describe_value
@@ -22,7 +23,8 @@ from inference.servers.exchange import exchange
 from inference.servers.spellings import MOST_TOKENS, Estimate, Measured, measure
 from inference.servers.supported_params import connect, fit, most_candidates, prompt_bytes, protocol_of
 from inference.studies.definition import Cells, Definition, Filled, Labels
-from inference.studies.rows import Row, failed_row, generated_row, labelled_row
+from inference.studies.grading import graded_row
+from inference.studies.rows import Row, failed_row, labelled_row
 
 # What a server may say of one case. Its other failures would meet every row, so they end the study.
 CASE_FAULTS = (
@@ -33,6 +35,8 @@ CASE_FAULTS = (
 DOUBTFUL_FAULTS, DOUBTFUL_TRIES = ("server_error", "server_cut_short"), 2
 # A label's log-probability is given only if the spellings that were not measured can add at most this.
 MOST_UNMEASURED = 0.1
+# And the predicted label's share among the labels, if they can lower it by at most this.
+MOST_UNMEASURED_SHARE = 0.01
 # A labelled row keeps this many of the candidates for its answer, for the divergence.
 KEPT_CANDIDATES = 20
 
@@ -58,7 +62,8 @@ def served_rows(
             request = Request(params)
             events = generation.run(entry, request, silence_seconds=silence_seconds, is_stopped=is_stopped)
             (trace,) = (event.trace for event in events if isinstance(event, Finished))
-            return with_listed(generated_row(case, variant, trace), ListedStep.all_of(trace))
+            row = graded_row(definition, case, variant, trace, filled.expected)
+            return with_listed(row, ListedStep.all_of(trace))
         labels = {name: list(dict.fromkeys(own)) for name, own in filled.labels.items()}
         protocol, texts = connect(entry, silence_seconds), dict.fromkeys(itertools.chain(*labels.values()))
         (measured,) = exchange(protocol.connection, measure(protocol, params, texts), is_stopped)
@@ -89,7 +94,7 @@ def served_rows(
                 require_an_answer(case, definition.fill(variant, cells, case))
                 if tries > 1:
                     return row_or_failure(case, cells, tries - 1)
-            elif not isinstance(error, InvalidInput) and error.code not in CASE_FAULTS:
+            elif error.code == TOO_SLOW or not (isinstance(error, InvalidInput) or error.code in CASE_FAULTS):
                 raise
             return failed_row(case, variant, error, definition.expected_of(cells))
 
@@ -143,13 +148,24 @@ def _labelled(case: int, variant: int, filled: Filled, measured: Measured) -> Ro
     )
     # A margin needs the likeliest of the other labels, which may be one that has no number.
     rival = max((name for name in labels if name != expected), key=most.__getitem__, default=None)
+    share = _share(best, least, most) if is_decided else None
     return msgspec.structs.replace(
         row,
+        probability=share,
         predicted=best if is_decided else None,
         correct=best == expected if is_decided and expected is not None else None,
         margin=row.margin if rival is not None and logprobs[rival] is not None else None,
         coverage=rounded_number(min(1, sum(map(math.exp, least.values())))) or None,
     )
+
+
+def _share(best: str, least: dict[str, float], most: dict[str, float]) -> float | None:
+    """Among the labels as far as they were measured. A sure answer's rivals are often not listed."""
+    measured, lowest = (
+        1 / (1 + sum(math.exp(totals[name] - least[best]) for name in totals if name != best))
+        for totals in (least, most)
+    )
+    return rounded_number(measured) if measured - lowest <= MOST_UNMEASURED_SHARE else None
 
 
 def _total(estimates: Iterable[Estimate]) -> float:

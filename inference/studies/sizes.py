@@ -47,7 +47,7 @@ class CaseSizes:
 
     def __init__(self, definition: Definition, cases: Cases) -> None:
         self._definition, self._places = definition, cases.places
-        self._naming = [definition.expected or "", *definition.labels] if definition.labels else []
+        self._naming = [definition.expected or "", *definition.labels]
         self._spellings = list(chain(*definition.labels.values()))
         sources = list(dict.fromkeys(map(definition.source, definition.placeholders)))
         each = sum(len(source.path) for source in sources) + len(definition.sources_in(*self._naming))

@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from inference.intervals import SIGNIFICANCE, Interval, wilson_interval
 from inference.studies.definition import PLACEHOLDER, Definition
+from inference.studies.reliability import Reliability, reliability_of
 from inference.studies.rows import Row
 from inference.studies.statistics import mcnemar_p, paired_interval, t_interval
 
@@ -36,6 +37,9 @@ class Outcome(NamedTuple):
     perplexity: float | None
     scored_tokens: int | None
     correct_per_byte: bool | None
+    probability: float | None
+    has_answer: bool | None
+    is_cut_off: bool | None
 
     @classmethod
     def of(cls, row: Row) -> "Outcome":
@@ -51,10 +55,11 @@ class TokenCount(Struct, frozen=True):
 class VariantSummary(Struct, frozen=True):
     """Of its `rows` so far, some `failed`, and on a server some are `unknown`: no label can be called best.
 
-    `graded` rows have an expected label, and `ungraded` ones leave it blank. `accuracy` is `correct` ÷
+    `graded` rows have a text in `expected`, and `ungraded` ones leave it blank. `accuracy` is `correct` ÷
     `graded`, so a failed or unknown row is not right. `scored` counts the graded rows that are neither.
     Where spellings hold a column, `accuracy_per_byte` chooses each row's label by its log-probability
-    per byte. Intervals are at 95 %.
+    per byte. Intervals are at 95 %. Without labels, `answered` and `unanswered` count the replies with and
+    without an answer, and `cut_off` those that ran out of tokens and are wrong or have none.
     `confusion` counts rows by expected and then by predicted label. `margin_counts` has a bin between each
     two `margin_edges`. `mean_perplexity` is over the tokens of all rows together, and can be compared only
     with that of the variants in `same_text_as`, which scored the very same texts.
@@ -86,6 +91,10 @@ class VariantSummary(Struct, frozen=True):
     accuracy_per_byte_interval: Interval | None
     same_text_as: list[int]
     half_precision: str | None = None
+    answered: int = 0
+    unanswered: int = 0
+    cut_off: int = 0
+    reliability: Reliability | None = None
 
 
 class Comparison(Struct, frozen=True):
@@ -183,6 +192,12 @@ def _summarize_variant(
         accuracy_per_byte=per_byte,
         accuracy_per_byte_interval=per_byte_interval,
         same_text_as=same_text_as,
+        answered=sum(row.has_answer is True for row in ran),
+        unanswered=sum(row.has_answer is False for row in ran),
+        cut_off=sum(row.correct is False or not row.has_answer for row in ran if row.is_cut_off),
+        reliability=reliability_of(
+            [(row.probability, bool(row.correct)) for row in graded if row.probability is not None]
+        ),
     )
 
 

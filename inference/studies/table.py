@@ -13,6 +13,7 @@ LABELLED = ("expected", "predicted", "correct", "margin", "coverage", "top_token
 # Only where the spellings differ by case. They come last, so the other columns are where they always are.
 OF_OPTIONS = ("expected_text", "predicted_text", "predicted_per_byte", "correct_per_byte")
 GENERATED = ("text", "perplexity", "least_likely_token", "least_likely_logprob")
+GRADED = ("expected", "answer", "correct", "probability", "is_cut_off")
 
 
 def csv_chunks(definition: Definition, rows: Iterable[tuple[Cells, Row]]) -> Iterator[bytes]:
@@ -37,29 +38,40 @@ def header_of(definition: Definition) -> list[Cell]:
     def own(name: str) -> str:
         return own(f"result_{name}") if column_key(name) in taken else name
 
-    measured = (
-        (*LABELLED, *(f"logprob_{name}" for name in definition.labels)) if definition.labels else GENERATED
-    )
+    if definition.labels:
+        measured = (*LABELLED, *(f"logprob_{name}" for name in definition.labels), "error", "probability")
+    else:
+        measured = (*(GRADED if definition.answer else ()), *GENERATED, "error")
     return [
         *map(own, ("case", "variant", "variant_name")),
         *definition.columns,
-        *map(own, (*measured, "error", *(OF_OPTIONS if definition.has_options else ()))),
+        *map(own, (*measured, *(OF_OPTIONS if definition.has_options else ()))),
     ]
 
 
 def line_of(definition: Definition, cells: Cells, row: Row) -> list[Cell]:
-    measured: list[Cell]
+    measured: list[Cell] = []
+    correct, error = _as_number(row.correct), row.error.message if row.error else None
     if definition.labels:
-        correct = None if row.correct is None else int(row.correct)
         measured = [row.expected, row.predicted, correct, row.margin, row.coverage, row.top_token]
         measured += [(row.logprobs or {}).get(name) for name in definition.labels]
+        measured += [error, row.probability]
     else:
+        if definition.answer:
+            measured = [row.expected, row.answer, correct, row.probability, _as_number(row.is_cut_off)]
         least = row.least_likely_token
-        measured = [row.text, row.perplexity, *((least.token, least.logprob) if least else (None, None))]
+        measured += [
+            row.text,
+            row.perplexity,
+            *((least.token, least.logprob) if least else (None, None)),
+            error,
+        ]
     name = definition.variants[row.variant].name
-    measured.append(row.error.message if row.error else None)
     if definition.has_options:
         texts = [(row.spellings or {}).get(label or "") for label in (row.expected, row.predicted)]
-        per_byte = None if row.correct_per_byte is None else int(row.correct_per_byte)
-        measured += [*texts, row.predicted_per_byte, per_byte]
+        measured += [*texts, row.predicted_per_byte, _as_number(row.correct_per_byte)]
     return [row.case, row.variant, name, *cells, *measured]
+
+
+def _as_number(flag: bool | None) -> int | None:
+    return None if flag is None else int(flag)

@@ -28,6 +28,7 @@ def template_warnings(definition: Definition, cases: Cases, sizes: CaseSizes) ->
     # A column that is also an option is in the prompt by design, as the two names in a question are.
     answers = [one for one in definition.sources_in(definition.expected or "") if one not in in_labels]
     read: dict[Source, None] = {}
+    noun = "label" if definition.labels else "answer"
     for variant in definition.variants:
         subject, texts = f"The variant “{variant.name}”", [text for _, text in texts_in(variant.params)]
         sources = dict.fromkeys(definition.sources_in(*texts))
@@ -41,11 +42,20 @@ def template_warnings(definition: Definition, cases: Cases, sizes: CaseSizes) ->
             )
         if given := next((one for one in sources for answer in answers if one.holds(answer)), None):
             yield (
-                f"{subject} shows the model {_written(definition, given)}, which holds the expected label. "
+                f"{subject} shows the model {_written(definition, given)}, which holds the expected {noun}. "
                 "Its accuracy may only show that the model can copy."
             )
         yield from _conversations_as_text(subject, definition, variant, cases)
     yield from _other_syntax("A label", spellings, columns)
+    if (
+        definition.answer
+        and column_key(text := (definition.expected or "").strip("{} ")) in columns
+        and not answers
+    ):
+        yield (
+            f"Every case expects the very text {describe_value(definition.expected)}. "
+            f"For the column of that name, write {{{{{text}}}}}."
+        )
     yield from islice(_gaps(definition, read, cases, sizes), MOST_GAPS)
 
 

@@ -1,5 +1,7 @@
 """Studies on a model behind a server. The stand-in lists its reply's first letter, and `~`."""
 
+import math
+
 import pytest
 
 from tests.support.stand_in import LOGPROB, OTHER_LOGPROB
@@ -48,6 +50,46 @@ def test_a_refused_case_fails_alone_and_a_refused_key_ends_the_study(run, lab):
     detail, rows = run(labels=None, expected=None)
     assert (rows[0]["text"], rows[1]["error"]["code"], len(rows)) == ("Hello there", "server_refused", 2)
     assert (detail["status"], detail["error"]["code"]) == ("failed", "server_key")
+
+
+@pytest.mark.parametrize(
+    ("reply", "grading", "answer", "correct"),
+    [
+        ("<think>7?</think>It is 1,000.", {"answer": "number", "expected": "1000.0"}, "1000", True),
+        ("<think>It is 1,000", {"answer": "number", "expected": "1000"}, None, False),
+        ('```json\n{"a": ["No"]}\n```', {"answer": "json:a[0]", "expected": "no."}, "No", True),
+        ("In Paris!", {"expected": "paris"}, "In Paris", False),
+        ("In Paris!", {"expected": "paris", "match": "contains"}, "In Paris", True),
+        ("In Paris!", {"expected": None, "answer": "regex:In (.)"}, "P", None),
+    ],
+)
+def test_a_servers_reply_is_graded(run, lab, reply, grading, answer, correct):
+    lab.reply = reply
+    detail, (row,) = run(cases=[{"text": "a"}], labels=None, **grading)
+    assert (row["answer"], row["correct"], detail["variants"][0]["accuracy"]) == (answer, correct, correct)
+    assert detail["variants"][0]["unanswered"] == (answer is None)
+    # Each of the stand-in's tokens is one character.
+    spelled = {"1000": "1,000"}.get(answer, answer)
+    assert row["probability"] == (spelled and pytest.approx(math.exp(LOGPROB * len(spelled))))
+
+
+def test_a_labels_share_is_given_only_where_unlisted_ones_cannot_move_it(run, lab):
+    fields = {"cases": [{"text": "a"}], "labels": {"yes": ["H"], "no": ["Z"]}, "expected": "yes"}
+    assert run(**fields)[1][0]["probability"] is None
+    lab.extra_candidates = {1000: ("x", -9.0)}
+    assert run(**fields)[1][0]["probability"] == 1
+
+
+def test_a_pattern_that_is_too_slow_ends_the_study_at_its_first_row(run, lab, monkeypatch):
+    monkeypatch.setattr("inference.answer_rule.PATTERN_SECONDS", 0.02)
+    lab.reply = "a" * 60 + "!"
+    detail, rows = run(labels=None, answer="regex:^(a|aa)+$")
+    assert (detail["status"], detail["error"]["code"], rows, len(lab.bodies)) == (
+        "failed",
+        "pattern_too_slow",
+        [],
+        1,
+    )
 
 
 def test_a_study_needs_access_to_the_server_and_fits_its_daily_cap(lab, visitor):

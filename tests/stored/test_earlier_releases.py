@@ -157,6 +157,9 @@ def test_conversations_causes_studies_and_collections_open_after_an_upgrade(fold
     for path, kept in json.loads((folder / "answers.json").read_text()).items():
         if path.startswith("/api/studies/") and "is_owner" in kept:
             kept["is_owner"] = True
+            if kept["cannot_average"]:
+                # A sentence for people, which has been reworded.
+                del kept["cannot_average"]
             # These two are worked out from the rows, by other methods since. The next test holds them.
             for figures in (*kept["variants"], *kept["comparisons"]):
                 figures.pop("mean_perplexity" if "name" in figures else "difference_interval")
@@ -167,6 +170,18 @@ def test_conversations_causes_studies_and_collections_open_after_an_upgrade(fold
     for row in (*TraceRow.objects.all(), *Study.objects.all(), *Collection.objects.all()):
         for page in ("", "card.png"):
             assert Visitor().get(row.get_absolute_url() + page).status_code == 200
+
+
+def test_a_stored_study_gets_its_reliability_plot(transactional_db):
+    upgrade_from(FINDINGS[0] / "findings.jsonl")
+    path = f"/api/studies/{Study.objects.get(title='Who gets the drink?').pk}/"
+    rows = Visitor().read(f"{path}rows/", variant=0)["results"]
+    # With two labels, the winner's share is the sigmoid of its lead.
+    shares = [1 / (1 + math.exp(-abs(row["margin"]))) for row in rows]
+    assert [row["probability"] for row in rows] == pytest.approx(shares)
+    assert Visitor().read(path)["variants"][0]["reliability"]["mean_probability"] == pytest.approx(
+        sum(shares) / 2
+    )
 
 
 def test_a_stored_study_gives_the_corrected_figures(transactional_db, tmp_path):

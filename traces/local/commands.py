@@ -41,7 +41,7 @@ def consoles(options: Mapping[str, Any]) -> tuple[Console, Console]:
 
 
 @contextmanager
-def failures_explained(out: Path | None) -> Iterator[None]:
+def failures_explained(out: Path | None, *, interrupted: int = INTERRUPTED) -> Iterator[None]:
     try:
         yield
     except HeatmapError as error:
@@ -49,7 +49,7 @@ def failures_explained(out: Path | None) -> Iterator[None]:
     except OSError as error:
         raise CommandError(f"{error.filename or out}: {error.strerror}.") from None
     except KeyboardInterrupt:
-        raise CommandError("Interrupted.", returncode=INTERRUPTED) from None
+        raise CommandError("Interrupted.", returncode=interrupted) from None
 
 
 def check_writable(folder: Path) -> None:

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from inference.errors import HeatmapError, InvalidInput
 from inference.fields import expect, refuse_unknown
 from inference.format.readers.records import read_json
@@ -17,10 +19,12 @@ from inference.studies.definition import Cells, Definition
 from inference.studies.order import portions
 from inference.studies.parsing import DEFINITION_INPUT, in_variant, parse_definition
 from inference.studies.placeholders import placeholders_in
-from inference.studies.rows import Row
+from inference.studies.rows import Row, RowError
+from inference.studies.summary import summarize_rows
 from inference.studies.table import csv_chunks
 from traces.local.files import write_file
 from traces.local.runner import LocalRunner, OnProgress
+from traces.local.study_report import Report, report_of
 from traces.render.study_page import study_offline_html
 
 # The last two mean nothing here, but a request for the API runs as it is.
@@ -56,12 +60,26 @@ class LocalStudy:
                     on_progress("retrying", done, len(self.cases) * len(aliases))
                     time.sleep(pause_after(error, time.monotonic() - failing_since))
 
-    def write(self, folder: Path, rows: Sequence[Row]) -> list[Path]:
+    def report(
+        self, rows: Sequence[Row], error: RowError | None = None, fail_under: float | None = None
+    ) -> Report:
+        return report_of(
+            self.title, summarize_rows(self.definition, rows), len(self.cases), error, fail_under
+        )
+
+    def write(self, folder: Path, rows: Sequence[Row], report: Report) -> list[Path]:
+        """With no rows, only the report is written."""
+        summary = write_file(
+            folder / "summary.json", [msgspec.json.format(msgspec.json.encode(report)), b"\n"]
+        )
+        if not rows:
+            return [summary]
         rows = sorted(rows, key=lambda row: (row.case, row.variant))
         table = csv_chunks(self.definition, ((self.cases[row.case], row) for row in rows))
         return [
             write_file(folder / "rows.csv", table),
             write_file(folder / "study.html", [self.html(rows).encode()]),
+            summary,
         ]
 
     def html(self, rows: Sequence[Row]) -> str:

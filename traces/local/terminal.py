@@ -31,7 +31,16 @@ STAGES = {
     "studying": "Running the cases",
     "retrying": "The server failed; trying again",
 }
-STUDY_COLUMNS = ("Variant", "Rows", "Accuracy [95%]", "Per byte", "Margin [95%]", "Coverage", "Perplexity")
+STUDY_COLUMNS = (
+    "Variant",
+    "Rows",
+    "Accuracy [95%]",
+    "No answer",
+    "Per byte",
+    "Margin [95%]",
+    "Coverage",
+    "Perplexity",
+)
 COLUMN_MEANINGS = {
     "Accuracy [95%]": "the share of cases that are right, and the range to expect on cases like these.",
     "Per byte": "the accuracy once each option's length is allowed for.",
@@ -115,10 +124,11 @@ def _figures(variant: VariantSummary) -> tuple[str, ...]:
         variant.name,
         f"{variant.rows - variant.failed:,}",
         spell(variant.accuracy, variant.accuracy_interval, percent),
+        f"{variant.unanswered:,}" if variant.answered or variant.unanswered else "",
         spell(variant.accuracy_per_byte, None, percent),
         spell(variant.mean_margin, variant.margin_interval, "{:.2f}".format),
         spell(variant.mean_coverage, None, percent),
-        spell(variant.mean_perplexity, None, "{:,.2f}".format),
+        spell(None if variant.graded else variant.mean_perplexity, None, "{:,.2f}".format),
     )
 
 

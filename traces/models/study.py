@@ -112,6 +112,9 @@ class StudyResult(models.Model):
     perplexity = models.FloatField(null=True)
     scored_tokens = models.PositiveIntegerField(null=True)
     correct_per_byte = models.BooleanField(null=True)
+    probability = models.FloatField(null=True)
+    has_answer = models.BooleanField(null=True)
+    is_cut_off = models.BooleanField(null=True)
     row = models.BinaryField()
 
     class Meta:

@@ -68,6 +68,7 @@ class Site:
     ) -> NotebookStudy:
         """Run every case under every variant. `fields` are `title`, `description` and `visibility`.
 
+        Without `labels`, each reply is graded against `expected`, by the fields `answer` and `match`.
         `cases` are a data frame, a list of dicts, a dict of columns, a file's path, or a table as text.
         With `header=False`, a table's first row is a case, and its columns are `column1` and so on.
         """

@@ -17,7 +17,7 @@ from inference.studies.definition import Definition
 from inference.studies.divergence import StudyDivergence
 from inference.studies.means import MeanPatching, MeanShares
 from inference.studies.parsing import read_variant, with_sources
-from inference.studies.rows import Row
+from inference.studies.rows import Row, RowError
 from inference.studies.summary import StudySummary
 from inference.studies.table import header_of, line_of
 from traces.local.study import LocalStudy, is_file_name, read_start
@@ -44,6 +44,7 @@ class NotebookStudy:
         self.url = client.link(detail["url"])
         self.manage_key = client.manage_keys.get(self.id)
         self.status: str = detail["status"]
+        self._error = msgspec.convert(detail["error"], RowError | None)
         self.variants, self.comparisons = summary.variants, summary.comparisons
         self.finding = finding(summary).headline
         self.rows = msgspec.convert(listed, list[Row])
@@ -59,7 +60,7 @@ class NotebookStudy:
         definition, cases = self._study.definition, self._study.cases
         lines = [line_of(definition, cases[row.case], row) for row in self.rows]
         frame = pandas().DataFrame(lines, columns=header_of(definition))
-        if definition.labels:
+        if definition.labels or definition.answer:
             # By place, since a column of the cases may have taken the name.
             correct = frame.columns[len(definition.columns) + 5]
             frame[correct] = frame[correct].astype("boolean")
@@ -67,7 +68,9 @@ class NotebookStudy:
 
     def save(self, folder: str | os.PathLike[str]) -> list[Path]:
         """Write the files that `heatmap study` writes."""
-        return self._study.write(Path(folder).expanduser(), self.rows)
+        return self._study.write(
+            Path(folder).expanduser(), self.rows, self._study.report(self.rows, self._error)
+        )
 
     def trace(self, case: int, variant: int | str = 0, *, label: str | None = None) -> NotebookTrace:
         """A row as a whole trace. With labels, it scores `label`, or else the expected one."""
@@ -213,6 +216,5 @@ def _definition(detail: dict[str, Any]) -> Definition:
         for fields, summary in zip(recipe["variants"], detail["variants"], strict=True)
     ]
     labels = recipe["labels"] or {}
-    return with_sources(
-        Definition(variants, labels, recipe["expected"], detail["columns"], {}, detail["warnings"])
-    )
+    definition = Definition(variants, labels, recipe["expected"], detail["columns"], {}, detail["warnings"])
+    return with_sources(replace(definition, answer=recipe.get("answer"), match=recipe.get("match")))

@@ -70,8 +70,18 @@ def caveats(summary: StudySummary) -> Iterator[Caveat]:
         )
         yield Caveat(f"In {counted(unknown, 'row')}, the model’s choice could not be worked out.", text)
     if ungraded := max(variant.ungraded for variant in variants):
-        lead = f"{counted(ungraded, 'case')} {'has' if ungraded == 1 else 'have'} no expected label."
-        yield Caveat(lead, "A case with a blank label is run, but does not count towards accuracy.")
+        noun = "label" if variants[0].predicted_counts else "answer"
+        lead = f"{counted(ungraded, 'case')} {'has' if ungraded == 1 else 'have'} no expected {noun}."
+        yield Caveat(lead, f"A case with a blank {noun} is run, but does not count towards accuracy.")
+    if unanswered := sum(variant.unanswered for variant in variants):
+        text = "The reply lacks what the answer rule looks for, or ended inside its reasoning."
+        lead = f"{counted(unanswered, 'row')} {'has' if unanswered == 1 else 'have'} no answer."
+        yield Caveat(lead, f"{text} {outcome(unanswered)}" if is_graded else text, "show=unanswered")
+    if cut_off := sum(variant.cut_off for variant in variants):
+        lacked = "the right answer" if is_graded else "an answer"
+        lead = f"{counted(cut_off, 'row')} ran out of tokens without {lacked}."
+        text = "Allow more new tokens if it was still to come, or add a stop string if the model ran past it."
+        yield Caveat(lead, text, "show=cut" if is_graded else "show=unanswered")
     for index, variant in enumerate(variants):
         ran = variant.rows - variant.failed
         if variant.low_coverage_rows and variant.low_coverage_rows >= NOTABLE_SHARE * ran:

@@ -27,6 +27,8 @@ class PageStudy(Struct, frozen=True):
     # Pairs, as JavaScript would reorder the keys of an object that are numbers.
     labels: list[tuple[str, list[str]]]
     expected: str | None
+    answer: str | None
+    match: str | None
     prompt_sources: list[tuple[str, ...]]
     has_options: bool
     summary: StudySummary
@@ -58,6 +60,8 @@ def study_context(
         recipes=[variant.as_request() for variant in definition.variants],
         labels=list(definition.labels.items()),
         expected=definition.expected,
+        answer=definition.answer,
+        match=definition.match,
         prompt_sources=_prompt_sources(definition),
         has_options=definition.has_options,
         summary=StudySummary(summary.variants, summary.comparisons, summary.margin_edges),

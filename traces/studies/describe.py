@@ -44,6 +44,8 @@ class Recipe(Struct, frozen=True):
     variants: list[dict[str, Any]]
     labels: dict[str, list[str]] | None
     expected: str | None
+    answer: str | None = None
+    match: str | None = None
 
 
 class StudyDetail(StudySummary, frozen=True):

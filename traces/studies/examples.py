@@ -74,6 +74,12 @@ My favourite number is
 The experiment failed because
 """
 
+ADDENDS = (
+    *((2, 2), (1, 3), (5, 4), (3, 7), (6, 6), (8, 5), (9, 7), (10, 10), (12, 7), (15, 15), (20, 30), (14, 9)),
+    *((23, 45), (38, 17), (56, 29), (64, 48), (100, 200), (125, 75), (347, 185), (999, 1)),
+)
+SUMS = "a,b,sum\n" + "".join(f"{a},{b},{a + b}\n" for a, b in ADDENDS)
+
 
 def _gift(subject: str) -> str:
     return "When {{giver}} and {{receiver}} went to the {{place}}, " + subject + " gave the {{thing}} to"
@@ -94,6 +100,29 @@ EXAMPLES = {
                 "negative": [" bad", " terrible", " awful"],
             },
             "expected": "{{label}}",
+        },
+    ),
+    "sums": Example(
+        "Grade a table of sums",
+        "Can it add?",
+        SUMS,
+        {
+            "variants": [
+                {
+                    "name": name,
+                    "model": "smollm2-135m-instruct",
+                    "prompt": prompt,
+                    "use_chat_template": is_chat,
+                }
+                | {"temperature": 0, "max_new_tokens": 24, "stop": ["\n"]}
+                for name, prompt, is_chat in (
+                    ("question", "What is {{a}} + {{b}}?", True),
+                    ("worked lines", "4 + 3 = 7\n21 + 36 = 57\n{{a}} + {{b}} =", False),
+                )
+            ],
+            "labels": None,
+            "expected": "{{sum}}",
+            "answer": "number",
         },
     ),
     "names": Example(

@@ -149,6 +149,8 @@ def _checked(copies: Copies, recipe: dict[str, Any], stored: Definition | None, 
         columns=parsed.columns,
         placeholders=parsed.placeholders,
         paths=parsed.paths,
+        answer=parsed.answer,
+        match=parsed.match,
     )
     if is_limited:
         if len(cases.rows) * len(named) > (most := settings.HEATMAP_MAX_STUDY_ROWS):
@@ -163,7 +165,9 @@ def _checked_rows(rows: Iterable[Row], study: Study, definition: Definition) -> 
         is_sound = (
             0 <= row.case < study.case_count
             and 0 <= row.variant < study.variant_count
-            and names.issuperset([row.expected, row.predicted, *(row.logprobs or ()), *(row.spellings or ())])
+            and names.issuperset([row.predicted, *(row.logprobs or ()), *(row.spellings or ())])
+            and (row.expected in names or definition.answer is not None)
+            and 0 <= (row.probability or 0) <= 1
             and 0 <= (row.coverage or 0) <= 1
             and (row.perplexity is None or row.perplexity > 0)
         )

@@ -80,7 +80,7 @@ def open_row(viewer: Viewer, study: Study, case: int, variant: int, data: Data) 
 
 def _label(filled: Filled, row: Row, data: Data) -> str:
     if (label := OPEN_INPUT["label"].read(data)) is None:
-        return filled.expected or row.predicted or next(iter(filled.labels), "")
+        return (filled.expected or row.predicted or next(iter(filled.labels))) if filled.labels else ""
     if not filled.labels:
         raise InvalidInput.of("label", "This study has no labels, so leave label out.")
     chosen: str = Choice(choices=tuple(filled.labels)).parse("label", label)

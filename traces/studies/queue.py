@@ -130,5 +130,7 @@ def _aliases(definition: Definition) -> list[str]:
 
 
 def _result(study: Study, row: Row) -> StudyResult:
-    outcome = Outcome.of(row)._replace(top_token=row.top_token and storable(row.top_token))
+    outcome = Outcome.of(row)._replace(
+        expected=row.expected and storable(row.expected), top_token=row.top_token and storable(row.top_token)
+    )
     return StudyResult(study=study, row=msgspec.json.encode(row), **outcome._asdict())

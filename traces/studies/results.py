@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import msgspec
-from django.db.models import Count, F, QuerySet
+from django.db.models import Case, Count, F, QuerySet, When
 from django.db.models.expressions import OrderBy
 from django.db.models.functions import Length
 from msgspec.structs import asdict, replace
@@ -26,8 +26,10 @@ READ_COUNT, READ_BYTES = 500, 2 * MB
 PAGE_ROWS, PAGE_BYTES = 100, 16 * MB
 # What an abridged row keeps of its cells together, of its spellings together, and of its tokens.
 ABRIDGED_CHARACTERS, ABRIDGED_TOKENS = 10_000, 1000
-SORTED_BY = ("case", "margin", "coverage", "perplexity")
-WORST_FIRST = ("correct", "margin", "coverage", "-perplexity")
+SORTED_BY = ("case", "margin", "coverage", "perplexity", "probability", "worst")
+# Of wrong answers the worst is the likeliest, and of the others the least likely.
+DOUBT = Case(When(correct=False, then=-F("probability")), default=F("probability"))
+WORST_FIRST = (F("correct"), F("margin"), F("coverage"), DOUBT, -F("perplexity"))
 
 
 class ListedRow(Row, frozen=True, kw_only=True):
@@ -43,16 +45,24 @@ class RowsQuery:
     case: int | None = declare(Integer("Only this case's rows.", minimum=0, maximum=MAX_INDEX), None)
     correct: bool | None = declare(Boolean("Only the rows that are right, or only the wrong ones."), None)
     failed: bool | None = declare(Boolean("Only the rows that failed, or only those that did not."), None)
-    expected: str | None = declare(Text("Only the rows that expect this label."), None)
+    has_answer: bool | None = declare(
+        Boolean("Only the replies that have an answer, or only those with none."), None
+    )
+    is_cut_off: bool | None = declare(
+        Boolean("Only the replies that ran out of tokens, or only the others."), None
+    )
+    expected: str | None = declare(Text("Only the rows that expect this label or answer."), None)
     predicted: str | None = declare(Text("Only the rows that predict this label."), None)
     disagree: bool = declare(
-        Boolean("Only the cases for which the variants predict different labels."), False
+        Boolean("Only the cases for which the variants predict different labels, or are graded differently."),
+        False,
     )
     q: str | None = declare(Text("Only the cases whose cells hold each of these words."), None)
     order: str = declare(
         Choice(
-            "A leading - reverses it. Unknown values come last. worst is by margin, or else by perplexity.",
-            choices=("worst", *(sign + name for name in SORTED_BY for sign in ("", "-"))),
+            "A leading - reverses it. Unknown values come last. worst has the wrong rows first, and "
+            "goes by margin, or by the answer's probability, or else by perplexity.",
+            choices=tuple(sign + name for name in SORTED_BY for sign in ("", "-")),
         ),
         "case",
     )
@@ -80,8 +90,9 @@ def list_rows(viewer: Viewer, study: Study, query: RowsQuery) -> Listing:
     """A `limit` whose rows do not fit is refused, since a caller that counts on it would skip the rest."""
     shown = shown_to(viewer, study)
     found = _filtered(study, shown, query)
-    order = map(_ordering, (*(WORST_FIRST if query.order == "worst" else [query.order]), "case", "variant"))
-    page = found.order_by(*order)[query.offset : query.offset + (query.limit or PAGE_ROWS)]
+    page = found.order_by(*_ordering(query.order), "case", "variant")[
+        query.offset : query.offset + (query.limit or PAGE_ROWS)
+    ]
     listed: list[ListedRow] = []
     size = 0
     for cells, row in _with_cases(study, page):
@@ -165,6 +176,7 @@ def _cells(study: Study, indices: Sequence[int]) -> dict[int, list[str]]:
 
 def _abridged(row: ListedRow) -> ListedRow:
     short = replace(row, cells=_cut(row.cells), spellings=row.spellings and _cut(row.spellings))
+    short = replace(short, answer=row.answer and _cut({"": row.answer})[""])
     if row.tokens and len(row.tokens) > ABRIDGED_TOKENS:
         tokens = row.tokens[:ABRIDGED_TOKENS]
         short = replace(short, tokens=tokens, text="".join(one.text for one in tokens if not one.special))
@@ -187,13 +199,16 @@ def _filtered(study: Study, shown: Shown, query: RowsQuery) -> QuerySet[StudyRes
         "case": query.case,
         "correct": query.correct,
         "is_failed": query.failed,
+        "has_answer": query.has_answer,
+        "is_cut_off": query.is_cut_off,
         "expected": query.expected and storable(query.expected),
         "predicted": query.predicted and storable(query.predicted),
     }
     rows = study.results.filter(**{name: value for name, value in wanted.items() if value is not None})
     if query.disagree:
-        by_case = study.results.values("case").annotate(labels=Count("predicted", distinct=True))
-        rows = rows.filter(case__in=by_case.filter(labels__gt=1).values("case"))
+        compared = "predicted" if shown.definition.labels else "correct"
+        by_case = study.results.values("case").annotate(kinds=Count(compared, distinct=True))
+        rows = rows.filter(case__in=by_case.filter(kinds__gt=1).values("case"))
     if words := search_words(query.q or ""):
         # The cells themselves are searched. An index would have to differ by who is asking.
         texts = (storable(" ".join(shown.cells(cells))).casefold() for cells in cases_of(study))
@@ -203,5 +218,7 @@ def _filtered(study: Study, shown: Shown, query: RowsQuery) -> QuerySet[StudyRes
     return rows
 
 
-def _ordering(name: str) -> OrderBy:
-    return OrderBy(F(name.removeprefix("-")), descending=name.startswith("-"), nulls_last=True)
+def _ordering(order: str) -> list[OrderBy]:
+    name = order.removeprefix("-")
+    keys = WORST_FIRST if name == "worst" else [F(name)]
+    return [OrderBy(key, descending=name != order, nulls_last=True) for key in keys]

@@ -206,7 +206,7 @@ def check_size(definition: Definition, cases: Cases) -> None:
     _check(
         "cases",
         "This study's results",
-        len(cases.rows) * per_case + _scored_bytes(definition, cases),
+        len(cases.rows) * per_case + _scored_bytes(definition, cases) + _expected_bytes(definition, cases),
         settings.HEATMAP_MAX_STUDY_MB * MB,
         f"Use fewer cases or variants, or {'shorter labels' if labels else 'fewer tokens'}.",
     )
@@ -236,6 +236,12 @@ def _scored_bytes(definition: Definition, cases: Cases) -> int:
     given_ids = sum(len(one.params.continuation_token_ids or ()) for one in definition.variants)
     tokens = (filled + len(cases.rows) * sum(map(len, texts))) // CHARACTERS_PER_TOKEN
     return TOKEN_BYTES * (tokens + len(cases.rows) * given_ids)
+
+
+def _expected_bytes(definition: Definition, cases: Cases) -> int:
+    """Each row of a graded study stores the answer that it expects."""
+    expected = map(definition.expected_of, cases.rows if definition.answer else ())
+    return len(definition.variants) * sum(map(_size, expected))
 
 
 def _size(value: object) -> int:

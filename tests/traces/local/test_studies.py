@@ -104,6 +104,57 @@ def test_one_command_runs_a_study_with_no_database(tiny_folder, tmp_path):
         assert row.logprob_yes == pytest.approx(logprobs.sum().item(), abs=1e-3)
 
 
+def test_fail_under_gates_on_every_variants_accuracy(run, tmp_path, capsys):
+    rows = run(cases=CASES)
+    report = json.loads((tmp_path / "summary.json").read_text())
+    accuracies = rows.groupby("variant").correct.mean().tolist()
+    assert [variant["accuracy"] for variant in report["variants"]] == accuracies
+    assert (report["status"], report["passed"], 0 < min(accuracies) < 1) == ("done", None, True)
+
+    run(f"--fail-under={min(accuracies)}", cases=CASES)
+    assert (
+        "Passed" in capsys.readouterr().out and json.loads((tmp_path / "summary.json").read_text())["passed"]
+    )
+    with pytest.raises(CommandError, match=r"gets [12] of 3 cases right, which is under") as failure:
+        run(f"--fail-under={min(accuracies) + 0.01}", cases=CASES)
+    assert failure.value.returncode == 1
+    assert json.loads((tmp_path / "summary.json").read_text())["passed"] is False
+
+    for flag, changes, cause in [
+        ("90", {}, "such as 0.9 for 90%"),
+        ("nan", {}, "between 0 and 1"),
+        ("0", {"expected": None}, "needs an accuracy"),
+        ("0", {"cases": [CASES[0] | {"label": ""}]}, "no case gives an expected answer"),
+    ]:
+        with pytest.raises(CommandError, match=cause):
+            run(f"--fail-under={flag}", **{"cases": CASES} | changes)
+
+
+@pytest.mark.parametrize(
+    ("fault", "status"), [(KeyboardInterrupt(), "cancelled"), (HeatmapError("No."), "failed")]
+)
+def test_a_study_that_stops_early_does_not_pass_and_says_so(run, tmp_path, monkeypatch, fault, status):
+    def fail(*_):
+        raise fault
+
+    monkeypatch.setattr(LocalRunner, "rows", fail)
+    with pytest.raises(CommandError) as failure:
+        run("--fail-under=0", cases=CASES)
+    report = json.loads((tmp_path / "summary.json").read_text())
+    assert (failure.value.returncode, report["status"], report["passed"]) == (1, status, False)
+    assert report["shortfalls"] == ["The study did not finish: it has 0 of its 6 rows."]
+
+
+def test_a_notebook_grades_replies_and_saves_the_same_files(lab, tmp_path):
+    cases = {"start": ["1, 2, 3,", "10, 20, 30,", "The cat sat on"], "next": [4, 41, 0]}
+    variants = [{"prompt": "{{start}}", "temperature": 0, "max_new_tokens": 1}]
+    study = lab.study(cases, variants, expected="{{next}}", answer="number")
+    frame = study.to_dataframe()
+    assert (frame.answer.tolist()[:2], frame.correct.tolist()) == (["4", "40"], [True, False, False])
+    assert [path.name for path in study.save(tmp_path)] == ["rows.csv", "study.html", "summary.json"]
+    assert json.loads((tmp_path / "summary.json").read_text())["variants"][0]["unanswered"] == 1
+
+
 @pytest.mark.filterwarnings("ignore:The file was read as")
 def test_the_same_cases_in_any_file_give_the_same_study(run, files, lab, study):
     listed = run(cases=CASES)

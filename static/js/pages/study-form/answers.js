@@ -8,6 +8,7 @@ import { segmented } from "heatmap/components/controls.js";
 import { find, html, setChildren } from "heatmap/lib/dom.js";
 import { unmarked } from "heatmap/lib/tokens.js";
 import { startComparing } from "heatmap/pages/study-form/comparing.js";
+import { startGrading } from "heatmap/pages/study-form/grading.js";
 
 // A column with one of these names is taken to hold the right label, until the user chooses.
 const LIKELY_COLUMN = /^(label|expected|answer|class|category|gold|target)$/i;
@@ -20,10 +21,12 @@ export function startAnswers(draft, onEdit) {
   const list = find("#labels");
   const expected = /** @type {HTMLSelectElement} */ (find("#expected"));
   const comparing = startComparing(draft);
+  const grading = startGrading(draft, onEdit);
   const tasks = segmented(
     "What is measured",
     [
       ["labels", "Choose among labels"],
+      ["grade", "Grade written answers"],
       ["generate", "Generate text"],
       ["compare", "Compare two models on my texts"],
     ],
@@ -43,7 +46,8 @@ export function startAnswers(draft, onEdit) {
 
   function showTask() {
     tasks.set(draft.task);
-    for (const task of ["labels", "generate", "compare"]) find(`#task-${task}`).hidden = task !== draft.task;
+    for (const task of ["labels", "grade", "generate", "compare"])
+      find(`#task-${task}`).hidden = task !== draft.task;
   }
 
   const isUntouched = () =>
@@ -157,6 +161,7 @@ export function startAnswers(draft, onEdit) {
       const isNew = String(read?.columns) !== String(table?.columns);
       table = read;
       comparing.update(table);
+      grading.update(table);
       const likely = table && (isNew || !isChosen) && labelColumn(table, draft);
       if (likely && isUntouched() && !table?.choices[draft.expected.slice(2, -2)])
         draft.expected = `{{${likely}}}`;

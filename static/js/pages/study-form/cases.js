@@ -165,8 +165,10 @@ export function startCases(draft, { file, maxBytes, onEdit, onRead }) {
  * The columns that the form names. They settle which line of a file is its header.
  * @param {Draft} draft
  */
-export function wanted({ variants, labels, expected }) {
-  const names = JSON.stringify([variants, labels, expected]).matchAll(/\{\{([^{}"]+)\}\}/g);
+export function wanted({ variants, labels, expected, task, grading }) {
+  const names = JSON.stringify([variants, labels, task === "grade" ? grading : expected]).matchAll(
+    /\{\{([^{}"]+)\}\}/g,
+  );
   return [...new Set([...names].map(([, name]) => name.trim()))];
 }
 

@@ -29,12 +29,14 @@
  * @property {boolean} [hasNoHeader] The first row of the file or the pasted cells is a case.
  * @property {string | null} casesFrom The id of the study whose cases are run again.
  * @property {Variant[]} variants
- * @property {string} task "labels" or "generate".
+ * @property {string} task "labels", "grade", "generate" or "compare".
  * @property {Label[]} labels
- * @property {string} expected
+ * @property {string} expected The right label.
+ * @property {{ expected: string | null, answer: string, contains: boolean, isChosen: boolean }} [grading]
+ *   For written answers. Until `isChosen`, it follows the cases.
  * @property {Record<string, string>} sharing
  *
- * @typedef {{ variants: Record<string, any>[], labels?: Record<string, string[]> | null, expected?: string | null }} Definition
+ * @typedef {{ variants: Record<string, any>[], labels?: Record<string, string[]> | null, expected?: string | null, answer?: string, match?: string }} Definition
  *
  * @typedef {object} FormPage What the server tells the form.
  * @property {Definition & { pasted?: string, cases_from?: string }} start
@@ -54,6 +56,9 @@ const ESCAPE = /\\(?:[nrtbf\\]|u00[0-9a-f]{2})/gi;
 export function draftOf({ start, models, settings }) {
   const labels = Object.entries(start.labels ?? {}).map(([name, spellings]) => ({ name, spellings }));
   const variants = start.variants.map(({ name, model, prompt, messages, ...rest }) => {
+    // A graded study that is run again keeps the temperature that it had by default.
+    if (start.answer)
+      rest.temperature ??= Number(settings.find((one) => one.name === "temperature")?.placeholder);
     const isColumn = typeof messages === "string";
     const boxed = settings.filter((setting) => setting.name in rest);
     const others = Object.entries(rest).filter(([key]) => !boxed.some((setting) => setting.name === key));
@@ -72,9 +77,17 @@ export function draftOf({ start, models, settings }) {
     pasted: start.pasted ?? "",
     casesFrom: start.cases_from ?? null,
     variants,
-    task: start.labels === null ? "generate" : "labels",
+    task: start.answer ? "grade" : start.labels === null ? "generate" : "labels",
     labels,
-    expected: start.expected ?? "",
+    expected: start.answer ? "" : (start.expected ?? ""),
+    ...(start.answer && {
+      grading: {
+        expected: start.expected ?? "",
+        answer: start.answer,
+        contains: start.match === "contains",
+        isChosen: true,
+      },
+    }),
     sharing: {},
   };
 }
@@ -97,6 +110,12 @@ export function definitionOf(draft, settings) {
     };
   });
   if (draft.task === "generate") return { variants };
+  if (draft.task === "grade" && draft.grading) {
+    const { expected, answer, contains } = draft.grading;
+    const match = expected ? (contains && answer !== "number" ? "contains" : "equal") : undefined;
+    // A sampled answer's grade would be partly luck.
+    return { variants: variants.map((one) => ({ temperature: 0, ...one })), expected, answer, match };
+  }
   const labels = draft.labels.filter(({ name, spellings }) => name.trim() || spellings.some(Boolean));
   const names = labels.map(({ name }) => name.trim());
   const repeated = names.find((name, place) => names.indexOf(name) < place);
@@ -119,7 +138,7 @@ export function definitionOf(draft, settings) {
  * @param {Draft} draft
  */
 export function applies({ name, isSampling }, { mode }, { task }) {
-  if (isSampling) return task === "generate";
+  if (isSampling) return task === "generate" || task === "grade";
   return mode === "text" || !["system_prompt", "use_chat_template"].includes(name);
 }
 

@@ -60,6 +60,10 @@ export function located(field, text) {
 function placeOf(field) {
   const names = [field.split(".")[0], field.split(/[.[]/)[0]];
   return names
-    .map((name) => places().find(({ dataset }) => dataset.errors?.split(" ").includes(name)))
+    .map((name) =>
+      places().find(
+        (place) => place.dataset.errors?.split(" ").includes(name) && !place.closest("[id^=task-][hidden]"),
+      ),
+    )
     .find(Boolean);
 }

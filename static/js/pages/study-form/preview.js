@@ -9,6 +9,7 @@
  * @property {number} case
  * @property {number} variant
  * @property {string | null} prompt
+ * @property {Record<string, string[]>} labels
  * @property {string | null} expected
  * @property {Token[] | null} prompt_tokens Null for a model behind a server.
  * @property {Record<string, Token[][]> | null} label_tokens Of each spelling.
@@ -23,7 +24,7 @@ import { tokenChips } from "heatmap/components/token-chips.js";
 import { find, html, setChildren } from "heatmap/lib/dom.js";
 import { createDebounce, messageOf, Refusal, send } from "heatmap/lib/http.js";
 import { counted } from "heatmap/lib/numbers.js";
-import { printable } from "heatmap/lib/tokens.js";
+import { fit, printable } from "heatmap/lib/tokens.js";
 import { PREVIEW_API } from "heatmap/pages/study-form/cases.js";
 import { letterOf } from "heatmap/pages/study-form/draft.js";
 import { located } from "heatmap/pages/study-form/field-errors.js";
@@ -98,7 +99,7 @@ export function startPreview(table, definition) {
  * @returns {Promise<Preview | null>}
  */
 async function previewOf(cases, definition, signal) {
-  const { variants, labels, expected } = definition();
+  const { variants, ...given } = definition();
   if (!cases.length || variants.every(({ prompt, messages }) => !prompt && !messages)) return null;
   const names = variants.map(({ name }, index) => name || letterOf(index));
   /** @param {object} answers @param {string[]} errors */
@@ -107,9 +108,9 @@ async function previewOf(cases, definition, signal) {
     errors,
     names,
   });
-  if (!Object.keys(labels ?? {}).length) return ask({}, []);
-  return ask({ labels, expected }, []).catch((error) => {
-    if (error instanceof Refusal && (error.fields.labels || error.fields.expected))
+  if (!given.answer && !Object.keys(given.labels ?? {}).length) return ask({}, []);
+  return ask(given, []).catch((error) => {
+    if (error instanceof Refusal && ["labels", "expected", "answer"].some((name) => error.fields[name]))
       return ask({}, errorsOf(error));
     throw error;
   });
@@ -133,7 +134,10 @@ function notice(tone, text) {
  * @param {string} name
  * @param {Filled} filled
  */
-function drawVariant(name, { prompt, expected, prompt_tokens: tokens, label_tokens, error, is_abridged }) {
+function drawVariant(
+  name,
+  { prompt, labels, expected, prompt_tokens: tokens, label_tokens, error, is_abridged },
+) {
   const spelled = Object.entries(label_tokens ?? {}).flatMap(([label, spellings]) => [
     html(
       "dt",
@@ -154,6 +158,9 @@ function drawVariant(name, { prompt, expected, prompt_tokens: tokens, label_toke
         ? tokenChips(tokens)
         : html("pre", { dir: "auto" }, printable(prompt ?? "")),
     spelled.length > 0 && html("dl", { class: "spelled" }, spelled),
+    !Object.keys(labels).length &&
+      expected !== null &&
+      html("p", { class: "hint" }, "Right answer: ", html("bdi", {}, printable(fit(expected, 200)))),
     is_abridged && html("p", { class: "hint" }, "This row is too large to show all its tokens here."),
   );
 }

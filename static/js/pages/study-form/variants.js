@@ -18,6 +18,7 @@ const OTHERS_HELP =
  */
 export function startVariants(draft, { models, settings, max_variants }, onEdit) {
   const list = find("#variants");
+  const usualTemperature = settings.find(({ name }) => name === "temperature")?.placeholder ?? "";
   /** @type {string[]} */
   let columns = [];
   /** @type {(() => void)[]} */
@@ -153,6 +154,10 @@ export function startVariants(draft, { models, settings, max_variants }, onEdit)
       serverNote.hidden = !models.find(({ alias }) => alias === variant.model)?.isBehindServer;
       modes.set(variant.mode);
       for (const [place, box] of boxes.entries()) box.hidden = !applies(settings[place], variant, draft);
+      find(`#variant-${index}-temperature`, fold).setAttribute(
+        "placeholder",
+        draft.task === "grade" ? "0" : usualTemperature,
+      );
       const buttons = columns.map((column) =>
         html(
           "button",

@@ -15,7 +15,16 @@ import { chip } from "heatmap/components/controls.js";
 import { bar } from "heatmap/components/table.js";
 import { plainTokenText } from "heatmap/components/token-text.js";
 import { html } from "heatmap/lib/dom.js";
-import { chance, decimal, exactChance, percent, signed, UNKNOWN, whole } from "heatmap/lib/numbers.js";
+import {
+  chance,
+  decimal,
+  exactChance,
+  NO_VALUE,
+  percent,
+  signed,
+  UNKNOWN,
+  whole,
+} from "heatmap/lib/numbers.js";
 import { fit, printable } from "heatmap/lib/tokens.js";
 
 const OPTION_CHARACTERS = 80;
@@ -36,14 +45,16 @@ export function columnsOf(study) {
       cell: (row) => html("bdi", {}, printable(variants[row.variant].name)),
     });
   }
-  return { naming, measured: study.labels.length ? labelColumns(study) : TEXT_COLUMNS };
+  const generated = study.answer === null ? TEXT_COLUMNS : answerColumns(study);
+  return { naming, measured: study.labels.length ? labelColumns(study) : generated };
 }
 
 /**
- * Worst first: the widest wrong margin, or else the least coverage, or the most perplexity.
+ * Worst first: the likeliest wrong answer or the widest wrong margin, or else the least coverage, or the most perplexity.
  * @param {Study} study
  */
-export function worstOrder({ labels, expected }) {
+export function worstOrder({ labels, expected, answer }) {
+  if (answer !== null) return "worst";
   return expected !== null ? "margin" : labels.length ? "coverage" : "-perplexity";
 }
 
@@ -63,6 +74,45 @@ const TEXT_COLUMNS = [
     cell: ({ least_likely_token: token }) => token && [chip(token), " ", remark(chance(token.logprob))],
   },
 ];
+
+/**
+ * @param {Study} study
+ * @returns {Column[]}
+ */
+function answerColumns(study) {
+  /** @param {string} text */
+  const short = (text) => html("bdi", {}, printable(fit(text, OPTION_CHARACTERS)));
+  /** @type {Column[]} */
+  const columns = [
+    {
+      id: "text",
+      name: "Reply",
+      cell: (row) => [plainTokenText(row.tokens ?? []), row.is_cut_off && remark("Out of tokens")],
+    },
+    {
+      id: "expected",
+      name: "Expected",
+      cell: ({ expected }) => (expected === null ? NO_VALUE : short(expected)),
+    },
+    {
+      id: "answer",
+      name: "Answer",
+      order: "worst",
+      cell: ({ answer, correct }) => [
+        verdict(correct),
+        answer === null ? remark("No answer") : short(answer),
+      ],
+    },
+    {
+      id: "probability",
+      name: "Probability",
+      order: "probability",
+      isNumber: true,
+      cell: ({ answer, probability }) => (answer === null ? NO_VALUE : percent(probability)),
+    },
+  ];
+  return columns.filter(({ id }) => study.expected !== null || id !== "expected");
+}
 
 /**
  * @param {Study} study

@@ -14,6 +14,8 @@ export const NO_FILTERS = { q: null, show: null, variant: null, expected: null, 
 const KINDS = {
   wrong: { name: "Wrong", query: { correct: false } },
   right: { name: "Right", query: { correct: true } },
+  unanswered: { name: "No answer", query: { has_answer: false } },
+  cut: { name: "Wrong, and out of tokens", query: { correct: false, is_cut_off: true } },
   disagree: { name: "Variants disagree", query: { disagree: true } },
   failed: { name: "Failed", query: { failed: true } },
 };
@@ -24,7 +26,8 @@ export function createFilters({ study, selection }) {
   const [isScored, isCompared] = [study.expected !== null, variants.length > 1];
   const kinds = [
     ...(isScored ? ["wrong", "right"] : []),
-    ...(isCompared && study.labels.length ? ["disagree"] : []),
+    ...(study.answer === null ? [] : ["unanswered", ...(isScored ? ["cut"] : [])]),
+    ...(isCompared && (isScored || study.labels.length) ? ["disagree"] : []),
     "failed",
   ];
   /** @type {Option[]} */

@@ -3,6 +3,7 @@
  *
  * @import { Context, Panel } from "heatmap/pages/study/types.js"
  */
+import { ruleInWords } from "heatmap/components/answer-rule.js";
 import { chip } from "heatmap/components/controls.js";
 import { titled } from "heatmap/components/table.js";
 import { html } from "heatmap/lib/dom.js";
@@ -13,7 +14,7 @@ import { heading } from "heatmap/pages/study/scores.js";
  * @param {Context} context
  * @returns {Panel}
  */
-export function createRecipes({ study: { recipes, labels, expected } }) {
+export function createRecipes({ study: { recipes, labels, expected, answer } }) {
   const spellings = labels.flatMap(([name, listed]) => [
     html("dt", {}, printable(name)),
     html(
@@ -28,6 +29,14 @@ export function createRecipes({ study: { recipes, labels, expected } }) {
     { class: "stack" },
     html("div", { class: "split" }, recipes.map(recipe)),
     labels.length > 0 && titled(title, html("dl", { class: "spelled" }, spellings)),
+    answer !== null &&
+      html(
+        "p",
+        {},
+        printable(
+          `The answer is ${ruleInWords(answer)}.${expected === null ? "" : ` The right one is ${expected}.`}`,
+        ),
+      ),
   );
   return { element, update() {} };
 }

@@ -4,6 +4,7 @@
  * @import { Column } from "heatmap/pages/study/columns.js"
  * @import { Context, Panel, Row } from "heatmap/pages/study/types.js"
  */
+import { ruleInWords } from "heatmap/components/answer-rule.js";
 import { about, toolbar } from "heatmap/components/controls.js";
 import { legend } from "heatmap/components/legend.js";
 import { createSlot, placeholder } from "heatmap/components/slot.js";
@@ -174,10 +175,28 @@ export function createRows(context) {
   return { element, update };
 }
 
+/**
+ * @param {string} rule
+ * @param {string | null} match
+ */
+function grading(rule, match) {
+  const how =
+    rule === "number"
+      ? "has the expected value"
+      : `${match === "contains" ? "contains" : "is"} the expected text`;
+  return about(
+    `The answer is ${printable(ruleInWords(rule))}.${match ? ` It is right if it ${how}.` : ""}`,
+    "Reasoning is left out, and so are letter case, surrounding spaces and end punctuation. The probability is " +
+      "the model’s own for the answer’s tokens, given what it wrote before them. The likeliest wrong answers come first.",
+  );
+}
+
 /** @param {Context} context What the table's colours or numbers mean. */
 function key({ study }) {
-  if (!study.labels.length)
-    return legend(COLOUR_MODES.probability.scale, { from: "Expected", to: "Surprising" });
+  if (!study.labels.length) {
+    const colours = legend(COLOUR_MODES.probability.scale, { from: "Likely", to: "Surprising" });
+    return study.answer === null ? colours : toolbar(grading(study.answer, study.match), colours);
+  }
   return about(
     "A percentage is the chance that the model writes that label next.",
     "The chosen label is the likeliest one. The margin says how far the right label is ahead of its best rival, " +

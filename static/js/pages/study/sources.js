@@ -5,6 +5,13 @@
  */
 import { get, sendOnce } from "heatmap/lib/http.js";
 
+/** @type {((row: Row) => number | boolean | null)[]} For generated rows, which alone the page orders so. */
+const WORST_FIRST = [
+  ({ correct }) => correct,
+  ({ correct, probability }) => probability && (correct === false ? -probability : probability),
+  ({ perplexity }) => perplexity && -perplexity,
+];
+
 /** @param {object} query */
 function search(query) {
   const given = Object.entries(query).filter(([, value]) => value !== undefined);
@@ -32,14 +39,16 @@ export function apiSource(api, { isReadOnly }) {
 export function inlineSource({ columns, cases, rows }) {
   const texts = cases.map((cells) => cells.join("\n").toLowerCase());
   const predictions = cases.map(() => new Set());
-  for (const row of rows) if (row.predicted !== null) predictions[row.case].add(row.predicted);
+  for (const { case: index, predicted, correct } of rows)
+    if ((predicted ?? correct) !== null) predictions[index].add(predicted ?? correct);
 
   /** @param {RowsQuery} query @param {Row} row */
-  function matches({ failed, disagree, q = "", ...query }, row) {
-    const keys = /** @type {const} */ (["variant", "correct", "expected", "predicted"]);
+  function matches({ failed, has_answer, disagree, q = "", ...query }, row) {
+    const keys = /** @type {const} */ (["variant", "correct", "expected", "predicted", "is_cut_off"]);
     return (
       keys.every((key) => query[key] === undefined || query[key] === row[key]) &&
       (!failed || row.error !== null) &&
+      (has_answer === undefined || (row.error === null && has_answer === (row.answer !== null))) &&
       (!disagree || predictions[row.case].size > 1) &&
       q
         .toLowerCase()
@@ -75,11 +84,18 @@ export function inlineSource({ columns, cases, rows }) {
  * @returns {(a: Row, b: Row) => number}
  */
 function inOrder(order) {
-  const key = /** @type {"case" | "margin" | "coverage" | "perplexity"} */ (order.replace("-", ""));
+  const name = /** @type {"case" | "margin" | "coverage" | "perplexity" | "probability" | "worst"} */ (
+    order.replace("-", "")
+  );
+  const keys = name === "worst" ? WORST_FIRST : [(/** @type {Row} */ row) => row[name]];
   const sign = order.startsWith("-") ? -1 : 1;
   return (a, b) =>
-    Number(a[key] === null) - Number(b[key] === null) ||
-    sign * (Number(a[key]) - Number(b[key])) ||
+    keys
+      .map(
+        (key) =>
+          Number(key(a) === null) - Number(key(b) === null) || sign * (Number(key(a)) - Number(key(b))),
+      )
+      .find(Boolean) ||
     a.case - b.case ||
     a.variant - b.variant;
 }

@@ -13,7 +13,7 @@
  * @property {number} rows
  * @property {number} failed
  * @property {number} scored
- * @property {number} graded The rows that have an expected label.
+ * @property {number} graded The rows that have an expected label or answer.
  * @property {number} correct
  * @property {number | null} accuracy
  * @property {Interval | null} accuracy_interval
@@ -27,6 +27,13 @@
  * @property {number | null} mean_coverage
  * @property {number | null} mean_perplexity
  * @property {number[]} same_text_as The variants that scored the very same texts.
+ * @property {Reliability | null} reliability
+ *
+ * @typedef {object} Reliability Of the graded rows whose answer has a probability.
+ * @property {number} count
+ * @property {number} mean_probability
+ * @property {{ low: number, high: number, count: number, correct: number, mean_probability: number, accuracy: number, accuracy_interval: Interval }[]} bins
+ * @property {{ count: number, correct: number, accuracy_interval: Interval | null }[]} thresholds By whole percent.
  *
  * @typedef {object} Comparison
  * @property {number} a
@@ -45,6 +52,8 @@
  * @property {Record<string, any>[]} recipes Each variant as it was asked for.
  * @property {[name: string, spellings: string[]][]} labels
  * @property {string | null} expected
+ * @property {string | null} answer The rule that takes the answer out of each reply.
+ * @property {string | null} match
  * @property {string[][]} prompt_sources What the model reads of a case: a column, and a path into it.
  * @property {boolean} has_options Whether the labels' spellings differ by case.
  * @property {{ variants: VariantSummary[], comparisons: Comparison[], margin_edges: number[] }} summary
@@ -71,11 +80,16 @@
  * @property {Token[] | null} tokens
  * @property {number | null} perplexity
  * @property {Token | null} least_likely_token
+ * @property {string | null} answer
+ * @property {boolean | null} is_cut_off
+ * @property {number | null} probability
  *
  * @typedef {object} RowsQuery As `rows/` takes it.
  * @property {number} [variant]
  * @property {boolean} [correct]
  * @property {boolean} [failed]
+ * @property {boolean} [has_answer]
+ * @property {boolean} [is_cut_off]
  * @property {boolean} [disagree]
  * @property {string} [expected]
  * @property {string} [predicted]

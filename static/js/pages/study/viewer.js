@@ -16,15 +16,23 @@ import { NO_FILTERS } from "heatmap/pages/study/filters.js";
 import { createMargins } from "heatmap/pages/study/margins.js";
 import { createMeanAttribution, createMeanPatching } from "heatmap/pages/study/means.js";
 import { createRecipes, promptOf } from "heatmap/pages/study/recipes.js";
+import { createReliability } from "heatmap/pages/study/reliability.js";
 import { createRows } from "heatmap/pages/study/rows.js";
 import { createScores } from "heatmap/pages/study/scores.js";
 
 /** @param {Context} context */
-const canAverage = ({ study, source }) => source.mean !== null && study.expected !== null;
+const canAverage = ({ study, source }) =>
+  source.mean !== null && study.expected !== null && study.answer === null;
 
 /** @type {{ id: string, label: string, create: (context: Context) => Panel, isOffered?: (context: Context) => boolean }[]} */
 const VIEWS = [
   { id: "rows", label: "Rows", create: createRows },
+  {
+    id: "reliability",
+    label: "Reliability",
+    create: createReliability,
+    isOffered: ({ study }) => study.expected !== null,
+  },
   { id: "prompts", label: "Prompts", create: createRecipes },
   { id: "attribution", label: "Mean attribution", create: createMeanAttribution, isOffered: canAverage },
   {
@@ -44,7 +52,8 @@ const VIEWS = [
 /** @param {Context} context */
 export function startViewer(context) {
   const { study, selection } = context;
-  const plots = study.expected === null ? [] : [createConfusion(context, showRows), createMargins(context)];
+  const hasMargins = study.expected !== null && study.answer === null;
+  const plots = hasMargins ? [createConfusion(context, showRows), createMargins(context)] : [];
   const overview = [createScores(context), ...plots];
   // A panel is made once, so that it keeps its rows or its answer while another is open.
   const entries = VIEWS.filter(({ isOffered }) => isOffered?.(context) ?? true).map(
