@@ -26,6 +26,8 @@ class Measure(NamedTuple):
 
     token_ids: list[int]
     versus_token_id: int | None = None
+    # With this nothing is summed: a variation fills one cell for each token, from its own `cell` on.
+    by_token: bool = False
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,8 @@ class BaseRun:
             if model.capabilities.can_resume:
                 self._prefix.add(state)
             if state.layer == self._last_layer:
-                (self.value,) = self._measured(state, [len(row.ids)])
+                self.values = self._measured(state, [len(row.ids)])
+                self.value = self.values[0]
 
         replay(model.architecture, [row], range(self._last_layer + 1), read, check_cancelled)
 
@@ -84,7 +87,8 @@ class BaseRun:
         waiting = [variation for variation in variations if variation.cell not in progress.measured]
         left = sum(map(self._cost, waiting))
         for batch in self._batches(waiting):
-            progress.measured |= zip((one.cell for one in batch), self._run(batch), strict=True)
+            cells = (one.cell + place for one in batch for place in range(len(self.values)))
+            progress.measured |= zip(cells, self._run(batch), strict=True)
             if left := left - sum(map(self._cost, batch)):
                 progress.on_batch(1 - left / total)
         return progress.measured
@@ -151,7 +155,7 @@ class BaseRun:
 
     def _measured(self, last: LayerState, lengths: list[int]) -> list[float]:
         """The measure for each row of the last layer's state, from the row's final positions."""
-        token_ids, versus = self._measure
+        token_ids, versus, by_token = self._measure
         stream = last["resid_post"]
         residuals = torch.cat([stream[row, end - len(token_ids) : end] for row, end in enumerate(lengths)])
         targets = torch.tensor(token_ids * len(lengths), device=residuals.device)
@@ -159,7 +163,8 @@ class BaseRun:
             log_probability(lens_logits(self._model.architecture, rows), ids, versus)
             for rows, ids in zip(residuals.split(LOGITS_ROWS), targets.split(LOGITS_ROWS), strict=True)
         ]
-        return as_lists(torch.cat(logprobs).cpu().double().view(len(lengths), -1).sum(dim=1))
+        values = torch.cat(logprobs).cpu().double()
+        return as_lists(values if by_token else values.view(len(lengths), -1).sum(dim=1))
 
 
 def log_probability(logits: Tensor, ids: Tensor, versus_token_id: int | None) -> Tensor:
