@@ -25,6 +25,7 @@ from inference.questions.base import BaseQuestion, PairQuery, Sequence, check_si
 from inference.questions.divergence import Divergence, DivergenceQuestion
 from inference.questions.influence import Influence, InfluenceQuestion, SpanEffect
 from inference.questions.logits import LogitsQuestion
+from inference.questions.outcomes import Outcomes, OutcomesQuestion
 from inference.questions.parts import PART_QUESTIONS
 from inference.questions.patching import Patching, PatchingQuestion
 from inference.questions.pins import PinnedLensQuestion, PinsQuestion
@@ -49,6 +50,8 @@ class Entry:
     operation_id: str | None = None
     # Whether the first of its two traces may be served or imported, and is then read from its candidates.
     takes_listed: bool = False
+    # Whether a model behind a server can answer it. That may cost money, so there only a POST starts it.
+    takes_served: bool = False
 
     def __post_init__(self) -> None:
         if self.exported and (self.traces > 1 or self.route is None or self.question.answer_type is bytes):
@@ -65,6 +68,7 @@ TABLE = (
     Entry(TrajectoriesQuestion, "trajectories/", exported=True),
     Entry(AttributionQuestion, "attribution/", "What if", exported=True),
     Entry(InfluenceQuestion, "influence/", "What if", exported=True),
+    Entry(OutcomesQuestion, "outcomes/", "What if", exported=True, takes_served=True),
     Entry(PatchingQuestion, "patching/", "What if", traces=2),
     # Not exported: a row of logits is large, and any token can be pinned.
     Entry(LogitsQuestion, "logits/"),
@@ -122,6 +126,8 @@ __all__ = [
     "LayerDelta",
     "LayerPrediction",
     "Mismatch",
+    "Outcomes",
+    "OutcomesQuestion",
     "PairQuery",
     "Patching",
     "PatchingQuestion",

@@ -13,9 +13,10 @@ from django.db import transaction
 from django.db.models import Count, Max, QuerySet, Sum
 from django.db.models.functions import Length
 
+from inference.fields import query_string
 from inference.format.parts import FORMAT_VERSION, pack, unpack, unpacked_size
 from inference.format.trace import Info
-from inference.questions import ENTRIES, Question
+from inference.questions import ENTRIES, OutcomesQuestion, Question
 from inference.requests import NO_CACHE, CacheScope
 from traces import storage
 from traces.jobs import answers
@@ -45,13 +46,14 @@ def ask(
     admit: Callable[[], None] = lambda: None,
     wait: float = 0,
     scope: CacheScope = NO_CACHE,
+    is_served: bool = False,
 ) -> Ready | Pending:
-    """See `traces.jobs.answers.ask`."""
+    """See `traces.jobs.answers.ask`. An answer that `is_served` is never evicted."""
     return answers.ask(
         "question",
         Answer.objects.filter(trace=row, key=_key(question, second)).defer("question"),
         question.answer_type,
-        lambda: (_new_answer(row, question, second), question),
+        lambda: (_new_answer(row, question, second, is_imported=is_served), question),
         client=client,
         admit=admit,
         wait=wait,
@@ -91,8 +93,7 @@ def cached_answers(
 
 def cache_answer(row: TraceRow, question: Question, blob: bytes) -> None:
     """Store an answer that was computed elsewhere and came in an archive."""
-    answer = _new_answer(row, question, None)
-    answer.blob, answer.version, answer.is_imported = blob, FORMAT_VERSION, True
+    answer = _new_answer(row, question, None, is_imported=True, blob=blob, version=FORMAT_VERSION)
     Answer.objects.bulk_create([answer], ignore_conflicts=True)
 
 
@@ -112,7 +113,7 @@ def computed_answer_bytes() -> int:
 
 
 def imported_answer_bytes(rows: QuerySet[TraceRow]) -> int:
-    """Of the answers that came with these traces' archives."""
+    """Of these traces' answers that came in archives or from servers."""
     return _total_bytes(_ready().filter(trace__in=rows, is_imported=True))
 
 
@@ -127,14 +128,15 @@ def forget_answers(ids: Sequence[int]) -> None:
         Answer.objects.filter(pk__in=ids[start : start + DELETE_BATCH]).only("pk").delete()
 
 
-def _new_answer(row: TraceRow, question: Question, second: TraceRow | None) -> Answer:
-    return Answer(
-        trace=row, second_trace=second, question=pack(question, Question), key=_key(question, second)
-    )
+def _new_answer(row: TraceRow, question: Question, second: TraceRow | None, **columns: object) -> Answer:
+    packed, key = pack(question, Question), _key(question, second)
+    return Answer(trace=row, second_trace=second, question=packed, key=key, **columns)
 
 
 def _key(question: Question, second: TraceRow | None) -> str:
-    return hashlib.sha256(msgspec.json.encode([question, second and second.pk])).hexdigest()
+    # Outcomes hold a whole request, which gains fields with releases, and a server's cannot be made again.
+    asked = query_string(question.to_query()) if isinstance(question, OutcomesQuestion) else question
+    return hashlib.sha256(msgspec.json.encode([asked, second and second.pk])).hexdigest()
 
 
 def _ready() -> QuerySet[Answer]:

@@ -21,7 +21,7 @@ from inference.format.parts import FORMAT_VERSION, pack, unpack
 from inference.format.trace import Trace
 from inference.plan import plan
 from inference.questions import Question
-from inference.requests import NO_CACHE, CacheScope, Request, SweepProgress
+from inference.requests import NO_CACHE, CacheScope, Request, Sample, SweepProgress
 from inference.studies.divergence import DivergenceWork
 from inference.studies.means import Mean
 from traces.conf import site_limits
@@ -50,10 +50,13 @@ FAILURE_LIFETIME = timedelta(seconds=30)
 PROGRESS_SECONDS = 0.25
 # A sweep runs its base pass again after each pause, so a shorter turn would be mostly that.
 SHORTEST_TURN_SECONDS = 0.5
+# What a `Payload` and a `SweepProgress` both hold.
+RESULTS = ("measured", "answered", "sums", "samples")
 
 ERROR_TYPES: dict[str, type[HeatmapError]] = {
     InvalidInput.code: InvalidInput,
     "prompt_too_long": InvalidInput,
+    "pattern_too_slow": InvalidInput,
     "result_too_large": InvalidInput,
     "sweep_too_large": InvalidInput,
     ModelUnavailable.code: ModelUnavailable,
@@ -68,6 +71,7 @@ class Payload(msgspec.Struct, Generic[AnyWork], frozen=True):
     answered: int = 0
     sums: dict[str, Any] = {}
     scope: CacheScope = NO_CACHE
+    samples: dict[int, Sample] = {}
 
 
 @dataclass(frozen=True)
@@ -112,10 +116,13 @@ class AnswerHandler(Handler):
         runner.load(run)
         run.start_clock()
         checkpoint = runner.checkpoint(run, cost_of(payload.work, runner.specs()), run.check)
-        progress = _sweep_progress(run, payload)
+        progress = sweep_progress(run, payload)
         result = self.compute(payload.work, runner.pool, checkpoint, progress, payload.scope)
+        self.finish(run, payload.work, result)
+
+    def finish(self, run: Run, work: Work, result: object) -> None:
         run.lap("generate")
-        run.finish(partial(_store, run.job, _pack_result(result, payload.work)))
+        run.finish(partial(_store, run.job, _pack_result(result, work)))
         run.lap("store")
 
     def interruption_cost(self, job: Job, specs: Specs) -> float:
@@ -162,7 +169,8 @@ def ask(
     answer = stale = cached.first()
     if answer is None or (answer.expires_at is not None and answer.expires_at < timezone.now()):
         answer, work = make()
-        answer.expires_at = _sweep_expiry() if work.is_sweep else None
+        # What a server is paid for goes on, although nobody waits for it.
+        answer.expires_at = _sweep_expiry() if work.is_sweep and not answer.is_imported else None
         # If someone asked the same at the same moment, their job will do.
         with suppress(IntegrityError), transaction.atomic():
             admit()
@@ -216,22 +224,40 @@ def _sweep_expiry() -> datetime:
     return timezone.now() + SWEEP_PATIENCE
 
 
-def _sweep_progress(run: Run, payload: Payload[Any]) -> SweepProgress:
-    """Shows the share that is done, and pauses the sweep when other jobs wait."""
-    started = shown = time.monotonic()
+def sweep_progress(run: Run, payload: Payload[Any], *, is_paid: bool = False) -> SweepProgress:
+    """Shows the share that is done, and pauses the sweep when other jobs wait.
+
+    Results that `is_paid` for are stored as they come, so that a lost worker does not pay for them again.
+    """
+    started = shown = checked = time.monotonic()
+
+    def showing(share: float) -> Callable[[], object]:
+        return partial(Answer.objects.filter(job=run.job).update, progress=share)
+
+    def so_far() -> bytes | None:
+        results = {name: getattr(progress, name) for name in RESULTS}
+        return run.handler.pack(msgspec.structs.replace(payload, **results))
+
+    def show(share: float) -> None:
+        nonlocal shown
+        if (now := time.monotonic()) - shown >= PROGRESS_SECONDS:
+            shown = now
+            run.save(showing(share))
 
     def after_batch(share: float) -> None:
-        nonlocal shown
-        if (now := time.monotonic()) - shown < PROGRESS_SECONDS:
+        nonlocal checked
+        if (now := time.monotonic()) - checked < PROGRESS_SECONDS:
             return
-        shown, show = now, partial(Answer.objects.filter(job=run.job).update, progress=share)
+        checked = now
         if now - started >= SHORTEST_TURN_SECONDS and run.should_pause(Priority.TRACE):
-            so_far = Payload(payload.work, progress.measured, progress.answered, progress.sums, payload.scope)
             # From now on it takes turns with traces, and is behind those that are waiting.
-            run.pause(show, payload=run.handler.pack(so_far), priority=Priority.TRACE, turn=timezone.now())
-        run.save(show)
+            run.pause(showing(share), payload=so_far(), priority=Priority.TRACE, turn=timezone.now())
+        if is_paid:
+            run.save(partial(Job.objects.filter(pk=run.job.pk).update, payload=so_far()))
+        run.save(showing(share))
 
-    progress = SweepProgress(payload.measured, after_batch, payload.answered, payload.sums)
+    results = {name: getattr(payload, name) for name in RESULTS}
+    progress = SweepProgress(on_batch=after_batch, on_step=show, **results)
     return progress
 
 

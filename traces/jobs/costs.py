@@ -10,6 +10,7 @@ from inference.hub.spec import ModelSpec
 from inference.params.edits import Edit, distinct_texts
 from inference.plan import Plan, plan
 from inference.questions import Question
+from inference.questions.outcomes import BATCH_SAMPLES, OutcomesQuestion
 from inference.questions.parts import PartQuestion
 from inference.requests import Request
 from inference.studies.divergence import BLOCK_TOKENS, DivergenceWork
@@ -35,6 +36,10 @@ def cost_of(work: Question | Mean | DivergenceWork | Request, specs: Specs) -> i
     if isinstance(work, PartQuestion):
         probing = PROBING * (work.end - work.start)
         return PASS + work.positions.stop + probing + _values_cost(work.sequence.edits)
+    if isinstance(work, OutcomesQuestion):
+        # One batch, since it can pause between them.
+        drawing = (PASS + min(work.samples, BATCH_SAMPLES)) * max(work.lengths)
+        return len(work.sequence.ids) + drawing + _values_cost(work.sequence.edits)
     if not isinstance(work, Request):
         passes = SWEEP_PASSES if work.is_sweep else 1
         return sum(passes * (PASS + len(one.ids)) + _values_cost(one.edits) for one in work.sequences)

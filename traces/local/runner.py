@@ -12,9 +12,10 @@ from inference.format.trace import Trace
 from inference.hub.files import ModelFiles, pinned_to_its_files
 from inference.hub.spec import read_spec
 from inference.plan import plan, with_seed
-from inference.questions import Question, Sequence, SidecarQuestion
+from inference.questions import Outcomes, OutcomesQuestion, Question, Sequence, SidecarQuestion
 from inference.requests import CacheScope, Decoded, Event, Finished, Limits, Request, Stepped, SweepProgress
 from inference.servers import generation, listing
+from inference.servers.outcomes import served_outcomes
 from inference.servers.supported_params import fit
 from inference.studies.definition import Cells, Definition
 from inference.studies.rows import Row
@@ -114,6 +115,13 @@ class LocalRunner:
 
         return run_rows(self.load(entry.alias, None, on_progress), definition, variant, cases, self.limits)
 
+    def served_outcomes(self, trace: Trace, question: OutcomesQuestion, on_progress: OnProgress) -> Outcomes:
+        entry = self.catalog.get(question.sequence.model)
+        question.check(None, self.limits)
+        return served_outcomes(
+            entry, trace, question, _shown(on_progress), silence_seconds=self.server_seconds
+        )
+
     def load(
         self, alias: str | None, revision: str | None = None, on_progress: OnProgress = lambda *_: None
     ) -> "LoadedModel":
@@ -176,8 +184,14 @@ def answer_locally(
     """`runners` has each model of the question, by its alias and revision."""
     from inference.answers import answer
 
-    progress = SweepProgress(on_batch=lambda share: on_progress("sweeping", round(100 * share), 100))
-    return answer(question, _Models(runners, on_progress), progress=progress, scope=OWN_CACHE)
+    return answer(question, _Models(runners, on_progress), progress=_shown(on_progress), scope=OWN_CACHE)
+
+
+def _shown(on_progress: OnProgress) -> SweepProgress:
+    def show(share: float) -> None:
+        on_progress("sweeping", round(100 * share), 100)
+
+    return SweepProgress(on_batch=show, on_step=show)
 
 
 @dataclass

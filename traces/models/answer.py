@@ -24,7 +24,7 @@ class Answer(models.Model):
     error_code = models.CharField(max_length=40, blank=True)
     error_message = models.TextField(blank=True)
     version = models.PositiveSmallIntegerField(default=0)
-    # It came in an archive, so it is never evicted.
+    # It came in an archive or from a server, so it cannot be computed again here and is never evicted.
     is_imported = models.BooleanField(default=False)
     blob = models.BinaryField(null=True)
 

@@ -12,7 +12,7 @@ from inference.catalog import Catalog
 from inference.errors import InvalidInput, Unsupported
 from inference.fields import query_string
 from inference.format.trace import Trace
-from inference.questions import Entry
+from inference.questions import Entry, OutcomesQuestion
 from inference.requests import Limits
 from traces.local.runner import LocalRunner, OnProgress, answer_locally
 from traces.notebook.client import Client, Wait
@@ -54,6 +54,8 @@ def _ask_locally(entry: Entry, query: Any, traces: list[tuple[Trace, Local]], on
         if reason := trace.info.unavailable.get(entry.question.capability):
             raise Unsupported(reason)
     question = entry.question.from_query(query, *(trace for trace, _ in traces))
+    if isinstance(question, OutcomesQuestion) and traces[0][0].info.server is not None:
+        return traces[0][1].runner.served_outcomes(traces[0][0], question, on_progress)
     runners = {(t.info.model.alias, t.info.model.revision): origin.runner for t, origin in traces}
     return answer_locally(question, runners, on_progress)
 
@@ -68,6 +70,9 @@ def _ask_site(entry: Entry, query: Any, origins: list[Remote], on_progress: OnPr
         route = f"traces/{ids[0]}/{route.format(**given)}"
     else:
         params |= {"a": ids[0], "b": ids[1]}
-    content = client.call("GET", route, Wait(client.timeout, on_progress), ids, params=params).content
+    wait = Wait(client.timeout, on_progress)
+    if entry.takes_served:
+        client.call("POST", route, wait, ids, params=params)
+    content = client.call("GET", route, wait, ids, params=params).content
     kind = entry.question.answer_type
     return content if kind is bytes else msgspec.json.decode(content, type=kind)

@@ -147,7 +147,8 @@ class NotebookTrace(Trace, frozen=True, dict=True):
         # A site can find the messages of a trace from 1.0.0, which this process cannot.
         with suppress(HeatmapError):
             question = entry.question.from_query(query, self)
-            list(question.dimensions(value, shape_of(self)))
+            if not entry.takes_served:
+                list(question.dimensions(value, shape_of(self)))
             answer = KeptAnswer(question, msgspec.Raw(msgspec.json.encode(value)))
             self._context.answers[msgspec.json.encode(question)] = answer
 

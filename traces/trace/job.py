@@ -11,15 +11,17 @@ from django.conf import settings
 
 from inference.catalog import CatalogEntry
 from inference.errors import DeviceLost, HeatmapError
-from inference.questions import Question
+from inference.questions import OutcomesQuestion, Question
 from inference.requests import CacheScope, Finished, Request, SweepProgress
 from inference.servers import generation, resuming
 from inference.servers.connection import ServerFailed
+from inference.servers.outcomes import served_outcomes
 from inference.servers.supported_params import server_name
 from traces import storage
+from traces.access.lookup import load_ended
 from traces.conf import site_limits
 from traces.jobs import retry
-from traces.jobs.answers import AnswerHandler, Payload
+from traces.jobs.answers import AnswerHandler, Payload, sweep_progress
 from traces.jobs.costs import Specs, cost_of
 from traces.jobs.kinds import Handler
 from traces.jobs.lease import LostJob
@@ -146,6 +148,25 @@ class QuestionHandler(AnswerHandler):
         from inference.answers import answer
 
         return answer(work, pool, site_limits(), checkpoint=checkpoint, progress=progress, scope=scope)
+
+    def run_on_server(self, run: Run, entry: CatalogEntry) -> None:
+        payload = self.payload(run.job)
+        if not isinstance(payload.work, OutcomesQuestion):
+            return super().run_on_server(run, entry)
+        if (row := TraceRow.objects.filter(answers__job=run.job).first()) is None:
+            raise LostJob
+
+        def checkpoint() -> None:
+            run.check()
+            # A server that falls silent has a limit of its own.
+            run.lease.note_progress()
+
+        run.start_clock()
+        progress, seconds = sweep_progress(run, payload, is_paid=True), settings.HEATMAP_SERVER_SECONDS
+        found = served_outcomes(
+            entry, load_ended(row), payload.work, progress, silence_seconds=seconds, checkpoint=checkpoint
+        )
+        return self.finish(run, payload.work, found)
 
 
 class SynchronousTraceHandler(AnswerHandler):

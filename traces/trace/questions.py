@@ -10,13 +10,15 @@ from django.db import transaction
 from inference.errors import Unsupported
 from inference.format.parts import FORMAT_VERSION, pack, unpack
 from inference.format.trace import Trace
-from inference.questions import ENTRIES, BaseQuestion, InfluenceQuestion, Question, shape_of
+from inference.questions import ENTRIES, BaseQuestion, InfluenceQuestion, OutcomesQuestion, Question, shape_of
 from inference.questions.influence import InfluenceQuery
-from traces.access import limits
+from inference.servers.outcomes import step_requests
+from traces.access import limits, servers
 from traces.access.heavy import gate
 from traces.access.lookup import load_ended
 from traces.access.viewers import Viewer
-from traces.conf import site_limits
+from traces.conf import site_catalog, site_limits
+from traces.errors import Conflict
 from traces.jobs import answer_cache
 from traces.jobs.answer_cache import evict_answers
 from traces.jobs.answers import Pending, Ready, models_of
@@ -29,17 +31,23 @@ from traces.trace.turns import with_turns
 BRIEF_WAIT_SECONDS = 0.6
 
 
-def ask(viewer: Viewer, kind: type[BaseQuestion], query: Any, *rows: TraceRow) -> Ready | Pending:
+def ask(
+    viewer: Viewer, kind: type[BaseQuestion], query: Any, *rows: TraceRow, may_pay: bool = False
+) -> Ready | Pending:
     """The answer to a query about one trace or two, or else the state of the job that computes it.
 
-    A question about two that replays only one sequence does so under the second's model.
+    A question about two that replays only one sequence does so under the second's model. A server
+    is asked only with `may_pay`.
     """
     question, traces = _question(kind, query, rows)
+    is_served = ENTRIES[kind].takes_served and traces[0].info.server is not None
 
     def admit() -> None:
         # Checked only for a new job, so that a kept answer outlives its model.
         for trace in traces[-len(question.sequences) :]:
             require_replayable(trace.info)
+        if is_served and isinstance(question, OutcomesQuestion):
+            _admit_calls(viewer, traces[0], question, may_pay)
         limits.admit_question(viewer, models_of(question))
         transaction.on_commit(lambda: evict_answers(cannot_rerun))
 
@@ -52,8 +60,21 @@ def ask(viewer: Viewer, kind: type[BaseQuestion], query: Any, *rows: TraceRow) -
         admit=admit,
         wait=BRIEF_WAIT_SECONDS,
         scope=scope_of_question(viewer, rows),
+        is_served=is_served,
     )
     return outcome if isinstance(outcome, Pending) else completed(question, outcome, traces[0])
+
+
+def _admit_calls(viewer: Viewer, trace: Trace, question: OutcomesQuestion, may_pay: bool) -> None:
+    requests = step_requests(site_catalog().get(question.sequence.model), trace, question)
+    if not may_pay:
+        raise Conflict(
+            "These samples have not been drawn. Each is a call to the model's server, which someone may pay "
+            "for, so only a POST to this address starts them.",
+            code="not_sampled",
+        )
+    limits.require_may_run(viewer)
+    servers.admit(viewer, requests, question.samples)
 
 
 def completed(question: BaseQuestion, kept: Ready, trace: Trace) -> Ready:
@@ -76,6 +97,10 @@ def _question(
         takes_listed = ENTRIES[kind].takes_listed
         traces = [_listed_or_replayed(rows[0]) if takes_listed else load_ended(rows[0])]
         traces += map(load_ended, rows[1:])
+        if ENTRIES[kind].takes_served and traces[0].info.server is not None:
+            served = OutcomesQuestion.from_query(query, *traces)
+            served.check(None, site_limits())
+            return served, traces
         for trace in () if takes_listed else traces:
             require_insides(trace)
             if reason := trace.info.unavailable.get(kind.capability):

@@ -14,7 +14,7 @@ from inference.format.readers.limits import BadFile, quote
 from inference.format.readers.records import Record, decode
 from inference.format.trace import Trace
 from inference.params import Params, params_as_request, parse_params
-from inference.questions import Sequence
+from inference.questions import OutcomesQuestion, Sequence
 from inference.questions.parts import PartQuestion
 from inference.requests import Limits
 
@@ -71,10 +71,15 @@ def _check_params(saved: Saved) -> None:
 
 def _check_answer(answer: KeptAnswer, trace: Trace) -> None:
     question, value, shape = answer.question, answer.value, trace.info.shape
-    if shape is None or question.sequence != Sequence.of(trace):
+    if isinstance(question, OutcomesQuestion) and question.sequence == question.sequence_of(trace):
+        # They may come from a server, which states no shape and cannot give them again.
+        dimensions = question.dimensions(value, shape)
+    elif shape is None or question.sequence != Sequence.of(trace):
         raise BadFile("An answer is about another trace.")
-    question.check(shape, Limits())
-    for label, lists, lengths in question.dimensions(value, shape):
+    else:
+        question.check(shape, Limits())
+        dimensions = question.dimensions(value, shape)
+    for label, lists, lengths in dimensions:
         check_table(label, lists, *lengths)
     if isinstance(question, PartQuestion):
         check_probe(value, question.end)

@@ -5,6 +5,7 @@ Each answers 202 with Retry-After until a worker has computed the result, which 
 
 import inspect
 import re
+from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import Any, ClassVar
 
@@ -13,7 +14,7 @@ from django.urls import URLPattern, path
 from msgspec import Struct
 from rest_framework.request import Request
 
-from inference.fields import fields_of
+from inference.fields import fields_of, refuse_unknown
 from inference.questions import TABLE, Entry
 from inference.questions.parts import PartQuestion
 from traces.access.lookup import get_trace
@@ -21,7 +22,7 @@ from traces.models import Stage, TraceRow
 from traces.trace import questions
 from traces.web.api import ApiView
 from traces.web.json_responses import json_response, stored_json_response
-from traces.web.openapi import TRACE_ID, File, operation
+from traces.web.openapi import TRACE_ID, Body, File, operation
 from traces.web.responses import revalidated
 
 BINARY = "application/octet-stream"
@@ -108,8 +109,32 @@ def _route(entry: Entry, route: str) -> URLPattern:
             questions.abandon(self.viewer, kind, self.query, *self.rows())
             return HttpResponse(status=204)
 
+    class ServedView(SweepView):
+        @operation(
+            f"start_{entry.name}",
+            entry.section,
+            {200: kind.answer_type, 202: Waiting},
+            errors=(404, 409, 429),
+            body=Body(fields_of(kind.query_type), has_defaults=False),
+            query=kind.query_type,
+            path=in_path,
+        )
+        def post(self, request: Request, **_: Any) -> HttpResponseBase:
+            """Start this sweep, also for a model behind a server.
+
+            There each sample is a call, under the model's `access` and `daily_tokens`. The parameters may be
+            in the query or in the body. A sweep that is running, or has ended, is not started again.
+            """
+            declared = fields_of(kind.query_type)
+            refuse_unknown(self.body, declared)
+            query = replace(self.query, **{name: declared[name].read(self.body) for name in self.body})
+            outcome = questions.ask(self.viewer, kind, query, *self.rows(), may_pay=True)
+            if isinstance(outcome, questions.Pending):
+                return waiting_response(outcome)
+            return stored_json_response(request, outcome.blob)
+
     View.entry = entry
-    view = SweepView if kind.is_sweep else View
+    view = ServedView if entry.takes_served else SweepView if kind.is_sweep else View
     return path(PLACEHOLDER.sub(r"<str:\1>", route), view.as_view(), name=entry.name.replace("_", "-"))
 
 
