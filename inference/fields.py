@@ -9,6 +9,7 @@ import math
 import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import MISSING, dataclass
+from datetime import UTC, datetime
 from functools import cache
 from typing import Any, ClassVar, TypeVar
 from urllib.parse import urlencode
@@ -79,6 +80,24 @@ class Choice(Rule):
 
     def schema(self) -> Schema:
         return {"type": "string", "enum": list(self.choices)}
+
+
+class Time(Rule):
+    """ISO 8601. Without an offset it is in UTC."""
+
+    kind = "text"
+
+    def parse(self, name: str, value: Any) -> Any:
+        # A "+" that was not escaped in an address arrives as a space.
+        text = re.sub(r"(T\S+) (\d\d:?\d\d)$", r"\1+\2", parse_text(name, value)[:64])
+        try:
+            time = datetime.fromisoformat(text)
+            return time.replace(tzinfo=time.tzinfo or UTC).astimezone(UTC)
+        except (ValueError, OverflowError):
+            raise must_be(name, "a date or a time, such as 2026-03-01T09:30:00Z", value) from None
+
+    def schema(self) -> Schema:
+        return {"type": "string", "format": "date-time"}
 
 
 class Boolean(Rule):

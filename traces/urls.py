@@ -1,5 +1,6 @@
 from django.urls import path
 
+from traces.calls import pages as calls
 from traces.catalog import pages as catalog
 from traces.collections import owner_link
 from traces.collections import pages as collections
@@ -16,6 +17,9 @@ urlpatterns = [
     path("", gallery.gallery, name="gallery"),
     path("new/", collections.new_trace, name="new"),
     path("import/", imports.import_page, name="import"),
+    path("calls/", calls.calls, name="calls"),
+    path("calls/delete/", calls.delete, name="delete-calls"),
+    path("calls/study/", calls.new_study, name="study-calls"),
     path("compare/", compare.compare, name="compare"),
     path("compare/embed/", compare.embed, name="compare-embed"),
     path("c/owner-link/", owner_link.page, name="collection-owner-link"),

@@ -9,10 +9,12 @@ from functools import cached_property
 
 from inference.format.trace import Token, Trace
 
-_OPENING = r"(?:<think(?:ing)?>|\[THINK\])"
+# What opens a model's reasoning, and what closes it.
+REASONING_MARKERS = {"<think>": "</think>", "<thinking>": "</thinking>", "[THINK]": "[/THINK]"}
+_OPENING = f"(?:{'|'.join(map(re.escape, REASONING_MARKERS))})"
 _OPENS = re.compile(rf"\s*{_OPENING}")
 _ENDS_IN_OPENING = re.compile(rf"{_OPENING}\s*$")
-_CLOSES = re.compile(r"</think(?:ing)?>|\[/THINK\]")
+_CLOSES = re.compile("|".join(map(re.escape, REASONING_MARKERS.values())))
 # More tokens than any tokenizer takes for an opening marker and the space after it.
 MARKER_TOKENS = 12
 

@@ -39,6 +39,15 @@ def admit(viewer: Viewer, cost: int = 1, *, queues: type[TraceRow | Study] | Non
         yield
 
 
+@contextmanager
+def room_in_queue(viewer: Viewer, aliases: Collection[str]) -> Iterator[None]:
+    """For a call's traces, which are saved inside. A call has its own rate limit, and runs past the quota."""
+    with meters.counting():
+        _check_room(viewer, TraceRow.objects.unfinished().filter(is_example=False), len(aliases), "traces")
+        check_queued_work(viewer, aliases)
+        yield
+
+
 def admit_addition(viewer: Viewer, *, grows: bool = True) -> None:
     """Count a write to something that exists. Call it inside the transaction that makes the write."""
     if grows:

@@ -141,6 +141,14 @@ def new_study(request: HttpRequest) -> HttpResponse:
         initial = {"title": source.title if is_named else "", "visibility": visibility}
     elif example := EXAMPLES.get(request.GET.get("example", "")):
         start, initial = example.definition | {"pasted": example.cases}, {"title": example.title}
+    return study_form(request, start, initial, source)
+
+
+def study_form(
+    request: HttpRequest, start: dict[str, Any], initial: dict[str, Any], source: Study | None = None
+) -> HttpResponse:
+    """`start` is a study's definition with its cases, and `initial` its title and visibility."""
+    viewer = viewer_of(request)
     page = {
         "start": start,
         "models": _models(),

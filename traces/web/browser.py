@@ -59,8 +59,13 @@ class HistoryMiddleware(MiddlewareMixin):
             _renew(response, PAGE_VIEW_COOKIE)
         has_deleted = request.method == "DELETE" and response.status_code == 204 and bool(request.COOKIES)
         if has_deleted or _has_signed_out(response):
-            _renew(response, HISTORY_COOKIE)
+            forget_history(response)
         return response
+
+
+def forget_history(response: HttpResponseBase) -> None:
+    """Keep Back from showing a page from before this response."""
+    _renew(response, HISTORY_COOKIE)
 
 
 def _is_plain_form(request: HttpRequest) -> bool:

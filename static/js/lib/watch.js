@@ -49,14 +49,15 @@ export async function watch(notice, { isRunning, poll, firstPause = 0, nextPause
 /**
  * Fetch this page again, and swap in its `data-refresh` regions. What the server words, such as a
  * failure or a total, is then worded in one place only, and the rest of the page keeps its state.
+ * @param {() => boolean} [isStillWanted] Asked once the page has come.
  * @returns {Promise<Document>} The page as it is now.
  */
-export async function refreshRegions() {
+export async function refreshRegions(isStillWanted = () => true) {
   const response = await fetch(location.href, { cache: "no-store" }).catch(() => null);
   const text = response?.ok ? await response.text().catch(() => null) : null;
   if (text === null) throw new Refusal("The page could not be brought up to date.", response?.status);
   const fresh = new DOMParser().parseFromString(text, "text/html");
-  for (const region of document.querySelectorAll("[data-refresh]")) {
+  for (const region of isStillWanted() ? document.querySelectorAll("[data-refresh]") : []) {
     const update = fresh.getElementById(region.id);
     if (update && update.innerHTML !== region.innerHTML) region.replaceChildren(...update.childNodes);
   }

@@ -61,6 +61,7 @@ class ListedTrace(lists.Listed, frozen=True):
     is_imported: bool
     is_ablated: bool
     is_edited: bool
+    is_call: bool
 
 
 class TracePage(Struct, frozen=True):
@@ -70,7 +71,7 @@ class TracePage(Struct, frozen=True):
 
 
 class TracesView(ApiView):
-    @operation("list_traces", "Read", {200: TracePage}, query=lists.GalleryQuery)
+    @operation("list_traces", "Read", {200: TracePage}, query=lists.TraceQuery)
     def get(self, request: Request) -> HttpResponse:
         """List and search the public traces."""
         page = lists.list_page(TraceRow, self.viewer, self.query)

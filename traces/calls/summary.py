@@ -1,0 +1,155 @@
+"""What the list of calls says of each: what was asked and answered, how it ended, and its weakest spot."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from threading import Lock
+
+from cachetools import TTLCache, cached
+from django.utils.text import Truncator
+
+from inference.format.answer_fields import answer_fields, least_likely
+from inference.format.reply import reply_of
+from inference.format.trace import Info, ReportedSettings, Token, ToolCall, Trace
+from inference.params import Params
+from inference.params.conversation import Message
+from traces import storage
+from traces.calls.local_reply import SplitReply, split_reply
+from traces.models import Status, TraceRow
+from traces.render.heat import level_of
+from traces.render.study_finding import percent
+
+SHOWN_CHARACTERS, SHOWN_VALUE = 200, 40
+ENDINGS = {
+    "eos": "Finished",
+    "stop": "Finished",
+    "length": "Cut short",
+    "tool_calls": "Tool call",
+    "content_filter": "Filtered",
+    "abort": "Cancelled",
+    "error": "Failed",
+}
+
+
+@dataclass(frozen=True)
+class LeastLikely:
+    """A field of a JSON answer, or else a token, which has no `path`. `search` opens the trace at it."""
+
+    path: str | None
+    text: str
+    logprob: float
+    search: str
+
+    @property
+    def percent(self) -> str:
+        return percent(max(math.exp(min(self.logprob, 0)), math.ulp(0)))
+
+    @property
+    def level(self) -> int | None:
+        return level_of(self.logprob)
+
+
+@dataclass(frozen=True)
+class Summary:
+    role: str
+    message: str
+    answer: str
+    ending: str
+    least_likely: LeastLikely | None
+
+
+@dataclass(frozen=True)
+class Exchange:
+    """A call's request and answer, whether a local model or a server gave it."""
+
+    settings: Params | ReportedSettings
+    messages: Sequence[Message]
+    reply: SplitReply
+    trace: Trace | None
+
+    @classmethod
+    def of(cls, row: TraceRow) -> "Exchange":
+        trace, request = storage.load_trace(row), storage.load_request(row)
+        info = trace.info if trace else None
+        params = (info and info.params) or (request and request.params) or None
+        settings = params or (info and info.reported) or ReportedSettings()
+        messages = params.conversation if params else _reported_messages(info)
+        if trace is None:
+            return cls(settings, messages, SplitReply(), None)
+        if params and trace.info.server is None:
+            reply = split_reply(params, trace.prompt_tokens, trace.steps, is_whole=row.is_finished)
+        else:
+            content = reply_of(trace).text if trace.steps else trace.info.text
+            reply = SplitReply(content=content, tool_calls=trace.info.tool_calls)
+        return cls(settings, messages, reply, trace)
+
+    @property
+    def answer(self) -> str:
+        """A server may give a tool call's text too, which is then not repeated."""
+        calls = self.reply.tool_calls
+        is_repeated = any(call.name in self.reply.content and "{" in self.reply.content for call in calls)
+        return "\n".join(filter(None, ["" if is_repeated else self.reply.content, *map(_spelled, calls)]))
+
+
+def _reported_messages(info: Info | None) -> Sequence[Message]:
+    if info is None:
+        return ()
+    stated = info.reported or ReportedSettings()
+    return stated.messages or Params(info.prompt, system_prompt=stated.system_prompt).conversation
+
+
+def _spelled(call: ToolCall) -> str:
+    return f"{call.name}({call.arguments})"
+
+
+# The page asks again every few seconds, and only a call that has grown is read again.
+@cached(TTLCache(2048, 600), key=lambda row: (row.pk, row.status, row.stored_bytes), lock=Lock())
+def summary_of(row: TraceRow) -> Summary:
+    exchange = Exchange.of(row)
+    last = exchange.messages[-1] if exchange.messages else Message("user", row.title)
+    trace = exchange.trace if row.is_finished else None
+    return Summary(
+        role=last.role,
+        message=_cut(last.content),
+        answer=_cut(exchange.answer or row.error_message),
+        ending=_ending(row, exchange),
+        least_likely=_least_likely(trace) if trace else None,
+    )
+
+
+def _cut(text: str, length: int = SHOWN_CHARACTERS) -> str:
+    return Truncator(text.strip()[: 2 * length]).chars(length)
+
+
+def _ending(row: TraceRow, exchange: Exchange) -> str:
+    if row.status != Status.DONE or exchange.trace is None:
+        return row.get_status_display()
+    reason = exchange.trace.info.finish_reason or "eos"
+    return ENDINGS["tool_calls" if exchange.reply.tool_calls and reason in ("eos", "stop") else reason]
+
+
+def _least_likely(trace: Trace) -> LeastLikely | None:
+    start = len(trace.prompt_tokens)
+    if (field := least_likely(answer_fields(trace))) and field.logprob is not None:
+        value = _cut(field.text, SHOWN_VALUE)
+        return LeastLikely(
+            field.path, value, field.logprob, f"?view=fields&token={start + (field.start or 0)}"
+        )
+    # The reasoning counts only if the answer was cut short inside it.
+    first = next((step for step, piece in enumerate(reply_of(trace).pieces) if piece), 0)
+    chosen = [
+        (logprob, step)
+        for step, token in enumerate(trace.steps)
+        if step >= first and (logprob := _among_allowed(token)) is not None
+    ]
+    if not chosen:
+        return None
+    logprob, step = min(chosen)
+    return LeastLikely(None, trace.steps[step].token[:SHOWN_VALUE], logprob, f"?token={start + step}")
+
+
+def _among_allowed(token: Token) -> float | None:
+    """None for text that a schema dictated, which was no choice of the model's."""
+    if token.logprob is None or token.dictated:
+        return None
+    return token.logprob - math.log(token.allowed or 1)
