@@ -3,30 +3,45 @@
 import math
 from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
+from dataclasses import replace
 
 import msgspec
+from django.conf import settings
+from django.db import transaction
 
-from inference.errors import HeatmapError, InferenceFailed
-from inference.plan import texts_of
+from inference.errors import HeatmapError, InferenceFailed, InvalidInput
+from inference.format.parts import unpacked_size
+from inference.params import Params
+from inference.plan import texts_of, with_seed
+from inference.requests import Request
+from traces import storage
 from traces.access import limits
 from traces.calls.call import DONE, Call, Reply, event
 from traces.calls.errors import error_body, status_for
 from traces.calls.local_choice import Choice, Json
-from traces.calls.local_request import parse_request
+from traces.calls.local_request import LocalRequest, parse_request
 from traces.conf import site_limits
 from traces.errors import NotReady
 from traces.jobs.heartbeat import worker_available
+from traces.jobs.retry import error_columns
 from traces.jobs.synchronous import NO_WORKER_SECONDS, Abandoned
 from traces.jobs.waiting import polls
 from traces.models import Status, TraceRow
 from traces.models.owned import new_id
+from traces.models.text import searchable
 from traces.render.facts import default_title
 from traces.trace import queue
 from traces.trace.model_specs import spec_of
 
 
 def answer(call: Call) -> Reply:
-    run = _Run(call)
+    asked, spec = parse_request(call.body), spec_of(call.entry.alias)
+    limits.admit_text(call.viewer, *texts_of(asked.params).values())
+    try:
+        requests = asked.requests(call.choices, spec, site_limits())
+    except InvalidInput as error:
+        return _failure(error, _keep_refused(call, asked.params, error))
+    run = _Run(call, asked, requests)
     trace = None if call.not_kept else run.choices[0].row
     try:
         if not call.is_streamed:
@@ -36,14 +51,35 @@ def answer(call: Call) -> Reply:
         next(events)
         return Reply(events, trace)
     except HeatmapError as error:
-        return Reply(msgspec.json.encode(error_body(error)), trace, status_for(error))
+        if isinstance(error, NotReady):
+            rows = TraceRow.objects.filter(pk__in=[choice.row.pk for choice in run.choices])
+            rows.filter(status=Status.CANCELLED).update(status=Status.FAILED, **error_columns(error))
+        return _failure(error, trace)
+
+
+def _failure(error: HeatmapError, trace: TraceRow | None) -> Reply:
+    return Reply(msgspec.json.encode(error_body(error)), trace, status_for(error))
+
+
+def _keep_refused(call: Call, params: Params, error: InvalidInput) -> TraceRow | None:
+    """A sound call that the model cannot take, such as one past its context, is kept as a failed trace."""
+    if call.not_kept:
+        return None
+    parts = storage.pack_parts(request=Request(with_seed(replace(params, model=call.entry.alias))))
+    if unpacked_size(parts["request"]) > settings.HEATMAP_MAX_BODY_BYTES:
+        raise error
+    row = call.new_row(title=default_title(params), model_label=call.entry.alias, **error_columns(error))
+    row.status = Status.FAILED
+    row.search_text = searchable((params.last_prompt or "")[: storage.SEARCHED_CHARACTERS])
+    with transaction.atomic():
+        row.save(force_insert=True)
+        storage.write_parts({row.pk: parts})
+    return row
 
 
 class _Run:
-    def __init__(self, call: Call) -> None:
-        self._call, self._asked = call, parse_request(call.body)
-        limits.admit_text(call.viewer, *texts_of(self._asked.params).values())
-        requests = self._asked.requests(call.choices, spec_of(call.entry.alias), site_limits())
+    def __init__(self, call: Call, asked: LocalRequest, requests: list[Request]) -> None:
+        self._call, self._asked = call, asked
         batch = dict.fromkeys(("batch", "family"), new_id()) if call.choices > 1 else {}
         traces = [(call.new_row(title=default_title(one.params), **batch), one) for one in requests]
         with limits.room_in_queue(call.viewer, [call.entry.alias] * call.choices):

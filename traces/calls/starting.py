@@ -11,6 +11,7 @@ from django.conf import settings
 from django.contrib.auth import login
 from django.contrib.auth.models import User
 from django.http import HttpRequest
+from django.utils.crypto import get_random_string
 
 from traces.access import servers
 from traces.access.viewers import Viewer
@@ -53,7 +54,7 @@ def issue_key(request: HttpRequest) -> Key:
         if not settings.HEATMAP_SIGN_UP:
             raise Forbidden(f"Sign-up is closed here. For an account, ask {settings.HEATMAP_CONTACT}.")
         count_sign_up(request)
-        password = secrets.token_urlsafe(12)
+        password = get_random_string(16)
         login(request, User.objects.create_user(f"app-{secrets.token_hex(4)}", password=password))
     user = cast(User, request.user)
     form = TokenForm(user, {"name": "Calls"})

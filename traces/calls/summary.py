@@ -10,7 +10,7 @@ from django.utils.text import Truncator
 
 from inference.format.answer_fields import answer_fields, least_likely
 from inference.format.reply import reply_of
-from inference.format.trace import Info, ReportedSettings, Token, ToolCall, Trace
+from inference.format.trace import Info, ReportedSettings, Token, Trace
 from inference.params import Params
 from inference.params.conversation import Message
 from traces import storage
@@ -79,16 +79,15 @@ class Exchange:
         if params and trace.info.server is None:
             reply = split_reply(params, trace.prompt_tokens, trace.steps, is_whole=row.is_finished)
         else:
-            content = reply_of(trace).text if trace.steps else trace.info.text
-            reply = SplitReply(content=content, tool_calls=trace.info.tool_calls)
+            # A server's steps may spell its tool calls too, in a form of its own.
+            calls, text = trace.info.tool_calls, reply_of(trace).text if trace.steps else trace.info.text
+            reply = SplitReply(content="" if calls else text, tool_calls=calls)
         return cls(settings, messages, reply, trace)
 
     @property
     def answer(self) -> str:
-        """A server may give a tool call's text too, which is then not repeated."""
-        calls = self.reply.tool_calls
-        is_repeated = any(call.name in self.reply.content and "{" in self.reply.content for call in calls)
-        return "\n".join(filter(None, ["" if is_repeated else self.reply.content, *map(_spelled, calls)]))
+        calls = [f"{call.name}({call.arguments})" for call in self.reply.tool_calls]
+        return "\n".join(filter(None, [self.reply.content, *calls]))
 
 
 def _reported_messages(info: Info | None) -> Sequence[Message]:
@@ -96,10 +95,6 @@ def _reported_messages(info: Info | None) -> Sequence[Message]:
         return ()
     stated = info.reported or ReportedSettings()
     return stated.messages or Params(info.prompt, system_prompt=stated.system_prompt).conversation
-
-
-def _spelled(call: ToolCall) -> str:
-    return f"{call.name}({call.arguments})"
 
 
 # The page asks again every few seconds, and only a call that has grown is read again.

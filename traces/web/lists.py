@@ -111,13 +111,13 @@ def found(kind: Kind[AnyOwned], viewer: Viewer, query: ListQuery) -> QuerySet[An
 
 
 def _own(kind: Kind[AnyOwned], viewer: Viewer, query: ListQuery) -> OwnedQuerySet[AnyOwned]:
-    """An application's calls are many, so they have a list of their own. Only accounts have any."""
+    """An application's calls are many, so an account has a list of its own for them."""
     if isinstance(query, TraceQuery) and query.calls:
         # With `IN`, SQLite takes the order from the index on owner, is_call and age.
         calls = kind.rows.filter(owner=viewer.user_id, is_call__in=[True])
         return calls if viewer.user_id is not None else calls.none()
     rows = kind.owned_by(viewer)
-    return rows.exclude(is_call=True) if kind.model is TraceRow else rows
+    return rows.exclude(is_call=True, owner__isnull=False) if kind.model is TraceRow else rows
 
 
 def _page(ordered: QuerySet[Any, Row], number: int) -> GalleryPage[Row]:

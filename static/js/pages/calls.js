@@ -6,6 +6,8 @@ import { counted } from "heatmap/lib/numbers.js";
 import { refreshRegions } from "heatmap/lib/watch.js";
 
 const POLL_MS = 2000;
+// A slow site, or a very long list, is asked less often.
+const PAUSE_PER_ANSWER_TIME = 5;
 
 /** A time in the reader's zone. It is drawn in a shadow root, so a refresh sees no change in the list. */
 class LocalTime extends HTMLElement {
@@ -74,10 +76,10 @@ function startChoosing() {
 }
 
 async function follow() {
-  for (;;) {
-    await pause(POLL_MS);
+  for (let took = 0; ; ) {
+    await pause(Math.max(POLL_MS, took * PAUSE_PER_ANSWER_TIME));
     if (document.hidden || ticked().length) continue;
-    const focused = document.activeElement?.id;
+    const [focused, asked] = [document.activeElement?.id, performance.now()];
     try {
       await refreshRegions(() => !ticked().length);
       if (focused && document.activeElement === document.body) document.getElementById(focused)?.focus();
@@ -85,6 +87,7 @@ async function follow() {
     } catch (error) {
       say(`${messageOf(error)} Trying again…`);
     }
+    took = Math.min(performance.now() - asked, POLL_MS);
   }
 }
 

@@ -11,6 +11,7 @@ from django.utils import timezone
 
 from inference.format.trace import Info, ModelRef, Token, ToolCall, Trace
 from inference.params import parse_params
+from tests.support.servers import wait_until
 from tests.support.visitor import Visitor, refusal
 from traces import storage
 from traces.models import ApiToken, TraceRow
@@ -167,4 +168,22 @@ def test_with_no_worker_a_local_call_fails_and_is_listed(client, app, monkeypatc
     assert (response.status_code, response.json()["error"]["code"]) == (503, "not_ready")
     ((row, call),) = client.get("/calls/").context["calls"]
     assert (row.get_absolute_url(), call.message) == (response["X-Heatmap-Trace"], "Hello")
-    assert row.is_finished
+    assert (call.ending, call.answer) == ("Failed", f"No worker is serving the model {SMOL}.")
+
+
+def test_a_call_past_the_models_context_is_kept_as_failed(client, app):
+    response = app.post(
+        "/v1/chat/completions", HELLO | {"messages": [{"role": "user", "content": "a " * 9000}]}
+    )
+    assert (response.status_code, response.json()["error"]["code"]) == (400, "context_length_exceeded")
+    ((_, call),) = client.get("/calls/").context["calls"]
+    assert call.ending == "Failed"
+    assert "Shorten the conversation" in client.get(response["X-Heatmap-Trace"]).text
+
+
+def test_a_local_call_can_be_branched_and_looked_inside(background_worker, app):
+    path = app.post("/v1/chat/completions", HELLO)["X-Heatmap-Trace"].replace("/t/", "/api/traces/")
+    branch = app.queue(f"{path}branch/", {"step": 1, "text": " you"})
+    wait_until(lambda: app.detail(branch)["status"] == "done", 120, "the branch")
+    assert [one["id"] for one in app.read("/api/traces/", mine="true")["results"]] == [branch["id"]]
+    wait_until(lambda: app.get(f"{path}attention/", layer=0, head=0).status_code == 200, 120, "attention")
