@@ -90,6 +90,7 @@ def plan(request: Request, spec: ModelSpec, limits: Limits) -> Plan:
         params = replace(params, max_new_tokens=len(given_ids), stop=())
     if params.logit_bias:
         check_index("logit_bias", max(params.logit_bias), spec.shape.vocab_size)
+    _check_response_format(params, spec)
     layers = list(params.layers or range(spec.shape.num_layers))
     _check_length(params, prompt_ids, spec, limits)
     length, draws = len(prompt_ids) + params.max_new_tokens, params.max_new_tokens - len(given_ids)
@@ -189,6 +190,17 @@ def encode_request(params: Params, spec: ModelSpec) -> tuple[list[int], list[int
     if not prompt_ids:
         raise InvalidInput.of("prompt", "prompt gives no tokens with this model's tokenizer.")
     return prompt_ids, given_ids
+
+
+def _check_response_format(params: Params, spec: ModelSpec) -> None:
+    if params.response_format is None:
+        return
+    if params.tools and not params.is_scoring:
+        message = "response_format would rule out every tool call on a local model. Leave out it or tools."
+        raise InvalidInput.of("response_format", message, mentions=["tools"])
+    if not spec.end_ids:
+        message = f"response_format needs a model with an end token, and {spec.ref.alias} has none."
+        raise InvalidInput.of("response_format", message)
 
 
 def _check_length(params: Params, prompt_ids: list[int], spec: ModelSpec, limits: Limits) -> None:

@@ -46,7 +46,13 @@ class CandidateProbe:
             else self._processed(sampler, leaders, token_id),
             sampler_probs=rounded(sampler.probs(listed)),
             cut_by=sampler.cut_by(listed),
+            legal=sampler.legal and self._legal(sampler.legal, token_id),
         )
+
+    def _legal(self, legal: Softmax, token_id: int) -> Distribution:
+        ids = np.append(legal.ranking.top(min(self._params.min_k, legal.kept)), token_id)
+        rank = min(legal.ranking.rank(token_id), legal.kept + 1)
+        return self._listed(ids, np.exp(legal.logprobs(ids)), legal.entropy, rank)
 
     def _k(self, softmax: Softmax) -> int:
         return max(softmax.count_holding(self._params.mass_threshold, self._params.max_k), self._params.min_k)

@@ -13,19 +13,24 @@ from inference.errors import InferenceFailed
 
 Floats = NDArray[np.floating]
 Ids = NDArray[np.intp]
+Mask = NDArray[np.bool_]
 
 # exp(-80) adds nothing to a float32 sum, and below it lie denormals, which are slow.
 LOWEST_EXPONENT = -80.0
 LOWEST_TEMPERATURE = 1e-30
+# The logit of a token that is not legal: finite, and below any that a penalty can give.
+ILLEGAL = np.float32(-2e30)
 # Every so many logits are sorted first, to guess where the likeliest part ends.
 SAMPLE_STRIDE = 64
 
 
 class Ranking:
-    """Logits in order, likeliest first. Equal logits are ordered by id."""
+    """Logits in order, likeliest first. Equal ones are ordered by id, and those not `legal` come last."""
 
-    def __init__(self, logits: Floats) -> None:
-        self.logits = logits
+    def __init__(self, logits: Floats, legal: Mask | None = None) -> None:
+        self.legal = legal
+        self.count = len(logits) if legal is None else int(np.count_nonzero(legal))
+        self.logits = logits = logits if legal is None else np.where(legal, logits, ILLEGAL)
         self.best_id = int(logits.argmax())
         self.best, self.worst = float(logits[self.best_id]), float(logits.min())
         if not math.isfinite(self.best - self.worst):
@@ -41,6 +46,8 @@ class Ranking:
         place = count // SAMPLE_STRIDE + 4
         while len(self._sorted) < min(count, len(self.logits)):
             floor = self._sample[place] if place < len(self._sample) else self.worst
+            if floor == ILLEGAL and count <= self.count:
+                floor = ILLEGAL / 4 * 3
             self._sorted = np.sort(self.logits[(self.logits >= floor).nonzero()])[::-1]
             place += place // 4 + 4
         return self._sorted[:count]
@@ -53,6 +60,8 @@ class Ranking:
         """The ids of the `count` likeliest tokens, in id order."""
         if count >= len(self.logits):
             return np.arange(len(self.logits))
+        if self.legal is not None and count == self.count:
+            return self.legal.nonzero()[0]
         threshold = self.highest(count)[-1]
         ids = (self.logits >= threshold).nonzero()[0]
         if surplus := len(ids) - count:
@@ -71,7 +80,7 @@ class Softmax:
     def __init__(self, ranking: Ranking, temperature: float = 1.0, kept: int | None = None) -> None:
         self.ranking = ranking
         self.temperature = max(temperature, LOWEST_TEMPERATURE)
-        self.kept = len(ranking.logits) if kept is None else kept
+        self.kept = ranking.count if kept is None else kept
         exponents = self._exponents(ranking.logits if kept is None else ranking.highest(kept))
         weights = np.exp(exponents)
         # The best token's weight is 1. Summing the rest apart keeps the digits of a probability near 1.
@@ -85,6 +94,11 @@ class Softmax:
         """In float64, with no floor. Meaningful for kept tokens only."""
         gaps = self.ranking.logits[ids].astype(np.float64) - self.ranking.best
         return gaps / self.temperature - self.log_total
+
+    def mass_of(self, part: "Softmax") -> float:
+        """The probability of all the tokens of `part`, which has the same logits and fewer legal ones."""
+        gap = (part.ranking.best - self.ranking.best) / self.temperature
+        return min(1.0, math.exp(gap + part.log_total - self.log_total))
 
     def count_holding(self, mass: float, at_most: int) -> int:
         """The fewest leading tokens whose probabilities reach `mass`, or `at_most`."""

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from inference.decoding.distribution import Floats, Ids, Ranking, Softmax
+from inference.decoding.distribution import Floats, Ids, Mask, Ranking, Softmax
 from inference.format.trace import Filter
 from inference.params import Params
 
@@ -13,26 +13,37 @@ LARGEST_LOGIT = 1e30
 
 
 class Sampler:
-    """One step's distributions: bias, penalties, temperature, top-k, top-p and min-p, in that order.
+    """One step's distributions: schema, bias, penalties, temperature, top-k, top-p and min-p, in order.
 
-    `step` says how many of `previous_ids` were generated.
+    `step` says how many of `previous_ids` were generated, and `legal` which tokens a schema allows.
     """
 
-    def __init__(self, model: Softmax, params: Params, previous_ids: Sequence[int], step: int = 0) -> None:
+    def __init__(
+        self,
+        model: Softmax,
+        params: Params,
+        previous_ids: Sequence[int],
+        step: int = 0,
+        legal: Mask | None = None,
+    ) -> None:
         is_greedy = params.temperature == 0
         temperature = 1.0 if is_greedy else params.temperature
         self.raw = model if temperature == 1 else Softmax(model.ranking, temperature)
         processed = self.raw
+        # The model's own distribution over the legal tokens alone.
+        self.legal = None if legal is None else Softmax(Ranking(model.ranking.logits, legal))
         logits = _adjusted(model.ranking.logits, params, previous_ids, step)
         if logits is not model.ranking.logits:
-            processed = Softmax(Ranking(logits), temperature)
+            processed = Softmax(Ranking(logits, legal), temperature)
+        elif self.legal is not None:
+            processed = self.legal if temperature == 1 else Softmax(self.legal.ranking, temperature)
         filters: dict[Filter, Callable[[Softmax], int]] = {
             "top_k": lambda softmax: 1 if is_greedy else params.sample_top_k or softmax.kept,
             "top_p": lambda softmax: softmax.count_holding(params.top_p, softmax.kept),
             "min_p": lambda softmax: _count_with_share(softmax, params.min_p),
         }
         # For each filter that cut anything, how many tokens it left.
-        self._kept_by: dict[Filter, int] = {}
+        self._kept_by: dict[Filter, int] = {} if legal is None else {"schema": processed.kept}
         for name, count_kept in filters.items():
             if (kept := count_kept(processed)) < processed.kept:
                 processed = Softmax(processed.ranking, temperature, kept)

@@ -4,9 +4,13 @@ import time
 from collections.abc import Callable
 from datetime import UTC, datetime
 
+from msgspec.structs import replace
+
 from inference.decoding.candidates import CandidateProbe, scored
+from inference.decoding.constraint import Constraint
 from inference.decoding.distribution import Floats, Ranking, Softmax
 from inference.decoding.sampling import Sampler
+from inference.format.rounding import rounded_number
 from inference.format.trace import Choice, FinishReason, Info, Timing, Token, Trace
 from inference.hub.vocabulary import RunningText
 from inference.network.edits import TensorEdit
@@ -40,6 +44,8 @@ class TraceBuilder:
         self._deletion = request.deletion if is_by_id else None
         self._chat_extras = request.chat_extras if is_by_id else None
         self.edits = tensor_edits_for(self.plan.params.ablate, self.plan.edits)
+        response_format = self.plan.params.response_format
+        self._constraint = Constraint(model.spec, response_format) if response_format else None
         self._generated = ""
         # All that can be read in one pass.
         self.known_ids = self.plan.prompt_ids + self.plan.given_ids
@@ -78,12 +84,21 @@ class TraceBuilder:
         params, position = self.plan.params, len(self.ids)
         step = position - len(self.plan.prompt_ids)
         model = Softmax(Ranking(logits))
-        sampler = Sampler(model, params, self.ids, step) if step >= 0 else None
+        legal = self._constraint.legal() if self._constraint and step >= 0 else None
+        sampler = Sampler(model, params, self.ids, step, legal) if step >= 0 else None
         if sampler is None or position < len(self.known_ids):
             token_id = self.known_ids[position]
         else:
             token_id = sampler.draw(params.seed or 0, step)
         token = scored(self._text.append(token_id), token_id, model, forced=step in self.plan.forced)
+        if self._constraint and sampler and sampler.legal and legal is not None:
+            best, vocabulary = model.ranking.best_id, self._model.spec.encoder.vocabulary
+            token = replace(
+                token,
+                allowed=rounded_number(model.mass_of(sampler.legal)) if legal[token_id] else None,
+                dictated=self._constraint.follow(token_id),
+                wanted=vocabulary.piece(best).token if legal[token_id] and not legal[best] else None,
+            )
         self.ids.append(token_id)
         self._tokens.append(token)
         self._choices.append(self._probe.choice(token_id, model, sampler))
@@ -113,7 +128,7 @@ class TraceBuilder:
             timing=self._timing(),
             unavailable=model.unavailable,
             layers_without_attention=model.architecture.layers_without_attention,
-            warnings=self._warnings,
+            warnings=self._warnings + (self._constraint.warnings if self._constraint else []),
             turns=self._turns,
             deletion=self._deletion,
             chat_extras=self._chat_extras,

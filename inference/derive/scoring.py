@@ -20,6 +20,7 @@ from inference.questions.resampling import SAMPLING_FIELDS
 from inference.requests import Limits, Request
 
 SCORE_FIELDS = [name for name in FIELDS if name not in SAMPLING_FIELDS and "continuation" not in name]
+SCORE_FIELDS += ["response_format"]
 PROMPT_FIELDS = ("prompt", "system_prompt", "messages", "prompt_token_ids", "tools", "chat_template_kwargs")
 # Kinds of response whose prompt is the very text that the model read, and not a message in a chat.
 PLAIN_SOURCES = ("OpenAI completions", "llama.cpp", "TGI", "SGLang", "vLLM")
@@ -59,6 +60,7 @@ def score_request(trace: Trace, overrides: Mapping[str, object], spec: ModelSpec
         raise InvalidInput("This trace has no text to score.")
     if overrides.get("score_with_sampler") is not False:
         params = _with_reported_sampler(params, trace.info, spec, has_same_ids=has_same_ids)
+    params = _with_response_format(params, trace.info, spec)
     params = replace(override(params, overrides, SCORE_FIELDS), model=spec.ref.alias)
     if not spec.encoder.uses_template(params) and not {"tools", "chat_template_kwargs"} & overrides.keys():
         params = replace(params, tools=None, chat_template_kwargs=None)
@@ -198,6 +200,16 @@ def _with_reported_sampler(params: Params, info: Info, spec: ModelSpec, *, has_s
     if all(value == NO_SAMPLER[name] for name, value in usable.items()):
         return params
     return replace(params, **{**NO_SAMPLER, **usable}, score_with_sampler=True)
+
+
+def _with_response_format(params: Params, info: Info, spec: ModelSpec) -> Params:
+    """The source's, if it can be enforced here, so that its keys are not scored as surprises."""
+    stated = info.params or info.reported
+    if stated is not None and stated.response_format is not None and spec.end_ids:
+        with suppress(InvalidInput):
+            usable = FIELDS["response_format"].rule.parse("response_format", stated.response_format)
+            return replace(params, response_format=usable)
+    return params
 
 
 def _with_changed_conversation(

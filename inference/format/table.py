@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from inference.format.export import floored_log
 from inference.format.lazy import AnyTrace, from_index
-from inference.format.trace import Choice, Distribution, Token
+from inference.format.trace import Choice, Distribution, Info, Token
 
 COLUMNS = (
     *("step", "source", "rank", "token_id", "token", "prob", "logprob"),
@@ -17,6 +17,7 @@ COLUMNS = (
     *("entropy", "k_used"),
 )
 TOKEN_COLUMNS = ("position", "step", "token_id", "token", "probability", "logprob", "rank", "entropy")
+SCHEMA_COLUMNS = ("allowed", "dictated")
 SOURCES = ("raw", "processed", "reported")
 
 # What a spreadsheet would run as a formula, and text that would pass for the spelling of bytes.
@@ -35,23 +36,35 @@ def csv_chunks(trace: AnyTrace) -> Iterator[bytes]:
         yield csv_lines(_rows(step, token, choice))
 
 
-def tokens_csv_chunks(prompt_tokens: Iterable[Token], steps: Iterable[Token]) -> Iterator[bytes]:
+def token_columns(info: Info) -> tuple[str, ...]:
+    """A trace that was made under a schema has two more."""
+    settings = info.params or info.reported
+    return TOKEN_COLUMNS + SCHEMA_COLUMNS * bool(settings and settings.response_format)
+
+
+def tokens_csv_chunks(trace: AnyTrace) -> Iterator[bytes]:
     """The numbers that the page shows, on the trace's own basis. A prompt token has no step."""
-    yield f"{','.join(TOKEN_COLUMNS)}\n".encode()
-    rows = token_rows(prompt_tokens, steps, lambda token: write_token(token.token, token.bytes))
+    columns = token_columns(trace.info)
+    yield f"{','.join(columns)}\n".encode()
+    rows = token_rows(
+        trace.prompt_tokens, trace.steps, lambda one: write_token(one.token, one.bytes), columns
+    )
     while lines := csv_lines(itertools.islice(rows, 1000)):
         yield lines
 
 
 def token_rows(
-    prompt_tokens: Iterable[Token], steps: Iterable[Token], spell: Callable[[Token], str]
+    prompt_tokens: Iterable[Token],
+    steps: Iterable[Token],
+    spell: Callable[[Token], str],
+    columns: tuple[str, ...] = TOKEN_COLUMNS,
 ) -> Iterator[tuple[Cell, ...]]:
-    """A row of `TOKEN_COLUMNS` for each token."""
+    """A row for each token. `columns` are those of `token_columns`."""
     numbered = itertools.chain(zip(itertools.repeat(None), prompt_tokens), enumerate(steps))
     for position, (step, token) in enumerate(numbered):
         probability = None if token.logprob is None else float(f"{math.exp(token.logprob):.7g}")
-        numbers = probability, token.logprob, token.rank, token.entropy
-        yield position, step, token.token_id, spell(token), *numbers
+        numbers = probability, token.logprob, token.rank, token.entropy, token.allowed, int(token.dictated)
+        yield (position, step, token.token_id, spell(token), *numbers)[: len(columns)]
 
 
 def write_token(token: str, hex_bytes: str | None) -> str:

@@ -58,6 +58,8 @@ class Token(Struct, frozen=True):
     allowed: Probability | None = None
     # The `response_format` left no other text possible here, whitespace aside.
     dictated: bool = False
+    # The model's likeliest token, if the `response_format` ruled it out. `top_logprob` is its number.
+    wanted: str | None = None
 
 
 class Distribution(Struct, frozen=True, omit_defaults=True):
@@ -84,6 +86,8 @@ class Choice(Struct, frozen=True, omit_defaults=True):
     # For each candidate of `model`: its probability in `processed`, and the filter that cut it.
     sampler_probs: list[Probability] | None = None
     cut_by: list[Filter | None] | None = None
+    # Under a `response_format`: the likeliest legal tokens, each with its share of the token's `allowed`.
+    legal: Distribution | None = None
 
 
 class Lens(Struct, frozen=True):

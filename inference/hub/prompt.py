@@ -106,6 +106,11 @@ class PromptEncoder:
         vocabulary = sorted(self._tokenizer.get_vocab().items())
         return "sha256:" + hashlib.sha256(json.dumps([vocabulary, merges]).encode()).hexdigest()
 
+    def as_json(self) -> str:
+        """Its `tokenizer.json`, with the special tokens that other files name."""
+        text: str = self._tokenizer.to_str()
+        return text
+
     def encode(self, text: str) -> list[int]:
         """The text by itself, with no special tokens added."""
         return _ids(self._tokenizer, text)

@@ -8,25 +8,36 @@ import msgspec
 from inference.errors import InvalidInput
 from inference.fields import Choice, Schema, describe_value, expect
 from inference.params.conversation import JsonObject, Structured, plain_json
+from inference.params.grammar import check_schema
 
 MAX_SCHEMA_BYTES = 2**16
 TYPES = ("text", "json_object", "json_schema")
 ANY_OBJECT: JsonObject = {"type": "object"}
-SHAPE = '{"type": "json_object"} or {"type": "json_schema", "json_schema": {"name": …, "schema": {…}}}'
+WRAPPED = '{"type": "json_schema", "json_schema": {"schema": {…}}}'
+SHAPE = f'{{"type": "json_object"}} or {WRAPPED}'
 
 
 class ResponseFormat(Structured):
     """`{"type": "text"}` asks for nothing, and is kept as None."""
 
     def parse_parts(self, name: str, value: Any) -> Any:
+        if parsed := self.parse_shape(name, value):
+            check_schema(f"{name}.json_schema.schema", schema_of(parsed))
+        return parsed
+
+    @staticmethod
+    def parse_shape(name: str, value: Any) -> Any:
+        """With no check of the schema itself, since another server may take one that this site does not."""
         expect(name, value, isinstance(value, Mapping), SHAPE)
+        if value.get("type") == "object" or "properties" in value:
+            raise InvalidInput(f"{name} is a bare schema. Wrap it, as OpenAI does: {WRAPPED}.")
         kind = Choice(choices=TYPES).parse(f"{name}.type", value.get("type"))
         _refuse_others(name, value, ("type", "json_schema") if kind == "json_schema" else ("type",))
         if kind == "text":
             return None
         if kind == "json_schema":
             place, wrapper = f"{name}.json_schema", value.get("json_schema")
-            expect(place, wrapper, isinstance(wrapper, Mapping), 'an object with "name" and "schema"')
+            expect(place, wrapper, isinstance(wrapper, Mapping), 'an object with "schema"')
             _refuse_others(place, wrapper, ("name", "description", "schema", "strict"))
             schema = wrapper.get("schema")
             expect(

@@ -1,9 +1,10 @@
 """A whole row of logits as the sampler gets it, sorted and packed small."""
 
 import numpy as np
-from msgspec import structs
+from msgspec import UNSET, structs
 
-from inference.decoding.distribution import Floats
+from inference.decoding.constraint import Constraint
+from inference.decoding.distribution import Floats, Mask
 from inference.decoding.sampling import Sampler
 from inference.format.rounding import rounded, rounded_number
 from inference.params import Params
@@ -22,24 +23,34 @@ def sorted_logits(replayer: Replayer, question: LogitsQuestion) -> SortedLogits:
     earlier_ids = question.sequence.ids[: question.position]
     model = next_distribution(replayer, earlier_ids)
     unfiltered = Params(temperature=1, top_p=1, **structs.asdict(question.adjustments))
-    ranking = Sampler(model, unfiltered, earlier_ids, question.generated).processed.ranking
-    order = ranking.top(len(ranking.logits))
+    sampler = Sampler(model, unfiltered, earlier_ids, question.generated, _legal(replayer, question))
+    ranking, chosen = sampler.processed.ranking, question.sequence.ids[question.position]
+    order = ranking.top(ranking.count)
     gaps = ranking.best - ranking.logits[order].astype(np.float64)
 
-    def placed(place: int) -> PlacedToken:
-        token_id = int(order[place])
+    def placed(token_id: int, place: int) -> PlacedToken:
         piece = replayer.model.spec.encoder.vocabulary.piece(token_id)
-        logprob = rounded_number(model.logprobs(order[[place]])[0])
+        logprob = rounded_number(model.logprobs(np.array([token_id]))[0])
         return PlacedToken(token_id, piece.token, piece.bytes, place, logprob)
 
     return SortedLogits(
-        leaders=[placed(place) for place in range(min(LEADERS, len(order)))],
+        leaders=[placed(token_id, place) for place, token_id in enumerate(order[:LEADERS].tolist())],
         gaps=rounded(gaps[:LEADERS]),
         tail=_differences(gaps[LEADERS:]),
         tail_unit=TAIL_UNIT,
-        chosen=placed(int(np.argmax(order == question.sequence.ids[question.position]))),
+        chosen=placed(chosen, int(np.argmax(np.append(order, chosen) == chosen))),
         token_ids=order.tolist() if question.with_ids else None,
+        allowed=sampler.legal and rounded_number(model.mass_of(sampler.legal)),
     )
+
+
+def _legal(replayer: Replayer, question: LogitsQuestion) -> Mask | None:
+    if question.response_format is UNSET:
+        return None
+    constraint = Constraint(replayer.model.spec, question.response_format)
+    for token_id in question.sequence.ids[question.position - question.generated : question.position]:
+        constraint.follow(token_id)
+    return constraint.legal()
 
 
 def _differences(gaps: Floats) -> list[int]:

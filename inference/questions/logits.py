@@ -1,13 +1,13 @@
 """One whole row of logits, sorted, as the sampler gets it. From it a page can apply any sampler setting."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from inference import fields
 from inference.errors import check_index
-from inference.format.trace import Hex, Index, ModelShape, Trace
+from inference.format.trace import Hex, Index, ModelShape, Probability, Trace
 from inference.questions.base import BaseQuestion, Sequence, explained_position
 from inference.requests import Limits
 
@@ -27,6 +27,8 @@ class SortedLogits(Struct, frozen=True, omit_defaults=True):
 
     `gaps` has those of the `leaders`. The running sum of `tail`, times `tail_unit`, gives all the others.
     `chosen` is the trace's own token. `token_ids` is the whole order, if `with_ids` asked for it.
+    Under a schema only the legal tokens are listed, `allowed` is the model's probability of them all, and
+    a `chosen` that is not legal has the place after the last.
     """
 
     leaders: list[PlacedToken]
@@ -35,6 +37,7 @@ class SortedLogits(Struct, frozen=True, omit_defaults=True):
     tail_unit: float
     chosen: PlacedToken
     token_ids: list[Index] | None = None
+    allowed: Probability | None = None
 
 
 class Adjustments(Struct, frozen=True):
@@ -68,6 +71,8 @@ class LogitsQuestion(BaseQuestion, frozen=True, tag="logits"):
     generated: int
     adjustments: Adjustments
     with_ids: bool
+    # Unset, it is not encoded, so the answers that were kept without it keep their keys.
+    response_format: dict[str, Any] | UnsetType = UNSET
 
     def check(self, shape: ModelShape, limits: Limits) -> None:
         check_index("position", self.position, len(self.sequence.ids))
@@ -81,4 +86,5 @@ class LogitsQuestion(BaseQuestion, frozen=True, tag="logits"):
         if step < 0 or params is None:
             return cls(sequence, position, 0, Adjustments(), query.with_ids)
         adjustments = Adjustments(*(getattr(params, name) for name in Adjustments.__struct_fields__))
-        return cls(sequence, position, step, adjustments, query.with_ids)
+        response_format = dict(params.response_format) if params.response_format else UNSET
+        return cls(sequence, position, step, adjustments, query.with_ids, response_format)

@@ -28,7 +28,9 @@ def within_bound(params: Params, given_count: int) -> Params:
 
 def for_sampling(trace: Trace, params: Params, given_count: int) -> Params:
     """The branch of a scored text with no sampler gets the default one, for as many tokens as still fit."""
-    defaults = {name: FIELDS[name].default for name in SAMPLING_FIELDS if name != "seed"}
+    defaults = {
+        name: FIELDS[name].default for name in SAMPLING_FIELDS if name not in ("seed", "response_format")
+    }
     defaults["max_new_tokens"] = min(given_count + defaults["max_new_tokens"], _room_for_steps(trace))
     if params.score_with_sampler:
         defaults = {"max_new_tokens": defaults["max_new_tokens"], "score_with_sampler": False}

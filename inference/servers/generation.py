@@ -1,5 +1,6 @@
 """Make one trace on a server, as the same events that the engine gives."""
 
+import dataclasses
 from collections.abc import AsyncIterator, Callable, Generator, Iterator
 from contextlib import closing, suppress
 
@@ -16,6 +17,10 @@ from inference.servers.supported_params import connect
 from inference.servers.transcript import Transcript
 
 DEFAULT_SILENCE_SECONDS = 120
+SCHEMA_DROPPED = (
+    "A server cannot take up a schema in the middle of an answer, so the new tokens did not follow one. "
+    "To keep it, look inside with a local model and branch there."
+)
 
 
 def run(
@@ -69,6 +74,9 @@ async def _answer(protocol: Protocol, request: Request) -> AsyncIterator[Start |
     elif params.continuation is not None:
         start.given = [Token(None, params.continuation, params.continuation, forced=True)]
         start.candidates = [Choice()]
+    if start.given and params.response_format and not params.is_scoring:
+        start.params = dataclasses.replace(params, response_format=None)
+        start.warnings.append(SCHEMA_DROPPED)
     if not start.prompt:
         await protocol.read_prompt(start)
     if protocol.takes_ids:

@@ -18,6 +18,7 @@ from inference.servers.protocol import (
     CANNOT_CLOSE,
     Protocol,
     Start,
+    bare_schema,
     chat_of,
     closes_reply,
     measured,
@@ -112,6 +113,7 @@ class LlamaCpp(Protocol):
             "n_predict": start.tokens_left,
             "n_probs": start.params.max_k,
             "stream": True,
+            **bare_schema(start.params, "json_schema"),
         }
         count = steps = 0
         async for chunk in self.connection.stream(f"{self.connection.root}/completion", body, READER.shape):

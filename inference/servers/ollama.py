@@ -22,6 +22,7 @@ from inference.servers.protocol import (
     CANNOT_CLOSE,
     Protocol,
     Start,
+    bare_schema,
     chat_of,
     closes_reply,
     is_prefilled,
@@ -124,6 +125,7 @@ class Ollama(Protocol):
         text, entries = self._text_of(start), list[Entry]()
         options = self.settings(start.params) | {"num_predict": await self._room(text, start.tokens_left)}
         body = self._body(text, options) | {"logprobs": True, "top_logprobs": start.params.max_k}
+        body |= bare_schema(start.params, "format")
         try:
             async for chunk in self.connection.stream(f"{self.connection.root}/api/generate", body, Chunk):
                 for piece in read(chunk):

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 
 from inference.format.readers.response import ParsedResponse
 from inference.format.readers.servers.openai_choices import READER
-from inference.servers.protocol import Protocol, Start, chat_of
+from inference.servers.protocol import Protocol, Start, chat_of, openai_format
 
 
 class OpenAI(Protocol):
@@ -19,7 +19,7 @@ class OpenAI(Protocol):
     async def stream(self, start: Start) -> AsyncIterator[ParsedResponse]:
         # Some compatible servers refuse a penalty that they lack, even at 0.
         settings = {name: v for name, v in self.settings(start.params).items() if v or "penalty" not in name}
-        body = settings | chat_of(start.params)
+        body = settings | chat_of(start.params) | openai_format(start.params)
         body |= {"model": self.name, "max_completion_tokens": start.tokens_left, "stream": True}
         body |= {"logprobs": True, "top_logprobs": start.params.max_k}
         url = f"{self.connection.v1}/chat/completions"

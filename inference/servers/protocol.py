@@ -13,9 +13,11 @@ from inference.format.readers.spelling import is_marker, piece_of
 from inference.format.trace import Basis, Choice, Token
 from inference.params import Params
 from inference.params.conversation import Message, function_of
+from inference.params.response_format import schema_of
 from inference.servers.connection import Connection
 
 T = TypeVar("T")
+JSON_TYPES = ["object", "array", "string", "number", "boolean", "null"]
 CANNOT_CLOSE = "would continue the assistant's last message, and cannot start a new reply after it"
 
 
@@ -151,6 +153,21 @@ def chat_of(params: Params) -> dict[str, Any]:
     }
     body: dict[str, Any] = msgspec.json.decode(msgspec.json.encode({k: v for k, v in chat.items() if v}))
     return body
+
+
+def openai_format(params: Params) -> dict[str, Any]:
+    """The body's `response_format`, if there is one. OpenAI and vLLM require a schema's name."""
+    if (stated := params.response_format) is None:
+        return {}
+    named = {"json_schema": {"name": "answer"} | stated["json_schema"]} if "json_schema" in stated else {}
+    return {"response_format": {**stated, **named}}
+
+
+def bare_schema(params: Params, key: str) -> dict[str, Any]:
+    """The schema alone, under a server's own name for it. An empty one would be taken for none."""
+    if params.response_format is None:
+        return {}
+    return {key: schema_of(params.response_format) or {"type": JSON_TYPES}}
 
 
 def closes_reply(params: Params) -> bool:

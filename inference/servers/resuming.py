@@ -67,7 +67,8 @@ def _is_same(step: Token, other: Token) -> bool:
 def _can_go_on(entry: CatalogEntry, request: Request, shown: list[Token]) -> bool:
     text = plain_text(shown)
     has_ended = shown[-1].special or any(stop in text for stop in request.params.stop)
-    return protocol_of(entry).continues and not has_ended and not ends_inside_character(shown)
+    continues = protocol_of(entry).continues and request.params.response_format is None
+    return continues and not has_ended and not ends_inside_character(shown)
 
 
 def _with_warning(events: Iterator[Event], warning: str) -> Iterator[Event]:

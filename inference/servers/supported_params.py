@@ -16,7 +16,7 @@ from inference.servers.protocol import Protocol, is_prefilled
 # This site applies `stop` and the three limits on candidates itself.
 ALWAYS_SUPPORTED = (
     *("prompt", "messages", "system_prompt", "tools", "use_chat_template", "model", "max_new_tokens"),
-    *("stop", "min_k", "max_k", "mass_threshold"),
+    *("stop", "min_k", "max_k", "mass_threshold", "response_format"),
 )
 ADAPTED_FIELDS = ("probes", "min_k", "max_k", "mass_threshold")
 # For the text that is sent, in bytes. It is about 250,000 tokens, and the server has its own limit too.
@@ -82,6 +82,8 @@ def _unsupported(params: Params, entry: CatalogEntry) -> Iterator[tuple[str, str
     for name, bound in bounds.items():
         if (value := getattr(params, name) or 0) > bound:
             yield name, f"takes a {name} of at most {bound}; found {value}"
+    if params.response_format and params.tools and protocol.continues and not params.is_scoring:
+        yield "response_format", "would rule out every tool call under response_format; leave out it or tools"
     if not params.conversation:
         yield "prompt", "needs a prompt"
     if (size := prompt_bytes(params)) > MAX_PROMPT_BYTES:

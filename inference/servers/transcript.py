@@ -9,6 +9,7 @@ from itertools import accumulate
 from msgspec.structs import replace
 
 from inference.catalog import CatalogEntry
+from inference.format.dictation import with_dictation
 from inference.format.readers.assembly import assemble, plain_text
 from inference.format.readers.limits import BadFile, quote
 from inference.format.readers.response import ParsedResponse
@@ -143,7 +144,7 @@ class Transcript:
         candidates += [_shortened(choice, params) for choice in choices]
         if start.basis == "raw":
             candidates = [Choice(raw=choice.reported) for choice in candidates]
-        return Trace(info, start.prompt, kept + drawn, candidates)
+        return with_dictation(Trace(info, start.prompt, kept + drawn, candidates), params.response_format)
 
     def _end(self, reason: FinishReason | None) -> None:
         self.is_complete, self._finish_reason = True, reason

@@ -11,7 +11,15 @@ from inference.format.readers.servers.openai_choices import READER
 from inference.format.readers.spelling import bpe_letters, is_marker, sentencepiece
 from inference.format.trace import Index, Token
 from inference.servers.connection import Connection
-from inference.servers.protocol import Protocol, Start, chat_of, is_prefilled, omissions, tokens_of
+from inference.servers.protocol import (
+    Protocol,
+    Start,
+    chat_of,
+    is_prefilled,
+    omissions,
+    openai_format,
+    tokens_of,
+)
 
 # Put between tokens, so that one request spells many. No token holds it, and it cannot overlap itself.
 SEPARATOR = "Zq7xj"
@@ -76,6 +84,7 @@ class Vllm(Protocol):
         asked = {"max_tokens": start.tokens_left, "logprobs": start.params.max_k, "stream": True}
         # Candidates come as a map. Keyed by their text, those that are spelled alike overwrite each other.
         asked["return_tokens_as_token_ids"] = True
+        asked |= openai_format(start.params)
         async for piece in self._complete(start, self.settings(start.params) | asked):
             await self._spell_out(
                 [one for step in piece.entries for one in (step, *(step.top_logprobs or ()))]

@@ -119,7 +119,7 @@ def params_to_send(filled: Filled, entry: CatalogEntry) -> Params:
     if not filled.labels:
         return filled.params
     most = most_candidates(entry)
-    unsampled = replace(filled.params, **NO_SAMPLER)
+    unsampled = replace(filled.params, **NO_SAMPLER, response_format=None)
     return replace(unsampled, temperature=0, max_new_tokens=1, stop=(), min_k=most, max_k=most)
 
 

@@ -22,7 +22,7 @@ def write_files(
         "trace.csv": csv_chunks(trace),
         "trace.html": [offline_html(trace, saved.title or "", saved.answers).encode()],
         "trace.archive.json.gz": [write_archive(saved)],
-        "tokens.csv": tokens_csv_chunks(trace.prompt_tokens, trace.steps),
+        "tokens.csv": tokens_csv_chunks(trace),
     }
     # A server gives too little for the strict schema.
     if trace.info.server is None:

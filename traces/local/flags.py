@@ -24,6 +24,7 @@ _HELP = {
     "messages": "A conversation in OpenAI's shape, in place of a prompt: a JSON list, or @file.json.",
     "stop": "End with the token that completes this text. Repeat the flag for several.",
     "logit_bias": 'Numbers from -100 to 100 to add to logits, by token id: {"198": -100}.',
+    "response_format": 'Allow only JSON, as in OpenAI: {"type": "json_object"}, or @file.json with a schema.',
     "ablate": "What to switch off: h9.6 is a head, m3 an MLP, and h9.6@14 acts from position 14 on.",
 }
 

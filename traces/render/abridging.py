@@ -15,6 +15,7 @@ from traces.render.text import printable
 # For a text that a page shows whole if it can, such as the prompt. One of 2,048 tokens takes about a sixth.
 LONG_TEXT_BYTES = 60_000
 NOTE_LENGTH = 500
+WANTED_LENGTH = 40
 MOST_NOTES = 20
 MOST_SETTINGS = 1000
 
@@ -36,8 +37,10 @@ def start_that_fits(text: str) -> str:
 
 def clipped_token(token: Token) -> Token:
     """Only a made-up archive has more text in a token than the token's own limit."""
-    is_long = len(token.text) > MAX_TOKEN_LENGTH
-    return structs.replace(token, text=clipped(token.text, MAX_TOKEN_LENGTH)) if is_long else token
+    if len(token.text) <= MAX_TOKEN_LENGTH and len(token.wanted or "") <= WANTED_LENGTH:
+        return token
+    wanted = token.wanted and clipped(token.wanted, WANTED_LENGTH)
+    return structs.replace(token, text=clipped(token.text, MAX_TOKEN_LENGTH), wanted=wanted)
 
 
 def abridged(value: Any) -> Any:

@@ -40,6 +40,8 @@ def facts(info: Info) -> list[str]:
     if settings is None:
         return model
     found = [*model, *_conversation_facts(settings)]
+    if settings.response_format:
+        found.append("JSON schema" if "json_schema" in settings.response_format else "JSON object")
     if isinstance(settings, Params) and settings.is_scoring:
         sampler = _sampler_facts(settings) if settings.score_with_sampler else []
         return [*found, "scored, not sampled", *sampler]

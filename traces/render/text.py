@@ -26,7 +26,7 @@ _WHITESPACE = str.maketrans(" \n\t", "␣↵⇥")
 
 @dataclass(frozen=True)
 class Run:
-    """Tokens `first` to `last`, drawn as one, in the colour of the least likely."""
+    """Tokens `first` to `last`, drawn as one, in the colour of the least likely. Dictated text has none."""
 
     first: int
     last: int
@@ -35,6 +35,9 @@ class Run:
     is_prompt: bool
     is_special: bool
     is_forced: bool
+    is_dictated: bool = False
+    # The schema ruled out the model's first choice.
+    is_overruled: bool = False
 
 
 def runs(prompt_tokens: Sequence[Token], steps: Sequence[Token]) -> list[Run]:
@@ -45,9 +48,11 @@ def runs(prompt_tokens: Sequence[Token], steps: Sequence[Token]) -> list[Run]:
     for last, token in enumerate(tokens):
         if token.text or token.special or last + 1 == len(tokens) or tokens[last + 1].special:
             parts = tokens[first : last + 1]
-            level = level_of(min((p.logprob for p in parts if p.logprob is not None), default=None))
+            chosen = [part for part in parts if not part.dictated]
+            level = level_of(min((p.logprob for p in chosen if p.logprob is not None), default=None))
             is_prompt, is_forced = last < len(prompt_tokens), any(part.forced for part in parts)
-            found.append(Run(first, last, _text_of(parts), level, is_prompt, token.special, is_forced))
+            marks = is_prompt, token.special, is_forced, not chosen, any(part.wanted for part in parts)
+            found.append(Run(first, last, _text_of(parts), level, *marks))
             first = last + 1
     return found
 
@@ -101,9 +106,10 @@ def _span(run: Run) -> str:
         "is-prompt": run.is_prompt,
         "is-special": run.is_special,
         "is-forced": run.is_forced,
+        "is-overruled": run.is_overruled,
         "is-joined": _JOINING.search(run.text),
     }
-    swatch = "unknown" if run.level is None else f"heat-{run.level}"
+    swatch = "dictated" if run.is_dictated else "unknown" if run.level is None else f"heat-{run.level}"
     classes = " ".join(["token", swatch, *(name for name, holds in kinds.items() if holds)])
     text = escape(run.text).replace("\n", '<i class="line-end"></i>\n')
     return f'{"<wbr>" if _WORD.fullmatch(run.text) else ""}<span class="{classes}">{text}</span>'

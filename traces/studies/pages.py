@@ -43,6 +43,7 @@ BOXED_FIELDS = (
     "use_chat_template",
     "add_bos",
     "stop",
+    "response_format",
     "system_prompt",
 )
 

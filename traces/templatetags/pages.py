@@ -10,6 +10,8 @@ from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
 from traces.render import assets, card_text, heat, text
+from traces.render.page_trace import PageTrace
+from traces.render.schema_notes import SchemaNotes, schema_notes
 from traces.render.standalone import script_json
 from traces.web.form_errors import failure_with_labels
 
@@ -69,6 +71,12 @@ def page_data(element_id: str, value: object) -> SafeString:
 def number(value: float, digits: int = 2) -> str:
     spelled = f"{value:,.{digits}f}" if abs(value) < 1e9 else f"{value:.2e}"
     return (spelled if spelled.strip("-0.") else spelled.lstrip("-")).replace("-", "−")
+
+
+@register.inclusion_tag("traces/parts/schema_notes.html", name="schema_notes")
+def notes_on_schema(trace: PageTrace) -> dict[str, SchemaNotes]:
+    start = trace.window.start if trace.window else 0
+    return {"notes": schema_notes([*trace.shown_prompt, *trace.shown_steps], start)}
 
 
 @register.inclusion_tag("traces/parts/legend.html")

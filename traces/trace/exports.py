@@ -36,8 +36,7 @@ def require_exportable(row: TraceRow) -> None:
 
 
 def tokens_csv(row: TraceRow) -> Iterator[bytes]:
-    trace = open_ended(row)
-    return tokens_csv_chunks(trace.prompt_tokens, trace.steps)
+    return tokens_csv_chunks(open_ended(row))
 
 
 def trace_json(row: TraceRow) -> Iterator[bytes]:

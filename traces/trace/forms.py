@@ -32,7 +32,11 @@ from traces.web.sharing_form import SharingForm
 
 # For each group of parameters: the fold's title, its hint, and the fields that the form adds to it.
 FOLDS = {
-    "sampling": ("Sampling", "How long the text is, how adventurous, and how many versions", ["samples"]),
+    "sampling": (
+        "Sampling",
+        "Length, how adventurous, how many versions, a JSON schema",
+        ["samples"],
+    ),
     "text": ("Exact tokens", "Give tokens by their numbers, or test a text against the sampler", []),
     "prompting": ("Template", "How the prompt is wrapped: system prompt, tools, start token", []),
     "internals": ("Internals", "What to record inside the model, and what to switch off", []),
@@ -40,7 +44,7 @@ FOLDS = {
     "sharing": ("Title", "By default, the start of the prompt", ["title"]),
 }
 ALWAYS_SHOWN = ("prompt", "messages", "continuation", "model")
-SHOWN_LAST = ("seed", "samples", "stop", "logit_bias", "tools", "chat_template_kwargs")
+SHOWN_LAST = ("seed", "samples", "stop", "logit_bias", "response_format", "tools", "chat_template_kwargs")
 MODES = {"text": "Continue a text", "chat": "Chat", "score": "Score an answer", "paste": "Paste a request"}
 # In Chat mode the messages say all of this.
 TEXT_ONLY = ("prompt", "system_prompt", "use_chat_template", "prompt_token_ids")
@@ -60,6 +64,7 @@ PLACEHOLDERS = {
     "tools": '[{"type": "function", "function": {"name": "weather", "parameters": {}}}]',
     "chat_template_kwargs": '{"enable_thinking": false}',
     "logit_bias": '{"198": -100}',
+    "response_format": '{"type": "json_schema", "json_schema": {"schema": {"type": "object"}}}',
     "stop": "One on each line. Write a line break as \\n.",
     "seed": "Random",
     "layers": "All, or such as 0, 4-7",

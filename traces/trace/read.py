@@ -125,7 +125,7 @@ def _outline(row: TraceRow, trace: AnyTrace | None, export_refusal: str | None) 
     for index, token in enumerate(itertools.chain(trace.prompt_tokens, trace.steps) if trace else ()):
         cutter.add(clipped_token(token))
         logprobs.append(token.logprob)
-        is_surprise = index >= prompt_length and (token.logprob or 0) < SURPRISING
+        is_surprise = index >= prompt_length and (token.logprob or 0) < SURPRISING and not token.dictated
         if is_surprise and (not surprises or surprises[-1] < cutter.starts[-1]):
             surprises.append(index)
     warnings = warnings_of(info)

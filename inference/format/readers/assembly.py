@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from itertools import chain
 
+from inference.format.dictation import with_dictation
 from inference.format.readers.alignment import LOST, Alignment, align, running_texts
 from inference.format.readers.consistency import check_trace
 from inference.format.readers.invalid_logprobs import (
@@ -69,7 +70,7 @@ def assemble(parsed: ParsedResponse) -> Trace | None:
     )
     trace = Trace(info, prompt_tokens, steps, choices if any(choice.reported for choice in choices) else None)
     check_trace(trace)
-    return trace
+    return with_dictation(trace, request.settings and request.settings.response_format)
 
 
 def plain_text(tokens: list[Token]) -> str:

@@ -82,7 +82,7 @@ def _check_labels(labels: Iterable[str]) -> None:
 
 
 def _check_choice(choice: Choice, index: int) -> None:
-    for listed in filter(None, (choice.model, choice.raw, choice.processed, choice.reported)):
+    for listed in filter(None, (choice.model, choice.raw, choice.processed, choice.reported, choice.legal)):
         length = len(listed.probs)
         is_even = len(listed.tokens) == len(listed.token_ids) == length
         if not is_even or not all(0 <= place < length for place in listed.bytes):

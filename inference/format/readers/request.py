@@ -15,9 +15,11 @@ from inference.errors import InvalidInput
 from inference.fields import describe_value, expect, parse_list
 from inference.format.readers import conversation
 from inference.format.readers.failures import without_secrets
+from inference.format.readers.response_formats import FORMAT_KEYS, take_response_format
 from inference.format.trace import ReportedSettings
 from inference.params import FIELDS
 from inference.params.conversation import MAX_MESSAGES, JsonObject, Message, parse_message, system_message
+from inference.params.response_format import ResponseFormat
 
 # Each of our settings, with what servers call it. Of two names in one request, the earlier counts.
 SETTING_NAMES = {
@@ -46,7 +48,7 @@ GROUPS = (
 _MODEL_KEYS = ("model", "model_name")
 _SYSTEM_KEYS = ("system", "system_prompt", "instructions", "systemInstruction", "system_instruction")
 _FLAGS = ("raw", "think", "continue_final_message", "add_generation_prompt")
-_GROUPED_KEYS = frozenset((*GROUPS, *_SYSTEM_KEYS, *_FLAGS)).union(*SETTING_NAMES.values())
+_GROUPED_KEYS = frozenset((*GROUPS, *_SYSTEM_KEYS, *_FLAGS, *FORMAT_KEYS)).union(*SETTING_NAMES.values())
 # An import reads no other key, so a recording's headers and addresses are never kept.
 REQUEST_KEYS = _GROUPED_KEYS | {*_MODEL_KEYS, "messages", "contents", "input", "prompt", "inputs", "text"}
 
@@ -105,6 +107,7 @@ def read_request(body: JsonObject) -> ParsedRequest:
     # llama.cpp keeps its settings in float32, so 0.95 comes back as 0.949999988079071.
     _read_settings(request, digits=6 if "generation_settings" in body else None)
     _read_ollama_flags(request)
+    _read_response_format(request)
     if more := request.warnings[_MOST_WARNINGS:]:
         request.warnings[_MOST_WARNINGS:] = [f"{len(more):,} more parts of the request were left out."]
     return request
@@ -241,6 +244,14 @@ def _bias_by_id(biases: list[Any]) -> Any:
     if not all(isinstance(pair, list) and len(pair) == 2 for pair in pairs):
         return biases
     return {str(token): -100 if bias is False or bias is None else bias for token, bias in pairs}
+
+
+def _read_response_format(request: ParsedRequest) -> None:
+    try:
+        if (stated := take_response_format(request.unread)) is not None:
+            request.settings["response_format"] = ResponseFormat.parse_shape("response_format", stated)
+    except InvalidInput as error:
+        request.warnings.append(f"The request's schema could not be kept: {error.message}")
 
 
 def _read_ollama_flags(request: ParsedRequest) -> None:

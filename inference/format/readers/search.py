@@ -54,7 +54,7 @@ _ENCODED = re.compile(rb'"(?:%s)' % _BASE64_STARTS)
 _VISITS_FOR_ADVICE = 20_000
 _MAY_HOLD_PROMPT = re.compile(rb'"(?:prompt|messages|contents|inputs?|sampling_params)[\\"]')
 # An object with none of these says nothing about a request.
-_REQUEST_ONLY_KEYS = REQUEST_KEYS - {"text", "stop"}
+_REQUEST_ONLY_KEYS = REQUEST_KEYS - {"text", "stop", "format"}
 _SEVERAL_REQUESTS = "The response has several requests beside it, so none was taken as its own."
 _ALTERNATIVES_KEY = re.compile(r"top|alt|cand|option", re.IGNORECASE)
 # A recording has its request at most this far from the response: `request.postData.text`, as a string.

@@ -16,7 +16,8 @@ import { html } from "heatmap/lib/dom.js";
 import { percent, range } from "heatmap/lib/numbers.js";
 import { candidateAt, label, placeOf } from "heatmap/lib/tokens.js";
 
-const FILTER_NAMES = { top_k: "top-k", top_p: "top-p", min_p: "min-p" };
+const FILTER_NAMES = { schema: "schema", top_k: "top-k", top_p: "top-p", min_p: "min-p" };
+const LEGAL_SHOWN = 4;
 // Stored probabilities are rounded, so a whole can fall short of 1 by this much.
 const ROUNDING = 1e-5;
 
@@ -41,7 +42,7 @@ export function candidateTable({ token, choice, distribution, heading, sampler, 
   /** @param {Row} row */
   const samplerCell = ({ sampler: share, cutBy }) => {
     if (share !== 0) return bar(share, "series-0");
-    const cause = sampler === "greedy" ? "greedy" : cutBy && FILTER_NAMES[cutBy];
+    const cause = sampler === "greedy" && cutBy !== "schema" ? "greedy" : cutBy && FILTER_NAMES[cutBy];
     return html("td", { class: "is-cut" }, cause ? `cut: ${cause}` : percent(0));
   };
   /** @param {Row} row */
@@ -100,7 +101,7 @@ export function candidateTable({ token, choice, distribution, heading, sampler, 
 }
 
 /**
- * The likeliest candidates, and the chosen token wherever it ranks.
+ * The likeliest candidates, the likeliest legal ones under a schema, and the chosen token wherever it ranks.
  * @param {Token} token
  * @param {Choice} choice
  * @param {Distribution} distribution
@@ -109,7 +110,10 @@ export function candidateTable({ token, choice, distribution, heading, sampler, 
  */
 function rowsOf(token, choice, distribution, limit) {
   const chosen = placeOf(token, distribution);
-  const places = range(0, distribution.probs.length).filter((place) => place < limit || place === chosen);
+  const legal = choice.legal?.token_ids.slice(0, LEGAL_SHOWN) ?? [];
+  const places = range(0, distribution.probs.length).filter(
+    (place) => place < limit || place === chosen || legal.includes(distribution.token_ids[place]),
+  );
   const rows = places.map((place) => ({
     piece: candidateAt(distribution, place),
     id: distribution.token_ids[place],
@@ -118,10 +122,32 @@ function rowsOf(token, choice, distribution, limit) {
     cutBy: choice.cut_by?.[place] ?? null,
     isChosen: place === chosen,
   }));
-  if (chosen >= 0 || token.logprob === null) return rows;
+  const listed = [...rows, ...unlistedLegalRows(token, choice, distribution)];
+  if (listed.some((row) => row.isChosen) || token.logprob === null) return listed;
   const sampler = choice.processed?.selected_prob ?? null;
   const probability = Math.exp(token.logprob);
-  return [...rows, { piece: token, id: token.token_id, probability, sampler, cutBy: null, isChosen: true }];
+  const cutBy = choice.legal?.selected_prob === 0 ? "schema" : null;
+  return [...listed, { piece: token, id: token.token_id, probability, sampler, cutBy, isChosen: true }];
+}
+
+/**
+ * Under a schema, all of the model's own candidates may be illegal, so the likeliest legal ones are added.
+ * @param {Token} token
+ * @param {Choice} choice
+ * @param {Distribution} distribution
+ * @returns {Row[]}
+ */
+function unlistedLegalRows({ allowed, token_id }, { legal, processed }, distribution) {
+  if (!legal || !allowed) return [];
+  const rows = legal.token_ids.slice(0, LEGAL_SHOWN).map((id, place) => ({
+    piece: candidateAt(legal, place),
+    id,
+    probability: legal.probs[place] * allowed,
+    sampler: id === token_id ? (processed?.selected_prob ?? null) : listedShare(processed, id),
+    cutBy: null,
+    isChosen: id === token_id,
+  }));
+  return rows.filter(({ id }) => !distribution.token_ids.includes(id));
 }
 
 /**

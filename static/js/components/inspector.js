@@ -17,9 +17,9 @@ import { chip, figures } from "heatmap/components/controls.js";
 import { createTokenBox } from "heatmap/components/token-box.js";
 import { html, setChildren } from "heatmap/lib/dom.js";
 import { messageOf } from "heatmap/lib/http.js";
-import { chance, decimal, whole } from "heatmap/lib/numbers.js";
+import { chance, decimal, percent, whole } from "heatmap/lib/numbers.js";
 import { positionName, runsOf, spacedBytes } from "heatmap/lib/tokens.js";
-import { mainDistribution, nextSurprise, verdict } from "heatmap/lib/verdict.js";
+import { amongAllowed, mainDistribution, nextSurprise, verdict } from "heatmap/lib/verdict.js";
 
 const FIRST_FEW = 8;
 const HEADINGS = { model: "Model", raw: "With temperature", reported: "Reported" };
@@ -172,6 +172,11 @@ export function createInspector({ onPick, onBranch, onResize, place, pins }) {
           ["Rank", whole(token.rank)],
           ["Entropy", decimal(token.entropy)],
         ]),
+        token.allowed != null &&
+          figures([
+            ["All allowed tokens", percent(token.allowed)],
+            ["This among them", percent(amongAllowed(token))],
+          ]),
         bytesNote(trace, index),
       );
       error.textContent = "";

@@ -28,7 +28,7 @@ export function createStepChart(onPick) {
       const { start, end } = shownRange(trace);
       first = Math.max(start, trace.prompt_length);
       const steps = trace.tokens.slice(first, end);
-      const surprisals = steps.map(({ logprob }) => (logprob === null ? null : -logprob));
+      const surprisals = steps.map(({ logprob, dictated }) => (logprob === null || dictated ? null : -logprob));
       const entropies = steps.map(({ entropy }) => entropy);
       const series = [
         { label: "Surprisal", values: surprisals, isBars: true },
@@ -43,7 +43,8 @@ export function createStepChart(onPick) {
         xLabel: (place) => String(first - trace.prompt_length + place),
         describe: (step) =>
           `At ${positionName(trace, first + step)}, ${label(steps[step])}: ` +
-          `surprisal ${decimal(surprisals[step], 2)}, entropy ${decimal(entropies[step], 2)}`,
+          (steps[step].dictated ? "dictated by the schema" : `surprisal ${decimal(surprisals[step], 2)}`) +
+          `, entropy ${decimal(entropies[step], 2)}`,
       });
     },
   };

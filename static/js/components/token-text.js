@@ -245,6 +245,7 @@ function kindOf({ first, last, text }, tokens, promptLength) {
     " is-prompt": last < promptLength,
     " is-special": tokens[last].special,
     " is-forced": tokens.slice(first, last + 1).some((token) => token.forced),
+    " is-overruled": tokens.slice(first, last + 1).some((token) => token.wanted),
     " is-joined": JOINING.test(text),
   };
   return Object.entries(kinds).reduce((names, [name, holds]) => (holds ? names + name : names), "");

@@ -149,10 +149,13 @@ export const COLOUR_MODES = {
 
 /**
  * The swatch of tokens that are drawn as one: that of the most surprising among them.
+ * What a schema dictated is no surprise, whatever its number.
  * @param {ColourMode} mode
  * @param {Token[]} tokens
  */
 export function hottestSwatch({ scale, value }, tokens) {
-  const levels = tokens.map((token) => scale.swatches.indexOf(scale.swatch(value(token))));
+  const chosen = tokens.filter((token) => !token.dictated);
+  if (tokens.length && !chosen.length) return "dictated";
+  const levels = chosen.map((token) => scale.swatches.indexOf(scale.swatch(value(token))));
   return scale.swatches[Math.max(...levels)] ?? "unknown";
 }

@@ -15,6 +15,9 @@
  * @property {string | null} bytes
  * @property {boolean} special
  * @property {boolean} forced
+ * @property {number | null} [allowed] Under a schema: the model's probability of all the legal tokens.
+ * @property {boolean} [dictated] The schema left no other text possible.
+ * @property {string | null} [wanted] The model's first choice, if the schema ruled it out.
  *
  * @typedef {object} Distribution
  * @property {(number | null)[]} token_ids
@@ -26,9 +29,9 @@
  * @property {Record<number, string>} [bytes]
  *
  * @typedef {"model" | "raw" | "processed" | "reported"} Basis
- * @typedef {"top_k" | "top_p" | "min_p"} Filter
+ * @typedef {"schema" | "top_k" | "top_p" | "min_p"} Filter
  * @typedef {Partial<Record<Basis, Distribution>>
- *   & { sampler_probs?: number[], cut_by?: (Filter | null)[] }} Choice
+ *   & { sampler_probs?: number[], cut_by?: (Filter | null)[], legal?: Distribution }} Choice
  *
  * @typedef {object} Lens Lists are [token - first_token][place in layers], then [candidate].
  * @property {number} first_token

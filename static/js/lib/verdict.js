@@ -1,9 +1,10 @@
 /**
  * What a token's numbers mean, in plain words.
  *
- * @import { Choice, Distribution, Trace } from "heatmap/lib/types.js"
+ * @import { Choice, Distribution, Token, Trace } from "heatmap/lib/types.js"
  */
-import { ordinal, percent, range } from "heatmap/lib/numbers.js";
+import { chance, ordinal, percent, range } from "heatmap/lib/numbers.js";
+import { label } from "heatmap/lib/tokens.js";
 
 const SURPRISING = Math.log(0.03);
 const DOUBTFUL = Math.log(0.5);
@@ -21,7 +22,7 @@ export function mainDistribution({ info }, choice) {
 }
 
 /**
- * One sentence on who is behind this token: the model, the sampler or the user.
+ * One sentence on who is behind this token: the model, the sampler, a schema or the user.
  * @param {Trace} trace
  * @param {number} index
  * @param {Choice} [choice]
@@ -29,6 +30,9 @@ export function mainDistribution({ info }, choice) {
 export function verdict(trace, index, choice) {
   const { tokens, prompt_length, info } = trace;
   const { logprob, rank, top_logprob, forced } = tokens[index];
+  const underSchema = schemaVerdict(tokens[index], choice);
+  if (underSchema && !forced) return underSchema;
+  if (underSchema) return `${origin(trace, index - prompt_length)}. ${underSchema}`;
   if (logprob === null) {
     const isFirst = index === 0 && (prompt_length > 0 || !info?.source);
     return isFirst
@@ -49,6 +53,33 @@ export function verdict(trace, index, choice) {
   const isPenalised = info?.params?.temperature === 0 || choice?.processed?.selected_rank === 1;
   const cause = isPenalised ? `${adjustment(info?.params)} doing` : "The sampler’s luck";
   return `${cause}: this was the model’s ${standing}${first}.`;
+}
+
+/**
+ * A token's share of what the model gave to all the legal ones.
+ * @param {Token} token
+ */
+export function amongAllowed({ logprob, allowed }) {
+  return logprob === null || !allowed ? null : Math.min(1, Math.exp(logprob) / allowed);
+}
+
+/**
+ * Null where the schema changed nothing.
+ * @param {Token} token
+ * @param {Choice} [choice]
+ */
+function schemaVerdict(token, choice) {
+  const { dictated, wanted, logprob, top_logprob } = token;
+  const first = wanted && `The model wanted “${label({ token: wanted })}” (${chance(top_logprob)})`;
+  if (dictated) {
+    const own = logprob === null ? "" : ` The model gave it ${chance(logprob)}.`;
+    return `Dictated by the schema.${first ? ` ${first}, and gave this ${chance(logprob)}.` : own}`;
+  }
+  if (!first) return null;
+  const [share, rank] = [amongAllowed(token), choice?.legal?.selected_rank ?? 1];
+  const among = share === null ? "" : `, and ${percent(share)} among the allowed tokens`;
+  const place = rank > 1 ? `, where it was ${ordinal(rank)}` : "";
+  return `${first}, which the schema rules out. This had ${chance(logprob)} under the model${among}${place}.`;
 }
 
 /**
@@ -88,7 +119,7 @@ function adjustment(params) {
  */
 export function nextSurprise({ tokens, prompt_length, next_surprise }, from) {
   /** @param {number} index */
-  const logprob = (index) => tokens[index].logprob ?? Infinity;
+  const logprob = (index) => (tokens[index].dictated ? 0 : (tokens[index].logprob ?? Infinity));
   const doubtful = range(prompt_length, tokens.length).filter((index) => logprob(index) < DOUBTFUL);
   let surprises = doubtful.filter((index) => logprob(index) < SURPRISING);
   if (!surprises.length && next_surprise === null) {

@@ -40,6 +40,7 @@ class Response(Struct):
     temperature: Any = None
     top_p: Any = None
     max_output_tokens: Any = None
+    text: Any = None
 
 
 class Event(Struct):

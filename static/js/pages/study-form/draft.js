@@ -6,7 +6,7 @@
  *
  * @typedef {object} Setting A field of a trace that has a box of its own.
  * @property {string} name
- * @property {"integer" | "number" | "boolean" | "text" | "strings"} kind
+ * @property {"integer" | "number" | "boolean" | "text" | "strings" | "json"} kind
  * @property {string} label
  * @property {string} help
  * @property {string} placeholder
@@ -172,6 +172,7 @@ function othersOf({ others }, index) {
 
 /** @param {unknown} value */
 function typed(value) {
+  if (value?.constructor === Object) return JSON.stringify(value);
   if (!Array.isArray(value)) return String(value ?? "");
   return value.map((line) => JSON.stringify(line).slice(1, -1).replaceAll('\\"', '"')).join("\n");
 }
@@ -184,6 +185,13 @@ function typed(value) {
 function converted(text, kind) {
   if (kind === "text") return text;
   if (kind === "boolean") return text === "true";
+  if (kind === "json") {
+    try {
+      return JSON.parse(text);
+    } catch {
+      return text;
+    }
+  }
   if (kind !== "strings") return text.trim() && Number.isFinite(Number(text)) ? Number(text) : text;
   const lines = text.split("\n").filter(Boolean);
   return lines.map((line) => line.replace(ESCAPE, (escaped) => JSON.parse(`"${escaped}"`)));

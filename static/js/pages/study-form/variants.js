@@ -251,6 +251,7 @@ function settingBox({ name, kind, label, help, placeholder }, variant, id) {
       ),
     text: () => html("textarea", { rows: 2, dir: "auto" }),
     strings: () => html("textarea", { rows: 1, class: "is-code", spellcheck: "false", placeholder }),
+    json: () => html("textarea", { rows: 2, class: "is-code", spellcheck: "false", placeholder }),
     integer: () => html("input", { inputmode: "numeric", placeholder }),
     number: () => html("input", { placeholder }),
   }[kind]();

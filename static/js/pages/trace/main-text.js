@@ -230,6 +230,11 @@ export function createMainText({ trace, selection, onPick }) {
   find(".reading-controls").addEventListener("change", ({ target }) => {
     if (target instanceof HTMLInputElement) selection.set({ [target.id]: target.checked });
   });
+  // The notes are swapped when a running trace ends, so their parent listens.
+  find(".reading-body").addEventListener("click", ({ target }) => {
+    const token = target instanceof HTMLElement && target.dataset.select;
+    if (token) onPick(Number(token), { isStep: false });
+  });
   selection.subscribe((changed) => {
     if (changed.has("colour") || changed.has("keep_colour")) draw();
     if (changed.has("show_reasoning")) drawToggles();

@@ -11,7 +11,8 @@
  * @property {Placed[]} leaders
  * @property {Placed} chosen
  * @property {Float64Array} gaps
- * @property {Sampled | null} model The model's own distribution, unless a bias or a penalty changed the row.
+ * @property {Sampled | null} model The model's own distribution, unless the trace's settings changed the row.
+ * @property {number} allowed The model's probability of the row's tokens, which under a schema are the legal ones.
  */
 import { createAnswerSlot } from "heatmap/components/answer-slot.js";
 import { chip, figures } from "heatmap/components/controls.js";
@@ -77,7 +78,7 @@ export function mount(context) {
     const sampled = applySettings(row.gaps, settings);
     const { place } = row.chosen;
     const numbers = figures([
-      ["Tokens kept", [whole(sampled.kept), aside(` of ${whole(sampled.size)}`)]],
+      ["Tokens kept", [whole(sampled.kept), aside(` of ${whole(sampled.size)}${row.allowed < 1 ? " allowed" : ""}`)]],
       ["Entropy", [decimal(sampled.entropy), aside(` (model ${decimal(trace.tokens[token()].entropy, 2)})`)]],
       [chip(row.chosen), place < sampled.kept ? percent(sampled.share(place, place + 1)) : "cut"],
     ]);
@@ -91,7 +92,7 @@ export function mount(context) {
     slot.ask("logits", { token: asked }, (answer) => {
       const gaps = unpackGaps(answer);
       const model = adjustments.length && step() >= 0 ? null : applySettings(gaps, NO_SAMPLER);
-      row = { leaders: answer.leaders, chosen: answer.chosen, gaps, model };
+      row = { leaders: answer.leaders, chosen: answer.chosen, gaps, model, allowed: answer.allowed ?? 1 };
       draw(sliders.settings());
       return chart;
     });
@@ -160,6 +161,7 @@ function adjustmentsOf({ params }) {
   /** @type {Record<string, any>} */
   const { logit_bias, repetition_penalty = 1, presence_penalty, frequency_penalty } = params ?? {};
   return [
+    params?.response_format && "schema",
     logit_bias && "logit bias",
     repetition_penalty !== 1 && `repetition penalty ${repetition_penalty}`,
     presence_penalty && `presence penalty ${presence_penalty}`,

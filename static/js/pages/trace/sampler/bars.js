@@ -18,7 +18,7 @@ const LABEL_COLUMNS = 13;
  * @param {Sampled} sampled
  * @param {number} count How many bars.
  */
-export function samplerBars({ leaders, chosen, model }, sampled, count) {
+export function samplerBars({ leaders, chosen, model, allowed }, sampled, count) {
   const { size, kept } = sampled;
   const isCutInRest = kept >= count && kept < size;
   const named = Math.min(size, count - (isCutInRest ? 2 : 1));
@@ -29,7 +29,7 @@ export function samplerBars({ leaders, chosen, model }, sampled, count) {
    * @param {number} start @param {number} end */
   function modelShare(start, end) {
     if (start < named) return Math.exp(leaders[start].model_logprob);
-    return model?.uncutShare(start, end) ?? (isCutInRest ? null : Math.max(0, 1 - namedShare));
+    return model?.uncutShare(start, end) ?? (isCutInRest ? null : Math.max(0, allowed - namedShare));
   }
 
   const rows = edges.slice(1).flatMap((end, place) => {
