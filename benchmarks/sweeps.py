@@ -1,4 +1,4 @@
-"""Patching and influence through HTTP, beside a notebook's loop of whole passes and TransformerLens."""
+"""Patching, path patching and influence through HTTP, beside a notebook's loop of whole passes and TransformerLens."""
 
 import itertools
 import tempfile
@@ -22,6 +22,9 @@ LOOP = "a loop of whole passes"
 CLEAN = "When John and Mary went to the shops, John gave the bag to"
 CORRUPTED = CLEAN.replace("John gave", "Mary gave")
 JOHN = 1757
+NAME_MOVERS = ((9, 6), (9, 9), (10, 0))
+TO_MOVERS = {"to": ",".join(f"{layer}.{head}" for layer, head in NAME_MOVERS), "input": "q"}
+TEN_TIMES = STORY * 2 + STORY[:140]
 STORY = (
     "My sister Anna lives in Madrid and I live in Oslo. She moved there after university, to work as a nurse "
     "in a large hospital near the river. We talk on the phone every Sunday, and she visits us each summer "
@@ -67,6 +70,39 @@ def loop_over_heads(network: Any, clean: list[int], corrupted: list[int]) -> flo
 
 
 @torch.inference_mode()
+def loop_over_paths(network: Any, clean: list[int], corrupted: list[int]) -> float:
+    """Two passes for each head before the last name mover, whose queries receive."""
+    started = time.perf_counter()
+    attentions = [block.attn for block in network.transformer.h]
+
+    def run(ids: list[int], outputs: dict[int, Any], queries: dict[int, Any]) -> tuple[Any, Any]:
+        """Each layer's heads and queries, of which those that are given replace its own."""
+        seen: tuple[Any, Any] = ({}, {})
+
+        def on_heads(layer: int, module: Any, inputs: Any) -> Any:
+            return seen[0].setdefault(layer, outputs.get(layer, inputs[0]))
+
+        def on_queries(layer: int, module: Any, inputs: Any, output: Any) -> None:
+            seen[1][layer] = output.chunk(36, dim=-1)
+            for head in (head for at, head in NAME_MOVERS if at == layer and queries):
+                seen[1][layer][head].copy_(queries[layer][head])
+
+        with ExitStack() as hooks:
+            for layer, attention in enumerate(attentions):
+                hooks.enter_context(attention.c_proj.register_forward_pre_hook(partial(on_heads, layer)))
+                hooks.enter_context(attention.c_attn.register_forward_hook(partial(on_queries, layer)))
+            network(torch.tensor([ids]), logits_to_keep=1, use_cache=False).logits.log_softmax(-1)
+        return seen
+
+    sent, frozen = (run(ids, {}, {})[0] for ids in (clean, corrupted))
+    for layer, head in itertools.product(range(NAME_MOVERS[-1][0]), range(12)):
+        patched = frozen[layer].clone()
+        patched.chunk(12, dim=-1)[head].copy_(sent[layer].chunk(12, dim=-1)[head])
+        run(corrupted, {}, run(corrupted, frozen | {layer: patched}, {})[1])
+    return time.perf_counter() - started
+
+
+@torch.inference_mode()
 def loop_over_spans(network: Any, ids: list[int], spans: list[dict[str, int]]) -> float:
     started = time.perf_counter()
     for row in (ids, *(ids[: span["start"]] + ids[span["end"] :] for span in spans)):
@@ -74,11 +110,11 @@ def loop_over_spans(network: Any, ids: list[int], spans: list[dict[str, int]]) -
     return time.perf_counter() - started
 
 
-def patching(site: Stack, opening: str = "", site_name: str = "head") -> tuple[float, list[list[int]]]:
+def patching(site: Stack, opening: str = "", **path: str) -> tuple[float, list[list[int]]]:
     """New traces each time, since a trace's answer is kept."""
     fields = {"continuation": " Mary", "add_bos": True, "probes": []}
     a, b = (site.make_trace(prompt=opening + prompt, **fields) for prompt in (CLEAN, CORRUPTED))
-    query = {"a": a["id"], "b": b["id"], "step": 0, "versus_token_id": JOHN, "site": site_name}
+    query = {"a": a["id"], "b": b["id"], "step": 0, "versus_token_id": JOHN, "site": "head"} | path
     return timed_answer(site, "/api/patching/", **query)[0], [ids_of(trace)[:-1] for trace in (a, b)]
 
 
@@ -106,9 +142,24 @@ def measure_patching(folder: Path) -> None:
         if peer := peers.enter_context(peer_process("patch_transformer_lens.py", *ids)):
             contenders["TransformerLens"] = peer.run
         report(f"Patching GPT-2's 144 heads, {len(ids[0])} tokens", contenders)
-        seconds, ids = patching(site, STORY * 2 + STORY[:140])
-        peak = peak_megabytes(site.child("worker").pid)
-        print(f"  {len(ids[0])} tokens: {seconds:.1f} s, and the worker's peak memory is {peak:.0f} MB")
+        report_long_patching(site)
+
+
+def measure_path_patching(folder: Path) -> None:
+    with Stack(folder / "paths") as site:
+        ids = patching(site, **TO_MOVERS)[1]
+        contenders = {
+            LOOP: partial(loop_over_paths, plain_model("gpt2"), *ids),
+            "this site": lambda: patching(site, **TO_MOVERS)[0],
+        }
+        report(f"Path patching from GPT-2's heads to the name movers' queries, {len(ids[0])} tokens", contenders)
+        report_long_patching(site, **TO_MOVERS)
+
+
+def report_long_patching(site: Stack, **path: str) -> None:
+    seconds, ids = patching(site, TEN_TIMES, **path)
+    peak = peak_megabytes(site.child("worker").pid)
+    print(f"  {len(ids[0])} tokens: {seconds:.1f} s, and the worker's peak memory is {peak:.0f} MB")
 
 
 def measure_influence(folder: Path) -> None:
@@ -130,6 +181,7 @@ def main() -> None:
     transformers.logging.disable_progress_bar()
     with tempfile.TemporaryDirectory() as folder:
         measure_patching(Path(folder))
+        measure_path_patching(Path(folder))
         measure_influence(Path(folder))
 
 

@@ -1,11 +1,12 @@
 /**
  * A patching sweep as a grid's data: how much of the gap between two runs each copied activation recovers.
  *
- * @import { GridData } from "heatmap/components/grid-drawing.js"
- * @typedef {{ clean: number, corrupted: number, values: number[][] }} Patching
+ * @import { GridData, Place } from "heatmap/components/grid-drawing.js"
+ * @import { PathStep, Patching } from "heatmap/lib/path-steps.js"
  */
 import { layerHeight } from "heatmap/components/grid-drawing.js";
 import { brief, decimal, signed, times } from "heatmap/lib/numbers.js";
+import { canSend, receiversName, shareOfGap } from "heatmap/lib/path-steps.js";
 import { divergingScale } from "heatmap/lib/scales.js";
 
 /** @type {Record<string, { name: string, of: (layer: number) => string }>} */
@@ -17,13 +18,31 @@ export const SITES = {
 };
 // In nats. A share of a smaller gap would mostly show noise.
 const LEAST_GAP = 0.1;
-const SHARES = divergingScale("Gap closed on a log scale, in %", [0.05, 0.15, 0.4, 0.75], (edge) =>
-  brief(edge * 100),
-);
+/** @param {number[]} edges */
+const sharesUpTo = (edges) =>
+  divergingScale("Gap closed on a log scale, in %", edges, (edge) => brief(edge * 100));
+const SHARES = sharesUpTo([0.05, 0.15, 0.4, 0.75]);
+// A path between heads is one of many, and carries far less.
+const PATH_SHARES = sharesUpTo([0.005, 0.015, 0.04, 0.1]);
 const CHANGES = divergingScale("Change, in nats", [0.005, 0.02, 0.05, 0.1]);
 
 /** @param {number} nats */
 const factor = (nats) => times(nats).replace(" times", "");
+
+/**
+ * How a sweep's values are coloured and spelled: as shares of the gap, or in nats if there is hardly one.
+ * @param {Patching} sweep
+ * @param {PathStep} [step] Where its paths end, if it is path patching.
+ */
+export function sweepScale(sweep, step) {
+  const isFaint = Math.abs(sweep.clean - sweep.corrupted) < LEAST_GAP;
+  /** @param {number} value */
+  const shown = (value) => (isFaint ? value - sweep.corrupted : shareOfGap(sweep, value));
+  /** @param {number} value */
+  const spelled = (value) =>
+    isFaint ? `${signed(shown(value))} nats` : `${decimal(shown(value) * 100, 1)}%`;
+  return { isFaint, shown, spelled, scale: isFaint ? CHANGES : step?.input ? PATH_SHARES : SHARES };
+}
 
 /**
  * `finding` names the best cell's share of the gap. `outcome` starts a sentence that gives its result instead.
@@ -34,18 +53,14 @@ const factor = (nats) => times(nats).replace(" times", "");
  * @param {(position: number) => string} words.positionLabel Above its column.
  * @param {(position: number) => string} words.positionName In a sentence.
  * @param {number} words.last The position that predicts what is measured.
+ * @param {PathStep} [words.step] Where its paths end, if it is path patching.
+ * @param {(place: Place) => boolean} words.isPicked
  */
-export function patchingMap(
-  { clean, corrupted, values },
-  { site, measure, positionLabel, positionName, last },
-) {
-  const isFaint = Math.abs(clean - corrupted) < LEAST_GAP;
-  const [scale, isHead] = [isFaint ? CHANGES : SHARES, site === "head"];
-  /** @param {number} value */
-  const shown = (value) => (value - corrupted) / (isFaint ? 1 : clean - corrupted);
-  /** @param {number} value */
-  const spelled = (value) =>
-    isFaint ? `${signed(shown(value))} nats` : `${decimal(shown(value) * 100, 1)}%`;
+export function patchingMap(sweep, { site, measure, positionLabel, positionName, last, step, isPicked }) {
+  const { clean, corrupted, values } = sweep;
+  const { isFaint, shown, spelled, scale } = sweepScale(sweep, step);
+  const isHead = site === "head";
+  const route = step ? ` along its direct path to ${receiversName(step)}` : "";
   /** @type {(layer: number, column: number) => string} */
   const nameOf = (layer, column) =>
     `${SITES[site].of(layer)}${isHead ? `.${column}` : ` at ${positionName(column)}`}`;
@@ -58,11 +73,11 @@ export function patchingMap(
   const effect = share < 0 ? `widens the gap by ${amount}` : `recovers ${amount} of the gap`;
   const finding = isFaint
     ? "The two runs barely differ, so there is little to recover. Change a word that matters more."
-    : `${lead}Copying ${nameOf(best.row, best.column)} back ${effect}.`;
+    : `${lead}Copying ${nameOf(best.row, best.column)} back${route} ${effect}.`;
 
   /** @type {GridData} */
   const data = {
-    rows: values.length,
+    rows: values.filter((_, layer) => canSend(step, layer)).length,
     columns: Math.max(...values.map((row) => row.length)),
     cellWidth: isHead ? 40 : 22,
     maxCellWidth: 64,
@@ -74,13 +89,13 @@ export function patchingMap(
     cell(row, column) {
       const value = values[row][column];
       if (value === undefined) return null;
-      const text = isHead && !isFaint ? `${decimal(shown(value) * 100, 0)}%` : "";
-      return { swatch: scale.swatch(shown(value)), text };
+      const text = isHead && !isFaint ? `${decimal(shown(value) * 100, step?.input ? 1 : 0)}%` : "";
+      return { swatch: scale.swatch(shown(value)), text, isMarked: isPicked({ row, column }) };
     },
     describe(row, column) {
       const value = values[row][column];
       if (value === undefined) return `Layer ${row} has no heads`;
-      const copied = `With ${nameOf(row, column)} copied: ${measure(value)}`;
+      const copied = `With ${nameOf(row, column)} copied${route}: ${measure(value)}`;
       if (isFaint) return `${copied}, ${spelled(value)}`;
       const way = shown(value) < 0 ? "the wrong way" : "back";
       return (
@@ -89,7 +104,7 @@ export function patchingMap(
       );
     },
   };
-  const outcome = `${lead}Copying ${nameOf(best.row, best.column)} back`;
+  const outcome = `${lead}Copying ${nameOf(best.row, best.column)} back${route}`;
   return { data, scale, finding, best, outcome: isFaint ? null : outcome };
 }
 

@@ -2,6 +2,7 @@
  * Mean attribution and mean patching over the cases, drawn as a trace's are.
  *
  * @import { Option } from "heatmap/components/controls.js"
+ * @import { Place } from "heatmap/components/grid-drawing.js"
  * @import { Child } from "heatmap/lib/dom.js"
  * @import { Query } from "heatmap/lib/sources.js"
  * @import { Context, Panel } from "heatmap/pages/study/types.js"
@@ -12,10 +13,12 @@ import { dropdown, segmented, toolbar } from "heatmap/components/controls.js";
 import { createGrid } from "heatmap/components/grid.js";
 import { legend } from "heatmap/components/legend.js";
 import { namedCell, patchingMap, SITES } from "heatmap/components/patching-map.js";
+import { createPathTracer, NO_PATH } from "heatmap/components/path-tracer.js";
 import { sharesMap } from "heatmap/components/shares-map.js";
 import { placeholder } from "heatmap/components/slot.js";
 import { html, setChildren } from "heatmap/lib/dom.js";
 import { asLikelyAs, counted, range, signed } from "heatmap/lib/numbers.js";
+import { alongPath, receiversName } from "heatmap/lib/path-steps.js";
 import { label, printable, quoted } from "heatmap/lib/tokens.js";
 
 const NAMED_CASES = 8;
@@ -28,7 +31,9 @@ const MARGIN =
  */
 export function createMeanAttribution(context) {
   const variant = variantChooser(context, "Variant", "averaged", 0);
-  const map = createMap(context, "Each part's mean share");
+  const map = createMap("Each part's mean share", ({ row, column }) =>
+    context.selection.set({ cell: `${row}.${column}` }, { isStep: true }),
+  );
   const tables = html("div", { class: "stack" });
   const content = html(
     "div",
@@ -93,14 +98,17 @@ export function createMeanPatching(context) {
   const site = () => selection.choice("site", Object.keys(SITES), "head");
   /** @type {Option[]} */
   const options = Object.entries(SITES).map(([id, { name }]) => [id, name]);
-  const sites = segmented("Copy", options, (chosen) => selection.set({ site: chosen, cell: null }));
-  const map = createMap(context, "Mean patching map");
+  const sites = segmented("Copy", options, (chosen) =>
+    selection.set({ site: chosen, cell: null, ...NO_PATH }),
+  );
+  const tracer = createPathTracer(selection, () => site() === "head");
+  const map = createMap("Mean patching map", tracer.pick);
+  const panel = html("div", { class: "stack is-tight" }, map.key, map.grid.element, tracer.controls);
   const content = html(
     "div",
     { class: "stack is-tight" },
     map.finding,
-    map.key,
-    map.grid.element,
+    html("div", { class: "beside" }, panel, tracer.graph),
     map.detail,
     map.omitted,
   );
@@ -117,6 +125,8 @@ export function createMeanPatching(context) {
           ? `position ${position}`
           : `${quoted({ token: sweep.tokens[position] })} (position ${position})`,
       last: sweep.values[0].length - 1,
+      step: tracer.step(),
+      isPicked: tracer.isPicked,
     });
     const margins = `${measure(sweep.clean)} under “${clean.name()}”, and ${measure(sweep.corrupted)} under “${corrupted.name()}”`;
     const standing =
@@ -129,7 +139,9 @@ export function createMeanPatching(context) {
     );
     setChildren(map.key, legend(drawn.scale));
     map.grid.draw(drawn.data);
-    map.grid.select(namedCell(sweep, selection.text("cell")) ?? drawn.best);
+    const cell = namedCell(sweep, selection.text("cell")) ?? drawn.best;
+    map.grid.select(cell);
+    tracer.draw(sweep, cell);
     return content;
   });
   const guide =
@@ -140,20 +152,25 @@ export function createMeanPatching(context) {
     clean.element,
     corrupted.element,
   ]);
+  function copied() {
+    const step = tracer.step();
+    return step ? `each head’s path to ${receiversName(step)},` : SITES[site()].name.toLowerCase();
+  }
   return {
-    element: html("div", { class: "stack" }, hint(guide), controls, answer.element),
+    element: html("div", { class: "stack" }, hint(guide), controls, tracer.trail, answer.element),
     update() {
       clean.update();
       corrupted.update();
       sites.set(site());
-      answer.ask({ clean: clean.index(), corrupted: corrupted.index(), site: site() });
+      tracer.update();
+      answer.ask({ clean: clean.index(), corrupted: corrupted.index(), site: site(), ...tracer.query() });
     },
     figures: () =>
       content.isConnected
         ? [
             {
-              title: `Mean patching of ${SITES[site()].name.toLowerCase()} from “${clean.name()}” into “${corrupted.name()}”`,
-              pictures: [map.finding, map.key, map.grid.snapshot(), map.detail, map.omitted],
+              title: `Mean patching of ${copied()} from “${clean.name()}” into “${corrupted.name()}”`,
+              pictures: [map.finding, map.key, map.grid.snapshot(), tracer.graph, map.detail, map.omitted],
             },
           ]
         : [],
@@ -181,14 +198,11 @@ export function variantChooser({ study, selection }, title, key, first) {
 
 /**
  * A grid, with the sentence above it, its legend, the exact numbers, and the note on cases that were left out.
- * @param {Context} context
  * @param {string} name
+ * @param {(place: Place, how: { isStep: boolean }) => void} onPick
  */
-function createMap({ selection }, name) {
-  const grid = createGrid({
-    label: name,
-    onPick: ({ row, column }) => selection.set({ cell: `${row}.${column}` }, { isStep: true }),
-  });
+function createMap(name, onPick) {
+  const grid = createGrid({ label: name, onPick });
   grid.element.classList.add("is-tall");
   const [finding, key, omitted] = [
     html("p", { class: "finding" }),
@@ -222,7 +236,7 @@ export function leftOut({ reason, cases }) {
  * @param {(answer: any) => Child} draw
  */
 function createAnswer({ study, source }, route, draw) {
-  const slot = createAnswerSlot(async (...question) => source.mean?.(...question));
+  const slot = createAnswerSlot(alongPath(async (...question) => source.mean?.(...question)));
   /** @param {Query} query */
   const ask = (query) =>
     study.cannot_average ? slot.show(placeholder(study.cannot_average)) : slot.ask(route, query, draw);

@@ -1,18 +1,21 @@
 /**
  * Activation patching: how much of the token each activation brings back to a corrupted prompt.
  *
+ * @import { Patching } from "heatmap/lib/path-steps.js"
  * @import { Token } from "heatmap/lib/types.js"
  * @import { ViewContext } from "heatmap/pages/trace/views.js"
  * @import { Alternative, Panel } from "heatmap/pages/trace/why.js"
- * @typedef {{ clean: number, corrupted: number, values: number[][], prompt: string, prompt_tokens: Token[] }} Sweep
+ * @typedef {Patching & { prompt: string, prompt_tokens: Token[], trail: Patching[] }} Sweep
  */
 import { createAnswerSlot } from "heatmap/components/answer-slot.js";
 import { chip, segmented, toolbar } from "heatmap/components/controls.js";
 import { createGrid } from "heatmap/components/grid.js";
 import { legend } from "heatmap/components/legend.js";
 import { namedCell, patchingMap, SITES } from "heatmap/components/patching-map.js";
+import { createPathTracer, NO_PATH } from "heatmap/components/path-tracer.js";
 import { html, setChildren } from "heatmap/lib/dom.js";
 import { asLikely, asLikelyAs, chance, range } from "heatmap/lib/numbers.js";
+import { alongPath, receiversName } from "heatmap/lib/path-steps.js";
 import { label, printable, quoted } from "heatmap/lib/tokens.js";
 import { tokenName } from "heatmap/pages/trace/readings.js";
 import { createCorruptor } from "heatmap/pages/trace/why/corruption.js";
@@ -37,12 +40,10 @@ function createPatching(context, alternative) {
   const sites = segmented(
     "Copy",
     Object.entries(SITES).map(([site, { name }]) => [site, name]),
-    (site) => selection.set({ site, cell: null }),
+    (site) => selection.set({ site, cell: null, ...NO_PATH }),
   );
-  const grid = createGrid({
-    label: "Patching map",
-    onPick: ({ row, column }) => selection.set({ cell: `${row}.${column}` }, { isStep: true }),
-  });
+  const tracer = createPathTracer(selection, () => site() === "head");
+  const grid = createGrid({ label: "Patching map", onPick: tracer.pick });
   grid.element.classList.add("is-tall");
   const [finding, key] = [html("p", { class: "cause-finding" }), html("div")];
   const opener = html("button", { type: "button", class: "button", onclick: open }, "Open this patched run");
@@ -53,12 +54,30 @@ function createPatching(context, alternative) {
     "This trace was made with parts switched off or edited, so a cell cannot be opened as a run of its own.",
   );
   const action = source.derive && html("div", { class: "row" }, isIntact ? opener : refusal);
-  const map = html("div", { class: "stack is-tight" }, finding, key, grid.element, action, runner.element);
-  const slot = createAnswerSlot(async (...question) => source.patching?.(...question), closed);
+  const panel = html(
+    "div",
+    { class: "stack is-tight" },
+    key,
+    grid.element,
+    tracer.controls,
+    action,
+    runner.element,
+  );
+  const map = html(
+    "div",
+    { class: "stack is-tight" },
+    finding,
+    html("div", { class: "beside" }, panel, tracer.graph),
+  );
+  const slot = createAnswerSlot(
+    alongPath(async (...question) => source.patching?.(...question)),
+    closed,
+  );
   const result = html(
     "div",
     { class: "stack patching-result" },
     toolbar([html("div", { class: "control" }, html("span", {}, "Copy"), sites.element)]),
+    tracer.trail,
     slot.element,
   );
   let cell = { row: 0, column: 0 };
@@ -116,6 +135,8 @@ function createPatching(context, alternative) {
       positionLabel: (position) => `${differs(position) ? "≠ " : ""}${label(trace.tokens[position])}`,
       positionName: (position) => `${quoted(trace.tokens[position])} (position ${position})`,
       last: token() - 1,
+      step: tracer.step(),
+      isPicked: tracer.isPicked,
     });
     const changed = range(0, token()).filter(differs);
     const change =
@@ -142,6 +163,7 @@ function createPatching(context, alternative) {
     grid.draw(drawn.data);
     cell = namedCell(found, selection.text("cell")) ?? drawn.best;
     grid.select(cell);
+    tracer.draw(found, cell);
   }
 
   /** @param {Sweep} found */
@@ -156,8 +178,11 @@ function createPatching(context, alternative) {
 
   function update() {
     const b = selection.text("corrupted");
-    const query = { token: token(), versus_token_id: alternative.id(), site: site() };
+    const query = { token: token(), versus_token_id: alternative.id(), site: site(), ...tracer.query() };
     result.hidden = !b;
+    tracer.update();
+    // A path takes two passes, so no single run shows it.
+    if (action) action.hidden = Boolean(tracer.step());
     sites.set(site());
     if (b) slot.ask(b, query, show, draw);
     else slot.show(null);
@@ -176,15 +201,22 @@ function createPatching(context, alternative) {
   return {
     element,
     update,
-    figure: () =>
-      slot.answer() && {
-        title: `Activation patching for ${tokenName(trace, token())}: ${SITES[site()].name.toLowerCase()}`,
-        pictures: [
-          html("p", {}, `Changed to: ${printable(slot.answer().prompt)}`),
-          finding,
-          key,
-          grid.snapshot(),
-        ],
-      },
+    figure() {
+      const [found, step, name] = [slot.answer(), tracer.step(), tokenName(trace, token())];
+      return (
+        found && {
+          title: step
+            ? `Path patching for ${name}: from each head to ${receiversName(step)}`
+            : `Activation patching for ${name}: ${SITES[site()].name.toLowerCase()}`,
+          pictures: [
+            html("p", {}, `Changed to: ${printable(found.prompt)}`),
+            finding,
+            key,
+            grid.snapshot(),
+            tracer.graph,
+          ],
+        }
+      );
+    },
   };
 }
