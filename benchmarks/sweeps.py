@@ -1,4 +1,4 @@
-"""Patching, path patching and influence through HTTP, beside a notebook's loop of whole passes and TransformerLens."""
+"""Patching, paths and influence through HTTP, beside a loop of whole passes and TransformerLens."""
 
 import itertools
 import tempfile
@@ -24,7 +24,6 @@ CORRUPTED = CLEAN.replace("John gave", "Mary gave")
 JOHN = 1757
 NAME_MOVERS = ((9, 6), (9, 9), (10, 0))
 TO_MOVERS = {"to": ",".join(f"{layer}.{head}" for layer, head in NAME_MOVERS), "input": "q"}
-TEN_TIMES = STORY * 2 + STORY[:140]
 STORY = (
     "My sister Anna lives in Madrid and I live in Oslo. She moved there after university, to work as a nurse "
     "in a large hospital near the river. We talk on the phone every Sunday, and she visits us each summer "
@@ -152,12 +151,14 @@ def measure_path_patching(folder: Path) -> None:
             LOOP: partial(loop_over_paths, plain_model("gpt2"), *ids),
             "this site": lambda: patching(site, **TO_MOVERS)[0],
         }
-        report(f"Path patching from GPT-2's heads to the name movers' queries, {len(ids[0])} tokens", contenders)
+        report(
+            f"Path patching from GPT-2's heads to the name movers' queries, {len(ids[0])} tokens", contenders
+        )
         report_long_patching(site, **TO_MOVERS)
 
 
 def report_long_patching(site: Stack, **path: str) -> None:
-    seconds, ids = patching(site, TEN_TIMES, **path)
+    seconds, ids = patching(site, STORY * 2 + STORY[:140], **path)
     peak = peak_megabytes(site.child("worker").pid)
     print(f"  {len(ids[0])} tokens: {seconds:.1f} s, and the worker's peak memory is {peak:.0f} MB")
 
