@@ -247,6 +247,7 @@ JOB_HANDLERS = {
     "study": "traces.studies.job.StudyHandler",
     "mean": "traces.studies.job.MeanHandler",
     "study_divergence": "traces.studies.job.DivergenceHandler",
+    "study_neuron": "traces.studies.job.NeuronHandler",
 }
 
 CELERY_BROKER_URL = env.url("HEATMAP_BROKER_URL", ("redis", "rediss")) or "filesystem://localhost"

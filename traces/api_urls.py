@@ -47,6 +47,7 @@ one_study = [
     path("attribution/", studies.MeanAttributionView.as_view(), name="study-attribution"),
     path("patching/", studies.MeanPatchingView.as_view(), name="study-patching"),
     path("divergence/", studies.DivergenceView.as_view(), name="study-divergence"),
+    path("neuron/", studies.NeuronView.as_view(), name="study-neuron"),
 ]
 
 urlpatterns = [

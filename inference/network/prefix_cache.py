@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from inference.format.trace import Choice, Token
-from inference.network.prefix import CachedPrefix
+from inference.network.prefix import CachedPrefix, shared_length
 from inference.requests import CacheScope
 
 # A shorter text is read in about the time that copying its keys would take.
@@ -54,7 +54,9 @@ class PrefixCache:
 
         def usable(entry: _Entry) -> int:
             allowed = max((entry.readers.get(reader, 0) for reader in scope.reads), default=0)
-            return min(allowed, _shared(entry.opening.ids, ids)) if allowed and entry.model == model else 0
+            return (
+                min(allowed, shared_length(entry.opening.ids, ids)) if allowed and entry.model == model else 0
+            )
 
         best = max(reversed(self._entries), key=usable, default=None)
         if best is None or (count := usable(best)) < FEWEST_TOKENS:
@@ -99,8 +101,3 @@ class PrefixCache:
             or sum(len(one.ids) for one in openings) > MOST_TOKENS
         ):
             del self._entries[0]
-
-
-def _shared(first: list[int], second: list[int]) -> int:
-    differing = (place for place, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
-    return next(differing, min(len(first), len(second)))

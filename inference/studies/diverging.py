@@ -20,14 +20,15 @@ from inference.loading import Models
 from inference.network.devices import device_errors_explained
 from inference.network.edit_values import tensor_edits
 from inference.network.model import CancelCheck, LoadedModel, never_cancel
-from inference.plan import Plan, plan
+from inference.plan import Plan
 from inference.probes.divergence import compared_tokens
 from inference.probes.kl import Measured, Reference, measure, spooled
 from inference.probes.listed_steps import FoundStep, by_position, find_steps
-from inference.requests import DEFAULT_LIMITS, Limits, Request, SweepProgress
-from inference.studies.definition import Cells, Definition, Filled, without_probes
+from inference.requests import DEFAULT_LIMITS, Limits, SweepProgress
+from inference.studies.definition import Cells, Definition
 from inference.studies.divergence import BLOCK_TOKENS, DivergenceWork, StudyDivergence, Tally, WorstToken
 from inference.studies.means import CANNOT_RUN, PAST_LIMIT
+from inference.studies.row_texts import plan_with, text_of
 from inference.studies.rows import Row
 from inference.studies.scoring import LabelScorer
 
@@ -134,10 +135,10 @@ def _text(
             if not any(step.listed for step in steps):
                 return NO_TEXT
             text = [token_id for step in steps for token_id in step.ids]
-            return _Text(row.case, steps, None, _plan(filled_b, text, spec_b, limits))
-        if not (text := _ids_of(filled_a, row, spec_a, limits)):
+            return _Text(row.case, steps, None, plan_with(filled_b, text, spec_b, limits))
+        if not (text := text_of(filled_a, row, spec_a, limits)):
             return NO_TEXT
-        a, b = _plan(filled_a, text, spec_a, limits), _plan(filled_b, text, spec_b, limits)
+        a, b = plan_with(filled_a, text, spec_a, limits), plan_with(filled_b, text, spec_b, limits)
     except InvalidInput:
         return CANNOT_RUN
     # A side with no prompt and no start token predicts nothing for the text's first token.
@@ -145,25 +146,6 @@ def _text(
     steps = [FoundStep([token_id], None) for token_id in text[-count:]]
     a_from, b_from = (replace(side, prompt_ids=side.prompt_ids + side.given_ids[:-count]) for side in (a, b))
     return _Text(row.case, steps, a_from, b_from, len(a.given_ids) - count)
-
-
-def _ids_of(filled: Filled, row: Row, spec: ModelSpec, limits: Limits) -> list[int]:
-    """The row's text. With labels, it is the first token of the label that the row opens with as a trace."""
-    if filled.labels:
-        label = filled.expected or row.predicted or next(iter(filled.labels))
-        spelling = (row.spellings or {}).get(label, filled.labels[label][0])
-        return spec.encoder.encode_after(_plan(filled, [0], spec, limits).prompt_ids, spelling)[:1]
-    params = filled.params
-    ids = [token.token_id for token in row.tokens or () if token.token_id is not None]
-    if params.conversation or spec.encoder.encode_prompt(params):
-        return ids
-    # The text's first token served as the prompt, so the row lacks it.
-    return plan(Request(without_probes(params)), spec, limits).prompt_ids + ids
-
-
-def _plan(filled: Filled, ids: list[int], spec: ModelSpec, limits: Limits) -> Plan:
-    params = replace(without_probes(filled.params), continuation=None, continuation_token_ids=tuple(ids))
-    return plan(Request(params), spec, limits)
 
 
 def _logits(

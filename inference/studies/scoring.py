@@ -17,7 +17,7 @@ from torch import Tensor
 
 from inference.network.edits import TensorEdit
 from inference.network.model import CancelCheck, LoadedModel, Row
-from inference.network.replay import CachedPrefix, LayerState, replay
+from inference.network.replay import CachedPrefix, LayerState, replay, shared_length
 from inference.probes.lens import lens_logits
 from inference.probes.sweep import BATCH_CACHE_BYTES, BATCH_TOKENS, LOGITS_ROWS
 from inference.studies.encoding import Ids, Spellings
@@ -200,5 +200,4 @@ def _length(one: Pass) -> int:
 
 def _shared_opening(prompts: list[list[int]]) -> list[int]:
     """One prompt alone has none, since caching it would only add a pass."""
-    columns = zip(*prompts, strict=False) if prompts[1:] else iter(())
-    return [ids[0] for ids in itertools.takewhile(lambda ids: len(set(ids)) == 1, columns)]
+    return prompts[0][: shared_length(*prompts)] if prompts[1:] else []

@@ -17,10 +17,11 @@ from inference.errors import InvalidInput
 from inference.fields import Data, Field, Index, Text, by_name, refuse_unknown
 from inference.studies.divergence import StudyDivergence, StudyDivergenceQuery
 from inference.studies.means import MeanAttributionQuery, MeanPatching, MeanPatchingQuery, MeanShares
+from inference.studies.neuron import StudyNeuron, StudyNeuronQuery
 from traces.access.viewers import Viewer
 from traces.jobs.answers import Ready
 from traces.models import Status, Study
-from traces.studies import divergence, manage, means, opening
+from traces.studies import divergence, manage, means, neuron, opening
 from traces.studies.describe import StudyDetail, detail_of, get_study
 from traces.studies.preview import Preview, preview
 from traces.studies.results import ListedRow, RowsQuery, list_rows, rows_csv
@@ -277,5 +278,23 @@ class DivergenceView(MeanView):
         """Read how far the distribution of variant b is from that of a, over the texts of a.
 
         With labels, it is measured at each case's answer. It waits for the study to end, and b must be local.
+        """
+        return self.answer(study_id)
+
+
+class NeuronView(MeanView):
+    ask = staticmethod(neuron.ask)
+
+    @operation(
+        "read_study_neuron",
+        "Studies",
+        {200: StudyNeuron, 202: Waiting},
+        errors=[409, 429],
+        query=StudyNeuronQuery,
+    )
+    def get(self, request: Request, study_id: str) -> HttpResponseBase:
+        """Find the cases, and the tokens in them, at which a neuron is highest and lowest.
+
+        With labels, it reads the prompts. It waits for the study to end, and the model must be local.
         """
         return self.answer(study_id)

@@ -5,19 +5,16 @@ import hashlib
 import msgspec
 
 from inference.errors import Unsupported
-from inference.plan import check_revision
-from inference.questions import Sequence
 from inference.questions.divergence import NEEDS_LOCAL_B, TWO_TOKENIZERS
-from inference.studies.definition import Variant
 from inference.studies.divergence import DivergenceWork, StudyDivergence, StudyDivergenceQuery
 from traces.access import limits
 from traces.access.viewers import Viewer
 from traces.conf import site_catalog
 from traces.jobs import answers
 from traces.jobs.answers import Pending, Ready
-from traces.jobs.heartbeat import worker_available
-from traces.models import Answer, Stage, Status, Study
+from traces.models import Answer, Study
 from traces.studies.describe import definition_of
+from traces.studies.rereading import local_model, require_rows, until_it_ends
 from traces.trace.model_specs import spec_of
 from traces.trace.questions import BRIEF_WAIT_SECONDS
 
@@ -27,8 +24,7 @@ def ask(viewer: Viewer, study: Study, query: StudyDivergenceQuery) -> Ready | Pe
     definition = definition_of(study)
     query.check(definition)
     if not study.is_finished:
-        stage = Stage.QUEUED if study.status == Status.QUEUED else Stage.GENERATING
-        return Pending(stage, all(map(worker_available, study.model_labels)))
+        return until_it_ends(study)
     # A study that is resumed gains rows, and is then measured again.
     key = hashlib.sha256(msgspec.json.encode(["divergence", query, study.rows_done])).hexdigest()
 
@@ -37,9 +33,8 @@ def ask(viewer: Viewer, study: Study, query: StudyDivergenceQuery) -> Ready | Pe
 
     def make_work() -> tuple[Answer, DivergenceWork]:
         # Checked only for a new job, so that a kept answer outlives its models.
-        if not study.results.filter(variant=query.a).exists():
-            raise Unsupported(f"The variant {definition.variants[query.a].name} has no rows to read.")
-        a, b = (_local_model(definition.variants[index]) for index in (query.a, query.b))
+        require_rows(study, query.a, definition.variants[query.a].name)
+        a, b = (local_model(definition.variants[index]) for index in (query.a, query.b))
         if b is None:
             raise Unsupported(NEEDS_LOCAL_B, code="needs_local_model")
         if a is not None and len({spec_of(side.model).encoder.fingerprint for side in (a, b)}) > 1:
@@ -55,14 +50,3 @@ def ask(viewer: Viewer, study: Study, query: StudyDivergenceQuery) -> Ready | Pe
         admit=lambda: limits.admit_question(viewer, aliases),
         wait=BRIEF_WAIT_SECONDS,
     )
-
-
-def _local_model(variant: Variant) -> Sequence | None:
-    """The variant's model, with no ids. None if it is behind a server."""
-    alias = str(variant.params.model)
-    if alias not in site_catalog().entries:
-        raise Unsupported(f"This site no longer has the model {alias}.")
-    if site_catalog().is_behind_server(alias):
-        return None
-    check_revision(spec_of(alias).ref, variant.revision)
-    return Sequence(alias, [], variant.revision)

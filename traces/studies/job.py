@@ -20,6 +20,7 @@ from inference.servers.outages import TRANSIENT, pause_after
 from inference.studies.definition import Cells, Definition, texts_in
 from inference.studies.divergence import DivergenceWork
 from inference.studies.means import Mean
+from inference.studies.neuron import NeuronSearch
 from inference.studies.rows import Row
 from inference.studies.served import served_rows
 from traces.access.servers import BYTES_PER_TOKEN
@@ -116,12 +117,37 @@ class DivergenceHandler(AnswerHandler):
     ) -> object:
         from inference.studies.diverging import study_divergence
 
-        if (study := Study.objects.filter(pk=work.study).first()) is None:
-            raise NotFound("This study has just been deleted.")
+        study = _existing(work.study)
         definition, rows = definition_of(study), variant_rows(study, work.a, progress.answered)
         return study_divergence(
             work, definition, rows, study.case_count, pool, site_limits(), checkpoint, progress
         )
+
+
+class NeuronHandler(AnswerHandler):
+    payload_type = Payload[NeuronSearch]
+
+    def compute(
+        self,
+        work: NeuronSearch,
+        pool: "ModelPool",
+        checkpoint: "CancelCheck",
+        progress: SweepProgress,
+        scope: CacheScope,
+    ) -> object:
+        from inference.studies.neuron_search import study_neuron
+
+        study = _existing(work.study)
+        definition, rows = definition_of(study), variant_rows(study, work.query.variant, progress.answered)
+        return study_neuron(
+            work, definition, rows, study.case_count, pool, site_limits(), checkpoint, progress
+        )
+
+
+def _existing(study_id: str) -> Study:
+    if (study := Study.objects.filter(pk=study_id).first()) is None:
+        raise NotFound("This study has just been deleted.")
+    return study
 
 
 def _make_rows(run: Run, measure: Measure) -> None:
