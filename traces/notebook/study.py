@@ -16,6 +16,7 @@ from inference.questions.receivers import TO
 from inference.studies.definition import Definition
 from inference.studies.divergence import StudyDivergence
 from inference.studies.means import MeanPatching, MeanShares
+from inference.studies.neuron import StudyNeuron
 from inference.studies.parsing import read_variant, with_sources
 from inference.studies.rows import Row, RowError
 from inference.studies.summary import StudySummary
@@ -109,6 +110,11 @@ class NotebookStudy:
         """How far the distribution of variant `b` is from that of `a`, over the texts of `a`."""
         answer = self._ask("divergence", a=self._index(a, "a"), b=self._index(b, "b"))
         return msgspec.convert(answer, StudyDivergence)
+
+    def neuron(self, layer: int, index: int, variant: int | str = 0) -> StudyNeuron:
+        """The cases, and the tokens in them, at which a neuron is highest and lowest."""
+        answer = self._ask("neuron", layer=layer, index=index, variant=self._index(variant))
+        return msgspec.convert(answer, StudyNeuron)
 
     def _index(self, variant: int | str, field: str = "variant") -> int:
         """A variant may be given by its name."""

@@ -89,7 +89,8 @@ export function patchingMap(sweep, { site, measure, positionLabel, positionName,
     cell(row, column) {
       const value = values[row][column];
       if (value === undefined) return null;
-      const text = isHead && !isFaint ? `${decimal(shown(value) * 100, step?.input ? 1 : 0)}%` : "";
+      const digits = step?.input && Math.abs(shown(value)) < 0.0995 ? 1 : 0;
+      const text = isHead && !isFaint ? `${decimal(shown(value) * 100, digits)}%` : "";
       return { swatch: scale.swatch(shown(value)), text, isMarked: isPicked({ row, column }) };
     },
     describe(row, column) {

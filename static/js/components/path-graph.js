@@ -32,7 +32,8 @@ export function pathGraph(steps, sweeps, senders) {
     const [step, sweep] = [steps[tier - 1], sweeps[tier - 1]];
     const value = sweep?.values[layerOf(head)]?.[Number(head.split(".")[1])];
     if (value === undefined || !canSend(step, layerOf(head))) return null;
-    const { shown, spelled, scale } = sweepScale(sweep, step);
+    // Every tier is on the last step's scale, which is the one that the legend shows.
+    const { shown, spelled, scale } = sweepScale(sweep, steps.at(-1));
     sentences.push(`Head ${head} feeds ${receiversName(step)}: ${spelled(value)}.`);
     const strength = clamp(Math.sqrt(Math.abs(shareOfGap(sweep, value))) || 0, 0, 1);
     return { text: spelled(value).replace(" nats", ""), swatch: scale.swatch(shown(value)), strength };

@@ -15,6 +15,7 @@ import { createDivergence } from "heatmap/pages/study/divergence.js";
 import { NO_FILTERS } from "heatmap/pages/study/filters.js";
 import { createMargins } from "heatmap/pages/study/margins.js";
 import { createMeanAttribution, createMeanPatching } from "heatmap/pages/study/means.js";
+import { createNeuron } from "heatmap/pages/study/neuron.js";
 import { createRecipes, promptOf } from "heatmap/pages/study/recipes.js";
 import { createReliability } from "heatmap/pages/study/reliability.js";
 import { createRows } from "heatmap/pages/study/rows.js";
@@ -46,6 +47,13 @@ const VIEWS = [
     label: "Divergence",
     create: createDivergence,
     isOffered: ({ study, source }) => source.mean !== null && study.recipes.length > 1,
+  },
+  {
+    id: "neuron",
+    label: "Neuron",
+    create: createNeuron,
+    // A neuron is found in a trace, whose panel links here.
+    isOffered: ({ source, selection }) => source.mean !== null && selection.text("neuron") !== null,
   },
 ];
 
