@@ -310,6 +310,8 @@ def _check_edit(edit: Edit, length: int, shape: ModelShape, limit: int) -> None:
     check_index("layer", edit.layer, shape.num_layers)
     if edit.head is not None:
         check_index("head", edit.head, shape.num_heads)
+    if isinstance(edit.index, int) and shape.mlp_dim:
+        check_index("index", edit.index, shape.mlp_dim)
     field, positions = (
         ("positions", edit.positions) if edit.positions else ("from_position", [edit.from_position])
     )

@@ -166,6 +166,8 @@ class ModelShape(Struct, frozen=True):
     hidden_dim: Count
     vocab_size: Count
     context: Count
+    # The neurons in each MLP, where the configuration alone tells.
+    mlp_dim: Count | None = None
 
 
 class Timing(Struct, frozen=True):

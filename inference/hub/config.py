@@ -18,6 +18,11 @@ HEADS = ("num_attention_heads", "n_head", "num_heads", "n_heads")
 WIDTH = ("hidden_size", "n_embd", "d_model", "n_embed")
 VOCABULARY = ("vocab_size",)
 CONTEXT = ("max_position_embeddings", "n_positions", "max_seq_len")
+# The families in which `intermediate_size` is each MLP's width. Others scale it, or differ by layer.
+PLAIN_MLPS = (
+    *("llama", "mistral", "qwen2", "qwen3", "smollm3", "granite"),
+    *("gpt_neox", "phi3", "gemma2", "gemma3_text", "olmo2"),
+)
 # A model with no position table, such as a state-space one, is held only by the site's limit.
 UNLIMITED_CONTEXT = 2**20
 
@@ -56,7 +61,14 @@ def shape_from(files: ModelFiles) -> ModelShape:
         hidden_dim=required(WIDTH),
         vocab_size=required(VOCABULARY),
         context=min([_stated(config, CONTEXT) or UNLIMITED_CONTEXT, *_longrope_switches(config)]),
+        mlp_dim=_mlp_width(config, required(WIDTH)),
     )
+
+
+def _mlp_width(config: dict[str, Any], hidden: int) -> int | None:
+    if config.get("model_type") == "gpt2":
+        return _stated(config, ("n_inner",)) or 4 * hidden
+    return _stated(config, ("intermediate_size",)) if config.get("model_type") in PLAIN_MLPS else None
 
 
 def _stated(config: dict[str, Any], names: tuple[str, ...]) -> int | None:

@@ -126,7 +126,7 @@ class LoadedModel:
             raise Unsupported(f"This model's {site} cannot be edited: it failed the check for that at load.")
 
     def require_neuron(self, layer: int, index: int, field: str) -> None:
-        """Only a loaded model knows how wide each layer's MLP is."""
+        """In some families, only the loaded model tells how wide each layer's MLP is."""
         if index >= (count := self.architecture.blocks[layer].num_neurons):
             valid = f"between 0 and {count - 1}, as layer {layer} has {count:,} neurons"
             raise InvalidInput.of(field, f"A neuron's index must be {valid}; found {index}.")

@@ -52,6 +52,8 @@ class NeuronQuestion(BaseQuestion, frozen=True, tag="neuron"):
 
     def check(self, shape: ModelShape, limits: Limits) -> None:
         check_index("layer", self.layer, shape.num_layers)
+        if shape.mlp_dim:
+            check_index("index", self.index, shape.mlp_dim)
         fields.expect("index", self.index, 0 <= self.index <= fields.MAX_INDEX, "a neuron's index, from 0 up")
 
     @classmethod

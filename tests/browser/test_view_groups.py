@@ -11,7 +11,7 @@ from tests.support.views import choose_view, grid, offered_views, open_view, rea
 SELECTED = "#text [aria-current]"
 GROUPS = {
     "What else could it have said?": ["Candidates", "Sampler"],
-    "Why this?": ["Words", "Parts", "Patching", "Steering"],
+    "Why this?": ["Words", "Parts", "Patching", "Circuit", "Steering"],
     "Inside the model": ["Layers", "Attention", "Activations", "Trajectories"],
 }
 # The queries that releases 1.0 and 1.1 wrote, in the address bar, in collections and in the examples.

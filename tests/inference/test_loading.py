@@ -132,7 +132,8 @@ def test_a_text_config_that_leans_on_its_class_defaults_loads(tmp_path):
     change_config(tmp_path, text_config=text)
     save_tiny_tokenizer(tmp_path)
     model, full = pool_of(tmp_path).get("mine"), config.text_config
-    assert model.spec.shape == ModelShape("gemma3_text", 2, 8, 8, 262_208, full.max_position_embeddings)
+    sizes = (2, 8, 8, 262_208, full.max_position_embeddings, model.architecture.blocks[0].num_neurons)
+    assert model.spec.shape == ModelShape("gemma3_text", *sizes)
     assert (model.unavailable, model.decoder_name[:5]) == ({}, "tuned")
     assert_exact(model)
 

@@ -36,6 +36,8 @@ SOUND_QUERIES = {
     "attention/": "layer=0&head=0",
     "trajectories/": "positions=1",
     "attribution/": "step=0",
+    "attribution/neurons/": "step=0",
+    "neuron/": "layer=0&index=0",
     "influence/": "step=0",
 }
 CHANGES = {"title": "Defaced", "visibility": "public"}

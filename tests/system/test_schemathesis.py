@@ -24,6 +24,9 @@ CONFORMANCE = [
 ANSWERED_QUERIES = {
     "attention/": {"layer": 1, "head": 2},
     "trajectories/": {"positions": "1,2"},
+    "neuron/": {"layer": 1, "index": 2},
+    "attribution/neurons/": {"step": 0},
+    "/api/circuit/": {"step": 0, "size": 2},
     "pins/": {"token_ids": "1,2"},
     "pins/lens/": {"token_ids": "1,2", "step": 0},
     **{

@@ -17,7 +17,7 @@ export const SITES = {
   head: { name: "Heads", of: (layer) => `head ${layer}` },
 };
 // In nats. A share of a smaller gap would mostly show noise.
-const LEAST_GAP = 0.1;
+export const LEAST_GAP = 0.1;
 /** @param {number[]} edges */
 const sharesUpTo = (edges) =>
   divergingScale("Gap closed on a log scale, in %", edges, (edge) => brief(edge * 100));

@@ -6,6 +6,8 @@
  * @typedef {Record<string, string | number | boolean | null | undefined>} Query Empty values are left out.
  * @typedef {{ id: string, url: string, compare_url?: string }} Made
  * @typedef {"branch" | "rerun" | "score" | "without" | { of: string, route: "patch" }} Derivation
+ * @typedef {(corrupted: string, query: Query, waiting: Waiting) => Promise<any>} PairSweep
+ *   A sweep from this trace into another, with that one's prompt.
  *
  * @typedef {object} Source
  * @property {<Name extends PartName>(name: Name) => Promise<Parts[Name]>} part
@@ -17,8 +19,8 @@
  * @property {((route: Derivation, body: object) => Promise<Made>) | null} derive
  *   Makes a new trace from this one. Null where the page is read-only.
  * @property {() => Promise<any>} request The trace's `params` and `prompt` in full: the page holds only their starts.
- * @property {((corrupted: string, query: Query, waiting: Waiting) => Promise<any>) | null} patching
- *   A sweep from this trace into another, with that one's prompt. Null in an offline file.
+ * @property {PairSweep | null} patching Null in an offline file.
+ * @property {PairSweep | null} circuit Likewise.
  */
 import { get, getSweep, pause, Refusal, sendOnce } from "heatmap/lib/http.js";
 import { hasEnded } from "heatmap/lib/progress.js";
@@ -86,21 +88,27 @@ export function apiSource(trace, { isReadOnly }) {
       : (route, body) =>
           sendOnce(typeof route === "string" ? `${api}${route}/` : `${apiOf(route.of)}${route.route}/`, body),
     request: () => get(api),
-    async patching(corrupted, query, waiting) {
-      let other = await get(apiOf(corrupted), waiting);
-      while (!hasEnded(other)) {
-        waiting.onWait?.("Running the changed prompt…");
-        await pause(POLL_MS);
-        other = await get(apiOf(corrupted), waiting);
-      }
-      if (other.error) throw new Refusal(other.error.message, 409);
-      const key = answerKey("patching", { ...query, a: trace.id, b: corrupted });
-      return {
-        ...(await getSweep(`/api/${key}`, waiting)),
-        prompt: other.prompt ?? "",
-        prompt_tokens: other.prompt_tokens,
-      };
-    },
+    patching: pairSweep(trace, "patching"),
+    circuit: pairSweep(trace, "circuit"),
+  };
+}
+
+/** @type {(trace: Trace, route: string) => PairSweep} */
+function pairSweep(trace, route) {
+  return async (corrupted, query, waiting) => {
+    let other = await get(apiOf(corrupted), waiting);
+    while (!hasEnded(other)) {
+      waiting.onWait?.("Running the changed prompt…");
+      await pause(POLL_MS);
+      other = await get(apiOf(corrupted), waiting);
+    }
+    if (other.error) throw new Refusal(other.error.message, 409);
+    const key = answerKey(route, { ...query, a: trace.id, b: corrupted });
+    return {
+      ...(await getSweep(`/api/${key}`, waiting)),
+      prompt: other.prompt ?? "",
+      prompt_tokens: other.prompt_tokens,
+    };
   };
 }
 
@@ -140,6 +148,7 @@ export function inlineSource(parts, answers) {
     derive: null,
     request: async () => ({}),
     patching: null,
+    circuit: null,
   };
 }
 

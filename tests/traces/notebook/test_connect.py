@@ -32,6 +32,9 @@ QUESTIONS = {
     "activation_summary": {"end": 3},
     "trajectories": {"positions": [1, 3], "normalize": True},
     "attribution": {"step": 0, "versus_token_id": 6342},
+    "neuron_attribution": {"step": 0, "layer": 10},
+    "neuron": {"layer": 10, "index": 7},
+    "circuit": {"step": 0, "size": 3},
     "influence": {"step": 1, "within": (0, 4)},
     "logits": {"step": 1},
     "pins": {"token_ids": np.array([6342, 10598])},
@@ -41,7 +44,7 @@ QUESTIONS = {
     "activation_diff": {},
     "divergence": {},
 }
-PAIRS = ("divergence", "patching", "probabilities", "activation_diff")
+PAIRS = ("circuit", "divergence", "patching", "probabilities", "activation_diff")
 WITHOUT_TORCH = """
 import sys
 sys.modules["pandas"] = None

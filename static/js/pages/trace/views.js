@@ -135,7 +135,8 @@ export const VIEWS = [
       "This is direct logit attribution. Each layer has attention heads, which fetch from earlier tokens, " +
       "and an MLP, which works on one token at a time. Each adds to the token’s score, or logit, and their " +
       "shares add up exactly to its lead over another token. A lead of 1 makes it 2.7 times as likely. A " +
-      "part can also act through later ones, which these shares do not show and Patching does.",
+      "part can also act through later ones, which these shares do not show and Patching does. An MLP’s " +
+      "share splits further into its neurons: 8.253 is layer 8, neuron 253.",
     asks: "logit_lens",
     route: "attribution",
     withoutAttention: "The share of the part that stands in their place is under Mixer.",
@@ -155,6 +156,21 @@ export const VIEWS = [
     asks: "logit_lens",
     worksWith: ({ patching, derive }, selection) => !!patching && !!(derive || selection.text("corrupted")),
     load: () => import("heatmap/pages/trace/why/patching.js"),
+  },
+  {
+    id: "circuit",
+    label: "Circuit",
+    group: WHY,
+    summary: "Change a word, and find the few neurons that carry that change.",
+    more:
+      "A neuron is one of the thousands of numbers inside a layer’s MLP, and 8.253 is layer 8, neuron 253. " +
+      "Gradients rank every neuron at every token by how far it would move the changed prompt toward the " +
+      "original. The model then reads the changed prompt with the highest ranked copied back, alone and " +
+      "together, so every number here comes from an exact run. Neurons carry the difference once they close " +
+      "80% of the gap, which is measured in log-probability as in Patching.",
+    asks: "neurons",
+    worksWith: ({ circuit, derive }, selection) => !!circuit && !!(derive || selection.text("corrupted")),
+    load: () => import("heatmap/pages/trace/why/circuit.js"),
   },
   {
     id: "steering",

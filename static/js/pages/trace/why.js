@@ -1,10 +1,9 @@
 /**
- * What Words, Parts and Patching share: the rival that the selected token is weighed against.
+ * What Words, Parts, Patching and Circuit share: the rival that the selected token is weighed against.
  *
- * @import { Figure } from "heatmap/components/figure.js"
  * @import { View, ViewContext } from "heatmap/pages/trace/views.js"
  * @typedef {ReturnType<typeof createAlternative>} Alternative
- * @typedef {{ element: HTMLElement, update: () => void, figure: () => Figure | null }} Panel
+ * @typedef {Omit<View, "update"> & { update: () => void }} Panel
  */
 import { createSlot } from "heatmap/components/slot.js";
 import { html } from "heatmap/lib/dom.js";
@@ -32,6 +31,6 @@ export function mountWithRival(context, createPanel) {
   return {
     element: html("div", { class: "cause stack" }, alternative.element, slot.element),
     update,
-    figure: () => (token() ? panel.figure() : null),
+    figures: () => (token() ? (panel.figures?.() ?? [panel.figure?.() ?? null]) : []),
   };
 }

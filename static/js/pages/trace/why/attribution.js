@@ -17,6 +17,8 @@ import { asLikelyAs, chance, decimal } from "heatmap/lib/numbers.js";
 import { fit, quoted } from "heatmap/lib/tokens.js";
 import { tokenName } from "heatmap/pages/trace/readings.js";
 import { createAblator } from "heatmap/pages/trace/why/ablation.js";
+import { createNeuronPanel } from "heatmap/pages/trace/why/neuron-panel.js";
+import { createNeuronShares } from "heatmap/pages/trace/why/neuron-shares.js";
 import { mountWithRival } from "heatmap/pages/trace/why.js";
 
 /** @param {ViewContext} context */
@@ -31,6 +33,8 @@ function createAttribution(context, alternative) {
   const { trace, selection, token, source, closed } = context;
   const headCount = trace.info.shape?.num_heads ?? 0;
   const ablator = createAblator(context);
+  const panel = createNeuronPanel(context);
+  const neurons = createNeuronShares(context, alternative, panel);
   const kinds = trace.info.layers_without_attention;
   /** @type {(layer: number, column: number) => Part | null} Null where there is nothing to switch off. */
   function partAt(layer, column) {
@@ -60,7 +64,7 @@ function createAttribution(context, alternative) {
       "div",
       { class: "beside" },
       html("div", { class: "stack is-tight" }, grid.element, total, ablator.element),
-      tables,
+      html("div", { class: "stack" }, tables, neurons.element),
     ),
   );
   const slot = createAnswerSlot(source.ask, closed);
@@ -112,22 +116,26 @@ function createAttribution(context, alternative) {
   }
 
   return {
-    element: slot.element,
+    element: html("div", { class: "stack" }, slot.element, panel.element),
     update() {
       ablator.update();
       const reason = trace.info.unavailable.attribution;
-      if (reason) slot.show(placeholder(reason));
-      else slot.ask("attribution", { token: token(), versus_token_id: alternative.id() }, draw);
+      panel.update();
+      if (reason) return slot.show(placeholder(reason));
+      slot.ask("attribution", { token: token(), versus_token_id: alternative.id() }, draw);
+      neurons.update();
     },
-    figure: () =>
+    figures: () => [
       slot.answer() && {
         title: `Direct attribution of ${tokenName(trace, token())} to each head and MLP, in logits`,
         pictures: [
           finding,
           key,
-          html("div", { class: "figure-row" }, grid.snapshot(), tables.cloneNode(true)),
+          html("div", { class: "figure-row" }, grid.snapshot(), tables.cloneNode(true), neurons.snapshot()),
           total,
         ],
       },
+      panel.figure(),
+    ],
   };
 }

@@ -16,15 +16,16 @@ const PROMPTING = ["model", "use_chat_template", "add_bos", "system_prompt", "to
 
 /**
  * @param {ViewContext} context
+ * @param {string} action The words on its button.
  * @param {(id: string) => void} onMade Given the corrupted trace, which scores this one's text.
  */
-export function createCorruptor({ trace, source, closed }, onMade) {
+export function createCorruptor({ trace, source, closed }, action, onMade) {
   /** @type {Record<string, any>} */
   let params = {};
   let original = "";
   const own = trace.tokens.slice(0, trace.prompt_length);
   const box = html("textarea", { rows: 2, dir: "auto", spellcheck: "false", oninput: preview });
-  const button = html("button", { class: "button is-primary", disabled: true }, "Map the difference");
+  const button = html("button", { class: "button is-primary", disabled: true }, action);
   const tokens = createSlot(closed);
   const problem = html("p", { class: "notice is-error", role: "alert" });
 

@@ -2,28 +2,28 @@
  * Activation patching: how much of the token each activation brings back to a corrupted prompt.
  *
  * @import { Patching } from "heatmap/lib/path-steps.js"
- * @import { Token } from "heatmap/lib/types.js"
  * @import { ViewContext } from "heatmap/pages/trace/views.js"
+ * @import { Contrast } from "heatmap/pages/trace/why/contrast.js"
  * @import { Alternative, Panel } from "heatmap/pages/trace/why.js"
- * @typedef {Patching & { prompt: string, prompt_tokens: Token[], trail: Patching[] }} Sweep
+ * @typedef {Patching & Contrast & { trail: Patching[] }} Sweep
  */
 import { createAnswerSlot } from "heatmap/components/answer-slot.js";
-import { chip, segmented, toolbar } from "heatmap/components/controls.js";
+import { segmented, toolbar } from "heatmap/components/controls.js";
 import { createGrid } from "heatmap/components/grid.js";
 import { legend } from "heatmap/components/legend.js";
 import { namedCell, patchingMap, SITES } from "heatmap/components/patching-map.js";
 import { createPathTracer, NO_PATH } from "heatmap/components/path-tracer.js";
 import { html, setChildren } from "heatmap/lib/dom.js";
-import { asLikely, asLikelyAs, chance, range } from "heatmap/lib/numbers.js";
 import { alongPath, receiversName } from "heatmap/lib/path-steps.js";
-import { label, printable, quoted } from "heatmap/lib/tokens.js";
+import { printable } from "heatmap/lib/tokens.js";
 import { tokenName } from "heatmap/pages/trace/readings.js";
-import { createCorruptor } from "heatmap/pages/trace/why/corruption.js";
+import { contrastWords, createContrastForm } from "heatmap/pages/trace/why/contrast.js";
 import { createRunner } from "heatmap/pages/trace/why/runner.js";
 import { mountWithRival } from "heatmap/pages/trace/why.js";
 
-// More changed tokens than this are not named one by one.
-const MOST_NAMED = 2;
+const GUIDE =
+  "Change a word so that the model would say something else. Each of the model’s inner values is then " +
+  "copied back from this run in turn, to see which of them bring this token back.";
 
 /** @param {ViewContext} context */
 export const mount = (context) => mountWithRival(context, createPatching);
@@ -36,7 +36,6 @@ export const mount = (context) => mountWithRival(context, createPatching);
 function createPatching(context, alternative) {
   const { trace, selection, token, source, closed } = context;
   const runner = createRunner(context);
-  const corruptor = source.derive && createCorruptor(context, onCorrupted);
   const sites = segmented(
     "Copy",
     Object.entries(SITES).map(([site, { name }]) => [site, name]),
@@ -81,26 +80,9 @@ function createPatching(context, alternative) {
     slot.element,
   );
   let cell = { row: 0, column: 0 };
-  let isAwaited = false;
-
-  // A reader who moves on during the sweep is not called back to it.
-  for (const type of ["wheel", "pointerdown", "keydown"])
-    addEventListener(
-      type,
-      () => {
-        isAwaited = false;
-      },
-      { signal: closed, passive: true },
-    );
+  const form = createContrastForm(context, result, { guide: GUIDE, action: "Map the difference" });
 
   const site = () => selection.choice("site", Object.keys(SITES));
-
-  /** @param {string} corrupted */
-  function onCorrupted(corrupted) {
-    isAwaited = true;
-    selection.set({ corrupted, cell: null });
-    result.scrollIntoView({ block: "nearest" });
-  }
 
   function open() {
     if (!slot.answer()) return;
@@ -122,41 +104,19 @@ function createPatching(context, alternative) {
 
   /** @param {Sweep} found */
   function draw(found) {
-    const { clean, corrupted, prompt_tokens } = found;
-    const rival = alternative.piece();
-    /** @param {number} value */
-    const measure = (value) => (rival ? asLikely(value) : chance(value));
-    /** @param {number} position */
-    const differs = (position) =>
-      (prompt_tokens[position] ?? trace.tokens[position]).token_id !== trace.tokens[position].token_id;
+    const words = contrastWords(context, alternative, found);
     const drawn = patchingMap(found, {
+      ...words,
       site: site(),
-      measure,
-      positionLabel: (position) => `${differs(position) ? "≠ " : ""}${label(trace.tokens[position])}`,
-      positionName: (position) => `${quoted(trace.tokens[position])} (position ${position})`,
       last: token() - 1,
       step: tracer.step(),
       isPicked: tracer.isPicked,
     });
-    const changed = range(0, token()).filter(differs);
-    const change =
-      changed.length && changed.length <= MOST_NAMED
-        ? changed.flatMap((at, place) => [
-            place ? " and " : "",
-            chip(prompt_tokens[at]),
-            " in place of ",
-            chip(trace.tokens[at]),
-          ])
-        : ["the change"];
     setChildren(
       finding,
-      chip(trace.tokens[token()]),
-      rival ? [` is ${asLikelyAs(clean)} `, chip(rival)] : ` has a chance of ${chance(clean)}`,
-      ` here, and ${measure(corrupted)} with `,
-      change,
-      ". ",
+      words.standing,
       drawn.outcome
-        ? `${drawn.outcome} ${rival ? "makes it" : "brings it to"} ${measure(found.values[drawn.best.row][drawn.best.column])}.`
+        ? `${drawn.outcome} ${alternative.piece() ? "makes it" : "brings it to"} ${words.measure(found.values[drawn.best.row][drawn.best.column])}.`
         : drawn.finding,
     );
     setChildren(key, legend(drawn.scale));
@@ -168,11 +128,8 @@ function createPatching(context, alternative) {
 
   /** @param {Sweep} found */
   function show(found) {
-    corruptor?.show(found.prompt);
+    form.onAnswer(found);
     draw(found);
-    // The map is far taller than the message that it replaces.
-    if (isAwaited) requestAnimationFrame(() => result.scrollIntoView({ block: "start" }));
-    isAwaited = false;
     return map;
   }
 
@@ -188,18 +145,8 @@ function createPatching(context, alternative) {
     else slot.show(null);
   }
 
-  const guide =
-    "Change a word so that the model would say something else. Each of the model’s inner values is then " +
-    "copied back from this run in turn, to see which of them bring this token back.";
-  const form = [html("p", { class: "hint" }, guide), corruptor?.element];
-  // A link to a map opens on that map.
-  const element = html(
-    "div",
-    { class: "stack" },
-    selection.text("corrupted") ? [result, ...form] : [...form, result],
-  );
   return {
-    element,
+    element: form.element,
     update,
     figure() {
       const [found, step, name] = [slot.answer(), tracer.step(), tokenName(trace, token())];
