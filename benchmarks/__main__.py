@@ -14,6 +14,7 @@ BENCHMARKS = (
     "compat",
     "what_if",
     "sweeps",
+    "circuit",
     "words",
     "studies",
     "divergence",
