@@ -12,6 +12,7 @@ import { html, setChildren } from "heatmap/lib/dom.js";
 import { messageOf } from "heatmap/lib/http.js";
 import { counted, whole } from "heatmap/lib/numbers.js";
 import { COLOUR_MODES } from "heatmap/lib/scales.js";
+import { printable } from "heatmap/lib/tokens.js";
 import { columnsOf, worstOrder } from "heatmap/pages/study/columns.js";
 import { createFilters, NO_FILTERS } from "heatmap/pages/study/filters.js";
 
