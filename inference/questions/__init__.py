@@ -25,6 +25,7 @@ from inference.questions.base import BaseQuestion, PairQuery, Sequence, check_si
 from inference.questions.divergence import Divergence, DivergenceQuestion
 from inference.questions.influence import Influence, InfluenceQuestion, SpanEffect
 from inference.questions.logits import LogitsQuestion
+from inference.questions.options import OptionsQuestion, ScoredOptions
 from inference.questions.outcomes import Outcomes, OutcomesQuestion
 from inference.questions.parts import PART_QUESTIONS
 from inference.questions.patching import Patching, PatchingQuestion
@@ -32,6 +33,7 @@ from inference.questions.pins import PinnedLensQuestion, PinsQuestion
 from inference.questions.predictions import LayerPrediction, PredictedToken, Predictions, PredictionsQuestion
 from inference.questions.probabilities import Probabilities, ProbabilitiesQuestion, RankedToken
 from inference.questions.sidecar import SidecarQuestion
+from inference.questions.sources import Sources, SourcesQuestion
 from inference.questions.trajectories import PathPoint, Paths, PathToken, TrajectoriesQuestion
 
 
@@ -69,6 +71,8 @@ TABLE = (
     Entry(AttributionQuestion, "attribution/", "What if", exported=True),
     Entry(InfluenceQuestion, "influence/", "What if", exported=True),
     Entry(OutcomesQuestion, "outcomes/", "What if", exported=True, takes_served=True),
+    Entry(SourcesQuestion, "sources/", "What if", exported=True),
+    Entry(OptionsQuestion, "options/", "What if", exported=True),
     Entry(PatchingQuestion, "patching/", "What if", traces=2),
     # Not exported: a row of logits is large, and any token can be pinned.
     Entry(LogitsQuestion, "logits/"),
@@ -126,6 +130,7 @@ __all__ = [
     "LayerDelta",
     "LayerPrediction",
     "Mismatch",
+    "OptionsQuestion",
     "Outcomes",
     "OutcomesQuestion",
     "PairQuery",
@@ -141,9 +146,12 @@ __all__ = [
     "ProbabilitiesQuestion",
     "Question",
     "RankedToken",
+    "ScoredOptions",
     "Sequence",
     "Shares",
     "SidecarQuestion",
+    "Sources",
+    "SourcesQuestion",
     "SpanEffect",
     "TrajectoriesQuestion",
     "check_size",

@@ -15,6 +15,7 @@ from msgspec.structs import asdict, astuple
 
 from inference.errors import HeatmapError, InvalidInput
 from inference.fields import fields_of
+from inference.format.answer_fields import AnswerFields, read_fields
 from inference.format.archive import MAX_ANSWER_BYTES, MAX_ANSWERS, KeptAnswer, Saved
 from inference.format.export import to_document
 from inference.format.lazy import part_chunks
@@ -90,6 +91,10 @@ class NotebookTrace(Trace, frozen=True, dict=True):
         """The columns of tokens.csv, with a row for each token. A prompt token has no `step`."""
         rows = list(token_rows(self.prompt_tokens, self.steps, lambda token: token.token))
         return pandas().DataFrame(rows, columns=TOKEN_COLUMNS).astype(_COLUMN_TYPES)
+
+    def fields(self) -> AnswerFields:
+        """Each value of a JSON answer or a tool call, with its steps and its probability."""
+        return read_fields(self)
 
     def save(self, folder: str | os.PathLike[str]) -> list[Path]:
         """Write the same files as `heatmap trace --out`, and return their paths."""

@@ -30,6 +30,14 @@ def test_a_word_keeps_its_tokens_together_and_its_punctuation_apart(alias):
     assert found == ["Zbigniew", " didn't", " pay", " 1937.50", ",", " sadly", "."]
 
 
+@pytest.mark.parametrize("alias", ["gpt2", SMOL])
+def test_a_paragraph_is_a_line_or_an_item_of_a_list(alias):
+    text = "\nOne. Two.\n\n \nThree:\r\n- a\n    - b\n\t1. c\n\n"
+    found = pieces("paragraph", alias, prompt=text, use_chat_template=False)
+    assert [piece.strip() for piece in found] == ["One. Two.", "Three:", "- a", "- b", "1. c"]
+    assert "".join(found) == text
+
+
 def test_sentences_end_at_stops_and_line_breaks_but_not_after_a_title():
     text = 'Dr. Lee paid 3.50 e.g. today. "Why?" She left.\n1. A list\n東京です。行きます。'
     expected = [

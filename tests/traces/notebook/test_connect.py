@@ -36,6 +36,7 @@ QUESTIONS = {
     "neuron": {"layer": 10, "index": 7},
     "circuit": {"step": 0, "size": 3},
     "influence": {"step": 1, "within": (0, 4)},
+    "sources": {"by": "word"},
     "logits": {"step": 1},
     "pins": {"token_ids": np.array([6342, 10598])},
     "pinned_lens": {"token_ids": [6342], "token": 3},
@@ -106,7 +107,7 @@ def test_a_data_frame_holds_what_the_sites_csv_does(remote, site):
 
 
 def test_every_question_with_a_route_is_tried_here():
-    assert len([entry for entry in TABLE if entry.route]) == len([*QUESTIONS, "sidecar"])
+    assert len([entry for entry in TABLE if entry.route]) == len([*QUESTIONS, "sidecar", "options"])
 
 
 @pytest.mark.parametrize("name", QUESTIONS)
@@ -117,6 +118,15 @@ def test_a_question_gets_the_same_answer_here_and_there(name, remote, local):
     # Deep in a long sorted list, two processes' rounding can change the order.
     there, here = (leaves(msgspec.to_builtins(each))[:200] for each in (there, here))
     assert there == pytest.approx(here, abs=5e-3)
+
+
+def test_a_json_answer_has_its_fields_and_their_options_here_and_there(lab, local):
+    for make in (lab.trace, trace):
+        made = make("Is snow white?", continuation=' {"is_white": true}', probes=[])
+        (field,) = made.fields().fields
+        true, false = made.options(path=field.path).options
+        assert (field.path, field.value, true.is_chosen, false.value) == ("is_white", True, True, False)
+        assert true.logprob == pytest.approx(field.logprob, abs=5e-3)
 
 
 def test_a_sidecar_is_a_numpy_file_here_and_there(remote, local):

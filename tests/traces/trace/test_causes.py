@@ -224,7 +224,7 @@ def test_a_bad_edit_is_refused_with_its_place_and_cause(api, edit, message):
         ({"token": 0}, "token must be between 1 and 10"),
         ({"token": 5, "end": 5}, "end must be between 6 and 11"),
         ({"token": 5, "end": 7, "versus_token_id": 1}, "end or versus_token_id, not both"),
-        ({"token": 5, "by": "letter"}, "by must be one of token, word, sentence, message"),
+        ({"token": 5, "by": "letter"}, "by must be one of token, word, sentence, paragraph, message"),
         ({"token": 5, "within": "3"}, "within must be START,END"),
         ({"token": 10, "by": "token"}, "would read 55 tokens, and the limit is 50"),
     ],

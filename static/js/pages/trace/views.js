@@ -61,6 +61,7 @@
  * @property {() => Promise<{ mount: (context: ViewContext) => View }>} load
  */
 import { mayHoldJson } from "heatmap/lib/passages.js";
+import { hasSeveralParts } from "heatmap/pages/trace/sources/lines.js";
 
 const WHAT_ELSE = { question: "What else could it have said?", short: "What else?" };
 const WHY = { question: "Why this?", short: "Why this?" };
@@ -125,6 +126,22 @@ export const VIEWS = [
     asks: "logit_lens",
     route: "influence",
     load: () => import("heatmap/pages/trace/why/words.js"),
+  },
+  {
+    id: "sources",
+    label: "Sources",
+    group: WHY,
+    summary: "Which part of the prompt each sentence of the answer rests on.",
+    more:
+      "The answer is read again with each span of the prompt deleted, and with each one kept alone. “Loss " +
+      "if deleted” is how far a sentence’s log-probability falls without the span. “Lift alone” is how far " +
+      "it rises with only that span, against none, which also finds two documents that say the same. Any " +
+      "text lifts a sentence a little, so a span stands out only if it is well ahead of the others. The " +
+      "prompt’s last span, usually the question, and the answer’s earlier sentences always stay.",
+    asks: "logit_lens",
+    route: "sources",
+    suits: hasSeveralParts,
+    load: () => import("heatmap/pages/trace/sources.js"),
   },
   {
     id: "parts",
