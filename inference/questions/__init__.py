@@ -22,9 +22,11 @@ from inference.questions.activation_diff import (
 from inference.questions.attention import AttentionQuestion, HeadMatrix
 from inference.questions.attribution import AttributionQuestion, Shares
 from inference.questions.base import BaseQuestion, PairQuery, Sequence, check_size, shape_of
+from inference.questions.circuit import CircuitQuestion
 from inference.questions.divergence import Divergence, DivergenceQuestion
 from inference.questions.influence import Influence, InfluenceQuestion, SpanEffect
 from inference.questions.logits import LogitsQuestion
+from inference.questions.neurons import NeuronQuestion, NeuronSharesQuestion
 from inference.questions.options import OptionsQuestion, ScoredOptions
 from inference.questions.outcomes import Outcomes, OutcomesQuestion
 from inference.questions.parts import PART_QUESTIONS
@@ -69,11 +71,14 @@ TABLE = (
     Entry(AttentionQuestion, "attention/", exported=True),
     Entry(TrajectoriesQuestion, "trajectories/", exported=True),
     Entry(AttributionQuestion, "attribution/", "What if", exported=True),
+    Entry(NeuronSharesQuestion, "attribution/neurons/", "What if", exported=True),
+    Entry(NeuronQuestion, "neuron/", exported=True),
     Entry(InfluenceQuestion, "influence/", "What if", exported=True),
     Entry(OutcomesQuestion, "outcomes/", "What if", exported=True, takes_served=True),
     Entry(SourcesQuestion, "sources/", "What if", exported=True),
     Entry(OptionsQuestion, "options/", "What if", exported=True),
     Entry(PatchingQuestion, "patching/", "What if", traces=2),
+    Entry(CircuitQuestion, "circuit/", "What if", traces=2),
     # Not exported: a row of logits is large, and any token can be pinned.
     Entry(LogitsQuestion, "logits/"),
     Entry(PinsQuestion, "pins/"),
@@ -118,6 +123,7 @@ __all__ = [
     "AttributionQuestion",
     "BaseQuestion",
     "ChangedNeuron",
+    "CircuitQuestion",
     "DiffAlignment",
     "DiffStep",
     "Divergence",
@@ -130,6 +136,8 @@ __all__ = [
     "LayerDelta",
     "LayerPrediction",
     "Mismatch",
+    "NeuronQuestion",
+    "NeuronSharesQuestion",
     "OptionsQuestion",
     "Outcomes",
     "OutcomesQuestion",
