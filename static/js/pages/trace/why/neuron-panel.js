@@ -17,6 +17,7 @@ import { html, setChildren } from "heatmap/lib/dom.js";
 import { range, signed } from "heatmap/lib/numbers.js";
 import { roundDivergingScale } from "heatmap/lib/scales.js";
 import { shownRange } from "heatmap/lib/window.js";
+import { createStudyLinks } from "heatmap/pages/trace/why/neuron-studies.js";
 import { createRunner } from "heatmap/pages/trace/why/runner.js";
 
 const LISTED = 10;
@@ -28,6 +29,7 @@ const keyOf = ({ layer, index }) => `${layer}.${index}`;
 export function createNeuronPanel(context) {
   const { trace, selection, source, closed, text } = context;
   const [slot, runner] = [createAnswerSlot(source.ask, closed), createRunner(context)];
+  const studies = createStudyLinks(context);
   const heading = html("h3", { tabindex: -1 });
   const [finding, tables] = [html("p"), html("div", { class: "split is-dense" })];
   const off = html(
@@ -49,6 +51,7 @@ export function createNeuronPanel(context) {
         html("p", { class: "hint" }, "Runs this trace again with the neuron set to zero at every token."),
       ),
     runner.element,
+    studies.element,
   );
   const element = html(
     "section",
@@ -147,8 +150,10 @@ export function createNeuronPanel(context) {
     update() {
       const neuron = named();
       element.hidden = !neuron;
-      if (!neuron) slot.show(null);
-      else heading.textContent = `Neuron ${keyOf(neuron)}`;
+      if (neuron) {
+        heading.textContent = `Neuron ${keyOf(neuron)}`;
+        studies.show(neuron.layer, neuron.index);
+      } else slot.show(null);
       if (!neuron || slot.ask("neuron", neuron, draw, () => {})) text.paint(null);
     },
     /** @returns {Figure | null} */
