@@ -17,7 +17,8 @@ from torch import Tensor
 
 from inference.network.edits import TensorEdit
 from inference.network.model import CancelCheck, LoadedModel, Row
-from inference.network.replay import CachedPrefix, LayerState, replay, shared_length
+from inference.network.prefix import CachedPrefix, shared_length
+from inference.network.replay import LayerState, replay
 from inference.probes.lens import lens_logits
 from inference.probes.sweep import BATCH_CACHE_BYTES, BATCH_TOKENS, LOGITS_ROWS
 from inference.studies.encoding import Ids, Spellings

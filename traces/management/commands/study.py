@@ -102,8 +102,8 @@ def _run(
         with terminal.show_progress(notes) as on_progress:
             for row in study.run(runner, on_progress):
                 rows.append(row)
-    except HeatmapError as error:
-        failure = RowError(error.code, error.message)
+    except Exception as error:
+        failure = RowError(error.code if isinstance(error, HeatmapError) else "internal_error", str(error))
         raise
     finally:
         # An interrupted study keeps the rows that it has.
