@@ -18,8 +18,9 @@ from inference.format.summary import summarize
 from inference.format.trace import Choice, Info, Token, Trace
 from inference.questions.parts import PART_QUESTIONS
 from inference.requests import Request
+from inference.servers.connection import ServerFailed
 from traces.models import Part, Status, TraceRow
-from traces.models.text import searchable
+from traces.models.text import searchable, storable
 
 PREVIEW_PROMPT_TOKENS = 24
 PREVIEW_STEPS = 64
@@ -234,6 +235,9 @@ def store_finished(
             for name, value in listed_fields(trace).items():
                 setattr(row, name, value)
             row.status = Status.DONE
+            if info.error is not None:
+                row.status, row.error_code = Status.FAILED, row.error_code or ServerFailed.code
+                row.error_message = storable(info.error)
             row.model_label = info.model.alias or info.model.repository or ""
             row.is_imported, row.is_from_server = info.source is not None, info.server is not None
             row.is_ablated, row.is_edited = bool(info.ablate), bool(info.edits)

@@ -289,6 +289,8 @@ class Info(Struct, frozen=True):
     chat_extras: ChatExtras | None = None
     # How many of the first steps a server gave as reasoning, apart from its answer.
     reasoning_steps: Index = 0
+    # Why a recorded or imported call failed. Only such a trace may have no steps.
+    error: str | None = None
 
 
 class Trace(Struct, frozen=True):

@@ -5,6 +5,7 @@ import re
 import ssl
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
+from functools import cache
 from http import HTTPStatus
 from typing import Any
 from urllib.parse import urlsplit
@@ -55,14 +56,16 @@ class Connection:
 
     async def __aenter__(self) -> "Connection":
         if self.server.api_key_env and not re.fullmatch(r"[!-~]+", self._key):
-            raise self.failure("needs a key, and this site's worker has none that it can send", "server_key")
+            raise self.failure("needs a key, and this site has none that it can send", "server_key")
         # The size limit counts what arrives, so that must not be compressed.
         headers = {"Accept-Encoding": "identity"}
+        # A proxy that the environment names cannot reach this machine's own ports.
+        is_remote = urlsplit(self.root).hostname not in ("localhost", "127.0.0.1", "::1")
         self._client = httpx2.AsyncClient(
             headers=headers | ({"Authorization": f"Bearer {self._key}"} if self._key else {}),
             timeout=httpx2.Timeout(self.silence_seconds, connect=min(CONNECT_SECONDS, self.silence_seconds)),
-            # A proxy that the environment names cannot reach this machine's own ports.
-            trust_env=urlsplit(self.root).hostname not in ("localhost", "127.0.0.1", "::1"),
+            trust_env=is_remote,
+            verify=_tls_context(is_remote),
         )
         return self
 
@@ -96,6 +99,15 @@ class Connection:
                 yield self._decode(await response.aread(), shape)
 
     @asynccontextmanager
+    async def post(self, url: str, json: bytes, most_bytes: int) -> AsyncIterator[httpx2.Response]:
+        """One try, which gives the response whatever its status."""
+        with self._transport_errors_named():
+            headers = {"Content-Type": "application/json"}
+            async with self._client.stream("POST", url, content=json, headers=headers) as response:
+                self._bound(response, most_bytes)
+                yield response
+
+    @asynccontextmanager
     async def _open(self, url: str, body: object) -> AsyncIterator[httpx2.Response]:
         """Only the opening is retried, so no token is ever drawn twice."""
         retrying = tenacity.AsyncRetrying(
@@ -114,14 +126,18 @@ class Connection:
     async def _send(self, url: str, body: object) -> httpx2.Response:
         request = self._client.build_request("GET" if body is None else "POST", url, json=body)
         response = await self._client.send(request, stream=True)
-        too_large = self.failure(f"sent more than {MAX_ANSWER_BYTES >> 20} MB", "server_answer_too_large")
-        response.stream = _Bounded(response.stream, too_large)
+        self._bound(response, MAX_ANSWER_BYTES)
         if not response.is_success:
-            raise self._refusal(response, await response.aread())
+            raise self.refusal(
+                response.status_code, await response.aread(), response.headers.get("Retry-After", "")
+            )
         return response
 
-    def _refusal(self, response: httpx2.Response, body: bytes) -> ServerFailed:
-        status = response.status_code
+    def _bound(self, response: httpx2.Response, most_bytes: int) -> None:
+        too_large = self.failure(f"sent more than {most_bytes >> 20} MB", "server_answer_too_large")
+        response.stream = _Bounded(response.stream, most_bytes, too_large)
+
+    def refusal(self, status: int, body: bytes, retry_after: str = "") -> ServerFailed:
         if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
             # Its own words often repeat a part of the key.
             what = "refused this site's key" if self._key else "wants a key, and this site has none for it"
@@ -134,13 +150,13 @@ class Connection:
             return self.failure(f"does not have this model, or this route{said}", "server_not_found")
         if status == HTTPStatus.TOO_MANY_REQUESTS:
             error = _Overloaded(f"{self.subject} is limiting requests{said}.", code="server_rate_limited")
-        elif response.is_server_error:
+        elif status >= HTTPStatus.INTERNAL_SERVER_ERROR:
             error = _Overloaded(f"{self.subject} failed{said}.")
             error.is_unavailable = status > HTTPStatus.NOT_IMPLEMENTED
         else:
             return self.failure(f"refused the request{said}", "server_refused")
-        if re.fullmatch(r"[0-9]{1,6}", seconds := response.headers.get("Retry-After", "")):
-            error.retry_after = float(seconds)
+        if re.fullmatch(r"[0-9]{1,6}", retry_after):
+            error.retry_after = float(retry_after)
         return error
 
     def _decode(self, json: str | bytes, shape: Any) -> Any:
@@ -148,18 +164,26 @@ class Connection:
             # Gemini's copy of OpenAI's route wraps an error in a list.
             found = decoder(_Envelope | list[_Envelope]).decode(json)
             if error := next((one.error for one in (found if isinstance(found, list) else [found])), None):
-                raise self.failure(f"failed while it answered: {self._scrubbed(error)}")
+                raise self.stated_failure(error)
             return decoder(shape).decode(json)
         except (msgspec.DecodeError, UnicodeError, RecursionError):
-            raise self.failure(
-                "sent an answer that is not in its kind's format", "server_bad_answer"
-            ) from None
+            raise self.bad_answer() from None
+
+    def stated_failure(self, error: object) -> ServerFailed:
+        return self.failure(f"failed while it answered: {self._scrubbed(error)}")
+
+    def bad_answer(self) -> ServerFailed:
+        return self.failure("sent an answer that is not in its kind's format", "server_bad_answer")
 
     def _scrubbed(self, error: object) -> str:
-        text = message_of(error)[:2000]
+        return quote(self.scrub(message_of(error)), 300)
+
+    def scrub(self, text: str) -> str:
+        """The start of a server's own words, without its key, its address or its paths."""
+        text = text[:2000]
         for secret in filter(None, (self._key, self.root, urlsplit(self.root).hostname)):
             text = re.sub(re.escape(secret), "…", text, flags=re.IGNORECASE)
-        return quote(_PLACES.sub("…", without_secrets(text)), 300)
+        return _PLACES.sub("…", without_secrets(text))
 
     @contextmanager
     def _transport_errors_named(self) -> Iterator[None]:
@@ -181,18 +205,24 @@ class Connection:
 
 
 class _Bounded(httpx2.AsyncByteStream):
-    def __init__(self, stream: Any, too_large: Exception) -> None:
-        self._stream, self._too_large = stream, too_large
+    def __init__(self, stream: Any, most_bytes: int, too_large: Exception) -> None:
+        self._stream, self._most_bytes, self._too_large = stream, most_bytes, too_large
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         size = 0
         async for block in self._stream:
-            if (size := size + len(block)) > MAX_ANSWER_BYTES:
+            if (size := size + len(block)) > self._most_bytes:
                 raise self._too_large
             yield block
 
     async def aclose(self) -> None:
         await self._stream.aclose()
+
+
+@cache
+def _tls_context(trust_env: bool) -> ssl.SSLContext:
+    """Making one takes 30 ms, which a relayed call must not wait for."""
+    return httpx2.create_ssl_context(trust_env=trust_env)
 
 
 def _pause(state: tenacity.RetryCallState) -> float:

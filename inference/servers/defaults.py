@@ -26,7 +26,7 @@ def stated_defaults(entry: CatalogEntry) -> dict[str, Any]:
 @lru_cache(64)
 def _asked(entry: CatalogEntry, period: int) -> dict[str, Any]:
     assert entry.server is not None
-    # Only the servers' worker may read a key.
+    # A visitor with no access to the model can cause this, so the key is not sent.
     protocol = connect(replace(entry, server=replace(entry.server, api_key_env=None)), SILENCE_SECONDS)
 
     async def ask() -> dict[str, Any]:

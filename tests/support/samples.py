@@ -29,7 +29,7 @@ SCORED_PROMPT = [("<unknown>", None), (" me", -4.0), (":", -0.25)]
 # Made in the shape of bug reports: tokens with their logprobs, the prompt, and words of the first warning.
 FAULTS = {
     "base64_bytes.json": (TEA, None, None),
-    "batch_vllm_failed.jsonl": (TEA, None, "Line 2: the server answered with an error, 'Too long.'"),
+    "batch_vllm_failed.jsonl": (TEA, None, "1 of the calls failed"),
     "cohere_v2.json": (TEA, None, None),
     "duplicated_first.json": (TEA, None, "its text and usage say 3"),
     "echo_stream.sse": (SAY + TEA, "Say:", None),

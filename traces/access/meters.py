@@ -70,6 +70,14 @@ def refund(charges: Sequence[Charge]) -> None:
     Charge.objects.filter(pk__in=[each.pk for each in charges]).delete()
 
 
+def settle(charges: Sequence[Charge], cost: int) -> None:
+    """Replace an estimate with the real cost."""
+    if cost:
+        Charge.objects.filter(pk__in=[each.pk for each in charges]).update(cost=cost)
+    else:
+        refund(charges)
+
+
 def clear(prefix: str) -> None:
     """Empty every meter whose key starts so."""
     Charge.objects.filter(meter__startswith=prefix).delete()

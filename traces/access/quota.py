@@ -24,6 +24,7 @@ MB = 2**20
 ACCOUNTS_RESERVE_SHARE = 0.25
 # Adding up a whole school's traces is slow, so an address with this much room is not counted again at once.
 AMPLE_ROOM, RECOUNT_SECONDS = 4096 * MB, 30
+AMPLE_ROOM_FOR_CALLS = 256 * MB
 
 _has_ample_room: TTLCache[tuple[str, bool, int], bool] = TTLCache(1024, RECOUNT_SECONDS)
 _cache_lock = Lock()
@@ -51,9 +52,16 @@ def usage_of(viewer: Viewer) -> Usage | None:
     return Usage(_stored_bytes(Q(client=viewer.client)), quota)
 
 
-def require_room(viewer: Viewer) -> None:
-    """A trace's size is not known beforehand, so the one that passes a quota is still kept."""
+def require_room(viewer: Viewer, *, may_be_stale: bool = False) -> None:
+    """A trace's size is not known beforehand, so the one that passes a quota is still kept.
+
+    An application's many calls must not each wait for the sum, so for them ample room `may_be_stale`.
+    """
     require_disk_space(viewer)
+    key = viewer.client, viewer.is_anonymous, int(settings.HEATMAP_QUOTA_MB * MB)
+    with _cache_lock:
+        if may_be_stale and key in _has_ample_room:
+            return
     if (usage := usage_of(viewer)) is None:
         return
     if usage.is_full:
@@ -63,6 +71,9 @@ def require_room(viewer: Viewer) -> None:
             code="quota_exceeded",
         )
     _require_room_at_address(viewer, usage.quota * CLIENTS_PER_ADDRESS)
+    if may_be_stale and usage.quota - usage.used >= AMPLE_ROOM_FOR_CALLS:
+        with _cache_lock:
+            _has_ample_room[key] = True
 
 
 def require_disk_space(viewer: Viewer) -> None:

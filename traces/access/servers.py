@@ -15,6 +15,7 @@ from traces.access.downloads import require_may_download
 from traces.access.viewers import Viewer, pseudonym
 from traces.conf import site_catalog
 from traces.errors import Forbidden
+from traces.models import Charge
 
 DAY_SECONDS = 86_400
 # Only the server can count a prompt's tokens, and it does so after they are spent.
@@ -59,13 +60,17 @@ def study_costs(
     return costs
 
 
-def spend(tokens: Mapping[str, int]) -> None:
+def spend(tokens: Mapping[str, int]) -> list[Charge]:
     """Count these against the daily caps of their models, which are given by alias."""
+    charges = []
     for alias, count in tokens.items():
         if (server := site_catalog().get(alias).server) and (limit := server.daily_tokens):
-            key = f"server:{pseudonym(alias)}"
+            meter = meters.Meter(
+                f"server:{pseudonym(alias)}", limit, DAY_SECONDS, f"tokens of {alias}", "site"
+            )
             with meters.counting():
-                meters.charge([meters.Meter(key, limit, DAY_SECONDS, f"tokens of {alias}", "site")], count)
+                charges += meters.charge([meter], count)
+    return charges
 
 
 def _cost(request: Request) -> int:

@@ -24,6 +24,7 @@ from traces.jobs.waiting import has_hung_up
 from traces.web.api import ApiView
 from traces.web.openapi import Body, operation
 from traces.web.parsers import CallParser
+from traces.web.responses import limit_stalls
 
 TRACE_HEADER = "X-Heatmap-Trace"
 
@@ -74,6 +75,7 @@ class ChatCompletionsView(ApiView):
             held.enter_context(open_place(viewer.client))
             call = self._admit(viewer)
             reply = (local if call.entry.server is None else relay).answer(call)
+            limit_stalls(request._request)
             return _response(call, reply, held)
 
     def _key_holder(self) -> Viewer:
@@ -93,13 +95,13 @@ class ChatCompletionsView(ApiView):
         limits.admit_call(viewer)
         hung_up = partial(has_hung_up, self.request.META.get("gunicorn.socket"))
         return Call(
-            viewer, entry, self.body, bool(given["stream"]), given["n"] or 1, why_not_kept(viewer), hung_up
+            viewer, entry, self.body, bool(given["stream"]), given["n"] or 1, _why_not_kept(viewer), hung_up
         )
 
 
-def why_not_kept(viewer: Viewer) -> str | None:
+def _why_not_kept(viewer: Viewer) -> str | None:
     try:
-        quota.require_room(viewer)
+        quota.require_room(viewer, may_be_stale=True)
     except (Forbidden, DiskFull) as error:
         return error.code
     return None

@@ -1,14 +1,17 @@
 """Token Trail's routes under /v1/. Its "raw" probabilities are the unscaled `model` basis."""
 
+from contextlib import suppress
 from dataclasses import replace
 from itertools import accumulate
 from typing import Literal
 
 from django.http import HttpResponse
+from django.utils.functional import cached_property
 from msgspec import Struct
 from rest_framework.request import Request
 
 from inference import requests
+from inference.catalog import CatalogEntry
 from inference.format.trace import (
     Distribution,
     FinishReason,
@@ -20,10 +23,13 @@ from inference.format.trace import (
     Trace,
 )
 from inference.plan import plan
+from traces.access.servers import require_access
+from traces.access.viewers import Viewer, token_of, viewer_as
 from traces.compat.base import TrailView
 from traces.compat.errors import TrailError
 from traces.compat.trail_request import TRAIL_FIELDS, check_prompt_tokens, parse_trail_request
 from traces.conf import site_catalog, site_limits
+from traces.errors import BadCredentials, Forbidden
 from traces.jobs.heartbeat import model_states
 from traces.web.json_responses import json_response
 from traces.web.openapi import Body, operation
@@ -136,8 +142,21 @@ class TrailModel(Struct, frozen=True):
     ready: bool
 
 
+class OpenAIModel(Struct, frozen=True):
+    """`id` is the alias. `created` is 0, since the site does not know when a model was made."""
+
+    id: str
+    object: Literal["model"]
+    created: int
+    owned_by: str
+
+
 class TrailModels(Struct, frozen=True):
+    """`models` is Token Trail's list, and `object` and `data` are OpenAI's."""
+
     models: list[TrailModel]
+    object: Literal["list"]
+    data: list[OpenAIModel]
 
 
 class TracesView(TrailView):
@@ -161,11 +180,36 @@ class TracesView(TrailView):
 class ModelsView(TrailView):
     @operation("trail_models", "Compatibility", {200: TrailModels}, only_errors=ERRORS, error_type=TrailError)
     def get(self, request: Request) -> HttpResponse:
-        """List the catalog, in Token Trail's shape."""
+        """List the catalog, in Token Trail's shape and in OpenAI's.
+
+        With an API token, `data` also has the models behind a server that its account may run.
+        """
         states = model_states()
         models = [
             TrailModel(alias, entry.repository, entry.revision, states[alias].ready)
             for alias, entry in site_catalog().entries.items()
             if entry.server is None
         ]
-        return json_response(TrailModels(models))
+        listed = [
+            OpenAIModel(alias, "model", 0, entry.server.kind if entry.server else "local")
+            for alias, entry in site_catalog().entries.items()
+            if entry.server is None or self._may_run(entry)
+        ]
+        return json_response(TrailModels(models, "list", listed))
+
+    @cached_property
+    def _key_holder(self) -> Viewer | None:
+        """Never a cookie's account. Token Trail's clients may send any key, so a wrong one counts as none."""
+        with suppress(BadCredentials):
+            if token := token_of(self.request._request):
+                return viewer_as(self.request._request, token.user_id)
+        return None
+
+    def _may_run(self, entry: CatalogEntry) -> bool:
+        if self._key_holder is None:
+            return False
+        try:
+            require_access(self._key_holder, entry)
+        except Forbidden:
+            return False
+        return True

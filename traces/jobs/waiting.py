@@ -1,5 +1,6 @@
 """Blocking waits in web requests: a cap on how many wait at once, and polling with backoff."""
 
+import select
 import socket
 import threading
 import time
@@ -46,8 +47,8 @@ def has_hung_up(client: socket.socket | None) -> bool:
         return False
     try:
         # The request has been read, so an open connection has nothing to give, and a closed one its end.
-        return not client.recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT)
-    except BlockingIOError:
-        return False
+        readable = select.poll()
+        readable.register(client, select.POLLIN)
+        return bool(readable.poll(0)) and not client.recv(1, socket.MSG_PEEK)
     except OSError:
         return True

@@ -59,6 +59,7 @@ class TraceRecord(OwnedRecord, kw_only=True):
     branch_token: str = ""
     batch: str = ""
     family: str = ""
+    is_call: bool = False
     study_row: StudyRowRecord | None = None
     file: str | None
     request: Request | None
@@ -97,6 +98,7 @@ def _trace_record(row: TraceRow, file: str | None, place: StudyRowRecord | None)
         branch_token=row.branch_token,
         batch=row.batch,
         family=row.family,
+        is_call=row.is_call,
         study_row=place,
         file=file,
         request=None if file else storage.load_request(row),
@@ -129,7 +131,7 @@ def restore_traces(copies: Copies, found: Sequence[Listed]) -> None:
             copies.warn(record, "trace", "was not restored: the file has neither its steps nor its request.")
             continue
         lineage = _lineage(copies, record, groups)
-        row = copies.new(TraceRow, record, **lineage, **error_columns(record.error))
+        row = copies.new(TraceRow, record, is_call=record.is_call, **lineage, **error_columns(record.error))
         if saved is not None:
             row.title = title_of(saved, copies.chosen.title, "", is_alone=len(found) == 1)
             copies.descriptions[row.pk] = copies.descriptions[row.pk] or saved.description

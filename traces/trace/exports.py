@@ -11,7 +11,7 @@ from inference.format.archive import MAX_ANSWER_BYTES, MAX_ANSWERS, archive_chun
 from inference.format.export import cannot_export, json_chunks
 from inference.format.parts import PART_TYPES, Chunks, encoded_chunks, unpacked_chunks
 from inference.format.table import csv_chunks, tokens_csv_chunks
-from inference.format.trace import Trace
+from inference.format.trace import Info, Trace
 from inference.questions import Question
 from traces import storage
 from traces.access.lookup import is_closed, load_ended, open_ended, require_ended
@@ -31,8 +31,14 @@ MAX_OFFLINE_ANSWER_BYTES = 30 * 2**20
 def require_exportable(row: TraceRow) -> None:
     """One that was cancelled, or failed part-way, exports the steps that it has."""
     require_ended(row)
-    if row.status != Status.DONE and not storage.load_part(row, "steps"):
+    if row.status != Status.DONE and not storage.load_part(row, "steps") and not _failed_call(row):
         raise Conflict(f"This trace has no steps to export: its status is {row.status}.", code="not_done")
+
+
+def _failed_call(row: TraceRow) -> Info | None:
+    """The info of a recorded or imported call that failed. Its archive keeps that, even with no steps."""
+    info = storage.load_part(row, "info") if row.status == Status.FAILED else None
+    return info if info and info.error is not None else None
 
 
 def tokens_csv(row: TraceRow) -> Iterator[bytes]:
@@ -52,7 +58,9 @@ def trace_csv(row: TraceRow) -> Iterator[bytes]:
 
 
 def archive(row: TraceRow) -> Iterator[bytes]:
-    parts = _stored_json(row, *PART_TYPES) | {"info": encoded_chunks(open_ended(row).info)}
+    parts = _stored_json(row, *PART_TYPES) | {
+        "info": encoded_chunks(_failed_call(row) or open_ended(row).info)
+    }
     answers = _kept_answers(row, MAX_ANSWER_BYTES)
     return archive_chunks(
         parts, row.title, storage.load_request(row), answers, row.description, is_closed(row)

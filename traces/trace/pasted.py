@@ -281,14 +281,21 @@ def _drop_foreign_ids(request: ParsedRequest, pasted: Pasted) -> None:
             pasted.unused.append(f"{name}: its token ids are those of {owner}, so it was left out.")
 
 
+def unstated_settings(api: Api, entry: CatalogEntry | None) -> tuple[dict[str, float], str]:
+    """What a request to this API runs with where it states nothing, and whose defaults those are.
+
+    A model behind a server gets that server's, whichever of its routes the request was for.
+    """
+    if not (entry and entry.server and (own := SERVER_APIS.get(entry.server.kind))) or api == "this site":
+        return DEFAULTS[api], api
+    told = stated_defaults(entry)
+    # Ollama's copy of OpenAI's route puts OpenAI's defaults over the model's own.
+    copied = DEFAULTS[api] if (own, api) == ("Ollama", "OpenAI") else {}
+    return DEFAULTS[own] | told | copied, f"the server behind {entry.alias}" if told else own
+
+
 def _fill_defaults(pasted: Pasted, entry: CatalogEntry | None) -> None:
-    """A model behind a server gets that server's defaults, whichever of its routes the request was for."""
-    defaults, whose = DEFAULTS[pasted.api], str(pasted.api)
-    if entry and entry.server and (api := SERVER_APIS.get(entry.server.kind)) and pasted.api != "this site":
-        told = stated_defaults(entry)
-        # Ollama's copy of OpenAI's route puts OpenAI's defaults over the model's own.
-        copied = defaults if (api, pasted.api) == ("Ollama", "OpenAI") else {}
-        defaults, whose = DEFAULTS[api] | told | copied, f"the server behind {entry.alias}" if told else api
+    defaults, whose = unstated_settings(pasted.api, entry)
     unstated = {name: value for name, value in defaults.items() if name not in pasted.stated}
     pasted.values |= unstated
     if unstated:

@@ -64,7 +64,7 @@ def assemble(parsed: ParsedResponse) -> Trace | None:
         text=stated_text if has_only_ids else plain_text(steps),
         finish_reason=parsed.finish_reason,
         tool_calls=parsed.tool_calls,
-        reasoning_steps=_reasoning_steps(steps, "".join(parsed.reasoning)),
+        reasoning_steps=reasoning_steps(steps, "".join(parsed.reasoning)),
         generated_at=parsed.created,
         warnings=list(dict.fromkeys([*parsed.warnings, *warnings])),
     )
@@ -77,7 +77,7 @@ def plain_text(tokens: list[Token]) -> str:
     return "".join(token.text for token in tokens if not token.special)
 
 
-def _reasoning_steps(steps: list[Token], reasoning: str) -> int:
+def reasoning_steps(steps: list[Token], reasoning: str) -> int:
     """How many of the first steps spell the reasoning. 0 if the logprobs do not cover it."""
     reached = 0
     for count, step in enumerate(steps if reasoning else (), start=1):

@@ -1,7 +1,7 @@
 """Gather what a search finds into traces, joining the pieces of streams."""
 
 import re
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
 
 import msgspec
 
@@ -19,6 +19,7 @@ from inference.format.readers.limits import (
 from inference.format.readers.records import WHOLE_FILE, Skip
 from inference.format.readers.response import ParsedResponse
 from inference.format.readers.search import FORMATS, Found, FoundResponse
+from inference.format.readers.unscored import assemble_unscored
 
 _NO_PLACE = re.compile(rf"\A{WHOLE_FILE}[:,] (\w+)")
 
@@ -28,14 +29,25 @@ def collect(found: Iterable[Found]) -> tuple[list[Saved], list[str]]:
     parts = _join(found)
     responses = [part.parsed for part in parts if isinstance(part, FoundResponse)]
     check_size(sum(map(_prompt_length, responses)), MAX_BYTES, "The prompts' total")
-    results = [
-        result for part in parts if (result := _finish(part) if isinstance(part, FoundResponse) else part)
-    ]
+    results = list(_finished(parts))
     traces = [result for result in results if isinstance(result, Saved)]
     skips = [result for result in results if isinstance(result, Skip)]
     if not traces:
         raise BadFile(_worded(skips[0]) + skips[0].excerpt if skips else f"The file holds none of {FORMATS}.")
-    return traces, [f"Skipped. {_worded(skip)}" for skip in skips]
+    warnings = [f"Skipped. {_worded(skip)}" for skip in skips]
+    if len(traces) > 1 and (failed := sum(saved.trace.info.error is not None for saved in traces)):
+        warnings.append(f"{failed:,} of the calls failed. Each is kept with its error.")
+    return traces, warnings
+
+
+def _finished(parts: list[Found]) -> Iterator[Saved | Skip]:
+    """A response with no logprobs has steps only now, so they are counted again."""
+    step_count = 0
+    for part in parts:
+        if result := _finish(part) if isinstance(part, FoundResponse) else part:
+            step_count += len(result.trace.steps) if isinstance(result, Saved) else 0
+            check_count(step_count, MAX_TOKENS, "tokens")
+            yield result
 
 
 def _worded(skip: Skip) -> str:
@@ -80,9 +92,7 @@ def _join(found: Iterable[Found]) -> list[Found]:
             parts.append(part)
         check_count(token_count, MAX_TOKENS, "tokens")
         if max(skip_count, len(parts) - skip_count) > MAX_TRACES:
-            if not any(
-                isinstance(p, Saved) or (isinstance(p, FoundResponse) and p.parsed.is_scored) for p in parts
-            ):
+            if not any(isinstance(p, Saved) or (isinstance(p, FoundResponse) and _is_kept(p)) for p in parts):
                 # What is wrong with the first says more than the limit would.
                 break
             check_count(skip_count, MAX_TRACES, "parts that cannot be read")
@@ -96,10 +106,23 @@ def _finish(part: FoundResponse) -> Saved | Skip | None:
         warn_of_merged_tokens(parsed)
         if trace := assemble(parsed):
             return Saved(trace, parsed.title)
+    elif _is_kept(part):
+        parsed.warnings += filter(None, [part.reader.how_to_ask])
+        return Saved(assemble_unscored(parsed), parsed.title)
+    elif part.failure:
+        return part.failure
     if not parsed.is_last and not any(parsed.text):
         return None
     advice = " ".join([*parsed.warnings[:1], ENDINGS.get(parsed.finish_reason) or part.reader.how_to_ask])
     return Skip(f"{part.place}: this {parsed.source} response has no logprobs. {advice}")
+
+
+def _is_kept(part: FoundResponse) -> bool:
+    """An error alone, with neither its request nor a name, leaves nothing to keep."""
+    parsed = part.parsed
+    if part.failure:
+        return bool(parsed.title or parsed.request.has_text)
+    return parsed.is_scored or parsed.has_content
 
 
 def _token_count(parsed: ParsedResponse) -> int:

@@ -16,7 +16,7 @@ _LOWEST_LOGPROB = -1e6
 def check_trace(trace: Trace) -> None:
     info, tokens = trace.info, trace.tokens
     check_count(len(tokens), MAX_TOKENS, "tokens")
-    _require(bool(trace.steps), "The trace has no steps.")
+    _require(bool(trace.steps) or info.error is not None, "The trace has no steps.")
     for index, token in enumerate(tokens):
         if not all(_LOWEST_LOGPROB < (value or 0) <= 0 for value in (token.logprob, token.top_logprob)):
             raise BadFile(f"Token {index} has a log-probability that is above 0 or absurdly low.")

@@ -1,6 +1,7 @@
 """What a file says where a request failed. Servers and batches each put it somewhere else."""
 
 import re
+from dataclasses import dataclass
 from typing import Any
 
 import msgspec
@@ -15,6 +16,13 @@ _FAILED_STATUS = re.compile(rb'"?[45]\d\d"?')
 _SECRET = re.compile(
     r"\b(?:https?://|sk-|gsk_|hf_|AIza|Bearer\s)\S*|\b\d{1,3}(?:\.\d{1,3}){3}\S*|[A-Za-z0-9]{24,}"
 )
+
+
+@dataclass(frozen=True)
+class Failure(Skip):
+    """It is kept as a trace after all if the file says which call it was."""
+
+    message: str = ""
 
 
 def stated_error(record: Record) -> Skip | None:
@@ -68,5 +76,6 @@ def message_of(error: Any) -> str:
     return str(error) if isinstance(error, str | int) else "with no message"
 
 
-def _failure(record: Record, message: str) -> Skip:
-    return Skip(f"{record.place}: the server answered with an error, {quote(without_secrets(message), 200)}.")
+def _failure(record: Record, message: str) -> Failure:
+    said = f"answered with an error, {quote(without_secrets(message), 200)}."
+    return Failure(f"{record.place}: the server {said}", message=f"The server {said}")

@@ -55,7 +55,7 @@ def warn_of_merged_tokens(parsed: ParsedResponse) -> None:
     stated_count = parsed.token_count or 0
     # Elsewhere a higher count is usual: it takes in hidden reasoning, and the other choices.
     is_short = parsed.source == "llama.cpp" and stated_count > len(parsed.entries) + 1
-    if is_short or any(_is_merged(entry, parsed.source) for entry in parsed.entries):
+    if is_short or any(is_merged(entry, parsed.source) for entry in parsed.entries):
         counts = f" ({stated_count} tokens in {len(parsed.entries)} entries)" if stated_count else ""
         parsed.warnings.append(
             f"The server merged tokens that are parts of one character{counts}. "
@@ -63,7 +63,7 @@ def warn_of_merged_tokens(parsed: ParsedResponse) -> None:
         )
 
 
-def _is_merged(entry: Entry, source: str) -> bool:
+def is_merged(entry: Entry, source: str) -> bool:
     """Whether the candidate that was chosen is only a part of the entry. Ollama gives no ids to tell by."""
     listed = entry.top_logprobs or ()
     if source == "Ollama" and not entry.token.isascii():

@@ -96,6 +96,8 @@ class ParsedResponse:
     prompt_count: int | None = None
     token_count: int | None = None
     warnings: list[str] = field(default_factory=list)
+    # Of a call that failed, and so has no answer: the server's message.
+    error: str | None = None
 
     def take(self, entries: list[Entry] | None) -> "ParsedResponse":
         """Add entries as a file has them."""
@@ -140,6 +142,10 @@ class ParsedResponse:
     @property
     def is_scored(self) -> bool:
         return any(entry.logprob is not None for entry in self.entries or self.prompt_entries)
+
+    @property
+    def has_content(self) -> bool:
+        return any(self.text) or any(self.reasoning) or bool(self.calls)
 
     @property
     def finish_reason(self) -> FinishReason | None:

@@ -50,7 +50,7 @@ _MAY_HOLD_RESPONSE = re.compile(
 # The end of `logprob`, `prob`, `logProbability`, or of `logprobs` where it has a value.
 _SCORES = re.compile(rb'rob(?:[\\"]|abilit|s\\*"\s*:\s*[-\[{\d])')
 _ENCODED = re.compile(rb'"(?:%s)' % _BASE64_STARTS)
-# A file with no scores is searched only for advice, which is worth little time.
+# A file with no scores is most often something else, so until it gives a response it gets little time.
 _VISITS_FOR_ADVICE = 20_000
 _MAY_HOLD_PROMPT = re.compile(rb'"(?:prompt|messages|contents|inputs?|sampling_params)[\\"]')
 # An object with none of these says nothing about a request.
@@ -61,6 +61,7 @@ _ALTERNATIVES_KEY = re.compile(r"top|alt|cand|option", re.IGNORECASE)
 _REQUEST_DEPTH = 5
 # Of responses with the same tokens, this many are searched for the one that a copy is of.
 _MOST_COPIES = 100
+_NO_READER = Reader((), None, lambda _: (), "")
 
 
 @dataclass(slots=True)
@@ -71,6 +72,7 @@ class FoundResponse:
     reader: Reader
     place: str
     stream: Hashable
+    failure: Skip | None = None
 
 
 Found = FoundResponse | Saved | Skip
@@ -91,7 +93,8 @@ class _Location:
 
 class Search:
     def __init__(self) -> None:
-        self._budget, self._texts = Budget(), count()
+        self._budget = self._whole_budget = Budget()
+        self._texts = count()
 
     def file(self, text: bytes) -> Iterator[Found]:
         """What the file holds, in its order. A line that holds nothing known gives a `Skip`."""
@@ -102,6 +105,8 @@ class Search:
         try:
             yield from self._lines(text)
         except OverBudget:
+            if self._budget is self._whole_budget:
+                raise
             yield Skip(f"The file holds no logprobs. It must be {FORMATS}.")
 
     def _lines(self, text: bytes) -> Iterator[Found]:
@@ -152,11 +157,13 @@ class Search:
         }
         if not any(_is_scored(one) for found in inner.values() for one in found):
             if failure := failures.stated_error(record):
-                return [failure]
+                return self._describe([_failed_call(failure, location)], record, inner)
             if unscored is not None:
                 return self._describe(unscored, record, inner)
         found = self._describe(_without_copies(list(inner.values())), record, inner)
-        return found or list(filter(None, [failures.implied_error(record)]))
+        if not found and (failure := failures.implied_error(record)):
+            return self._describe([_failed_call(failure, location)], record, inner)
+        return found
 
     def _list(self, json: Raw, location: _Location) -> Iterator[Found]:
         items = decoder(list[Raw]).decode(json)
@@ -206,6 +213,8 @@ class Search:
     def _read(self, reader: Reader, json: Raw, location: _Location) -> list[Found]:
         pieces: list[Found] = []
         for parsed in reader.read(decode_leniently(json, reader.shape, self._budget)):
+            if parsed.has_content:
+                self._budget = self._whole_budget
             self._budget.spend(2 + (len(parsed.entries) + len(parsed.prompt_entries)) // 2)
             pieces.append(FoundResponse(parsed, reader, location.place, location.stream))
         return pieces
@@ -291,6 +300,14 @@ class _Turns:
             yield one
 
 
+def _failed_call(skip: Skip, location: _Location) -> Found:
+    """An error in a stream is only the end of an answer."""
+    if not isinstance(skip, failures.Failure) or location.stream is not None:
+        return skip
+    parsed = ParsedResponse("a failed call", error=skip.message)
+    return FoundResponse(parsed, _NO_READER, location.place, None, skip)
+
+
 def _may_hold_scores(json: bytes | Raw) -> bool:
     return bool(_SCORES.search(json) or _ENCODED.search(json))
 
@@ -319,22 +336,28 @@ def _without_copies(groups: list[list[Found]]) -> list[Found]:
     for number, group in sorted(enumerate(groups), key=lambda pair: _fullness(pair[1]), reverse=True):
         responses = [one.parsed for one in group if isinstance(one, FoundResponse)]
         tokens = _tokens(responses)
-        same = (one for one in originals.get(tokens, [])[:_MOST_COPIES] if _may_be_copy(responses[0], one))
-        if tokens and (original := next(same, None)):
+        # A copy with no logprobs is known by what it says.
+        key = tokens or _said(responses)
+        same = (one for one in originals.get(key, [])[:_MOST_COPIES] if _may_be_copy(responses[0], one))
+        if key and (original := next(same, None)):
             original.request = original.request.filled_from(responses[0].request)
             original.title = original.title or responses[0].title
-        elif (
-            tokens or not responses or any(any(parsed.text) or parsed.prompt_entries for parsed in responses)
-        ):
+        elif key or not responses or any(parsed.error or parsed.prompt_entries for parsed in responses):
             kept[number] = group
             # The group may be the pieces of one stream, or a list of whole responses.
-            for part in [responses, *([parsed] for parsed in responses)] if tokens else ():
-                originals.setdefault(_tokens(part), []).append(part[0])
+            for part in [responses, *([parsed] for parsed in responses)] if key else ():
+                for known_by in filter(None, (_tokens(part), _said(part))):
+                    originals.setdefault(known_by, []).append(part[0])
     return [one for number in sorted(kept) for one in kept[number]]
 
 
 def _tokens(responses: list[ParsedResponse]) -> tuple[tuple[str, float | None], ...]:
     return tuple((entry.token, entry.logprob) for parsed in responses for entry in parsed.entries)
+
+
+def _said(responses: list[ParsedResponse]) -> str:
+    text = "".join(piece for parsed in responses for piece in parsed.text)
+    return text + "".join(call.name + call.arguments for parsed in responses for call in parsed.tool_calls)
 
 
 def _may_be_copy(one: ParsedResponse, other: ParsedResponse) -> bool:

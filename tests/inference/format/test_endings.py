@@ -1,11 +1,7 @@
 """An answer that a tool call, a filter or a failure ended does not pass for a complete one."""
 
-import json
-
 import pytest
 
-from inference.format.readers import read_file
-from inference.format.readers.limits import BadFile
 from tests.support.made_up import as_lines, entry, read_one
 
 ARGUMENTS = '{"port":"Brest"}'
@@ -88,7 +84,8 @@ def test_the_pieces_of_streamed_tool_calls_are_joined():
     assert [(call.name, call.arguments) for call in info.tool_calls] == [("tide", ARGUMENTS), ("moon", "{}")]
 
 
-def test_a_tool_call_with_no_logprobs_is_refused_as_what_it_is():
+def test_a_tool_call_with_no_logprobs_is_kept():
     response = {"choices": [{"message": {"tool_calls": [CALL]}, "finish_reason": "tool_calls"}]}
-    with pytest.raises(BadFile, match="ended in a tool call"):
-        read_file(json.dumps(response).encode())
+    trace = read_one(response)
+    assert [(call.name, call.arguments) for call in trace.info.tool_calls] == [("tide", ARGUMENTS)]
+    assert {step.logprob for step in trace.steps} == {None}

@@ -31,8 +31,9 @@ def test_a_reported_fault_gives_its_right_result(name):
     tokens, prompt, warning = FAULTS[name]
     contents = read_fault(name)
 
-    assert len(contents.traces) == (2 if name.startswith("batch") else 1)
-    for saved in contents.traces:
+    answered = [saved for saved in contents.traces if saved.trace.info.error is None]
+    assert (len(answered), len(contents.traces)) == ((2, 3) if name.startswith("batch") else (1, 1))
+    for saved in answered:
         assert [token.token for token in saved.trace.tokens] == [token for token, _ in tokens]
         assert [token.logprob for token in saved.trace.tokens] == pytest.approx(
             [score for _, score in tokens]
@@ -148,11 +149,13 @@ def test_one_unreadable_number_or_list_leaves_the_others():
         {"response": {}, "status": "failure", "error_str": "Too long."},
     ],
 )
-def test_a_failed_line_of_a_batch_is_skipped_with_its_error(failed):
+def test_a_failed_line_of_a_batch_is_kept_with_its_error(failed):
     good = {"custom_id": "b", "response": {"body": chat(entry("x"))}}
     contents = read_file(as_lines({"custom_id": "a"} | failed, good))
-    assert [saved.title for saved in contents.traces] == ["b"]
-    assert contents.warnings == ["Skipped. Line 1: the server answered with an error, 'Too long.'."]
+    assert [saved.title for saved in contents.traces] == ["a", "b"]
+    errors = [saved.trace.info.error for saved in contents.traces]
+    assert errors == ["The server answered with an error, 'Too long.'.", None]
+    assert contents.warnings == ["1 of the calls failed. Each is kept with its error."]
 
 
 @pytest.mark.parametrize(

@@ -54,7 +54,7 @@ REFUSALS = [
     (b'{"a": "\n{"b":' + b"[" * 100_000, "nested more than 64 levels"),
     (LINE + b'{"a": 1}\n' * (MAX_TRACES + 1), "more than 1,000 parts that cannot be read"),
     (
-        b'{"choices": [{"text": "a"}]}\n' * (MAX_TRACES + 1),
+        b'{"choices": [{"text": "", "finish_reason": "stop"}]}\n' * (MAX_TRACES + 1),
         "Line 1: this OpenAI chat response has no logprobs",
     ),
     (gzip.compress(LINE)[:-12], "damaged or cut short"),

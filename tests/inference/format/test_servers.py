@@ -290,14 +290,25 @@ def test_gemini_as_its_python_sdk_saves_it_and_as_a_streamed_list():
         ({"response": "Hi", "done": True}, '"logprobs": true'),
         ({"text": "Hi", "meta_info": {"id": "a"}}, "return_logprob"),
         ({"outputs": [{"text": "Hi", "token_ids": [1], "logprobs": None}]}, "SamplingParams"),
-        ({"message": {"content": [{"text": "Hi"}]}, "finish_reason": "COMPLETE"}, "Cohere"),
+        ({"message": {"content": [{"text": "Hi"}]}, "finish_reason": "COMPLETE"}, '"logprobs": true'),
         ({"log": [{"reply": {"choices": [{"message": {"content": "Hi"}}]}}]}, '"top_logprobs": 5'),
         ({"generated_text": "Hi"}, "top_n_tokens"),
         ({"candidates": [{"content": {"parts": [{"text": "Hi"}]}}]}, "responseLogprobs"),
+    ],
+)
+def test_a_response_without_logprobs_is_kept_and_says_how_to_ask_for_them(response, advice):
+    trace = read_one(response)
+    assert [(step.text, step.logprob) for step in trace.steps] == [("Hi", None)]
+    assert advice in " ".join(trace.info.warnings)
+
+
+@pytest.mark.parametrize(
+    ("response", "cause"),
+    [
         ({"content": [{"text": "Hi"}], "stop_reason": "end_turn"}, "that API gives no logprobs"),
         ({"error": {"message": "Incorrect API key"}}, "Incorrect API key"),
     ],
 )
-def test_a_response_without_logprobs_says_how_to_ask_for_them(response, advice):
-    with pytest.raises(BadFile, match=advice):
+def test_a_response_with_nothing_to_keep_is_refused(response, cause):
+    with pytest.raises(BadFile, match=cause):
         read_one(response)

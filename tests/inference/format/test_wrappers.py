@@ -170,9 +170,9 @@ def test_a_recording_gives_its_response_and_request_and_none_of_its_secrets(name
 
 def test_an_error_is_reported_without_the_key_or_address_that_it_quotes():
     error = {"error": {"message": f"Bad key {SECRET} for {URL} from 10.0.0.7", "headers": HEADERS}}
-    assert read_one(har(json.dumps(error), json.dumps(CHAT))).info.warnings == [
-        "Skipped. Item 2: the server answered with an error, 'Bad key … for … from …'."
-    ]
+    failed, _ = read_all(har(json.dumps(error), json.dumps(CHAT)))
+    assert failed.info.error == "The server answered with an error, 'Bad key … for … from …'."
+    assert SECRET not in msgspec.json.encode(failed).decode()
 
 
 def test_two_streams_in_one_recording_stay_apart_though_the_first_was_cut_short():
@@ -213,7 +213,7 @@ def test_each_answer_of_a_saved_conversation_gets_its_own_question():
     ],
 )
 def test_a_prompt_that_may_be_another_responses_is_not_taken(wrapper):
-    assert {trace.info.prompt for trace in read_all(wrapper)} == {None}
+    assert {trace.info.prompt for trace in read_all(wrapper) if trace.steps} == {None}
 
 
 @pytest.mark.parametrize(

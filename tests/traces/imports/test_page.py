@@ -31,7 +31,7 @@ def test_several_traces_in_one_file_are_listed(visitor):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("", "Choose a file or paste"), ('{"choices": [{"message": {"content": "Hi"}}]}', "logprobs")],
+    [("", "Choose a file or paste"), ('{"greeting": "Hi"}', "logprobs")],
 )
 def test_a_refusal_names_the_cause_keeps_the_text_and_stores_nothing(visitor, text, message):
     response = visitor.post("/import/", {"text": text})
