@@ -13,6 +13,7 @@ BENCHMARKS = (
     "pages",
     "compat",
     "what_if",
+    "schemas",
     "sweeps",
     "circuit",
     "words",

@@ -15,6 +15,7 @@ from inference.servers.listing import list_models
 from inference.servers.model_file import served_file
 from tests.support.model_servers import LOCAL_TWIN, NAME, THINKER, twin_folder
 from tests.support.reference import plain_logits, plain_model
+from tests.support.schemas import MOOD, format_of
 from tests.support.visitor import route
 from traces import storage
 from traces.conf import site_catalog
@@ -69,6 +70,19 @@ def ask(visitor, **fields):
 def logprobs_of(trace):
     assert trace["status"] == "done", trace["error"]
     return [step["logprob"] for step in trace["steps"]]
+
+
+def test_a_schema_is_enforced_and_its_keys_are_dictated(kind, visitor, finish, expected):
+    trace = finish(ask(visitor, messages=CHAT, response_format=format_of(MOOD), max_new_tokens=40))
+
+    (value,) = (step for step in trace["steps"] if not step["dictated"])
+    assert json.loads(trace["text"])["mood"].startswith(value["text"])
+    assert value["wanted"] is not None and value["allowed"] is None
+    assert logprobs_of(trace) == expected(CHAT, trace["steps"])
+    body = {"step": value["step"], "text": "glad", "max_new_tokens": value["step"] + 4}
+    branch = finish(visitor.queue(route(trace, "branch/"), body))
+    assert any("did not follow one" in warning for warning in branch["warnings"])
+    assert [step["dictated"] for step in branch["steps"]] == [True] * value["step"] + [False] * 4
 
 
 def test_a_greedy_chat_and_its_branch_have_the_local_models_numbers(kind, visitor, finish, expected):

@@ -42,6 +42,18 @@ def test_an_openai_chat_is_stored_as_the_servers_word(lab, visitor, finish):
     assert lab.keys == [f"Bearer {KEY}"]
 
 
+@pytest.mark.parametrize("model", ["lab", "vllm"])
+def test_a_schema_is_sent_with_the_name_that_openai_requires(lab, visitor, finish, model):
+    schema = {"schema": {"type": "string"}, "strict": True}
+
+    finish(ask(visitor, model, response_format={"type": "json_schema", "json_schema": schema}))
+
+    assert lab.bodies[0]["response_format"] == {
+        "type": "json_schema",
+        "json_schema": {"name": "answer"} | schema,
+    }
+
+
 def test_no_page_or_export_holds_the_key_or_the_address(lab, visitor, finish, caplog):
     done, other = finish(ask(visitor, "lab")), finish(ask(visitor, "vllm"))
     lab.faults = [400]
