@@ -46,8 +46,9 @@ def test_an_openai_chat_is_stored_as_the_servers_word(lab, visitor, finish):
 def test_a_schema_is_sent_with_the_name_that_openai_requires(lab, visitor, finish, model):
     schema = {"schema": {"type": "string"}, "strict": True}
 
-    finish(ask(visitor, model, response_format={"type": "json_schema", "json_schema": schema}))
+    trace = finish(ask(visitor, model, response_format={"type": "json_schema", "json_schema": schema}))
 
+    assert trace["status"] == "done"
     assert lab.bodies[0]["response_format"] == {
         "type": "json_schema",
         "json_schema": {"name": "answer"} | schema,

@@ -16,6 +16,7 @@ OPENAI_ARGUMENTS = {
     "model",
     "messages",
     "tools",
+    "response_format",
     "stream",
     "logprobs",
     "top_logprobs",

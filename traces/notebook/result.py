@@ -20,7 +20,7 @@ from inference.format.archive import MAX_ANSWER_BYTES, MAX_ANSWERS, KeptAnswer, 
 from inference.format.export import to_document
 from inference.format.lazy import part_chunks
 from inference.format.parts import encoded_chunks, pack_chunks
-from inference.format.table import TOKEN_COLUMNS, token_rows
+from inference.format.table import token_columns, token_rows
 from inference.format.trace import Trace
 from inference.params import Params
 from inference.questions import TABLE, Entry, shape_of
@@ -89,8 +89,9 @@ class NotebookTrace(Trace, frozen=True, dict=True):
 
     def to_dataframe(self) -> "DataFrame":
         """The columns of tokens.csv, with a row for each token. A prompt token has no `step`."""
-        rows = list(token_rows(self.prompt_tokens, self.steps, lambda token: token.token))
-        return pandas().DataFrame(rows, columns=TOKEN_COLUMNS).astype(_COLUMN_TYPES)
+        columns = token_columns(self.info)
+        rows = list(token_rows(self.prompt_tokens, self.steps, lambda token: token.token, columns))
+        return pandas().DataFrame(rows, columns=columns).astype(_COLUMN_TYPES)
 
     def fields(self) -> AnswerFields:
         """Each value of a JSON answer or a tool call, with its steps and its probability."""

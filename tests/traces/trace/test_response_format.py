@@ -69,7 +69,7 @@ def test_each_answer_of_a_study_fits_its_schema(run_jobs):
     variant = {name: ASKED[name] for name in ("model", "max_new_tokens", "seed", "response_format")}
     cases = [{"pet": "cat"}, {"pet": "dog"}]
     study = make_study(
-        visitor, cases=cases, variants=[variant | {"prompt": "the {pet}"}], labels=None, expected=None
+        visitor, cases=cases, variants=[variant | {"prompt": "the {{pet}}"}], labels=None, expected=None
     )
     run_jobs()
 
