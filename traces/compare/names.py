@@ -101,7 +101,12 @@ def _own_edits(info: Info, other: Info) -> Iterator[Name]:
         if off[1:]:
             part = counted(len(off), "part" if any(one.mlp for one in off) else "head")
         yield Name(f"{part} off", f"with {part} off")
-    for done in dict.fromkeys(EDITED[edit.op] for edit in info.edits if edit not in other.edits):
+    edits = [edit for edit in info.edits if edit not in other.edits]
+    if edits and all((edit.op, edit.site) == ("zero", "neuron") for edit in edits):
+        part = counted(len(edits), "neuron") if edits[1:] else f"neuron {edits[0].layer}.{edits[0].index}"
+        yield Name(f"{part} off", f"with {part} off")
+        return
+    for done in dict.fromkeys(EDITED[edit.op] for edit in edits):
         yield Name(done, f"when {done}")
 
 

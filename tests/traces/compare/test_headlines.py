@@ -184,6 +184,7 @@ def changed(**info):
         (changed(ablate=(Ablation(9, 6),)), ["original", "head 9.6 off"]),
         (changed(ablate=(Ablation(9, 6), Ablation(9, 9))), ["original", "2 heads off"]),
         (changed(edits=(Edit("add", "resid_pre", 6),)), ["original", "steered"]),
+        (changed(edits=(Edit("zero", "neuron", 6, index=0),)), ["original", "neuron 6.0 off"]),
         (changed(model=ModelRef("other"), ablate=(Ablation(4, mlp=True),)), ["m", "other, MLP 4 off"]),
         (changed(params=Params(STORY.info.prompt, temperature=0)), ["temperature 0.8", "temperature 0"]),
         (trace("Ann| lives| in| Os|lo", " She:0.1"), ["with “Rome”", "with “Oslo”"]),

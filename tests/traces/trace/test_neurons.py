@@ -48,8 +48,8 @@ def test_a_neuron_that_is_off_reads_as_zero_and_its_answers_survive_the_archive(
     run_jobs()
     asked = {"neuron/": {"layer": 10, "index": 1318}, "attribution/neurons/": {"step": 0, "layer": 10}}
     found = {tail: api.computed(route(off, tail), run_jobs, **query).json() for tail, query in asked.items()}
-    archive = SimpleUploadedFile("off.json", api.get(route(off, "archive.json")).getvalue())
-    imported = api.client.post("/api/import/", {"file": archive}).json()["traces"][0]
+    archive = SimpleUploadedFile("off.json.gz", api.get(route(off, "archive.json.gz")).getvalue())
+    imported = api.client.post("/api/imports/", {"file": archive}).json()["traces"][0]
 
     assert intact["activations"][4] > 1
     assert found["neuron/"]["activations"] == pytest.approx([*intact["activations"][:4], 0, 0], abs=1e-4)

@@ -63,8 +63,8 @@ function createAttribution(context, alternative) {
     html(
       "div",
       { class: "beside" },
-      html("div", { class: "stack is-tight" }, grid.element, total, ablator.element),
-      html("div", { class: "stack" }, tables, neurons.element),
+      html("div", { class: "stack is-tight" }, grid.element, total, ablator.element, neurons.element),
+      tables,
     ),
   );
   const slot = createAnswerSlot(source.ask, closed);

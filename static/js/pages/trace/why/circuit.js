@@ -30,6 +30,7 @@ import { createRunner } from "heatmap/pages/trace/why/runner.js";
 import { mountWithRival } from "heatmap/pages/trace/why.js";
 
 const FEWEST_LISTED = 10;
+const CURVE_TITLE = "Gap closed, by the number of neurons copied (in wider steps after 10)";
 const GUIDE =
   "Change a word so that the model would say something else. This finds the neurons whose values, copied " +
   "back from this run, bring this token back.";
@@ -50,7 +51,7 @@ function createCircuit(context, alternative) {
   const [runner, panel] = [createRunner(context), createNeuronPanel(context)];
   const slot = createAnswerSlot(async (...question) => source.circuit?.(...question), closed);
   const chart = createChart({
-    label: "Gap closed, by the number of neurons copied",
+    label: CURVE_TITLE,
     height: 190,
     onPick: (index) =>
       selection.set({ copied: slot.answer()?.curve[index].size ?? null, place: null }, { isStep: true }),
@@ -62,16 +63,13 @@ function createCircuit(context, alternative) {
   });
   grid.element.classList.add("is-tall");
   const [finding, caveat] = [html("p", { class: "cause-finding" }), html("p", { class: "hint" }, CAVEAT)];
-  const [list, offHint, mapHint] = [
-    html("div", { class: "stack is-tight" }),
-    ...[0, 1].map(() => html("p", { class: "hint" })),
-  ];
+  const [offHint, mapHint] = [html("p", { class: "hint" }), html("p", { class: "hint" })];
+  const list = html("div", { class: "stack is-tight" });
   const offButton = html(
     "button",
     { type: "button", class: "button is-primary", onclick: switchTheseOff },
     "Switch these off",
   );
-  const curveTitle = "Gap closed, by the number of neurons copied";
   const content = html(
     "div",
     { class: "stack" },
@@ -83,7 +81,7 @@ function createCircuit(context, alternative) {
       html(
         "div",
         { class: "stack" },
-        titled(curveTitle, chart.element),
+        titled(CURVE_TITLE, chart.element),
         source.derive && html("div", { class: "row" }, offButton, offHint),
         runner.element,
         titled("Where they are", mapHint, legend(CELL_SCALE), grid.element),
@@ -123,7 +121,7 @@ function createCircuit(context, alternative) {
       `Copying ${these} back ${alternative.piece() ? "makes it" : "brings it to"} ${words.measure(point.value)}, ` +
         `which is ${spelledShare(found, point.value)} of the gap on a log scale.`,
     );
-    offHint.textContent = `Runs this trace again with ${these} set to zero, each at its token. Click the curve for another number.`;
+    offHint.textContent = `Runs this trace again with ${these} set to zero at ${point.size === 1 ? "its token" : "their tokens"}. Click the curve for another number.`;
     mapHint.textContent = `A cell counts its neurons among the first ${found.neurons.length}, and is ringed if it has ${point.size === 1 ? "" : "one of "}${these}.`;
     chart.draw(curveChart(found));
     chart.select(found.curve.indexOf(point));
@@ -153,7 +151,7 @@ function createCircuit(context, alternative) {
       const rank = found.neurons.indexOf(neuron) + 1;
       const together = found.curve.find(({ size }) => size === rank);
       return [
-        [html("span", { class: "hint" }, `${rank}. `), panel.opener(neuron)],
+        panel.opener(neuron),
         chip(trace.tokens[neuron.position]),
         spelledShare(found, neuron.value),
         together ? spelledShare(found, together.value) : NO_VALUE,
@@ -167,7 +165,7 @@ function createCircuit(context, alternative) {
       html(
         "p",
         { class: "hint" },
-        "The gap that a neuron closes alone, and together with all that rank higher.",
+        "A neuron is named layer.index. It closes so much of the gap alone, and together with all that rank higher.",
       ),
       cellName && html("div", {}, html("button", back, "List the highest ranked")),
     );
@@ -196,7 +194,7 @@ function createCircuit(context, alternative) {
             pictures: [
               html("p", {}, `Changed to: ${printable(slot.answer().prompt)}`),
               finding,
-              html("h3", {}, curveTitle),
+              html("h3", {}, CURVE_TITLE),
               chart.picture,
               mapHint,
               legend(CELL_SCALE),

@@ -47,7 +47,12 @@ export function createNeuronShares({ trace, selection, token, source, closed }, 
   }
 
   return {
-    element: html("div", { class: "stack is-tight", hidden: !isOffered }, ofAll.element, slot.element),
+    element: html(
+      "div",
+      { class: "neuron-shares stack is-tight", hidden: !isOffered },
+      ofAll.element,
+      slot.element,
+    ),
     update() {
       const isAll = selection.flag("all_neurons");
       const isMlp = !isAll && selection.text("head") === "mlp";
