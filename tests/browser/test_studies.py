@@ -277,6 +277,9 @@ def test_the_means_are_drawn_and_saved_as_figures(page, site, names):
     assert "Head 9.9" in saved()
     page.get_by_role("tab", name="Mean patching").click()
     expect(page.locator("#tab-panel .finding")).to_contain_text(re.compile(r"Over 2 cases.*Copying head"))
+    page.get_by_role("button", name="What feeds the output?").click()
+    expect(page.get_by_role("img", name="Head 9.9 feeds the output")).to_be_visible(timeout=120_000)
+    assert "each head’s path to the output" in saved()
     assert_accessible(page)
 
 

@@ -24,6 +24,7 @@ from inference.questions import Question
 from inference.requests import NO_CACHE, CacheScope, Request, Sample, SweepProgress
 from inference.studies.divergence import DivergenceWork
 from inference.studies.means import Mean
+from inference.studies.neuron import NeuronSearch
 from traces.conf import site_limits
 from traces.errors import TooManyWaiters
 from traces.jobs.costs import Specs, cost_of
@@ -40,7 +41,7 @@ if TYPE_CHECKING:
     from inference.network.model import CancelCheck
     from traces.jobs.local_runner import LocalRunner
 
-Work = Question | Request | Mean | DivergenceWork
+Work = Question | Request | Mean | DivergenceWork | NeuronSearch
 AnyWork = TypeVar("AnyWork")
 
 # A sweep is dropped when nobody has asked for it for this long.
@@ -153,7 +154,7 @@ def ask(
     kind: str,
     cached: QuerySet[Answer],
     answer_type: Any,
-    make: Callable[[], tuple[Answer, Question | Mean | DivergenceWork]],
+    make: Callable[[], tuple[Answer, Question | Mean | DivergenceWork | NeuronSearch]],
     *,
     client: str,
     admit: Callable[[], None],

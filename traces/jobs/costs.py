@@ -15,6 +15,7 @@ from inference.questions.parts import PartQuestion
 from inference.requests import Request
 from inference.studies.divergence import BLOCK_TOKENS, DivergenceWork
 from inference.studies.means import Mean
+from inference.studies.neuron import NeuronSearch
 from traces.conf import site_limits
 
 # A pass of any length reads all the weights once, which takes as long as this many tokens.
@@ -30,8 +31,8 @@ SWEEP_PASSES = 8
 Specs = Mapping[str, ModelSpec]
 
 
-def cost_of(work: Question | Mean | DivergenceWork | Request, specs: Specs) -> int:
-    if isinstance(work, DivergenceWork):
+def cost_of(work: Question | Mean | DivergenceWork | NeuronSearch | Request, specs: Specs) -> int:
+    if isinstance(work, DivergenceWork | NeuronSearch):
         return BLOCK_TOKENS * len(work.sequences)
     if isinstance(work, PartQuestion):
         probing = PROBING * (work.end - work.start)
