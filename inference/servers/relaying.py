@@ -27,6 +27,7 @@ LOGPROB_KEYS = ("logprobs", "top_logprobs", "n_probs")
 LENGTH_KEYS = ("max_completion_tokens", "max_tokens", "n_predict")
 # Ollama reads keys in any letter case, so another spelling of one of these would get past the site's checks.
 CHECKED_KEYS = ("model", "messages", "content", "stream", "n", *LENGTH_KEYS)
+TEXT_KEYS = {"type", "text", "refusal", "thinking", "cache_control"}
 _ADDRESS = re.compile(r"\s*[A-Za-z][\w+.-]{0,30}://")
 
 # The additions that worked, by model and shape of request, where the first try was refused.
@@ -62,7 +63,7 @@ def media_of(message: Data) -> list[Any]:
     content = message.get("content")
     parts = content if isinstance(content, list) else [content]
     return [
-        part for part in parts if isinstance(part, dict) and part.keys() - {"type", "text", "cache_control"}
+        part for part in parts if isinstance(part, dict) and part.keys() - TEXT_KEYS
     ]
 
 
@@ -88,7 +89,7 @@ def _is_address(keyed: tuple[str, str]) -> bool:
     key, text = keyed
     if key.casefold().endswith(("url", "uri")):
         return not text.startswith("data:")
-    return key != "text" and bool(_ADDRESS.match(text))
+    return key not in TEXT_KEYS and bool(_ADDRESS.match(text))
 
 
 async def relay(

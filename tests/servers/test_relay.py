@@ -3,6 +3,8 @@
 import base64
 import io
 import json
+import socket
+import threading
 import zipfile
 
 import pytest
@@ -124,6 +126,27 @@ def test_each_chunk_is_passed_on_as_it_comes_and_hanging_up_keeps_the_steps(app,
     assert said == list("Hel") and server.hung_up.wait(10)
     row, trace = kept(response)
     assert (row.status, trace.info.text, trace.steps[0].logprob) == ("cancelled", "Hel", LOGPROB)
+
+
+def test_hanging_up_on_a_silent_server_closes_its_connection(app, server):
+    server.faults = ["hang"]
+    ours, clients = socket.socketpair()
+    threading.Thread(target=lambda: server.hanging.wait(30) and clients.close()).start()
+    with ours:
+        body = {"model": "lab", "messages": HELLO}
+        response = app.post(PATH, body, content_type="application/json", **{"gunicorn.socket": ours})
+    row, _ = kept(response)
+    assert server.hung_up.wait(10) and row.status == "cancelled"
+    assert "Say hello." in app.get(row.get_absolute_url()).text
+
+
+def test_a_schema_passes_through_and_its_keys_are_drawn_as_dictated(app, server):
+    schema = {"type": "object", "properties": {"a": {"type": "integer"}}, "required": ["a"]}
+    asked = {"type": "json_schema", "json_schema": {"name": "a", "schema": schema | {"additionalProperties": False}}}
+    server.reply = '{"a":7}'
+    _, trace = kept(call(app, response_format=asked))
+    assert server.bodies[0]["response_format"] == trace.info.params.response_format == asked
+    assert {step.text: step.dictated for step in trace.steps}.items() >= {"a": True, "7": False}.items()
 
 
 @pytest.mark.parametrize(("fault", "code"), [("error", "server_error"), ("cut", "server_cut_short")])

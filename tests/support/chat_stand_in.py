@@ -37,6 +37,8 @@ class ChatHandler(Handler):
         with suppress(ConnectionError):
             if body.get("stream"):
                 return self.send_stream(body, fault, chunks, choices, usage)
+            if fault and not self.misbehave(fault):
+                return None
             entries = [chunk["logprobs"]["content"][0] for chunk in chunks if chunk["logprobs"]]
             message = {"role": "assistant", "content": server.reply, "tool_calls": server.calls or None}
             choice = {"message": message, "finish_reason": server.finish}
