@@ -62,9 +62,7 @@ def media_of(message: Data) -> list[Any]:
     """The parts of a message that hold more than text."""
     content = message.get("content")
     parts = content if isinstance(content, list) else [content]
-    return [
-        part for part in parts if isinstance(part, dict) and part.keys() - TEXT_KEYS
-    ]
+    return [part for part in parts if isinstance(part, dict) and part.keys() - TEXT_KEYS]
 
 
 def _check_spelling(field: str, fields: Data) -> None:

@@ -142,7 +142,10 @@ def test_hanging_up_on_a_silent_server_closes_its_connection(app, server):
 
 def test_a_schema_passes_through_and_its_keys_are_drawn_as_dictated(app, server):
     schema = {"type": "object", "properties": {"a": {"type": "integer"}}, "required": ["a"]}
-    asked = {"type": "json_schema", "json_schema": {"name": "a", "schema": schema | {"additionalProperties": False}}}
+    asked = {
+        "type": "json_schema",
+        "json_schema": {"name": "a", "schema": schema | {"additionalProperties": False}},
+    }
     server.reply = '{"a":7}'
     _, trace = kept(call(app, response_format=asked))
     assert server.bodies[0]["response_format"] == trace.info.params.response_format == asked
