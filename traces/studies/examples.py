@@ -114,7 +114,7 @@ EXAMPLES = {
                     "prompt": prompt,
                     "use_chat_template": is_chat,
                 }
-                | {"temperature": 0, "max_new_tokens": 24, "stop": ["\n"]}
+                | {"temperature": 0, "max_new_tokens": 24, "stop": [] if is_chat else ["\n"]}
                 for name, prompt, is_chat in (
                     ("question", "What is {{a}} + {{b}}?", True),
                     ("worked lines", "4 + 3 = 7\n21 + 36 = 57\n{{a}} + {{b}} =", False),
