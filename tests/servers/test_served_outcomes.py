@@ -56,7 +56,7 @@ def test_only_a_post_starts_it_and_the_result_is_never_lost(lab, visitor, served
 
 
 def test_a_later_step_works_where_branch_does(lab, visitor, served, finish):
-    error = refusal(visitor.post(route(served("lab"), "outcomes/?steps=0,6")), 400)
+    error = refusal(visitor.post(route(served("lab"), "outcomes/?steps=0,6")), 409)
     assert "cannot continue a given text" in error["message"] and not lab.bodies
     trace = served("vllm")
     visitor.queue(route(trace, "outcomes/?steps=6&samples=2"), None)
@@ -68,7 +68,7 @@ def test_a_later_step_works_where_branch_does(lab, visitor, served, finish):
     assert lab.bodies[-1] == lab.bodies[0]
 
 
-def test_the_calls_are_under_the_models_access_and_daily_tokens(lab, visitor, served, use_models):
+def test_the_calls_are_under_the_models_access_and_daily_tokens(lab, visitor, served, settings, tmp_path):
     capped, trace = served("capped"), served("vllm")
     assert "tokens of capped" in refusal(visitor.post(route(capped, "outcomes/?samples=8")), 429)["message"]
     error = refusal(visitor.post(route(trace, "outcomes/?samples=256&steps=0,1,2,3,4")), 400)
@@ -76,7 +76,8 @@ def test_the_calls_are_under_the_models_access_and_daily_tokens(lab, visitor, se
     assert not Answer.objects.exists()
     visitor.queue(route(trace, "outcomes/?samples=1"), None)
     run_server_jobs()
-    use_models(f'[models.vllm]\nurl = "{lab.url}"\nserver = "vllm"\naccess = "accounts"\n# Closed since.\n')
+    settings.HEATMAP_MODELS_FILE = closed = tmp_path / "closed.toml"
+    closed.write_text(f'[models.vllm]\nurl = "{lab.url}"\nserver = "vllm"\naccess = "accounts"\n')
     assert refusal(visitor.post(route(trace, "outcomes/?samples=2")), 403)["code"] == "account_required"
     assert counts(visitor.read(route(trace, "outcomes/"), samples=1)) == [("Hello there", 1)]
 

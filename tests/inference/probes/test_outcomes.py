@@ -16,6 +16,13 @@ from tests.support.tiny_models import EOS
 from tests.support.tracing import TINY, ids_of, trace_of
 
 PLAIN = {"use_chat_template": False, "max_new_tokens": 9}
+# Ids that spell letters in both tiny tokenizers, so that different tokens give different texts.
+LETTERS = dict.fromkeys(map(str, range(70, 90)), 50)
+
+
+@pytest.fixture(scope="module")
+def tiny(tiny_pools):
+    return tiny_pools(True)
 
 
 def assert_samples_are_reruns(pool, trace, **query):
@@ -34,10 +41,10 @@ def assert_samples_are_reruns(pool, trace, **query):
 
 
 @pytest.mark.parametrize("name", [*TINY, "tiny-mixtral", "tiny-granite_mamba", "tiny-lfm2"])
-def test_every_sample_is_the_rerun_with_its_seed(pool, name):
+def test_every_sample_is_the_rerun_with_its_seed(tiny, name):
     # With few tokens to choose from, samples share rows for a while, and part at different steps.
-    trace = trace_of(pool.get(name), **PLAIN, sample_top_k=2, temperature=2)
-    texts = assert_samples_are_reruns(pool, trace, steps=[0, len(trace.steps) // 2], samples=5)
+    trace = trace_of(tiny.get(name), **PLAIN, sample_top_k=2, temperature=2, logit_bias=LETTERS)
+    texts = assert_samples_are_reruns(tiny, trace, steps=[0, len(trace.steps) // 2], samples=5)
     assert len(set(texts.values())) > 3
 
 
@@ -54,18 +61,18 @@ def test_every_sample_is_the_rerun_with_its_seed(pool, name):
     ],
     ids=lambda fields: next(iter(fields)),
 )
-def test_samples_follow_the_traces_settings(pool, monkeypatch, fields):
+def test_samples_follow_the_traces_settings(tiny, monkeypatch, fields):
     monkeypatch.setattr("inference.probes.replayer.FEWEST_TOKENS", 30)
-    trace = trace_of(pool.get("tiny-llama"), **PLAIN | fields)
+    trace = trace_of(tiny.get("tiny-llama"), **PLAIN | fields)
     assert_samples_are_reruns(
-        pool, trace, steps=[0, min(1, len(trace.steps) - 1), len(trace.steps) - 1], samples=4
+        tiny, trace, steps=[0, min(1, len(trace.steps) - 1), len(trace.steps) - 1], samples=4
     )
 
 
-def test_kept_steps_that_end_the_text_end_the_sample_as_they_end_a_rerun(pool):
-    model = pool.get("tiny-llama")
+def test_kept_steps_that_end_the_text_end_the_sample_as_they_end_a_rerun(tiny):
+    model = tiny.get("tiny-llama")
     trace = make_trace(model, branch_request(trace_of(model, **PLAIN), 1, [EOS, 70], {}))
-    texts = assert_samples_are_reruns(pool, trace, steps=[0, 2, 3], samples=3)
+    texts = assert_samples_are_reruns(tiny, trace, steps=[0, 2, 3], samples=3)
     assert len({texts[2, seed] for seed in (1, 2, 3)}) == 1
 
 
@@ -93,9 +100,9 @@ def test_the_shares_of_a_one_token_answer_agree_with_its_exact_probabilities(poo
         )
 
 
-def test_a_paused_sweep_goes_on_and_ends_the_same(pool, monkeypatch):
-    question = OutcomesQuestion.about(trace_of(pool.get("tiny-llama"), **PLAIN), steps=[0, 4], samples=5)
-    whole, shares, pauses = answer(question, pool), [], 0
+def test_a_paused_sweep_goes_on_and_ends_the_same(tiny, monkeypatch):
+    question = OutcomesQuestion.about(trace_of(tiny.get("tiny-llama"), **PLAIN), steps=[0, 4], samples=5)
+    whole, shares, pauses = answer(question, tiny), [], 0
     monkeypatch.setattr("inference.probes.outcomes.BATCH_SAMPLES", 2)
 
     def pause(share):
@@ -104,7 +111,7 @@ def test_a_paused_sweep_goes_on_and_ends_the_same(pool, monkeypatch):
     progress = SweepProgress(on_batch=pause, on_step=shares.append)
     while True:
         try:
-            assert answer(question, pool, progress=progress) == whole
+            assert answer(question, tiny, progress=progress) == whole
             break
         except InterruptedError:
             pauses += 1
@@ -112,8 +119,8 @@ def test_a_paused_sweep_goes_on_and_ends_the_same(pool, monkeypatch):
 
 
 @pytest.fixture(scope="module")
-def tiny_trace(pool):
-    return trace_of(pool.get("tiny-llama"), **PLAIN, seed=2)
+def tiny_trace(tiny):
+    return trace_of(tiny.get("tiny-llama"), **PLAIN, seed=2)
 
 
 def test_the_traces_own_seed_is_no_sample(tiny_trace):
@@ -130,17 +137,17 @@ def test_equal_answers_form_one_group_and_no_answer_is_counted(tiny_trace, repli
     assert {group.answer: group.count for group in found.groups} == {k: n for k, n in expected.items() if n}
 
 
-def test_a_sample_that_is_cut_off_inside_its_reasoning_has_no_answer(pool):
-    trace = trace_of(pool.get("tiny-llama"), **PLAIN, prompt="the cat <think>")
-    found = answer(OutcomesQuestion.about(trace, samples=4), pool)
+def test_a_sample_that_is_cut_off_inside_its_reasoning_has_no_answer(tiny):
+    trace = trace_of(tiny.get("tiny-llama"), **PLAIN, prompt="the cat <think>")
+    found = answer(OutcomesQuestion.about(trace, samples=4), tiny)
     assert (found.answer, [(group.answer, group.count) for group in found.steps[0].groups]) == (
         None,
         [(None, 4)],
     )
 
 
-def test_a_sweep_past_the_limit_says_what_to_narrow(pool, tiny_trace):
+def test_a_sweep_past_the_limit_says_what_to_narrow(tiny, tiny_trace):
     with pytest.raises(
         InvalidInput, match=r"576 tokens, and the limit is 500\. Ask for fewer samples or steps"
     ):
-        answer(OutcomesQuestion.about(tiny_trace, steps=[0, 1]), pool, Limits(max_sweep_tokens=500))
+        answer(OutcomesQuestion.about(tiny_trace, steps=[0, 1]), tiny, Limits(max_sweep_tokens=500))
