@@ -1,7 +1,11 @@
 /**
  * Lines and bars over steps or layers, with a cursor that a click, a tap or the arrow keys move.
  *
- * @typedef {{ label: string, values: (number | null)[], isBars?: boolean }} Series Up to four in a chart.
+ * @typedef {object} Series Up to four in a chart.
+ * @property {string} label
+ * @property {(number | null)[]} values
+ * @property {boolean} [isBars]
+ * @property {[number, number][]} [intervals] One for each value, drawn as a whisker.
  *
  * @typedef {object} ChartData
  * @property {Series[]} series
@@ -70,6 +74,7 @@ export function createChart({ label, height = 160, onPick }) {
         .filter((index) => index % stride === 0)
         .map((index) => svg("text", { class: "chart-tick", x: x(index), y: floor + 12 }, data.xLabel(index))),
       cursorMark,
+      data.series.map((series, place) => whiskers(series, place, data.series.length, x, y)),
       data.series.flatMap((series, place) => drawSeries(series, place, x, y, band)),
       divider(),
       key(data),
@@ -186,6 +191,20 @@ function drawSeries({ values, isBars }, place, x, y, band) {
   }
   const line = path("chart-line", (point, index) => (points[index - 1] ? `L${point}` : `M${point}h0`));
   return band < 16 ? [line] : [line, path("chart-dots", (point) => `M${point}h0`)];
+}
+
+/**
+ * Those of different series stand side by side, so that none hides another.
+ * @param {Series} series
+ * @param {number} place
+ * @param {number} count
+ * @param {(index: number) => number} x
+ * @param {(value: number) => number} y
+ */
+function whiskers({ intervals }, place, count, x, y) {
+  const shift = (place - (count - 1) / 2) * 2.5;
+  const d = intervals?.map(([low, high], index) => `M${x(index) + shift} ${y(low)}V${y(high)}`).join("");
+  return d && svg("path", { class: `chart-whiskers series-${place}`, d });
 }
 
 /** @param {ChartData} data */

@@ -93,6 +93,7 @@
  * @property {{ response_format?: object } | null} [reported] The settings that an imported file states.
  * @property {object[]} [tool_calls]
  * @property {string | null} [server] The kind of server that reported it.
+ * @property {string | null} [finish_reason] Null for a text that was cut short.
  * @property {string | null} source
  * @property {string | null} prompt
  * @property {number} [reasoning_steps] How many of the first steps a server gave as reasoning.

@@ -15,7 +15,15 @@ import { html, setChildren } from "heatmap/lib/dom.js";
 import { Refusal } from "heatmap/lib/http.js";
 import { counted, whole } from "heatmap/lib/numbers.js";
 import { chartData, decidingStep, evidence, verdict } from "heatmap/pages/trace/outcomes/decision.js";
-import { groupList, LISTED, named, shortName, spread, tally, wholePercent } from "heatmap/pages/trace/outcomes/groups.js";
+import {
+  groupList,
+  LISTED,
+  named,
+  shortName,
+  spread,
+  tally,
+  wholePercent,
+} from "heatmap/pages/trace/outcomes/groups.js";
 import { MOST_ROUNDS, STEPS_PER_ROUND, search } from "heatmap/pages/trace/outcomes/search.js";
 import { createSettings } from "heatmap/pages/trace/outcomes/settings.js";
 import { createRunner } from "heatmap/pages/trace/why/runner.js";
@@ -72,7 +80,12 @@ export function mount(context) {
   function offer(name, onclick, note) {
     if (isPaid && !source.send) return html("p", { class: "hint" }, "Nobody has drawn these samples yet.");
     const button = html("button", { type: "button", class: "button is-primary", onclick }, name);
-    return html("div", { class: "stack is-tight" }, html("div", {}, button), html("p", { class: "hint" }, note));
+    return html(
+      "div",
+      { class: "stack is-tight" },
+      html("div", {}, button),
+      html("p", { class: "hint" }, note),
+    );
   }
 
   /** @param {Point} point @param {Outcomes} outcomes */
@@ -88,7 +101,11 @@ export function mount(context) {
     const rule = settings.query().answer;
     const isScattered = rule === "text" && groups.length > Math.max(LISTED, samples / 2);
     const notes = [
-      groups.every((group) => group.key !== key) && ["This trace gave ", named(answer), ", which no sample did. "],
+      groups.every((group) => group.key !== key) && [
+        "This trace gave ",
+        named(answer),
+        ", which no sample did. ",
+      ],
       `The answer is ${ruleInWords(rule)}. The samples are at temperature ${temperature}, and each range is a 95% interval.`,
       groups.some((group) => group.key === null) &&
         " A sample has no answer if its reply holds none, or if it was cut off inside its reasoning.",
@@ -96,7 +113,11 @@ export function mount(context) {
     ];
     return {
       finding: html("p", { class: "cause-finding" }, tally(groups, samples)),
-      note: html("p", { class: "hint" }, notes.flatMap((note) => note || [])),
+      note: html(
+        "p",
+        { class: "hint" },
+        notes.flatMap((note) => note || []),
+      ),
     };
   }
 
@@ -170,9 +191,19 @@ export function mount(context) {
     showPoint(change ? result.points.indexOf(change.from) : 0);
     if (change) {
       const [first, end] = [change.from, change.to].map((point) => trace.prompt_length + point.step);
-      const words = step === null ? "The stretch in which the answer changed" : "The token that decided the answer";
-      const span = { start: first, end, swatch: step === null ? "tone-2" : "tone-4", isMarked: step !== null };
-      text.paint({ name: "Outcomes", legend: html("p", { class: "hint" }, `${words} is marked.`), spans: [span] });
+      const words =
+        step === null ? "The stretch in which the answer changed" : "The token that decided the answer";
+      const span = {
+        start: first,
+        end,
+        swatch: step === null ? "tone-2" : "tone-4",
+        isMarked: step !== null,
+      };
+      text.paint({
+        name: "Outcomes",
+        legend: html("p", { class: "hint" }, `${words} is marked.`),
+        spans: [span],
+      });
     }
     const select = () => selection.set({ token: trace.prompt_length + (step ?? 0) });
     if (selectsToken && step !== null) select();
@@ -184,7 +215,8 @@ export function mount(context) {
         "p",
         { class: "hint" },
         `${evidence(result, outcomes)} `,
-        step !== null && html("button", { type: "button", class: "link", onclick: select }, "Select the token"),
+        step !== null &&
+          html("button", { type: "button", class: "link", onclick: select }, "Select the token"),
       ),
       chart.element,
       picked,

@@ -126,7 +126,7 @@ function hybridNote({ withoutAttention }, { info }) {
  * @param {Trace} trace
  * @returns {Obstacle | null}
  */
-function obstacleTo({ needs, asks, readsSteps }, trace) {
+function obstacleTo({ needs, asks, readsSteps, keepsServed }, trace) {
   const { info, status, parts, cannot_rerun } = trace;
   const probe = PROBES[needs ?? ""];
   const reason = info?.unavailable[probe ?? asks ?? ""];
@@ -140,7 +140,7 @@ function obstacleTo({ needs, asks, readsSteps }, trace) {
       : "the text is complete";
     return { message: `This will show once ${awaited}.`, isBusy: true };
   }
-  if (info && readsSteps) return null;
+  if (info && (readsSteps || (keepsServed && info.server && info.params))) return null;
   if (!info || status !== "done" || (needs && !isComputed)) {
     return { message: "The run ended before it reached this." };
   }

@@ -23,7 +23,8 @@ export function decidingStep({ change }) {
 }
 
 /** @param {Point[]} points @param {string | null} key */
-const answerOf = (points, key) => points.flatMap(({ groups }) => groups).find((one) => one.key === key)?.answer ?? null;
+const answerOf = (points, key) =>
+  points.flatMap(({ groups }) => groups).find((one) => one.key === key)?.answer ?? null;
 
 /** The end of the text that is kept before a step. @param {Token[]} steps @param {number} step */
 function lastWords(steps, step) {
@@ -47,9 +48,13 @@ export function verdict(found, { answer, key, samples }, steps) {
   if (!change) {
     if (points.every((point) => shareOf(point, key).share === 1))
       return ["No step decided it. Every sample, from every step that was tried, gives ", named(answer), "."];
-    return [`No step stands out. With ${counted(samples, "sample")}, the shares differ by no more than luck would explain.`];
+    return [
+      `No step stands out. With ${counted(samples, "sample")}, the shares differ by no more than luck would explain.`,
+    ];
   }
-  const [before, after] = [change.from, change.to].map((point) => wholePercent(shareOf(point, change.key).share));
+  const [before, after] = [change.from, change.to].map((point) =>
+    wholePercent(shareOf(point, change.key).share),
+  );
   const name = named(answerOf(points, change.key));
   if (step !== null) return ["After ", chip(steps[step]), ", ", name, ` goes from ${before} to ${after}.`];
   const [from, to] = [change.from, change.to].map((point) => html("bdi", {}, placeName(point, steps)));
@@ -59,7 +64,8 @@ export function verdict(found, { answer, key, samples }, steps) {
 /** What the verdict rests on. @param {Search} found @param {Outcomes} start */
 export function evidence(found, { samples }) {
   const { change } = found;
-  if (!change) return "A step is named only where two 95% intervals do not overlap. More samples make them narrower.";
+  if (!change)
+    return "A step is named only where two 95% intervals do not overlap. More samples make them narrower.";
   const [before, after] = [change.from, change.to].map((point) =>
     point.isEnd ? "exact at the end" : spread(shareOf(point, change.key).interval),
   );
@@ -80,9 +86,12 @@ export function chartData(found, start, steps) {
   const [{ points, change }, step] = [found, decidingStep(found)];
   /** @type {Map<string | null, number>} */
   const totals = new Map();
-  for (const { key, count } of points.flatMap(({ groups }) => groups)) totals.set(key, (totals.get(key) ?? 0) + count);
+  for (const { key, count } of points.flatMap(({ groups }) => groups))
+    totals.set(key, (totals.get(key) ?? 0) + count);
   const common = [...totals].filter(([, count]) => count > 1).sort((a, b) => b[1] - a[1]);
-  const keys = [...new Set([start.key, ...(change ? [change.key] : []), ...common.map(([key]) => key)])].slice(0, CHARTED);
+  const keys = [
+    ...new Set([start.key, ...(change ? [change.key] : []), ...common.map(([key]) => key)]),
+  ].slice(0, CHARTED);
   return {
     series: keys.map((key) => ({
       label: shortName(answerOf(points, key), Math.floor(KEY_COLUMNS / keys.length)),
@@ -92,7 +101,8 @@ export function chartData(found, start, steps) {
     isShare: true,
     domain: [0, 1],
     xLabel: (index) => (points[index].isEnd ? "end" : String(points[index].step)),
-    divider: change && step !== null ? { index: points.indexOf(change.to), label: quoted(steps[step]) } : undefined,
+    divider:
+      change && step !== null ? { index: points.indexOf(change.to), label: quoted(steps[step]) } : undefined,
     describe(index) {
       const point = points[index];
       if (point.isEnd) return "With all of the text kept, the answer is this trace’s own.";

@@ -32,7 +32,11 @@ export function shortName(answer, columns = 40) {
 export function named(answer) {
   if (answer === null) return html("i", {}, "no answer");
   // Beside a count, a bare number or a phrase would be hard to tell from it.
-  return html("b", {}, html("bdi", {}, /^\p{L}+$/u.test(answer) ? shortName(answer) : `“${shortName(answer)}”`));
+  return html(
+    "b",
+    {},
+    html("bdi", {}, /^\p{L}+$/u.test(answer) ? shortName(answer) : `“${shortName(answer)}”`),
+  );
 }
 
 /**
@@ -87,12 +91,21 @@ export function groupList(groups, { key, samples }, onOpen) {
     );
     const opener =
       onOpen &&
-      html("button", { type: "button", class: "button is-small", onclick: () => onOpen(group) }, "Open as a trace");
+      html(
+        "button",
+        { type: "button", class: "button is-small", onclick: () => onOpen(group) },
+        "Open as a trace",
+      );
     const body = html(
       "div",
       { class: "stack is-tight" },
       html("blockquote", { dir: "auto", tabindex: 0 }, example || html("i", {}, "The sample has no text.")),
-      html("div", { class: "row" }, opener, html("span", { class: "hint" }, `An example, with seed ${seeds[0]}.`)),
+      html(
+        "div",
+        { class: "row" },
+        opener,
+        html("span", { class: "hint" }, `An example, with seed ${seeds[0]}.`),
+      ),
     );
     return html("details", { class: "outcome" }, summary, body);
   }

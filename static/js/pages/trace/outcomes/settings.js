@@ -19,7 +19,8 @@ export function createSettings({ trace, selection, source }, onApply) {
   const held = source.heldQueries("outcomes").find((one) => one.get("steps") === "0");
   const usual = held ? { answer: held.get("answer") ?? "", samples: Number(held.get("samples")) } : USUAL;
   const { params } = trace.info;
-  const ownTemperature = params?.continuation || params?.continuation_token_ids ? null : params?.temperature || 1;
+  const ownTemperature =
+    params?.continuation || params?.continuation_token_ids ? null : params?.temperature || 1;
 
   function query() {
     const given = selection.text("sample_temperature") ?? held?.get("temperature");
@@ -32,13 +33,22 @@ export function createSettings({ trace, selection, source }, onApply) {
   }
 
   const draft = query();
-  const rule = answerRuleInput({ value: draft.answer, onChange: (answer) => Object.assign(draft, { answer }) });
+  const rule = answerRuleInput({
+    value: draft.answer,
+    onChange: (answer) => Object.assign(draft, { answer }),
+  });
   const counts = dropdown(
     "Samples",
     [...new Set([...COUNTS, draft.samples])].sort((a, b) => a - b).map((count) => [count, String(count)]),
     (samples) => Object.assign(draft, { samples: Number(samples) }),
   );
-  const temperature = html("input", { type: "number", min: 0, max: 5, step: "any", placeholder: ownTemperature });
+  const temperature = html("input", {
+    type: "number",
+    min: 0,
+    max: 5,
+    step: "any",
+    placeholder: ownTemperature,
+  });
 
   /** @param {Event} event */
   function onsubmit(event) {
