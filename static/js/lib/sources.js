@@ -14,6 +14,9 @@
  * @property {(route: string, query: Query, waiting?: Waiting) => Promise<any>} ask Detail worked out on demand.
  * @property {(route: string, query: Query, index: number) => Query | null} heldQuery In an offline file,
  *   `query` with the `start` and `end` of an answer that the file holds, and that takes in `index`.
+ * @property {(route: string) => URLSearchParams[]} heldQueries Those whose answers an offline file holds.
+ * @property {((method: "POST" | "DELETE", route: string, query: Query) => Promise<unknown>) | null} send
+ *   Starts or stops a sweep on a server, which `ask` only reads. Null where the page is read-only.
  * @property {() => Promise<Token[]>} allTokens Those outside the page's window too. Empty if they add nothing.
  * @property {(route: string) => boolean} canAnswer False for an offline file that holds no answer of this kind.
  * @property {((route: Derivation, body: object) => Promise<Made>) | null} derive
@@ -22,13 +25,13 @@
  * @property {PairSweep | null} patching Null in an offline file.
  * @property {PairSweep | null} circuit Likewise.
  */
-import { get, getSweep, pause, Refusal, sendOnce } from "heatmap/lib/http.js";
+import { get, getSweep, pause, Refusal, send, sendOnce } from "heatmap/lib/http.js";
 import { hasEnded } from "heatmap/lib/progress.js";
 import { padded } from "heatmap/lib/window.js";
 
 // A head's matrix can take 10 MB, so only the latest few answers stay in memory.
 const ANSWERS_KEPT = 8;
-const SWEEPS = new Set(["influence", "options", "sources"]);
+const SWEEPS = new Set(["influence", "options", "outcomes", "sources"]);
 const POLL_MS = 150;
 
 /** @param {string} id */
@@ -65,13 +68,17 @@ export function apiSource(trace, { isReadOnly }) {
     },
     async ask(route, query, waiting) {
       const key = answerKey(route, query);
-      const answer = answers.get(key) ?? (await (SWEEPS.has(route) ? getSweep : get)(api + key, waiting));
+      // What a server is paid for is not dropped when the page stops waiting.
+      const read = SWEEPS.has(route) && !trace.info?.server ? getSweep : get;
+      const answer = answers.get(key) ?? (await read(api + key, waiting));
       answers.delete(key);
       answers.set(key, answer);
       for (const old of [...answers.keys()].slice(0, -ANSWERS_KEPT)) answers.delete(old);
       return answer;
     },
     heldQuery: () => null,
+    heldQueries: () => [],
+    send: isReadOnly ? null : (method, route, query) => send(method, api + answerKey(route, query)),
     allTokens() {
       // Another tool's file can be far longer than any trace that a model here reads.
       if (!trace.window || !trace.info?.model.alias) return Promise.resolve([]);
@@ -114,10 +121,16 @@ function pairSweep(trace, route) {
 
 /**
  * @param {Parts} parts
- * @param {Record<string, unknown>} answers By `answerKey`.
+ * @param {Record<string, unknown>} inlined By `answerKey`, but for the characters that Python escapes otherwise.
  * @returns {Source}
  */
-export function inlineSource(parts, answers) {
+export function inlineSource(parts, inlined) {
+  const answers = Object.fromEntries(
+    Object.entries(inlined).map(([key, answer]) => {
+      const [route, search] = key.split("?");
+      return [`${route}?${new URLSearchParams(search)}`, answer];
+    }),
+  );
   return {
     part: async (name) => parts[name],
     async ask(route, query) {
@@ -143,6 +156,11 @@ export function inlineSource(parts, answers) {
       );
       return found?.ranged ?? null;
     },
+    heldQueries: (route) =>
+      Object.keys(answers)
+        .filter((key) => key.startsWith(`${route}/`))
+        .map((key) => new URLSearchParams(key.split("?")[1])),
+    send: null,
     allTokens: async () => [],
     canAnswer: (route) => Object.keys(answers).some((key) => key.startsWith(`${route}/`)),
     derive: null,
