@@ -10,7 +10,8 @@ from itertools import islice
 
 import torch
 
-from inference.decoding.distribution import Ranking, Softmax
+from inference.decoding.constraint import Constraint
+from inference.decoding.distribution import Floats, Ranking, Softmax
 from inference.decoding.ending import finish_reason
 from inference.decoding.sampling import Sampler
 from inference.format.trace import Token
@@ -33,6 +34,7 @@ class Continuation:
         self.steps: list[Token] = []
         self.is_over = False
         self._params, self._end_ids, self._generated = params, spec.end_ids, ""
+        self._constraint = Constraint(spec, params.response_format) if params.response_format else None
         vocabulary = spec.encoder.vocabulary
         self._text = RunningText(vocabulary)
         spelled = (token_id for token_id in reversed(self.ids) if not vocabulary.is_special(token_id))
@@ -46,10 +48,17 @@ class Continuation:
         """As a trace's `text`."""
         return self._text.plain[self._text.offsets[-len(self.steps)] :]
 
+    def sampler(self, logits: Floats) -> Sampler:
+        """For the next step. It holds for any sample with the same tokens."""
+        legal = self._constraint.legal() if self._constraint else None
+        return Sampler(Softmax(Ranking(logits)), self._params, self.ids, len(self.steps), legal)
+
     def add(self, token_id: int) -> None:
         token, earlier = self._text.append(token_id), len(self._generated)
         self.ids.append(token_id)
         self.steps.append(token)
+        if self._constraint:
+            self._constraint.follow(token_id)
         self._generated += token.text
         is_end = token_id in self._end_ids
         self.is_over = bool(finish_reason(self._params, len(self.steps), self._generated, earlier, is_end))
@@ -73,10 +82,9 @@ def sample(
     while True:
         parts: dict[tuple[int, int], list[Continuation]] = defaultdict(list)
         for parent, (alike, own_logits) in enumerate(zip(rows, logits.cpu().numpy(), strict=True)):
-            place = len(alike[0].steps)
-            sampler = Sampler(Softmax(Ranking(own_logits)), params, alike[0].ids, place)
+            sampler = alike[0].sampler(own_logits)
             for one in alike:
-                one.add(token_id := sampler.draw(one.seed, place))
+                one.add(token_id := sampler.draw(one.seed, len(one.steps)))
                 if not one.is_over:
                     parts[parent, token_id].append(one)
         if not parts:

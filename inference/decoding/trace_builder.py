@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from inference.decoding.candidates import CandidateProbe, scored
 from inference.decoding.constraint import Constraint
 from inference.decoding.distribution import Floats, Ranking, Softmax
+from inference.decoding.ending import finish_reason
 from inference.decoding.sampling import Sampler
 from inference.format.rounding import rounded_number
 from inference.format.trace import Choice, FinishReason, Info, Timing, Token, Trace
@@ -151,14 +152,9 @@ class TraceBuilder:
         earlier = len(self._generated)
         self._generated += token.text
         # An end token or a stop string inside a given text does not end it.
-        may_end = len(self.ids) >= len(self.known_ids)
-        stops = self.plan.params.stop
-        if may_end and any(stop in self._generated[max(0, earlier - len(stop) + 1) :] for stop in stops):
-            self.finish_reason = "stop"
-        elif may_end and token.token_id in self._model.spec.end_ids:
-            self.finish_reason = "eos"
-        elif step + 1 == self.plan.params.max_new_tokens:
-            self.finish_reason = "length"
+        if len(self.ids) >= len(self.known_ids):
+            is_end = token.token_id in self._model.spec.end_ids
+            self.finish_reason = finish_reason(self.plan.params, step + 1, self._generated, earlier, is_end)
 
     def _timing(self) -> Timing:
         decode_ms = sum(self._step_ms)

@@ -28,7 +28,10 @@ def outcomes(replayer: Replayer, question: OutcomesQuestion) -> Outcomes:
 
     def draw(place: int, cells: list[int], row: Row, batch_bytes: int) -> None:
         step, params = question.steps[place], replace(question.params, max_new_tokens=question.lengths[place])
-        batch = [Continuation(model.spec, params, row.ids, start, seeds[c % len(seeds)]) for c in cells]
+        batch: list[Continuation] = []
+        for cell in cells:
+            replayer.check_cancelled()
+            batch.append(Continuation(model.spec, params, row.ids, start, seeds[cell % len(seeds)]))
 
         def show() -> None:
             room = params.max_new_tokens - step

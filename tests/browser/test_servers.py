@@ -60,7 +60,7 @@ def test_a_pasted_request_streams_from_the_server_branches_and_is_looked_inside(
     assert_accessible(page)
     branch = site.wait_for({"id": page.url.split("/")[4]})
 
-    expect(offered_views(page)).to_have_text(["Candidates", "Look inside"])
+    expect(offered_views(page)).to_have_text(["Candidates", "Outcomes", "Look inside"])
     choose_view(page, "Look inside")
     page.get_by_role("tabpanel").get_by_role("button", name="Look inside").click()
     expect(page.locator("#outcome")).to_contain_text("This scores the text of")
@@ -94,6 +94,22 @@ def test_a_server_that_cannot_continue_offers_no_branch_but_takes_a_next_message
     expect(page.locator("#outcome")).to_contain_text("The next turn after")
     wait_for_end(page)
     assert [one["content"] for one in stand_in.bodies[-1]["messages"]] == ["Hi", stand_in.reply, "Go on"]
+
+
+def test_outcomes_on_a_server_wait_for_a_click_and_are_then_there_for_anyone(
+    new_page, site, stand_in, errors
+):
+    page, reader = new_page(), new_page()
+    page.goto(site.make_trace(model="lab", prompt="Hi")["url"] + "?view=outcomes&samples=8")
+    draw, calls = page.get_by_role("button", name="Draw 8 samples"), len(stand_in.bodies)
+    draw.dblclick()
+    expect(page.locator(".cause-finding")).to_have_text("“Hello there” 8 of 8.")
+    expect(page.get_by_role("tabpanel")).to_contain_text("cannot continue a given text")
+    reader.goto(page.url)
+    expect(reader.locator(".cause-finding")).to_have_text("“Hello there” 8 of 8.")
+    assert len(stand_in.bodies) == calls + 8
+    # The first look, which found that nothing had been drawn.
+    assert "409" in errors.pop()
 
 
 def test_a_hanging_server_holds_up_no_other_model_and_cancel_closes_the_connection(

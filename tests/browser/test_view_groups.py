@@ -10,7 +10,7 @@ from tests.support.views import choose_view, grid, offered_views, open_view, rea
 
 SELECTED = "#text [aria-current]"
 GROUPS = {
-    "What else could it have said?": ["Candidates", "Sampler"],
+    "What else could it have said?": ["Candidates", "Sampler", "Outcomes"],
     "Why this?": ["Words", "Parts", "Patching", "Circuit", "Steering"],
     "Inside the model": ["Layers", "Attention", "Activations", "Trajectories"],
 }

@@ -1,5 +1,7 @@
 """Outcomes: each sample against the rerun with its seed, and the shares against exact probabilities."""
 
+import json
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -74,6 +76,22 @@ def test_kept_steps_that_end_the_text_end_the_sample_as_they_end_a_rerun(tiny):
     trace = make_trace(model, branch_request(trace_of(model, **PLAIN), 1, [EOS, 70], {}))
     texts = assert_samples_are_reruns(tiny, trace, steps=[0, 2, 3], samples=3)
     assert len({texts[2, seed] for seed in (1, 2, 3)}) == 1
+
+
+def test_samples_obey_the_traces_schema(tiny):
+    schema = {"type": "object", "properties": {"a": {"enum": ["x", "y", "z"]}}, "required": ["a"]}
+    wanted = {
+        "type": "json_schema",
+        "json_schema": {"name": "a", "schema": schema | {"additionalProperties": False}},
+    }
+    # Against spaces, which the schema allows and which would only make it longer.
+    model = tiny.get("tiny-qwen2")
+    spaces = {str(i): -100 for i in range(290) if model.spec.encoder.vocabulary.piece(i).token.isspace()}
+    trace = trace_of(
+        model, **PLAIN | {"max_new_tokens": 40}, response_format=wanted, logit_bias=spaces, temperature=5
+    )
+    texts = assert_samples_are_reruns(tiny, trace, steps=[0, 3], samples=4, answer="json:a")
+    assert len({json.loads(text)["a"] for text in texts.values()} & {"x", "y", "z"}) > 1
 
 
 def test_a_real_models_samples_are_its_reruns(pool):

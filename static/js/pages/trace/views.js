@@ -55,6 +55,7 @@
  * @property {boolean} [needsModel] It has no tab where this site cannot run the model.
  * @property {boolean} [readsSteps] It needs only the steps of a trace that has ended, and no model.
  * @property {(trace: Trace) => boolean} [suits] False for a trace that it has nothing to say about.
+ * @property {boolean} [keepsServed] A server’s answers are kept for good, so it opens although the model is gone.
  * @property {string} [route] The question that it cannot do without. An offline file with no such answer has no tab for it.
  * @property {(source: Source, selection: Selection) => boolean} [worksWith] False where a read-only page has no use for it.
  * @property {string} [withoutAttention] What it does with a hybrid model's layers that have no attention.
@@ -111,6 +112,20 @@ export const VIEWS = [
     asks: "probabilities",
     needsModel: true,
     load: () => import("heatmap/pages/trace/sampler.js"),
+  },
+  {
+    id: "outcomes",
+    label: "Outcomes",
+    group: WHAT_ELSE,
+    summary: "Would the model give this answer again, and at which token was it decided?",
+    more:
+      "The model writes its reply again many times, each with another seed, and the answers are counted. " +
+      "Keeping the start of this text, and sampling only the rest, shows where the answer stopped being " +
+      "open. This is the forking-paths analysis of Bigelow and others (2024). A stable answer can still be " +
+      "wrong. Each range is a 95% Wilson interval for the share that endless samples would give.",
+    route: "outcomes",
+    keepsServed: true,
+    load: () => import("heatmap/pages/trace/outcomes.js"),
   },
   {
     id: "words",
