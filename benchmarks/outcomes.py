@@ -59,7 +59,7 @@ def main(samples: int = 32, tokens: int = 24, rounds: int = 3) -> None:
             )
             ours, plain = seconds["Outcomes"], seconds["generate"]
             print(
-                f"{alias}, {samples} samples of {tokens} tokens: Outcomes {ours:.2f} s, generate {plain:.2f} s, "
+                f"{alias}, {samples} × {tokens} tokens: Outcomes {ours:.2f} s, generate {plain:.2f} s, "
                 f"ratio {ours / plain:.2f} (target: at most {TARGET})"
             )
 
