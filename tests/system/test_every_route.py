@@ -39,6 +39,7 @@ SOUND_QUERIES = {
     "attribution/neurons/": "step=0",
     "neuron/": "layer=0&index=0",
     "influence/": "step=0",
+    "outcomes/": "samples=1",
 }
 CHANGES = {"title": "Defaced", "visibility": "public"}
 # Signing out comes last, or the rest of an account's walk would be an anonymous one.

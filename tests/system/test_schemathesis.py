@@ -27,6 +27,7 @@ ANSWERED_QUERIES = {
     "neuron/": {"layer": 1, "index": 2},
     "attribution/neurons/": {"step": 0},
     "/api/circuit/": {"step": 0, "size": 2},
+    "outcomes/": {"samples": 1},
     "pins/": {"token_ids": "1,2"},
     "pins/lens/": {"token_ids": "1,2", "step": 0},
     **{

@@ -37,6 +37,7 @@ QUESTIONS = {
     "circuit": {"step": 0, "size": 3},
     "influence": {"step": 1, "within": (0, 4)},
     "sources": {"by": "word"},
+    "outcomes": {"steps": [1], "samples": 1},
     "logits": {"step": 1},
     "pins": {"token_ids": np.array([6342, 10598])},
     "pinned_lens": {"token_ids": [6342], "token": 3},
