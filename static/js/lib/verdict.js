@@ -34,7 +34,7 @@ export function verdict(trace, index, choice) {
   if (underSchema && !forced) return underSchema;
   if (underSchema) return `${origin(trace, index - prompt_length)}. ${underSchema}`;
   if (logprob === null) {
-    const isFirst = index === 0 && (prompt_length > 0 || !info?.source);
+    const isFirst = index === 0 && (prompt_length > 0 || !(info?.source || info?.server));
     return isFirst
       ? "The first token has no prediction, as nothing came before it."
       : `The ${info?.server ? "server" : "file"} gives no probability for this token.`;
