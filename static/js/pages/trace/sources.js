@@ -16,7 +16,7 @@ import { brief, counted, signed } from "heatmap/lib/numbers.js";
 import { steppedScale, TONES } from "heatmap/lib/scales.js";
 import { excerpt, fit, printable } from "heatmap/lib/tokens.js";
 import { finding, listing, spanName } from "heatmap/pages/trace/sources/findings.js";
-import { promptLines } from "heatmap/pages/trace/sources/lines.js";
+import { promptLines, SEVERAL_SENTENCES } from "heatmap/pages/trace/sources/lines.js";
 import { createStretchPicker, readStretch, wordsOf } from "heatmap/pages/trace/sources/narrowing.js";
 import { leads, MEASURES, standingOut, summed } from "heatmap/pages/trace/sources/standing.js";
 
@@ -51,9 +51,10 @@ export function mount({ trace, selection, token, source, closed, text }) {
   );
   const grid = createGrid({
     label: "Sentences of the answer by spans of the prompt",
-    onPick({ row }, how) {
+    onPick({ row, column }, how) {
       const sentence = slot.answer()?.sentences[row];
       if (sentence && row !== shownRow) selection.set({ token: sentence.start, narrow: null }, how);
+      if (!how.isStep) grid.select({ row, column });
     },
   });
   let lines = promptLines(trace);
@@ -117,10 +118,11 @@ export function mount({ trace, selection, token, source, closed, text }) {
 
   /** Test one span again, in smaller parts. @param {Line[]} spans */
   function splitAction(spans) {
-    const unit = UNITS[UNITS.indexOf(query().by) + 1];
-    if (!trace.id || !unit) return null;
+    if (!trace.id || ["word", "token"].includes(query().by)) return null;
     return (/** @type {number} */ place) => {
-      const { start, end } = spans[place];
+      const { start, end, text } = spans[place];
+      const smaller = query().by !== "sentence" && SEVERAL_SENTENCES.test(text) ? "sentence" : "word";
+      const unit = text.trim().includes("\n") ? "paragraph" : smaller;
       const onclick = () => selection.set({ unit, within: `${start}-${end}` });
       const label = `Split span ${place + 1} by ${unit}`;
       return html(
@@ -138,18 +140,20 @@ export function mount({ trace, selection, token, source, closed, text }) {
     const row = sentences.findLastIndex(({ start }) => start <= token());
     if (row >= 0 || shownRow >= sentences.length) shownRow = Math.max(0, row);
     const [sentence, subject] = [sentences[shownRow], subjectOf(answer)];
+    let strongest = grid.cursor().column;
     if (listed !== sentence) {
       const labels = { first: "Narrow it from", last: "Up to", reset: "Whole sentence" };
       phrasePicker = createStretchPicker(wordsOf(sentence), labels, (narrow) => selection.set({ narrow }));
       setChildren(phrases, phrasePicker.element);
       listed = sentence;
+      strongest = standingOut(sentence)[0] ?? sentence.alone.indexOf(Math.max(...sentence.alone));
     }
     phrasePicker?.set(subject === sentence ? null : subject, sentence);
     stretchPicker?.set(within(), { start: spans[0].start, end: spans[spans.length - 1].end });
     setChildren(headline, finding(subject, spans));
     setChildren(spanTable, listing(subject, spans, splitAction(spans)));
     drawGrid(answer);
-    grid.select({ ...grid.cursor(), row: shownRow });
+    grid.select({ row: shownRow, column: strongest });
     const led = leads(subject[measure()]);
     const painted = spans.map(({ start, end }, place) => ({ start, end, swatch: SCALE.swatch(led[place]) }));
     const own = { start: subject.start, end: subject.end, swatch: "unknown", isMarked: true };
@@ -167,17 +171,17 @@ export function mount({ trace, selection, token, source, closed, text }) {
     return html(
       "div",
       { class: "stack" },
-      headline,
       toolbar(
         html(
           "p",
           { class: "hint" },
-          `A ringed span stands out, as one does for ${sourced} of ${counted(sentences.length, "sentence")}. `,
+          `A span stands out, and is ringed, for ${sourced} of ${counted(sentences.length, "sentence")}. `,
           sentences.length > 1 && "Select a row to see that sentence.",
         ),
         measures.element,
       ),
       grid.element,
+      headline,
       phrases,
       spanTable,
       html(

@@ -44,7 +44,7 @@ export function finding(subject, spans) {
 function sourced({ alone, effects }, spans, standing, own) {
   const names = standing
     .slice(0, MOST_NAMED)
-    .map((place) => html("b", {}, html("bdi", {}, spanName(spans, place))));
+    .map((place) => html("b", {}, `span ${place + 1}, `, html("bdi", {}, excerpt(spans[place].text))));
   const parts = standing.length > MOST_NAMED ? [...names, `${standing.length - MOST_NAMED} more`] : names;
   const listed = parts.flatMap((name, place) => [
     place > 0 && (place < parts.length - 1 ? ", " : " and "),

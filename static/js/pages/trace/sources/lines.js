@@ -5,7 +5,7 @@
  * @typedef {{ start: number, end: number, text: string }} Line
  */
 
-const SEVERAL_SENTENCES = /[.!?…]\s+\S|[。！？]./;
+export const SEVERAL_SENTENCES = /[.!?…]\s+\S|[。！？]./;
 
 /**
  * Those of its messages, without what the chat template built in.
