@@ -16,6 +16,7 @@ BENCHMARKS = (
     "schemas",
     "sweeps",
     "circuit",
+    "sources",
     "words",
     "studies",
     "divergence",
