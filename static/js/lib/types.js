@@ -97,6 +97,7 @@
  * @property {string | null} source
  * @property {string | null} prompt
  * @property {number} [reasoning_steps] How many of the first steps a server gave as reasoning.
+ * @property {{ start: number, end: number, message: number | null }[]} [turns] `message` is null for a template's own text.
  * @property {Ablation[]} ablate
  * @property {object[]} edits
  * @property {ModelShape | null} shape
