@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 
 from playwright.sync_api import expect
 
@@ -23,10 +24,14 @@ def test_the_page_says_what_a_schema_dictated_and_what_the_model_wanted(page, si
     own, among = math.exp(value["logprob"]), math.exp(value["logprob"]) / value["allowed"]
     notes = page.locator(".schema-notes")
     expect(notes).to_contain_text(f"The model wanted {value['wanted'].replace(' ', '␣')}")
-    expect(notes).to_contain_text(f"{among:.1%} among the allowed tokens")
+    word = [step for step in steps[value["step"] :] if step["text"].isalnum()]
+    whole = math.prod(math.exp(step["logprob"]) / step["allowed"] for step in word)
+    expect(notes.get_by_role("button")).to_have_text(re.compile("^(glad|sad|cross)$"))
+    expect(notes).to_contain_text(f"{whole:.1%} among the allowed tokens")
     expect(page.locator("#text .token:not(.is-prompt):not(.dictated)")).to_have_text([value["text"]])
     assert own < among
 
+    page.get_by_role("button", name="Next token").click()
     notes.get_by_role("button").click()
     expect(page.locator(".verdict")).to_contain_text(f"{among:.1%} among the allowed tokens")
     expect(page.locator(".candidates tbody tr").first).to_contain_text("cut: schema")

@@ -18,8 +18,9 @@ from inference.studies.summary import StudySummary, VariantSummary
 from traces.local.runner import OnProgress
 from traces.render.facts import caption
 from traces.render.heat import EDGES, palette
+from traces.render.schema_notes import schema_notes
 from traces.render.study_finding import caveats, finding, percent
-from traces.render.text import printable, runs
+from traces.render.text import label, printable, runs
 
 STAGES = {
     "downloading": "Downloading the model",
@@ -88,6 +89,11 @@ def draw(console: Console, trace: Trace) -> None:
     if console.color_system and not console.no_color:
         labels = [*(f" ≥{edge:.1%} ".replace(".0%", "%") for edge in EDGES), " less "]
         console.print(Text.assemble("probability ", *((label, _heat(i)) for i, label in enumerate(labels))))
+    for note in schema_notes(trace.steps).overruled:
+        chances = (f"{note.chance} under the model", f"{note.chance_among_allowed} among the allowed tokens")
+        known = ", ".join(chances[: bool(note.chance) + bool(note.chance_among_allowed)])
+        words = f"The schema ruled out “{label(note.wanted)}”. The model wrote “{label(note.written)}”"
+        console.print(Text(f"{words}: {known}." if known else f"{words}."), soft_wrap=True)
     summary = summarize(trace.steps)
     figures = [printable(caption(trace.info)), f"{len(trace.steps)} tokens"]
     if summary.total_logprob is not None and summary.perplexity is not None:

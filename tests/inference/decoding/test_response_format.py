@@ -34,7 +34,7 @@ def model(request, tmp_path_factory):
 def asked(model, schema, **fields):
     """A random model likes whitespace as much as anything, so it is discouraged."""
     blank = {index: -2 for index, piece in token_bytes(model.spec.files.folder).items() if piece.isspace()}
-    return {"response_format": format_of(schema), "max_new_tokens": 400, "logit_bias": blank} | fields
+    return {"response_format": format_of(schema), "max_new_tokens": 300, "logit_bias": blank} | fields
 
 
 def check_numbers(model, trace, schema, pieces=None):

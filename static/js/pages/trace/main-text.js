@@ -254,9 +254,13 @@ export function createMainText({ trace, selection, onPick }) {
       layOut();
       draw();
     },
-    /** The first token of the answer, past any reasoning. */
-    answerStart: () =>
-      blocks.at(-2)?.role === REASONING ? endOf(blocks[blocks.length - 2]) : trace.prompt_length,
+    /** The first token of the answer, past any reasoning and what a schema dictated. */
+    answerStart() {
+      const start = blocks.at(-2)?.role === REASONING ? endOf(blocks[blocks.length - 2]) : trace.prompt_length;
+      let index = start;
+      while (trace.tokens[index]?.dictated) index++;
+      return index < trace.tokens.length ? index : start;
+    },
     lend,
     /** The text in the colours that are on the screen, under their legend. */
     pictures: () => [painting()?.legend ?? legend(mode().scale), snapshot(painting())],
