@@ -28,7 +28,9 @@ export function createStepChart(onPick) {
       const { start, end } = shownRange(trace);
       first = Math.max(start, trace.prompt_length);
       const steps = trace.tokens.slice(first, end);
-      const surprisals = steps.map(({ logprob, dictated }) => (logprob === null || dictated ? null : -logprob));
+      const surprisals = steps.map(({ logprob, dictated }) =>
+        logprob === null || dictated ? null : -logprob,
+      );
       const entropies = steps.map(({ entropy }) => entropy);
       const series = [
         { label: "Surprisal", values: surprisals, isBars: true },

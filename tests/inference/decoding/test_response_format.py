@@ -33,28 +33,31 @@ def model(request, tmp_path_factory):
 
 def asked(model, schema, **fields):
     """A random model likes whitespace as much as anything, so it is discouraged."""
-    blank = {index: -2 for index, piece in token_bytes(model.spec.files.folder).items() if piece.isspace()}
+    blank = {index: -4 for index, piece in token_bytes(model.spec.files.folder).items() if piece.isspace()}
     return {"response_format": format_of(schema), "max_new_tokens": 300, "logit_bias": blank} | fields
 
 
-def check_numbers(model, trace, schema, pieces=None):
+def check_numbers(model, trace, schema):
     """Holds each step and each field against plain `transformers` under the independent mask."""
     folder, ids, start = model.spec.files.folder, ids_of(trace), len(trace.prompt_tokens)
-    pieces = pieces or token_bytes(folder)
+    pieces = token_bytes(folder)
     logits, among_legal = plain_logits(plain_model(folder), ids), []
     for position, step in enumerate(trace.steps, start):
         row, choice = logits[position - 1], trace.candidates[position]
         legal = legal_ids(schema, pieces, model.spec.end_ids, ids[start:position])
         logprobs = row.log_softmax(-1)
         assert step.token_id in legal
-        assert_near(step.logprob, logprobs[step.token_id], 5e-4)
-        assert_near(math.log(step.allowed), logprobs[legal].logsumexp(-1), 5e-4)
         masked = torch.full_like(row, -math.inf).index_put((torch.tensor(legal),), row[legal])
         among_legal.append(masked.log_softmax(-1)[step.token_id])
-        assert_near(choice.legal.probs, masked.softmax(-1)[choice.legal.token_ids], 5e-4)
         drawn_from = processed_probs(masked, ids[:position], trace.info.params, ids[start:position])
-        assert_near(choice.sampler_probs, drawn_from[choice.model.token_ids], 5e-4)
-        assert_near(choice.processed.probs, drawn_from[choice.processed.token_ids], 5e-4)
+        pairs = [
+            ([step.logprob], logprobs[[step.token_id]]),
+            ([math.log(step.allowed)], logprobs[legal].logsumexp(-1, keepdim=True)),
+            (choice.legal.probs, masked.softmax(-1)[choice.legal.token_ids]),
+            (choice.sampler_probs, drawn_from[choice.model.token_ids]),
+            (choice.processed.probs, drawn_from[choice.processed.token_ids]),
+        ]
+        assert_near([one for found, _ in pairs for one in found], torch.cat([one for _, one in pairs]), 5e-4)
         assert [cut == "schema" for cut in choice.cut_by] == [i not in legal for i in choice.model.token_ids]
         assert step.wanted == (None if int(row.argmax()) in legal else choice.model.tokens[0])
     for field in answer_fields(trace):

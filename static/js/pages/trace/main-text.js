@@ -256,7 +256,8 @@ export function createMainText({ trace, selection, onPick }) {
     },
     /** The first token of the answer, past any reasoning and what a schema dictated. */
     answerStart() {
-      const start = blocks.at(-2)?.role === REASONING ? endOf(blocks[blocks.length - 2]) : trace.prompt_length;
+      const start =
+        blocks.at(-2)?.role === REASONING ? endOf(blocks[blocks.length - 2]) : trace.prompt_length;
       let index = start;
       while (trace.tokens[index]?.dictated) index++;
       return index < trace.tokens.length ? index : start;

@@ -78,7 +78,10 @@ export function mount(context) {
     const sampled = applySettings(row.gaps, settings);
     const { place } = row.chosen;
     const numbers = figures([
-      ["Tokens kept", [whole(sampled.kept), aside(` of ${whole(sampled.size)}${row.allowed < 1 ? " allowed" : ""}`)]],
+      [
+        "Tokens kept",
+        [whole(sampled.kept), aside(` of ${whole(sampled.size)}${row.allowed < 1 ? " allowed" : ""}`)],
+      ],
       ["Entropy", [decimal(sampled.entropy), aside(` (model ${decimal(trace.tokens[token()].entropy, 2)})`)]],
       [chip(row.chosen), place < sampled.kept ? percent(sampled.share(place, place + 1)) : "cut"],
     ]);
