@@ -18,6 +18,7 @@ BENCHMARKS = (
     "circuit",
     "sources",
     "words",
+    "outcomes",
     "studies",
     "divergence",
     "imports",
