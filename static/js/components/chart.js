@@ -23,6 +23,7 @@
  */
 import { html, onWidthChange, setChildren, svg } from "heatmap/lib/dom.js";
 import { brief, clamp, decimal, percent, range, ticks } from "heatmap/lib/numbers.js";
+import { fit } from "heatmap/lib/tokens.js";
 
 const MARGIN = { left: 44, right: 8, top: 28, bottom: 20 };
 const CHARACTER_WIDTH = 6.4;
@@ -77,7 +78,7 @@ export function createChart({ label, height = 160, onPick }) {
       data.series.map((series, place) => whiskers(series, place, data.series.length, x, y)),
       data.series.flatMap((series, place) => drawSeries(series, place, x, y, band)),
       divider(),
-      key(data),
+      key(data, width),
     );
     select(cursor);
   }
@@ -207,11 +208,14 @@ function whiskers({ intervals }, place, count, x, y) {
   return d && svg("path", { class: `chart-whiskers series-${place}`, d });
 }
 
-/** @param {ChartData} data */
-function key({ title, series }) {
+/** Names that would not fit are shortened. @param {ChartData} data @param {number} width */
+function key({ title, series }, width) {
   let x = title ? title.length * CHARACTER_WIDTH + 16 : 0;
-  const entries = (title && series.length === 1 ? [] : series).flatMap(({ label, isBars }, place) => {
-    const start = x;
+  const room = (width - x - 30 * series.length) / CHARACTER_WIDTH;
+  const isTight = series.reduce((sum, { label }) => sum + label.length, 0) > room;
+  const columns = isTight ? Math.max(8, Math.floor(room / series.length)) : Infinity;
+  const entries = (title && series.length === 1 ? [] : series).flatMap(({ label: name, isBars }, place) => {
+    const [start, label] = [x, title ? name : fit(name, columns)];
     x += 30 + label.length * CHARACTER_WIDTH;
     const style = `${isBars ? "chart-bars" : "chart-line"} series-${place}`;
     return [

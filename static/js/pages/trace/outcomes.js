@@ -18,6 +18,7 @@ import { chartData, decidingStep, evidence, verdict } from "heatmap/pages/trace/
 import {
   groupList,
   LISTED,
+  listed,
   named,
   shortName,
   spread,
@@ -29,10 +30,17 @@ import { createSettings } from "heatmap/pages/trace/outcomes/settings.js";
 import { createRunner } from "heatmap/pages/trace/why/runner.js";
 
 const ROUTE = "outcomes";
-const AXIS_NOTE = "The steps that were sampled, in order but not to scale. Whiskers are 95% intervals.";
+const AXIS_NOTE = "The axis has the steps that were sampled, not to scale. Whiskers are intervals.";
 
 /** @param {unknown} error */
 const isNotSampled = (error) => error instanceof Refusal && error.code === "not_sampled";
+
+/** @param {Element} picture */
+function withoutCursor(picture) {
+  const copy = /** @type {Element} */ (picture.cloneNode(true));
+  copy.querySelector(".chart-cursor")?.remove();
+  return copy;
+}
 
 /**
  * @param {ViewContext} context
@@ -63,6 +71,7 @@ export function mount(context) {
    * @returns {Promise<Outcomes>}
    */
   async function sample(from, waiting, mayPay) {
+    waiting.signal.throwIfAborted();
     const [query, ended] = [{ ...settings.query(), steps: from.join() }, new AbortController()];
     if (isPaid && source.send) {
       const stop = () => void (closed.aborted || source.send?.("DELETE", ROUTE, query).catch(() => null));
@@ -79,7 +88,9 @@ export function mount(context) {
   /** @param {string} name @param {() => void} onclick @param {string} note */
   function offer(name, onclick, note) {
     if (isPaid && !source.send) return html("p", { class: "hint" }, "Nobody has drawn these samples yet.");
-    const button = html("button", { type: "button", class: "button is-primary", onclick }, name);
+    const button = html("button", { type: "button", class: "button is-primary" }, name);
+    // A second click would stop what the first has started.
+    button.addEventListener("click", onclick, { once: true });
     return html(
       "div",
       { class: "stack is-tight" },
@@ -219,8 +230,8 @@ export function mount(context) {
           html("button", { type: "button", class: "link", onclick: select }, "Select the token"),
       ),
       chart.element,
+      html("p", { class: "hint" }, `${AXIS_NOTE} Pick a step to list its samples.`),
       picked,
-      html("p", { class: "hint" }, `${AXIS_NOTE} Pick a step to see its samples.`),
     );
   }
 
@@ -255,7 +266,7 @@ export function mount(context) {
   /** @param {Outcomes} outcomes */
   function stabilityFigure(outcomes) {
     const { samples, key } = outcomes;
-    const estimates = outcomes.steps[0].groups.slice(0, LISTED).map((group) => ({
+    const estimates = listed(outcomes.steps[0].groups, key).map((group) => ({
       name: shortName(group.answer, 120),
       text: `${group.count} of ${samples}`,
       note: `${group.key === key ? "this trace, " : ""}${spread(group.interval)}`,
@@ -277,7 +288,7 @@ export function mount(context) {
     title: "The answers’ shares along the text",
     pictures: [
       html("p", { class: "cause-finding" }, verdict(result, outcomes, steps)),
-      chart.picture,
+      withoutCursor(chart.picture),
       html("p", { class: "hint" }, `${AXIS_NOTE} ${evidence(result, outcomes)}`),
       ...(result.change ? [text.snapshot()] : []),
     ],

@@ -13,8 +13,7 @@ import { named, shortName, spread, wholePercent } from "heatmap/pages/trace/outc
 import { shareOf } from "heatmap/pages/trace/outcomes/search.js";
 
 const CHARTED = 4;
-// Four names then fit beside each other on a phone.
-const KEY_COLUMNS = 34;
+const KEY_COLUMNS = 24;
 const CONTEXT_TOKENS = 6;
 
 /** The step of the one token that decided it, if the intervals support one. @param {Search} found */
@@ -94,7 +93,7 @@ export function chartData(found, start, steps) {
   ].slice(0, CHARTED);
   return {
     series: keys.map((key) => ({
-      label: shortName(answerOf(points, key), Math.floor(KEY_COLUMNS / keys.length)),
+      label: shortName(answerOf(points, key), KEY_COLUMNS),
       values: points.map((point) => shareOf(point, key).share),
       intervals: points.map((point) => shareOf(point, key).interval),
     })),

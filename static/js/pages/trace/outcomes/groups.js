@@ -49,16 +49,21 @@ export function tally(groups, samples) {
   if (groups.length === samples && samples > NAMED + 1) return [`No two of the ${samples} samples agree.`];
   const first = groups.length > NAMED + 1 ? groups.slice(0, NAMED).filter(({ count }) => count > 1) : groups;
   const rest = groups.slice(first.length);
-  const others = rest.reduce((sum, { count }) => sum + count, 0);
+  const others = counted(rest.filter(({ key }) => key !== null).length, "other answer");
+  const none = rest.find(({ key }) => key === null);
   return [
     ...first.flatMap(({ answer, count }, place) => [
       place > 0 && ", ",
-      named(answer),
+      answer === null && !place ? html("i", {}, "No answer") : named(answer),
       place ? ` ${count}` : ` ${count} of ${samples}`,
     ]),
-    rest.length ? `, and ${others} in ${counted(rest.length, "other group")}.` : ".",
+    ...(none ? [", ", named(null), ` ${none.count}`] : []),
+    rest.length ? `, and ${others}.` : ".",
   ];
 }
+
+/** The largest groups, and the trace's own. @param {Group[]} groups @param {string | null} key */
+export const listed = (groups, key) => groups.filter((group, place) => place < LISTED || group.key === key);
 
 /**
  * @param {Group[]} groups
@@ -110,7 +115,8 @@ export function groupList(groups, { key, samples }, onOpen) {
     return html("details", { class: "outcome" }, summary, body);
   }
 
-  const [first, rest] = [groups.slice(0, LISTED), groups.slice(LISTED)];
+  const first = listed(groups, key);
+  const rest = groups.filter((group) => !first.includes(group));
   const more =
     rest.length > 0 &&
     html("details", { class: "outcome-rest" }, html("summary", {}, `${rest.length} more`), rest.map(row));
