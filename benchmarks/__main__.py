@@ -12,6 +12,7 @@ BENCHMARKS = (
     "classroom",
     "pages",
     "compat",
+    "relay",
     "what_if",
     "schemas",
     "sweeps",
