@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from tests.support.chromium import DESKTOP, PHONE, assert_accessible
 
-SUMS = [(1, 1), (2, 2), (1, 2), (10, 10), (5, 5), (347, 185), (64, 48)]
+SUMS = [(3, 3), (2, 2), (2, 4), (10, 10), (4, 4), (347, 185), (64, 48)]
 TABLE = "a\tb\tsum\n" + "".join(f"{a}\t{b}\t{a + b}\n" for a, b in SUMS)
 PROMPT = "3 + 3 = 6\n4 + 4 = 8\n2 + 3 = 5\n{{a}} + {{b}} ="
 

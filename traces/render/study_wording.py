@@ -75,6 +75,7 @@ def _shared_length(text: str, other: str) -> int:
 
 
 def _setting(name: str, value: Any) -> str:
-    text = value if isinstance(value, str) else "none" if value is None else json.dumps(value, default=dict)
+    unset = "automatic" if FIELDS[name].rule.kind == "boolean" else "none"
+    text = value if isinstance(value, str) else unset if value is None else json.dumps(value, default=dict)
     shown = text if len(text) <= SETTING_CHARACTERS else f"{text[:SETTING_CHARACTERS]}…"
     return f"{FIELDS[name].rule.label or name}: {shown}"

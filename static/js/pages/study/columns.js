@@ -215,11 +215,16 @@ function caseCell(
   const read = prompt_sources.length
     ? prompt_sources.map(([name, ...path]) => textAt(cells[name], path))
     : Object.values(cells);
+  // Bare numbers, as in "7 · 3", would be read as a product.
+  const isNumbers = prompt_sources.length > 1 && read.every((text) => Number.isFinite(Number(text)));
+  const shown = isNumbers
+    ? read.map((text, at) => `${prompt_sources[at].join(".")}: ${text}`).join(", ")
+    : read.join(" · ");
   const summary = html(
     "summary",
     {},
     html("span", { class: "case-number" }, whole(index + 1)),
-    html("span", { class: "case-text", dir: "auto" }, printable(read.join(" · "))),
+    html("span", { class: "case-text", dir: "auto" }, printable(shown)),
   );
   /** @param {string} name @param {string} text */
   const entry = (name, text) => [

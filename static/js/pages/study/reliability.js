@@ -77,7 +77,7 @@ function explanation({ labels }) {
     : "An answer’s probability is that of its own tokens, given everything that the model wrote before them. " +
       "So a long answer gets a low one, and an answer that only repeats the model’s working gets a high one.";
   return about(
-    "If they can, answers given 80% are right 80% of the time, and the dots lie on the diagonal.",
+    "If they can, answers with a probability of 80% are right 80% of the time, and the dots lie on the diagonal.",
     `${meaning} This reliability plot groups the answers into tenths by that probability. A dot below the diagonal is ` +
       "overconfident, and its bar is a 95% interval, by Wilson’s method. A threshold that you choose on these " +
       "cases may do a little worse on new ones.",
@@ -118,7 +118,7 @@ function overall({ reliability: { count, mean_probability: mean, thresholds }, g
   const others =
     graded > count ? ` This leaves out ${counted(graded - count, "row")} with no probability.` : "";
   return (
-    `On average it gives its answers ${percent(mean)}. Of ${counted(count, "answer")}, ` +
+    `Its average probability is ${percent(mean)}. Of ${counted(count, "answer")}, ` +
     `${percent(correct / count)} are right, ${verdict}.${others}`
   );
 }
@@ -184,11 +184,7 @@ function plot({ bins }, above, width) {
       svg("text", { class: "to-end", x: LEFT - 8, y: y(mark) }, `${100 * mark}%`),
       svg("text", { class: "chart-tick", x: x(mark), y: floor + 11 }, `${100 * mark}%`),
     ]),
-    svg(
-      "text",
-      { class: "chart-tick", x: x(0.5), y: floor + 29 },
-      "Probability that the model gave its answer",
-    ),
+    svg("text", { class: "chart-tick", x: x(0.5), y: floor + 29 }, "The answer’s probability"),
     counts,
     dots,
   );
