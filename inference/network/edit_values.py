@@ -22,7 +22,7 @@ class _Part(NamedTuple):
 
     site: Site
     head: int | None
-    index: int | None
+    neuron: int | None
 
     @classmethod
     def of(cls, edit: Edit) -> "_Part":
@@ -33,8 +33,8 @@ class _Part(NamedTuple):
         values = state[self.site][0]
         if self.head is not None:
             values = values.chunk(heads, dim=1)[self.head]
-        elif self.index is not None:
-            values = values[:, self.index, None]
+        elif self.neuron is not None:
+            values = values[:, self.neuron, None]
         return values.to(torch.float32, copy=True)
 
 
@@ -109,4 +109,4 @@ def _with_values(model: LoadedModel, edit: Edit, readings: Readings) -> TensorEd
             )
             raise InvalidInput.of("edits", message)
     op: Literal["set", "add"] = "add" if edit.op == "add" else "set"
-    return TensorEdit(edit.site, edit.layer, edit.head, positions, edit.from_position, op, value, part.index)
+    return TensorEdit(edit.site, edit.layer, edit.head, positions, edit.from_position, op, value, part.neuron)

@@ -6,7 +6,7 @@ and backward by `pulled_back`, which reads one matrix at a time. Each block keep
 again when its gradient is needed.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
@@ -82,7 +82,7 @@ def _differentiable(architecture: Architecture, on_gradient: OnGradient) -> Iter
         return pulled.to(architecture.dtype)
 
     def run_linear(linear: nn.Module, product: Callable[[Tensor], Tensor], x: Tensor) -> Any:
-        return _Linear.apply(x, product, partial(back, linear))  # type: ignore[no-untyped-call]
+        return _Linear.apply(x, product, partial(back, linear))
 
     with ExitStack() as stack:
 
@@ -115,6 +115,6 @@ def _down_to_linears(module: nn.Module) -> Iterator[nn.Module]:
         yield from _down_to_linears(child)
 
 
-def _copies(tensors: dict[str, Tensor | None]) -> dict[str, Tensor]:
+def _copies(tensors: Mapping[str, Tensor | None]) -> dict[str, Tensor]:
     """Of the small tensors that are left, such as the norms' gains, in a form that autograd may keep."""
     return {name: stored(one).to(one.dtype, copy=True) for name, one in tensors.items() if one is not None}

@@ -94,7 +94,7 @@ class NeuronSharesQuery(AttributionQuery):
 
 
 class NeuronSharesQuestion(AttributionQuestion, frozen=True, tag="neuron_attribution"):
-    answer_type = NeuronShares
+    answer_type = NeuronShares  # type: ignore[assignment]
     capability = "neurons"
     computed_by = "inference.probes.attribution:neuron_shares"
     query_type = NeuronSharesQuery

@@ -129,7 +129,10 @@ function hybridNote({ withoutAttention }, { info }) {
 function obstacleTo({ needs, asks, readsSteps, keepsServed }, trace) {
   const { info, status, parts, cannot_rerun } = trace;
   const probe = PROBES[needs ?? ""];
-  const reason = info?.unavailable[probe ?? asks ?? ""];
+  const reason = [probe ?? asks ?? []]
+    .flat()
+    .map((name) => info?.unavailable[name])
+    .find(Boolean);
   if (reason) return { message: reason };
   if (needs && info && parts.includes(needs)) return null;
   const isComputed = Boolean(probe) && canCompute(trace);

@@ -51,7 +51,7 @@
  * @property {string} summary One line.
  * @property {string} more A paragraph, shown on request.
  * @property {PartName} [needs] A stored part.
- * @property {string} [asks] What it asks the model for on demand, as named in `info.unavailable`.
+ * @property {string | string[]} [asks] What it asks the model for on demand, as named in `info.unavailable`.
  * @property {boolean} [needsModel] It has no tab where this site cannot run the model.
  * @property {boolean} [readsSteps] It needs only the steps of a trace that has ended, and no model.
  * @property {(trace: Trace) => boolean} [suits] False for a trace that it has nothing to say about.
@@ -200,7 +200,7 @@ export const VIEWS = [
       "original. The model then reads the changed prompt with the highest ranked copied back, alone and " +
       "together, so every number here comes from an exact run. Neurons carry the difference once they close " +
       "80% of the gap, which is measured in log-probability as in Patching.",
-    asks: "neurons",
+    asks: ["logit_lens", "neurons"],
     worksWith: ({ circuit, derive }, selection) => !!circuit && !!(derive || selection.text("corrupted")),
     load: () => import("heatmap/pages/trace/why/circuit.js"),
   },

@@ -116,7 +116,7 @@ function createAttribution(context, alternative) {
   }
 
   return {
-    element: html("div", { class: "stack" }, slot.element, panel.element),
+    element: html("div", { class: "stack" }, panel.beside(slot.element)),
     update() {
       ablator.update();
       const reason = trace.info.unavailable.attribution;

@@ -63,8 +63,9 @@ function createCircuit(context, alternative) {
   });
   grid.element.classList.add("is-tall");
   const [finding, caveat] = [html("p", { class: "cause-finding" }), html("p", { class: "hint" }, CAVEAT)];
+  const faint = html("p", { class: "cause-finding" });
   const [offHint, mapHint] = [html("p", { class: "hint" }), html("p", { class: "hint" })];
-  const list = html("div", { class: "stack is-tight" });
+  const list = html("div", { class: "circuit-list stack is-tight" });
   const offButton = html(
     "button",
     { type: "button", class: "button is-primary", onclick: switchTheseOff },
@@ -89,7 +90,7 @@ function createCircuit(context, alternative) {
       list,
     ),
   );
-  const result = html("div", { class: "stack patching-result" }, slot.element, panel.element);
+  const result = html("div", { class: "stack patching-result" }, panel.beside(slot.element));
   const form = createContrastForm(context, result, { guide: GUIDE, action: "Find the circuit" });
   /** @type {CircuitNeuron[]} Those that the sentence is about. None if the runs barely differ. */
   let chosen = [];
@@ -108,7 +109,8 @@ function createCircuit(context, alternative) {
     if (Math.abs(found.clean - found.corrupted) < LEAST_GAP || !found.neurons.length) {
       const advice =
         "The two runs barely differ, so there is no circuit to find. Change a word that matters more.";
-      return html("p", { class: "cause-finding" }, words.standing, advice);
+      setChildren(faint, words.standing, advice);
+      return faint;
     }
     const { point, headline } = verdictOn(found, selection.text("copied"));
     chosen = found.neurons.slice(0, point.size);

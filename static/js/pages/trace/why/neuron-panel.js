@@ -119,7 +119,7 @@ export function createNeuronPanel(context) {
             chip(trace.tokens[peak]),
             `, with ${signed(activations[peak])}. `,
             raised[0] && [
-              "There it raises ",
+              "There it directly raises ",
               chip(raised[0]),
               " most, and lowers ",
               chip(lowered[0]),
@@ -145,7 +145,8 @@ export function createNeuronPanel(context) {
   }
 
   return {
-    element,
+    /** A view's content and the panel. A link to a neuron opens on that neuron. @param {HTMLElement} content */
+    beside: (content) => (named() ? [element, content] : [content, element]),
     opener,
     update() {
       const neuron = named();
