@@ -15,7 +15,10 @@ class LocalTime extends HTMLElement {
     const time = new Date(this.getAttribute("datetime") ?? "");
     const isToday = time.toDateString() === new Date().toDateString();
     const root = this.shadowRoot ?? this.attachShadow({ mode: "open" });
-    root.textContent = time.toLocaleString([], { timeStyle: "medium", ...(!isToday && { dateStyle: "medium" }) });
+    root.textContent = time.toLocaleString([], {
+      timeStyle: "medium",
+      ...(!isToday && { dateStyle: "medium" }),
+    });
   }
 }
 
@@ -30,7 +33,8 @@ function startFilters() {
   for (const label of between.children) {
     const [typed, sent] = label.querySelectorAll("input");
     const time = new Date(sent.value);
-    if (sent.value) typed.value = new Date(+time - time.getTimezoneOffset() * 60_000).toISOString().slice(0, 16);
+    if (sent.value)
+      typed.value = new Date(+time - time.getTimezoneOffset() * 60_000).toISOString().slice(0, 16);
     typed.addEventListener("input", () => {
       sent.value = typed.value && new Date(typed.value).toISOString();
     });
