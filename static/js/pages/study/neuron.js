@@ -80,7 +80,7 @@ export function createNeuron(context) {
       finding,
       `Over ${counted(found.cases, "case")}, neuron ${neuron()} is ${side()} at `,
       chip(tokenOf(first)),
-      ` in case ${first.case + 1}: ${signed(first.activation, 2)}, where its mean is ${signed(found.mean, 2)}.`,
+      ` in case ${first.case + 1}: ${signed(first.activation, 2)}. Its mean over all tokens is ${signed(found.mean, 2)}.`,
     );
     setChildren(key, legend(scale));
     setChildren(
@@ -91,7 +91,7 @@ export function createNeuron(context) {
     const opening = found.opening
       ? `, after the ${counted(found.opening, "token")} that the cases begin with`
       : "";
-    detail.textContent = `It read ${counted(found.tokens, "token")} of the ${texts}${opening}. ${GUIDE}`;
+    detail.textContent = `The search covered ${counted(found.tokens, "token")} of the ${texts}${opening}. ${GUIDE}`;
     setChildren(omitted, found.left_out.map(leftOut));
     return content;
   }
