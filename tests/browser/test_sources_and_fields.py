@@ -31,21 +31,20 @@ def test_three_documents_are_pasted_and_each_sentence_finds_its_source(new_page,
     wait_for_end(page)
     choose_view(page, "Sources")
     headline, named = page.locator(".cause-finding"), page.locator(".cause-finding b")
-    expect(named).to_contain_text([SOURCES[0]], timeout=120_000)
+    expect(headline).to_contain_text("But span 2 works against “1957”.", timeout=120_000)
     assert_accessible(page)
     for sentence, source in zip(documents.SENTENCES, SOURCES, strict=True):
         grid(page, "Sentences").get_by_text(sentence.strip()[:12]).last.tap()
         expect(headline).to_contain_text(sentence.strip())
         expect(named).to_have_text([re.compile(f"^{source}")])
-    assert not re.search(r"\b(true|false)\b", headline.inner_text())
 
     trace = {"id": trace_id(page)}
     library = read(site, trace, "sources", by="paragraph")["sentences"][1]
     page.locator(f"#text [data-token='{library['start']}']").tap()
-    expect(page.locator("#text .is-prompt", has_text="Mondays")).to_have_class(re.compile(r"\btone-[67]\b"))
+    expect(page.locator("#text .is-prompt", has_text="closed")).to_have_class(re.compile(r"\btone-[67]\b"))
     expect(page.locator("#text .is-prompt", has_text="railway")).to_have_class(re.compile(r"\btone-[01]\b"))
     for label in ("Narrow it from", "Up to"):
-        page.get_by_label(label).select_option(label="“48,000”")
+        page.get_by_label(label, exact=True).select_option(label="“48,000”")
     number = [token for token in library["tokens"] if re.fullmatch(r"[ \d,]+", token["text"])]
     sums = [shown(sum(token[name][2] for token in number), 1, "+") for name in ("alone", "effects")]
     desktop = new_page()

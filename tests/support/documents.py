@@ -4,9 +4,9 @@ BRIDGE = "The Halvard Bridge opened in 1932 and carries the railway across the r
 LIBRARY = "The town library holds 48,000 books and is closed on Mondays."
 FERRY = "The ferry to Skarn Island leaves every morning at seven, and a ticket costs twelve crowns."
 PROMPT = f"{BRIDGE}\n\n{LIBRARY}\n\n{FERRY}\n\nTell me about the town."
-# One for each document, and then one that is in none.
+# One for each document, the first with a changed date, and then one that is in none.
 SENTENCES = [
-    "The Halvard Bridge opened in 1932.",
+    "The Halvard Bridge opened in 1957.",
     " The library holds 48,000 books.",
     " A ferry ticket costs twelve crowns.",
     " The mayor was born in Lisbon and keeps bees.",

@@ -29,6 +29,9 @@ const FIRST_ROWS = 12;
 const { scale } = COLOUR_MODES.probability;
 // In nats. The schema made a visible difference to a value's probability.
 const NOTABLE_GAP = 0.1;
+// It more than doubled it.
+const WIDE_GAP = Math.LN2;
+const LONG_TOKENS = 8;
 
 /** @param {Field} field */
 const spelled = ({ value, text }) => (typeof value === "string" ? excerpt(value) : fit(text, 44));
@@ -38,6 +41,17 @@ const optionName = (value) => (typeof value === "string" ? excerpt(value) : Stri
 const nameOf = ({ path }) => html("code", {}, path === "$" ? "The answer" : printable(path));
 /** @param {Field} field */
 const schemaGap = ({ logprob, model_logprob }) => (logprob ?? 0) - (model_logprob ?? 0);
+
+/** @param {Field} field */
+function stated(field) {
+  const basis = ` among the allowed tokens, and ${chance(field.model_logprob)} under the model`;
+  return [
+    html("b", {}, nameOf(field)),
+    ": ",
+    html("bdi", {}, spelled(field)),
+    ` has ${chance(field.logprob)}${schemaGap(field) > NOTABLE_GAP ? basis : ""}.`,
+  ];
+}
 
 /** Those with no probability come last. @param {Field[]} fields */
 const leastLikelyFirst = (fields) => fields.toSorted((a, b) => (a.logprob ?? 1) - (b.logprob ?? 1));
@@ -69,14 +83,15 @@ export function mount({ trace, selection, token, source, closed, text }) {
     const cut = is_cut_short && " The answer was cut short, so these are the fields that it has.";
     if (least.logprob === null)
       return [`${counted(fields.length, "field")}, with no probabilities: none were given for them.`, cut];
-    const isSchemed = schemaGap(least) > NOTABLE_GAP;
+    const [steered] = fields.toSorted((a, b) => schemaGap(b) - schemaGap(a));
+    const length = (least.end ?? 0) - (least.start ?? 0);
     return [
       fields.length > 1 ? "The least likely field is " : "The only field is ",
-      html("b", {}, nameOf(least)),
-      ": ",
-      html("bdi", {}, spelled(least)),
-      ` has ${chance(least.logprob)}`,
-      isSchemed ? ` among the allowed tokens, and ${chance(least.model_logprob)} under the model.` : ".",
+      ...stated(least),
+      length > LONG_TOKENS && ` It is ${whole(length)} tokens long, and any long text is unlikely.`,
+      ...(steered !== least && schemaGap(steered) > WIDE_GAP
+        ? [" The schema steered ", ...stated(steered)]
+        : []),
       cut,
     ];
   }

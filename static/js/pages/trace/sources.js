@@ -1,18 +1,18 @@
 /**
  * What each sentence of the answer rests on: a grid of sentences by spans, and the prompt coloured for one.
  *
+ * @import { Subject } from "heatmap/pages/trace/sources/findings.js"
  * @import { Line } from "heatmap/pages/trace/sources/lines.js"
- * @import { Measure, Measured } from "heatmap/pages/trace/sources/standing.js"
+ * @import { Measure } from "heatmap/pages/trace/sources/standing.js"
  * @import { View, ViewContext } from "heatmap/pages/trace/views.js"
- * @typedef {Line & Measured & { tokens: (Measured & { text: string })[] }} Sentence
- * @typedef {{ spans: Line[], sentences: Sentence[] }} Sources
+ * @typedef {{ spans: Line[], sentences: Subject[] }} Sources
  */
 import { createAnswerSlot } from "heatmap/components/answer-slot.js";
 import { dropdown, segmented, toolbar } from "heatmap/components/controls.js";
 import { createGrid } from "heatmap/components/grid.js";
 import { legend } from "heatmap/components/legend.js";
 import { html, setChildren } from "heatmap/lib/dom.js";
-import { brief, counted, signed } from "heatmap/lib/numbers.js";
+import { brief, clamp, counted, signed } from "heatmap/lib/numbers.js";
 import { steppedScale, TONES } from "heatmap/lib/scales.js";
 import { excerpt, fit, printable } from "heatmap/lib/tokens.js";
 import { finding, listing, spanName } from "heatmap/pages/trace/sources/findings.js";
@@ -27,6 +27,8 @@ const SCALE = steppedScale("Lead over the other spans, in nats", TONES, [2, 4, 6
 // With fewer spans than this, an unrelated one is hard to tell from a source.
 const ENOUGH_SPANS = 3;
 const NARROW_PIXELS = 600;
+const CHARACTER_PIXELS = 7.5;
+const CELL = { least: 48, most: 150 };
 
 /** @param {string} text */
 const oneLine = (text) => printable(text.trim().replace(/\s+/g, " "));
@@ -59,7 +61,7 @@ export function mount({ trace, selection, token, source, closed, text }) {
   });
   let lines = promptLines(trace);
   let shownRow = 0;
-  /** @type {Sentence | undefined} The one whose words the phrase picker lists. */
+  /** @type {Subject | undefined} The one whose words the phrase picker lists. */
   let listed;
   /** @type {ReturnType<typeof createStretchPicker> | undefined} */
   let phrasePicker;
@@ -84,14 +86,16 @@ export function mount({ trace, selection, token, source, closed, text }) {
     const phrase = readStretch(selection.text("narrow"), sentence);
     if (!phrase) return sentence;
     const tokens = sentence.tokens.slice(phrase.start - sentence.start, phrase.end - sentence.start);
-    return { ...phrase, ...summed(tokens), text: tokens.map((one) => one.text).join("") };
+    return { ...phrase, ...summed(tokens), tokens, text: tokens.map((one) => one.text).join("") };
   }
 
   /** @param {Sources} answer */
   function drawGrid({ spans, sentences }) {
     const shown = measure();
     const [led, standing] = [sentences.map((one) => leads(one[shown])), sentences.map(standingOut)];
-    const columns = element.clientWidth < NARROW_PIXELS ? 17 : 36;
+    const columns = element.clientWidth < NARROW_PIXELS ? 16 : 36;
+    const labelWidth = CHARACTER_PIXELS * (columns + 1);
+    const cellWidth = clamp((element.clientWidth - labelWidth) / spans.length, CELL.least, CELL.most);
     grid.draw({
       rows: sentences.length,
       columns: spans.length,
@@ -106,11 +110,11 @@ export function mount({ trace, selection, token, source, closed, text }) {
           (one) => `${MEASURE_NAMES[one].toLowerCase()} ${signed(sentences[row][one][column], 2)}`,
         ).join(", "),
       rowLabel: (row) => fit(oneLine(sentences[row].text), columns),
-      columnLabel: (column) => oneLine(spans[column].text),
+      columnLabel: (column) => fit(oneLine(spans[column].text), Math.floor(cellWidth / CHARACTER_PIXELS) - 1),
       columnCaption: (column) => String(column + 1),
-      rowLabelWidth: 7 * columns + 6,
-      cellWidth: 50,
-      maxCellWidth: 150,
+      rowLabelWidth: labelWidth,
+      cellWidth: CELL.least,
+      maxCellWidth: CELL.most,
       cellHeight: 30,
       followsRows: true,
     });

@@ -4,13 +4,14 @@
  * @import { Child } from "heatmap/lib/dom.js"
  * @import { Line } from "heatmap/pages/trace/sources/lines.js"
  * @import { Measured } from "heatmap/pages/trace/sources/standing.js"
- * @typedef {Measured & Line} Subject
+ * @typedef {Measured & Line & { tokens: (Measured & { text: string })[] }} Subject A sentence or a phrase.
  */
 import { table } from "heatmap/components/table.js";
 import { html } from "heatmap/lib/dom.js";
 import { counted, decimal, signed } from "heatmap/lib/numbers.js";
 import { excerpt } from "heatmap/lib/tokens.js";
-import { standingOut } from "heatmap/pages/trace/sources/standing.js";
+import { wordsOf } from "heatmap/pages/trace/sources/narrowing.js";
+import { standingOut, summed } from "heatmap/pages/trace/sources/standing.js";
 
 const MOST_NAMED = 3;
 const MOST_LISTED = 6;
@@ -18,6 +19,8 @@ const MOST_LISTED = 6;
 const LARGE_LIFT = 10;
 // With deletion doing less than this share of what the span does alone, something else can stand in for it.
 const REPLACEABLE = 1 / 4;
+// In nats: a factor of 10.
+const OPPOSED = 2.3;
 
 /** @param {Line[]} spans @param {number} place */
 export const spanName = (spans, place) => `${place + 1}. ${excerpt(spans[place].text)}`;
@@ -31,7 +34,22 @@ const nats = (value) => `${decimal(Math.abs(value), 1)} nats`;
 export function finding(subject, spans) {
   const [standing, own] = [standingOut(subject), html("bdi", {}, excerpt(subject.text, 90))];
   const words = standing.length ? sourced(subject, spans, standing, own) : unsourced(subject, own);
-  return html("p", { class: "cause-finding" }, words);
+  return html("p", { class: "cause-finding" }, words, standing.length > 0 && opposed(subject, standing[0]));
+}
+
+/**
+ * Copied wording can hide one word that the source works against, such as a changed date.
+ * @param {Subject} subject
+ * @param {number} place
+ */
+function opposed(subject, place) {
+  const words = wordsOf(subject).map(({ start, end, text }) => {
+    const { alone, effects } = summed(subject.tokens.slice(start - subject.start, end - subject.start));
+    return { text, lift: Math.max(alone[place], effects[place]) };
+  });
+  const [worst] = words.filter(({ text }) => /[\p{L}\p{N}]/u.test(text)).sort((a, b) => a.lift - b.lift);
+  if (!worst || worst.lift > -OPPOSED) return null;
+  return [` But span ${place + 1} works against `, html("bdi", {}, excerpt(worst.text)), "."];
 }
 
 /**
