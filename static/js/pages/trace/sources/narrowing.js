@@ -8,7 +8,7 @@ import { dropdown } from "heatmap/components/controls.js";
 import { html } from "heatmap/lib/dom.js";
 import { excerpt } from "heatmap/lib/tokens.js";
 
-const OPENS_WORD = /^[\s\p{P}\p{Ideographic}\p{sc=Hiragana}\p{sc=Thai}]/u;
+const WORDS = new Intl.Segmenter("en", { granularity: "word" });
 
 /**
  * A sentence's words and punctuation, each of whole tokens.
@@ -16,15 +16,18 @@ const OPENS_WORD = /^[\s\p{P}\p{Ideographic}\p{sc=Hiragana}\p{sc=Thai}]/u;
  * @returns {Line[]}
  */
 export function wordsOf({ start, tokens }) {
+  const segments = WORDS.segment(tokens.map(({ text }) => text).join(""));
+  const breaks = new Set([...segments].map(({ index }) => index));
   /** @type {Line[]} */
   const words = [];
+  let offset = 0;
   for (const [place, { text }] of tokens.entries()) {
     const last = words.at(-1);
     // A token with no text holds the first bytes of the next character.
-    const isOpen = last && (!last.text.trim() || !tokens[place - 1].text);
-    if (last && (isOpen || (text && !OPENS_WORD.test(text))))
-      [last.end, last.text] = [last.end + 1, last.text + text];
+    const goesOn = last && (!breaks.has(offset) || !last.text.trim() || !tokens[place - 1].text);
+    if (goesOn) [last.end, last.text] = [last.end + 1, last.text + text];
     else words.push({ start: start + place, end: start + place + 1, text });
+    offset += text.length;
   }
   return words;
 }
