@@ -144,6 +144,7 @@ function obstacleTo({ needs, asks, readsSteps, keepsServed }, trace) {
     return { message: `This will show once ${awaited}.`, isBusy: true };
   }
   if (info && (readsSteps || (keepsServed && info.server && info.params))) return null;
+  if (needs && info?.server && status === "done") return { message: "The server did not give this." };
   if (!info || status !== "done" || (needs && !isComputed)) {
     return { message: "The run ended before it reached this." };
   }
