@@ -10,11 +10,12 @@ from tests.support.chromium import assert_accessible, trace_id, wait_for_end
 from tests.support.schemas import MOOD, format_of
 
 
-def test_the_page_says_what_a_schema_dictated_and_what_the_model_wanted(page, site):
+def test_the_page_says_what_a_schema_dictated_and_what_the_model_wanted(page, site, errors):
     page.goto("/new/?prompt=The+soup+was+cold.+As+JSON:&temperature=0&max_new_tokens=150")
     page.get_by_label("Response format").fill(json.dumps(format_of({"uniqueItems": True})))
     page.get_by_role("button", name="Run", exact=True).click()
     expect(page.locator("main")).to_contain_text("uses uniqueItems")
+    assert "400" in errors.pop()
     page.get_by_label("Response format").fill(json.dumps(format_of(MOOD)))
     page.get_by_role("button", name="Run", exact=True).click()
     wait_for_end(page)

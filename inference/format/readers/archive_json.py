@@ -14,6 +14,7 @@ from inference.format.readers.limits import BadFile, quote
 from inference.format.readers.records import Record, decode
 from inference.format.trace import Trace
 from inference.params import Params, params_as_request, parse_params
+from inference.params.response_format import ResponseFormat
 from inference.questions import OutcomesQuestion, Sequence
 from inference.questions.parts import PartQuestion
 from inference.requests import Limits
@@ -60,6 +61,8 @@ def _check_params(saved: Saved) -> None:
     info, request = saved.trace.info, saved.request
     given_steps = len(request.prefix.step_ids if request and request.prefix else saved.trace.steps)
     given_steps = max(given_steps, len(request.reported.steps) if request and request.reported else 0)
+    if info.reported and info.reported.response_format is not None:
+        ResponseFormat.parse_shape("response_format", info.reported.response_format)
     implied = Params("-", model=info.model.alias, ablate=info.ablate, edits=info.edits)
     for params in filter(None, (implied, info.params, request.params if request else None)):
         if (params.model, params.ablate) != (info.model.alias, info.ablate):

@@ -4,7 +4,10 @@ import json
 import math
 
 import pytest
+from msgspec.structs import replace
 
+from inference.errors import InvalidInput
+from inference.format.archive import Saved, write_archive
 from inference.format.readers import read_file
 from inference.format.readers.request import read_request
 from inference.params.response_format import schema_of
@@ -76,6 +79,14 @@ def test_a_response_format_that_is_none_is_left_out_with_a_warning():
 
     assert chosen(trace) == PIECES
     assert "response_format.type must be one of" in trace.info.warnings[0]
+
+
+def test_an_archive_with_a_malformed_format_is_refused():
+    trace = imported(PIECES, format_of(MOOD))
+    reported = replace(trace.info.reported, response_format={"type": "json_schema", "json_schema": 5})
+
+    with pytest.raises(InvalidInput, match=r"response_format\.json_schema must be"):
+        read_file(write_archive(Saved(replace(trace, info=replace(trace.info, reported=reported)))))
 
 
 @pytest.mark.parametrize(
