@@ -46,7 +46,7 @@ class CandidateProbe:
             else self._processed(sampler, leaders, token_id),
             sampler_probs=rounded(sampler.probs(listed)),
             cut_by=sampler.cut_by(listed),
-            legal=sampler.legal and self._legal(sampler.legal, token_id),
+            legal=self._legal(sampler.legal, token_id) if sampler.legal else None,
         )
 
     def _legal(self, legal: Softmax, token_id: int) -> Distribution:

@@ -111,7 +111,7 @@ def _fault(encoded: bytes) -> str | None:
         return f" has the keyword {OPTIONS_KEYWORD}, which is not supported."
     if (count := _count_objects(schema)) > MAX_SUBSCHEMAS:
         return f" has {count:,} properties and other subschemas, and the limit is {MAX_SUBSCHEMAS:,}."
-    draft = validators.validator_for({"$schema": str(schema.get("$schema"))}, Draft202012Validator)
+    draft: Any = validators.validator_for({"$schema": str(schema.get("$schema"))}, Draft202012Validator)
     try:
         draft.check_schema(schema, format_checker=None)
     except SchemaError as error:

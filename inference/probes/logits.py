@@ -40,7 +40,7 @@ def sorted_logits(replayer: Replayer, question: LogitsQuestion) -> SortedLogits:
         tail_unit=TAIL_UNIT,
         chosen=placed(chosen, int(np.argmax(np.append(order, chosen) == chosen))),
         token_ids=order.tolist() if question.with_ids else None,
-        allowed=sampler.legal and rounded_number(model.mass_of(sampler.legal)),
+        allowed=rounded_number(model.mass_of(sampler.legal)) if sampler.legal else None,
     )
 
 

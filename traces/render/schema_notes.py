@@ -22,6 +22,7 @@ class Overruled:
     wanted_chance: str
     # The step's token, with the rest of its word if that was dictated. The chances are of all of it.
     written: str
+    token_count: int
     chance: str
     chance_among_allowed: str
 
@@ -55,6 +56,7 @@ def _overruled(position: int, first: Token, *later: Token) -> Overruled:
         wanted=first.wanted or "",
         wanted_chance=_chance([first.top_logprob]),
         written="".join(token.token for token in word),
+        token_count=len(word),
         chance=_chance(own),
         chance_among_allowed=_chance(own + allowed),
     )

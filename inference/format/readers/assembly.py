@@ -70,7 +70,7 @@ def assemble(parsed: ParsedResponse) -> Trace | None:
     )
     trace = Trace(info, prompt_tokens, steps, choices if any(choice.reported for choice in choices) else None)
     check_trace(trace)
-    return with_dictation(trace, request.settings and request.settings.response_format)
+    return with_dictation(trace, request.settings.response_format if request.settings else None)
 
 
 def plain_text(tokens: list[Token]) -> str:
