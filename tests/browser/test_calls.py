@@ -23,23 +23,23 @@ def test_an_engineer_gets_a_key_makes_a_call_and_finds_its_doubtful_field(page, 
     assert len(snippet.splitlines()) == 5
     assert page.locator("#python-snippet").inner_text() == snippet
     exec(snippet, {})
-    mood = json.loads(capsys.readouterr().out)["mood"]
+    answer = json.loads(capsys.readouterr().out)
 
     row = page.locator("#calls tbody tr")
     expect(row).to_contain_text("Finished")
     expect(row).to_contain_text("The parcel came late")
-    expect(row.locator(".least-likely code")).to_have_text(f"mood: {mood}")
     expect(page.locator("#new-token")).to_have_text(key)
-    shown = float(row.locator(".least-likely b").inner_text().strip("<>%"))
+    share, named = row.locator(".least-likely :is(b, code)").all_inner_texts()
     assert_accessible(page)
 
     row.locator(".least-likely").click()
     expect(page.get_by_role("tab", name="Fields")).to_have_attribute("aria-selected", "true")
-    expect(page.get_by_role("tabpanel").get_by_role("row").filter(has_text="mood").first).to_contain_text(
-        mood
-    )
-    (field,) = page.request.get(f"/api/traces/{trace_id(page)}/fields/").json()["fields"]
-    assert shown == pytest.approx(100 * math.exp(field["logprob"]), abs=0.11)
+    fields = page.request.get(f"/api/traces/{trace_id(page)}/fields/").json()["fields"]
+    assert {field["path"]: field["value"] for field in fields} == answer
+    doubtful = min(fields, key=lambda field: field["logprob"])
+    assert named == f"{doubtful['path']}: {doubtful['text']}"
+    assert float(share.strip("<>%")) == pytest.approx(100 * math.exp(doubtful["logprob"]), abs=0.11)
+    expect(page.get_by_role("tabpanel").locator("tbody tr").first).to_contain_text(doubtful["path"])
     expect(page.locator("main")).not_to_contain_text("Imported")
 
     page.go_back()

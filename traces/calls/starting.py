@@ -21,11 +21,11 @@ from traces.conf import site_catalog
 from traces.errors import Conflict, Forbidden
 from traces.models import ApiToken
 
-QUESTION = "The parcel came late and the lid was cracked. What is my mood?"
+QUESTION = "The parcel came late and the lid was cracked. As JSON: my mood, and do I want a refund?"
 MOOD = {
     "type": "object",
-    "properties": {"mood": {"enum": ["glad", "sad", "cross"]}},
-    "required": ["mood"],
+    "properties": {"mood": {"enum": ["glad", "sad", "cross"]}, "refund": {"type": "boolean"}},
+    "required": ["mood", "refund"],
     "additionalProperties": False,
 }
 PYTHON = """\

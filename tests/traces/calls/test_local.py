@@ -105,6 +105,17 @@ def test_a_stop_string_is_left_out_even_across_tokens(chat):
     assert streamed == "The capital o"
 
 
+def test_reasoning_comes_apart_from_the_content(chat):
+    thinking = [*ASK, {"role": "assistant", "content": "<think>"}]
+    call = {"model": SMOL, "messages": thinking, "temperature": 0, "max_tokens": 4}
+    reply = chat.create(**call)
+    message = reply.choices[0].message
+    assert message.reasoning_content and message.content == ""
+    assert reply.usage.completion_tokens_details.reasoning_tokens == 4
+    deltas = [chunk.choices[0].delta.model_dump() for chunk in chat.create(**call, stream=True)]
+    assert "".join(delta.get("reasoning_content", "") for delta in deltas) == message.reasoning_content
+
+
 @pytest.mark.parametrize(
     ("fields", "param", "named"),
     [
