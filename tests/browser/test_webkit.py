@@ -28,7 +28,10 @@ SAVED_WIDTH = """
   image.onload = image.onerror = () => done(image.naturalWidth);
   image.src = window.saved;
 """
-DRAWN = "#tab-panel :is(.grid-picture, .chart-picture, .sampler-bars, .span-tables, textarea, .steering)"
+DRAWN = (
+    "#tab-panel :is(.grid-picture, .chart-picture, .sampler-bars, .outcome-list, .span-tables, textarea, "
+    ".steering)"
+)
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import re
 
 from playwright.sync_api import expect
 
-DRAWN = "#tab-panel :is(.grid-picture, .chart-picture, .span-tables, .steering, .outcome-list):visible"
+DRAWN = "#tab-panel :is(.grid-picture, .chart-picture, .span-tables, .steering):visible"
 
 
 def answer(site, path, /, **query):
