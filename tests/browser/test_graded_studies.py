@@ -34,7 +34,7 @@ def test_grade_a_table_of_sums_and_choose_a_threshold(new_page, errors, device, 
     errors.clear()
     page.get_by_label("The answer is").select_option("number")
     page.reload()
-    expect(page.locator("#preview")).to_contain_text("Right answer: 2")
+    expect(page.locator("#preview")).to_contain_text("Right answer: 6")
     assert_accessible(page)
     page.get_by_role("button", name="Run the study").click()
 
