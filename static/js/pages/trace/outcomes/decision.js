@@ -66,13 +66,14 @@ export function evidence(found, { samples }) {
   if (!change)
     return "A step is named only where two 95% intervals do not overlap. More samples make them narrower.";
   const [before, after] = [change.from, change.to].map((point) =>
-    point.isEnd ? "exact at the end" : spread(shareOf(point, change.key).interval),
+    spread(shareOf(point, change.key).interval),
   );
-  const hasToken = decidingStep(found) !== null;
-  return (
-    `The 95% intervals, from ${counted(samples, "sample")} a step, are ${before} before and ${after} after. ` +
-    (hasToken ? "This is the largest change that was found." : "More samples may narrow it to a token.")
-  );
+  const later = change.to.isEnd ? ". At the end, the answer is certain" : ` and ${after} after`;
+  const advice =
+    decidingStep(found) === null
+      ? "More samples may narrow it to a token."
+      : "This is the largest change that was found.";
+  return `With ${counted(samples, "sample")} a step, the 95% interval is ${before} before${later}. ${advice}`;
 }
 
 /**
@@ -106,7 +107,7 @@ export function chartData(found, start, steps) {
       const point = points[index];
       if (point.isEnd) return "With all of the text kept, the answer is this trace’s own.";
       const { share, interval } = shareOf(point, start.key);
-      const own = `${shortName(start.answer, 24)} ${wholePercent(share)} (${spread(interval)})`;
+      const own = `${wholePercent(share)} (${spread(interval)}) end as this trace does`;
       return `From step ${point.step}, ${placeName(point, steps)}: ${own}.`;
     },
   };
