@@ -10,8 +10,15 @@ from django.db import transaction
 from inference.errors import Unsupported
 from inference.format.parts import FORMAT_VERSION, pack, unpack
 from inference.format.trace import Trace
-from inference.questions import ENTRIES, BaseQuestion, InfluenceQuestion, OutcomesQuestion, Question, shape_of
-from inference.questions.influence import InfluenceQuery
+from inference.questions import (
+    ENTRIES,
+    BaseQuestion,
+    InfluenceQuestion,
+    OutcomesQuestion,
+    Question,
+    SourcesQuestion,
+    shape_of,
+)
 from inference.servers.outcomes import step_requests
 from traces.access import limits, servers
 from traces.access.heavy import gate
@@ -106,7 +113,7 @@ def _question(
             if reason := trace.info.unavailable.get(kind.capability):
                 raise Unsupported(reason)
         read = map(with_turns, traces) if kind.is_sweep else traces
-        question = _running_influence(rows[0], query) or kind.from_query(query, *read)
+        question = _running_over_spans(rows[0], kind, query) or kind.from_query(query, *read)
     question.check(shape_of(traces[-1]), site_limits())
     return question, traces
 
@@ -122,12 +129,10 @@ def _listed_or_replayed(row: TraceRow) -> Trace:
     return msgspec.structs.replace(load_ended(row, "candidates"), info=unloadable)
 
 
-def _running_influence(row: TraceRow, query: object) -> BaseQuestion | None:
+def _running_over_spans(row: TraceRow, kind: type[BaseQuestion], query: object) -> BaseQuestion | None:
     """A poll takes its question from the sweep that it waits for, so the spans are split only once."""
-    if not isinstance(query, InfluenceQuery):
+    if kind not in (InfluenceQuestion, SourcesQuestion):
         return None
     running = row.answers.filter(blob=None).values_list("question", "version")
     asked = (unpack(bytes(packed), Question, version or FORMAT_VERSION) for packed, version in running)
-    return next(
-        (one for one in asked if isinstance(one, InfluenceQuestion) and one.to_query() == query), None
-    )
+    return next((one for one in asked if isinstance(one, kind) and one.to_query() == query), None)

@@ -81,8 +81,9 @@ def test_a_finished_trace_cannot_be_cancelled(store):
     assert "done" in refusal(Visitor.holding(trace).post(route(trace, "cancel/")), 409)["message"]
 
 
-def test_polling_an_influence_does_not_split_its_spans_again(api, store, monkeypatch):
-    path = route(store(), "influence/")
-    assert api.get(path, token=5).status_code == 202
-    monkeypatch.delattr("inference.questions.influence.spans_before")
-    assert (api.get(path, token=5).status_code, Job.objects.count()) == (202, 1)
+@pytest.mark.parametrize(("sweep", "query"), [("influence", {"token": 5}), ("sources", {"by": "word"})])
+def test_polling_a_sweep_does_not_split_its_spans_again(api, store, monkeypatch, sweep, query):
+    path = route(store(), f"{sweep}/")
+    assert api.get(path, **query).status_code == 202
+    monkeypatch.delattr(f"inference.questions.{sweep}.spans_before")
+    assert (api.get(path, **query).status_code, Job.objects.count()) == (202, 1)
