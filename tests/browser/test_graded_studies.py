@@ -31,9 +31,10 @@ def test_grade_a_table_of_sums_and_choose_a_threshold(new_page, errors, device, 
     page.get_by_label("Regular expression").fill("(1")
     page.get_by_role("button", name="Run the study").click()
     expect(page.locator("#task-grade")).to_contain_text("a pattern that cannot be used: missing )")
-    errors.clear()
     page.get_by_label("The answer is").select_option("number")
     page.reload()
+    # The preview of the bad pattern was refused too, and may have come late.
+    errors[:] = [error for error in errors if "400" not in error]
     expect(page.locator("#preview")).to_contain_text("Right answer: 6")
     assert_accessible(page)
     page.get_by_role("button", name="Run the study").click()
