@@ -159,7 +159,7 @@ REST_FRAMEWORK: dict[str, Any] = {
 SPECTACULAR_SETTINGS: dict[str, Any] = {
     "TITLE": "Token Heatmap Gallery",
     "DESCRIPTION": "Make, read and compare token-by-token traces of language models.",
-    "VERSION": "1.1.0",
+    "VERSION": "1.2.0",
     "OAS_VERSION": "3.1.0",
     "POSTPROCESSING_HOOKS": ["traces.web.openapi.resolve_types"],
 }
