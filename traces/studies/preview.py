@@ -26,7 +26,7 @@ SHOWN_CHARACTERS = 10_000
 # The form sends the shown cases back to be filled in, so one is cut short only if it has more than this.
 CASE_CHARACTERS = 200_000
 # The tokens of all rows together, and the characters of one row's spellings.
-SHOWN_TOKENS, SPELLING_CHARACTERS = 30_000, 20_000
+SHOWN_TOKENS, SPELLING_CHARACTERS = 22_000, 20_000
 ABRIDGED_SPELLING = 100
 MOST_CHOICES, CHOICE_CHARACTERS = 12, 40
 
