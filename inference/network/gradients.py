@@ -17,6 +17,7 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from inference.network.architecture import Architecture, is_linear, pulled_back
+from inference.network.devices import return_freed_memory
 from inference.network.half_weights import stored
 from inference.network.interruption import unless_interrupted
 from inference.network.model import CancelCheck, Row
@@ -43,6 +44,8 @@ def neuron_gradients(
 
     def report(layer: int, gradient: Tensor) -> None:
         on_gradient(layer, gradient.reshape(*embeddings.shape[:2], -1))
+        # What autograd keeps lies between the blocks that it frees, so the heap would grow with each layer.
+        return_freed_memory()
         check_cancelled()
 
     with _differentiable(architecture, report):
