@@ -34,9 +34,9 @@ def sources(replayer: Replayer, question: SourcesQuestion) -> Sources:
     def sentence(start: int, end: int) -> SourcedSentence:
         own = slice(start - first, end - first)
         by_token = map(SourcedToken, texts[start:end], *(rounded(a[own]) for a in (totals, effects, alone)))
-        sums = (rounded(values[own].sum(axis=0)) for values in (effects, alone))
+        lost, lifted = (rounded(values[own].sum(axis=0)) for values in (effects, alone))
         total = rounded_number(totals[own].sum())
-        return SourcedSentence(start, end, "".join(texts[start:end]), total, *sums, list(by_token))
+        return SourcedSentence(start, end, "".join(texts[start:end]), total, lost, lifted, list(by_token))
 
     return Sources(
         [SourceSpan(start, end, "".join(texts[start:end])) for start, end in spans],
