@@ -151,6 +151,11 @@ def open_probes(row: TraceRow) -> dict[str, Any]:
     }
 
 
+def request_among(blobs: Mapping[str, bytes]) -> Request | None:
+    """As `load_request`, from what `read_blobs` gave."""
+    return unpack(blobs["request"], Request) if "request" in blobs else None
+
+
 def read_blobs(row: TraceRow, *names: str) -> dict[str, bytes]:
     """Those of the named parts that are stored, gzipped, in this release's format."""
     blobs = {}

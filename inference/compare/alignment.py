@@ -73,6 +73,8 @@ class Layout:
 
     def logprob_of(self, steps: range) -> float | None:
         logprobs = self.logprobs[steps.start : steps.stop]
+        if len(logprobs) == 1:
+            return logprobs[0]
         return None if None in logprobs else sum(filter(None, logprobs), 0.0)
 
     def next_boundary(self, step: int) -> int:
@@ -155,7 +157,7 @@ class Alignment:
 
     def _next_shared_boundary(self, i: int, j: int) -> tuple[int, int] | None:
         a, b = self.a, self.b
-        while a.place(i) != b.place(j):
+        while a.offsets[i] - a.offsets[a.first] != b.offsets[j] - b.offsets[b.first]:
             if a.place(i) < b.place(j) and i < a.count:
                 i = a.next_boundary(i)
             elif b.place(j) < a.place(i) and j < b.count:

@@ -40,7 +40,7 @@ def bundle_chunks(members: Iterable[Member]) -> Iterator[bytes]:
             # Though an archive is packed already: some unzippers cannot find the end of a stored stream.
             entry.compress_type = ZIP_DEFLATED
             with bundle.open(entry, "w") as file:
-                for chunk in member.chunks:
+                for chunk in filter(None, member.chunks):
                     file.write(chunk)
                     yield pipe.drain()
     yield pipe.drain()

@@ -14,6 +14,8 @@ from inference.format.trace import Trace
 FORMAT_VERSION = 1
 PART_TYPES: dict[str, Any] = get_type_hints(Trace, include_extras=True)
 CHUNK_BYTES = 2**17
+# A longer list is checked so many items at a time, since each check makes a copy of what it checks.
+CHECKED_ITEMS = 4096
 
 # The JSON of one value, in pieces that are never all in memory.
 Chunks = Iterable[bytes]
@@ -21,13 +23,20 @@ Chunks = Iterable[bytes]
 
 def pack(value: object, kind: Any) -> bytes:
     """Gzipped JSON of a value, after checking that it reads back as `kind`, bounds included."""
+    if isinstance(value, list) and len(value) > CHECKED_ITEMS:
+        batches = (value[start : start + CHECKED_ITEMS] for start in range(0, len(value), CHECKED_ITEMS))
+        return pack_chunks(list_chunks([_checked_json(batch, kind)[1:-1]] for batch in batches))
+    return gzip.compress(_checked_json(value, kind), compresslevel=1, mtime=0)
+
+
+def _checked_json(value: object, kind: Any) -> bytes:
     encoded = msgspec.json.encode(value)
     try:
         # NaN and infinity are encoded as null, which no list of numbers accepts.
         msgspec.json.decode(encoded, type=kind)
     except msgspec.ValidationError as error:
         raise InferenceFailed(f"The result is not valid, so it was not kept: {error}.") from error
-    return gzip.compress(encoded, compresslevel=1, mtime=0)
+    return encoded
 
 
 def unpack(blob: bytes, kind: Any, version: int = FORMAT_VERSION) -> Any:

@@ -60,10 +60,12 @@ def own_ids(model: type[Owned], viewer: Viewer) -> list[str]:
     return list(own.order_by("created_at", "pk").values_list("pk", flat=True))
 
 
-def each_row(model: type[AnyOwned], ids: list[str]) -> Iterator[AnyOwned]:
+def each_row(model: type[AnyOwned], ids: list[str], at_once: int = 1) -> Iterator[AnyOwned]:
     """Each is read when its turn comes: a download can take minutes, and some may be deleted meanwhile."""
-    for pk in ids:
-        yield from model._default_manager.filter(pk=pk)
+    for start in range(0, len(ids), at_once):
+        wanted = ids[start : start + at_once]
+        found = {row.pk: row for row in model._default_manager.filter(pk__in=wanted).order_by()}
+        yield from (found[pk] for pk in wanted if pk in found)
 
 
 @dataclass(frozen=True)
@@ -111,9 +113,10 @@ class Copies:
     def finish(self) -> None:
         for row in (copy.row for copy in self.made):
             row.description = self.descriptions[row.pk]
-            # Its owner may have deleted it already.
-            if type(row)._default_manager.filter(pk=row.pk).exists():
-                row.save(update_fields=["description"])
+            row.clean_texts()
+            # Its owner may have deleted it already, which `save` would take for a fault.
+            same = type(row)._default_manager.filter(pk=row.pk)
+            same.update(description=row.description, search_title=row.search_title)
 
     def of(self, model: type[Owned], old_id: str | None) -> Copy | None:
         return self._by_old_id.get((model, old_id)) if old_id else None

@@ -67,15 +67,18 @@ class Owned(models.Model):
         return self.title or self.id
 
     def save(self, *args: Any, **kwargs: Any) -> None:
-        self.title = storable(self.title)[:TITLE_LENGTH]
-        self.description = storable(self.description)[:DESCRIPTION_LENGTH]
-        self.search_title = searchable(f"{self.title} {self.description}")
+        self.clean_texts()
         if {"title", "description"}.intersection(kwargs.get("update_fields") or ()):
             kwargs["update_fields"] = [*kwargs["update_fields"], "search_title"]
         super().save(*args, **kwargs)
 
     def get_absolute_url(self) -> str:
         raise NotImplementedError
+
+    def clean_texts(self) -> None:
+        self.title = storable(self.title)[:TITLE_LENGTH]
+        self.description = storable(self.description)[:DESCRIPTION_LENGTH]
+        self.search_title = searchable(f"{self.title} {self.description}")
 
     def delete(self, *args: Any, **kwargs: Any) -> tuple[int, dict[str, int]]:
         with transaction.atomic():

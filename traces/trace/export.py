@@ -38,6 +38,9 @@ from traces.models.text import searchable, storable
 from traces.trace import exports
 from traces.trace.imports import store_imported, title_of
 
+# Of archives' JSON. It keeps memory small, and each transaction short.
+BYTES_STORED_AT_ONCE = 2**22
+
 
 class StudyRowRecord(Struct):
     """The row of a study that a trace was opened as."""
@@ -81,9 +84,8 @@ def trace_members(viewer: Viewer) -> Iterator[Member]:
         yield Member(files[row.pk], row.created_at, chunks)
     opened = StudyTrace.objects.filter(study__in=Study.objects.filter(owned_by(viewer)))
     places = {one.trace_id: StudyRowRecord(one.study_id, one.case, one.variant, one.label) for one in opened}
-    records = (
-        _trace_record(row, files.get(row.pk), places.get(row.pk)) for row in each_row(TraceRow, trace_ids)
-    )
+    rows = each_row(TraceRow, trace_ids, at_once=100)
+    records = (_trace_record(row, files.get(row.pk), places.get(row.pk)) for row in rows)
     yield Member(INDEX_NAME, timezone.now(), json_lines(records))
 
 
@@ -123,23 +125,54 @@ def listed_traces(bundle: Bundle) -> list[Listed]:
 
 def restore_traces(copies: Copies, found: Sequence[Listed]) -> None:
     groups: defaultdict[str, str] = defaultdict(new_id)
-    has_index = bool(copies.bundle.names(INDEX_NAME))
+    has_index, waiting = bool(copies.bundle.names(INDEX_NAME)), _Waiting(copies.bundle)
     for given, name in found:
         saved = copies.bundle.archive(name) if name else None
         record = given or _unindexed_record(saved, is_secret=has_index)
         if saved is None and record.request is None:
             copies.warn(record, "trace", "was not restored: the file has neither its steps nor its request.")
             continue
+        if record.parent_id and waiting.holds(record.parent_id):
+            waiting.store()
         lineage = _lineage(copies, record, groups)
         row = copies.new(TraceRow, record, is_call=record.is_call, **lineage, **error_columns(record.error))
         if saved is not None:
             row.title = title_of(saved, copies.chosen.title, "", is_alone=len(found) == 1)
             copies.descriptions[row.pk] = copies.descriptions[row.pk] or saved.description
-            _store_archive(row, saved, record.status)
             copies.warnings += saved.trace.info.warnings
+            waiting.add(record, row, saved)
         elif record.request is not None:
             _store_request(row, record.request, record.status)
-        _link_to_study(copies, record, row)
+        if record.study_row:
+            waiting.store()
+            _link_to_study(copies, record, row)
+    waiting.store()
+
+
+class _Waiting:
+    """Small archives are stored several at a time, since the queries cost more than the traces do."""
+
+    def __init__(self, bundle: Bundle) -> None:
+        self._bundle = bundle
+        self._held: list[tuple[TraceRecord, TraceRow, Saved]] = []
+        self._stored_bytes = self._bundle.bytes_read
+
+    def holds(self, old_id: str) -> bool:
+        return any(record.id == old_id for record, _, _ in self._held)
+
+    def add(self, record: TraceRecord, row: TraceRow, saved: Saved) -> None:
+        self._held.append((record, row, saved))
+        if self._bundle.bytes_read - self._stored_bytes > BYTES_STORED_AT_ONCE:
+            self.store()
+
+    def store(self) -> None:
+        held, self._held, self._stored_bytes = self._held, [], self._bundle.bytes_read
+        if held:
+            store_imported([(row, saved) for _, row, saved in held])
+        for record, row, _ in held:
+            if record.status in (Status.FAILED, Status.CANCELLED):
+                row.status = record.status
+                row.save(update_fields=["status"])
 
 
 def _unindexed_record(saved: Saved | None, *, is_secret: bool) -> TraceRecord:
@@ -170,13 +203,6 @@ def _lineage(copies: Copies, record: TraceRecord, groups: defaultdict[str, str])
         "parent_step": record.parent_step,
         "branch_token": record.branch_token[:80],
     }
-
-
-def _store_archive(row: TraceRow, saved: Saved, status: Status) -> None:
-    store_imported([(row, saved)])
-    if status in (Status.FAILED, Status.CANCELLED):
-        row.status = status
-        row.save(update_fields=["status"])
 
 
 def _store_request(row: TraceRow, request: Request, status: Status) -> None:

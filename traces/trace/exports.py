@@ -9,7 +9,7 @@ from msgspec.structs import asdict
 
 from inference.format.archive import MAX_ANSWER_BYTES, MAX_ANSWERS, archive_chunks
 from inference.format.export import cannot_export, json_chunks
-from inference.format.parts import PART_TYPES, Chunks, encoded_chunks, unpacked_chunks
+from inference.format.parts import PART_TYPES, Chunks, encoded_chunks, unpack, unpacked_chunks
 from inference.format.table import csv_chunks, tokens_csv_chunks
 from inference.format.trace import Info, Trace
 from inference.questions import Question
@@ -58,12 +58,16 @@ def trace_csv(row: TraceRow) -> Iterator[bytes]:
 
 
 def archive(row: TraceRow) -> Iterator[bytes]:
-    parts = _stored_json(row, *PART_TYPES) | {
-        "info": encoded_chunks(_failed_call(row) or open_ended(row).info)
-    }
+    """An account's export makes thousands of these, so a whole trace's parts are read in one query."""
+    blobs = storage.read_blobs(row, *PART_TYPES, "request")
+    parts: dict[str, Chunks] = {name: unpacked_chunks(blobs[name]) for name in PART_TYPES if name in blobs}
+    info = unpack(blobs["info"], Info) if row.status == Status.DONE and "info" in blobs else None
+    if info is None or not info.text or info.text_offsets == []:
+        info = _failed_call(row) or open_ended(row).info
+    parts["info"] = encoded_chunks(info)
     answers = _kept_answers(row, MAX_ANSWER_BYTES)
     return archive_chunks(
-        parts, row.title, storage.load_request(row), answers, row.description, is_closed(row)
+        parts, row.title, storage.request_among(blobs), answers, row.description, is_closed(row)
     )
 
 

@@ -59,7 +59,7 @@ def _read_text(data: bytes, max_bytes: int) -> tuple[list[Saved], list[str]]:
     inspect_log.refuse_packed(data)
     text, warnings = to_utf8(unzip(data, max_bytes))
     text = unfence(text)
-    if not text.strip():
+    if not text or text.isspace():
         raise BadFile("The file is empty.")
     if not text.lstrip().startswith((b"{", b"[")) and (sheet := trace_csv.find_sheet(text)):
         traces = [trace_csv.read(sheet)]

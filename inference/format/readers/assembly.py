@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterator
-from itertools import chain
+from copy import copy
 
 from inference.format.dictation import with_dictation
 from inference.format.readers.alignment import LOST, Alignment, align, running_texts
@@ -17,7 +17,14 @@ from inference.format.readers.invalid_logprobs import (
 from inference.format.readers.limits import MAX_CANDIDATES, MAX_NAME_LENGTH
 from inference.format.readers.prompts import is_unknown, separate_prompt
 from inference.format.readers.response import Entry, ParsedResponse
-from inference.format.readers.spelling import Spelling, is_marker, likely_spellings, piece_of, token_bytes
+from inference.format.readers.spelling import (
+    Spelling,
+    is_marker,
+    likely_spellings,
+    listed_piece,
+    piece_of,
+    token_bytes,
+)
 from inference.format.trace import Choice, Distribution, Info, ModelRef, Piece, Token, Trace
 
 _ID_LABEL = re.compile(r"token_id:([0-9]{1,15})")
@@ -31,7 +38,7 @@ ENDINGS: dict[str | None, str] = {
 
 
 def assemble(parsed: ParsedResponse) -> Trace | None:
-    """None if none of its numbers is a log-probability at all."""
+    """None if none of its numbers is a log-probability at all. It uses up its steps' alternatives."""
     separate_prompt(parsed)
     entries = parsed.prompt_entries + parsed.entries
     for entry in _with_alternatives(entries):
@@ -46,15 +53,17 @@ def assemble(parsed: ParsedResponse) -> Trace | None:
         spelling, fit, is_whole = _best_fit(parsed, entries, stated_text)
     prompt_fit = align(_pieces(parsed.prompt_entries, spelling), request.prompt or "")
     usual_length = _usual_length(entries) if parsed.appends_chosen or _lengths_vary(entries) else None
-    prompt_rows = list(_rows(parsed.prompt_entries, prompt_fit, spelling, usual_length))
-    step_rows = list(_rows(parsed.entries, fit, spelling, usual_length))
-    prompt_tokens, steps = ([token for token, _ in rows] for rows in (prompt_rows, step_rows))
-    choices = [choice for _, choice in chain(prompt_rows, step_rows)]
+    is_cut = any(len(entry.top_logprobs) > MAX_CANDIDATES for entry in parsed.entries if entry.top_logprobs)
+    # The choices of one response may share the prompt's entries.
+    prompt_entries = list(map(copy, parsed.prompt_entries))
+    prompt_tokens, prompt_choices = _columns(prompt_entries, prompt_fit, spelling, usual_length)
+    steps, step_choices = _columns(parsed.entries, fit, spelling, usual_length)
+    choices = prompt_choices + step_choices
     has_only_ids = not is_whole and any(_ID_LABEL.fullmatch(token.token) for token in steps)
     is_prompt_spelled = not any(map(is_unknown, parsed.prompt_entries[1:])) and not any(
         _ID_LABEL.fullmatch(token.token) for token in prompt_tokens
     )
-    warnings = _warnings(parsed, steps, fit, is_whole, has_only_ids)
+    warnings = _warnings(parsed, steps, fit, is_whole, has_only_ids, is_cut)
     info = Info(
         model=ModelRef(repository=(parsed.model or request.model or "")[:MAX_NAME_LENGTH] or None),
         basis="reported",
@@ -117,18 +126,20 @@ def _best_fit(
     return max(tried, key=lambda attempt: attempt[1].covered)
 
 
-def _rows(
+def _columns(
     entries: list[Entry], fit: Alignment, spelling: Spelling, usual_length: int | None
-) -> Iterator[tuple[Token, Choice]]:
+) -> tuple[list[Token], list[Choice]]:
+    """Each entry's alternatives are dropped once they are read, so that memory never holds them twice."""
+    tokens, choices = [], []
     for index, (entry, text) in enumerate(zip(entries, running_texts(fit.pieces), strict=True)):
         piece = Piece(entry.token) if index in fit.unsure else piece_of(fit.pieces[index])
-        listed, place = _alternatives(entry, usual_length)
-        rank = entry.rank
+        listed, place = _alternatives(entry, usual_length) if entry.top_logprobs else ([], None)
+        rank, entry.top_logprobs = entry.rank, None
         if rank is None and place is not None:
             rank = 1 + [other.logprob for other in listed].index(listed[place].logprob)
         token = Token(
             token_id=entry.id,
-            token=piece.token,
+            token=text if text == piece.token else piece.token,
             text=text,
             logprob=entry.logprob,
             rank=rank,
@@ -136,10 +147,13 @@ def _rows(
             bytes=piece.bytes,
             special=entry.special or (index in fit.absent and fit.covered > 0 and is_marker(piece.token)),
         )
-        if entry.logprob is None and not listed:
-            yield token, _NOTHING
+        tokens.append(token)
+        prob = None if entry.logprob is None else math.exp(entry.logprob)
+        if not listed:
+            alone = Distribution([], [], [], selected_prob=prob, selected_rank=rank)
+            choices.append(_NOTHING if prob is None else Choice(reported=alone))
             continue
-        pieces = [piece_of(token_bytes(other.token, other.bytes, spelling)) for other in listed]
+        pieces = [listed_piece(other.token, other.bytes, spelling) for other in listed]
         if place is not None and LOST in pieces[place].token and pieces[place].bytes is None:
             pieces[place] = piece
         del listed[MAX_CANDIDATES:], pieces[MAX_CANDIDATES:]
@@ -147,11 +161,12 @@ def _rows(
             token_ids=[other.id for other in listed],
             tokens=[other.token for other in pieces],
             probs=[math.exp(other.logprob or 0) for other in listed],
-            selected_prob=None if entry.logprob is None else math.exp(entry.logprob),
+            selected_prob=prob,
             selected_rank=rank,
             bytes={at: other.bytes for at, other in enumerate(pieces) if other.bytes},
         )
-        yield token, Choice(reported=distribution)
+        choices.append(Choice(reported=distribution))
+    return tokens, choices
 
 
 def _ranked(entry: Entry) -> tuple[list[Entry], int | None]:
@@ -162,6 +177,8 @@ def _ranked(entry: Entry) -> tuple[list[Entry], int | None]:
     places = [place for place, other in enumerate(listed) if is_same_token(entry, other)]
     if entry.logprob is None or not places:
         return listed, None
+    if len(places) == 1:
+        return listed, places[0]
     return listed, min(places, key=lambda place: abs((listed[place].logprob or 0) - (entry.logprob or 0)))
 
 
@@ -195,7 +212,12 @@ def _alternatives(entry: Entry, usual_length: int | None) -> tuple[list[Entry], 
 
 
 def _warnings(
-    parsed: ParsedResponse, steps: list[Token], fit: Alignment, is_whole: bool, has_only_ids: bool
+    parsed: ParsedResponse,
+    steps: list[Token],
+    fit: Alignment,
+    is_whole: bool,
+    has_only_ids: bool,
+    is_cut: bool,
 ) -> Iterator[str]:
     stated_count = parsed.token_count or 0
     yield from parsed.request.warnings
@@ -212,7 +234,7 @@ def _warnings(
         yield "The tokens do not join to the response's own text. They are shown as the server listed them."
     elif 0 < stated_count < sum(not is_marker(token.token) and bool(token.token) for token in steps):
         yield f"The response lists {len(steps)} tokens, but its usage says {stated_count}."
-    if any(len(entry.top_logprobs or ()) > MAX_CANDIDATES for entry in parsed.entries):
+    if is_cut:
         yield f"Only the {MAX_CANDIDATES:,} likeliest candidates for each token were kept."
     if unknown := sum(token.logprob is None for token in steps):
         yield f"The response has no measured log-probability for {unknown} of its {len(steps)} tokens."

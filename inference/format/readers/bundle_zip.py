@@ -71,6 +71,11 @@ class Bundle:
         check_count(data.count(_DIRECTORY_ENTRY), _MAX_ENTRIES, "files")
         return cls(io.BytesIO(data), limit)
 
+    @property
+    def bytes_read(self) -> int:
+        """Unpacked."""
+        return self._size
+
     def __contains__(self, name: str) -> bool:
         return name in self._names
 

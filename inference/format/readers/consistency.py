@@ -18,7 +18,9 @@ def check_trace(trace: Trace) -> None:
     check_count(len(tokens), MAX_TOKENS, "tokens")
     _require(bool(trace.steps) or info.error is not None, "The trace has no steps.")
     for index, token in enumerate(tokens):
-        if not all(_LOWEST_LOGPROB < (value or 0) <= 0 for value in (token.logprob, token.top_logprob)):
+        if not (
+            _LOWEST_LOGPROB < (token.logprob or 0) <= 0 and _LOWEST_LOGPROB < (token.top_logprob or 0) <= 0
+        ):
             raise BadFile(f"Token {index} has a log-probability that is above 0 or absurdly low.")
     _check_labels(token.token for token in tokens)
     _check_labels(token.bytes for token in tokens if token.bytes)
@@ -85,7 +87,7 @@ def _check_choice(choice: Choice, index: int) -> None:
     for listed in filter(None, (choice.model, choice.raw, choice.processed, choice.reported, choice.legal)):
         length = len(listed.probs)
         is_even = len(listed.tokens) == len(listed.token_ids) == length
-        if not is_even or not all(0 <= place < length for place in listed.bytes):
+        if not is_even or (listed.bytes and not all(0 <= place < length for place in listed.bytes)):
             raise BadFile(f"The lists of candidates for token {index} differ in length.")
         check_count(length, MAX_CANDIDATES, "candidates for one token")
     for beside in filter(None, (choice.sampler_probs, choice.cut_by)):

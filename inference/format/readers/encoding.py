@@ -57,7 +57,9 @@ def to_utf8(data: bytes) -> tuple[bytes, list[str]]:
     # It names none for a text with many control characters, which tokens may be.
     encoding = found["encoding"] or "utf-8"
     try:
-        text = data.decode(encoding).encode()
+        decoded = data.decode(encoding)
+        # A copy of a large file would stay in memory for as long as it is read.
+        text = data if encoding in ("ascii", "utf-8") else decoded.encode()
     except UnicodeError as error:
         raise BadFile(
             "The file is damaged, or is not in UTF-8, UTF-16, UTF-32 or Windows-1252. Save it as UTF-8."

@@ -124,6 +124,8 @@ def _clear_impossible(entries: list[Entry]) -> Iterator[Entry]:
     """Leaves every number at most 0, and only the measured alternatives."""
     for entry in entries:
         listed = entry.top_logprobs or ()
+        if not listed and entry.logprob is not None and NOT_MEASURED < entry.logprob <= 0:
+            continue
         odd = [one for one in (entry, *listed) if one.logprob is None or not NOT_MEASURED < one.logprob <= 0]
         if not odd:
             continue
@@ -161,7 +163,8 @@ def _clear_copies(entries: list[Entry]) -> Iterator[Entry]:
 
 def _clear_logits(entries: list[Entry]) -> Iterator[Entry]:
     """Where most lists are too low to be log-probabilities, the rest only happen to look like them."""
-    tops = [(entry, top) for entry in entries if (top := _top_logprob(entry)) is not None]
+    telling = (entry for entry in entries if entry.top_logprobs or entry.rank == 1)
+    tops = [(entry, top) for entry in telling if (top := _top_logprob(entry)) is not None]
     too_low = [entry for entry, top in tops if top < _LEAST_OF_LIKELIEST]
     for entry in entries if 2 * len(too_low) > len(tops) else too_low:
         entry.logprob = entry.top_logprobs = entry.rank = None
@@ -179,7 +182,8 @@ def _top_logprob(entry: Entry) -> float | None:
 def _clear_repeated_ids(entries: list[Entry]) -> Iterator[Entry]:
     """A token that is listed twice alike, as the chosen one and among the likeliest, is listed once."""
     for entry in entries:
-        listed = entry.top_logprobs or []
+        if not (listed := entry.top_logprobs) or listed[0].id is None:
+            continue
         last = {other.id: other for other in listed}
         if None in last or len(last) == len(listed):
             continue

@@ -53,6 +53,8 @@ def likely_spellings(tokens: Iterable[str]) -> list[Spelling]:
 
 def token_bytes(token: str, stated: list[int] | bytes | None, spelling: Spelling) -> bytes:
     """A server's `bytes` tell more than its `token` only when they are not just that text again."""
+    if stated is None:
+        return spelling(token)
     # Other strings, such as hex, also decode as base64, so the token has to confirm the reading.
     if isinstance(stated, bytes) and stated.decode(errors="replace") != token:
         return spelling(token)
@@ -66,6 +68,12 @@ def piece_of(raw: bytes) -> Piece:
         return Piece(raw.decode())
     except UnicodeDecodeError:
         return Piece(raw.decode(errors="replace"), raw.hex())
+
+
+def listed_piece(token: str, stated: list[int] | bytes | None, spelling: Spelling) -> Piece:
+    """Most candidates are as they are written, and then share their text's memory."""
+    raw = token_bytes(token, stated, spelling) if stated else spelling(token)
+    return Piece(token) if raw == token.encode() else piece_of(raw)
 
 
 def is_marker(token: str) -> bool:
