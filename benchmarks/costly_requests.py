@@ -7,6 +7,7 @@ from typing import Any
 
 from benchmarks.costly_case import Call, Case, get, made, post
 from benchmarks.harness import PROMPT
+from tests.support.schemas import format_of
 from tests.support.stack import Stack, owner_headers
 
 COLLECTIONS, TRACES, IMPORTS = "/api/collections/", "/api/traces/", "/api/imports/"
@@ -18,10 +19,14 @@ def collection_of(url: str, caption: str, count: int = 500) -> dict[str, Any]:
     return {"title": "Costly", "items": [{"url": url, "caption": caption}] * count}
 
 
-def chat_file(tokens: list[str]) -> bytes:
+def chat_file(tokens: list[str], schema: dict[str, Any] | None = None) -> bytes:
     content = [{"token": token, "logprob": -1.0 - place % 7} for place, token in enumerate(tokens)]
     choice = {"message": {"content": "".join(tokens)}, "logprobs": {"content": content}}
-    return json.dumps({"choices": [choice]}).encode()
+    response = {"choices": [choice]}
+    if schema is None:
+        return json.dumps(response).encode()
+    request = {"messages": [{"role": "user", "content": "JSON?"}], "response_format": format_of(schema)}
+    return json.dumps({"request": request, "response": response}).encode()
 
 
 def captions(site: Stack) -> Iterator[Call]:
@@ -146,4 +151,33 @@ def largest_files(site: Stack) -> Iterator[Call]:
     yield post("ZIP file: importing it", 201, IMPORTS, files={"file": zipped})
 
 
-CASES: list[Case] = [captions, edits, long_jobs, questions, large_bodies, long_tokens, imports, largest_files]
+def schemas(site: Stack) -> Iterator[Call]:
+    def widest(name: int) -> dict[str, Any]:
+        return {"type": "object", "properties": {f"{name} {key}": {} for key in range(990)}}
+
+    wide = {"prompt": PROMPT, "response_format": format_of(widest(0))}
+    yield post("schema: a trace under 990 properties", 202, TRACES, wide)
+    file = b"\n".join(chat_file(["{", "}"], widest(name)) for name in range(300))
+    yield post("schema: importing 300 answers, each under such a one", 201, IMPORTS, files={"file": file})
+
+    def fields_of(tokens: list[str], schema: dict[str, Any]) -> str:
+        (trace,) = made(site, IMPORTS, files={"file": chat_file(tokens, schema)})["traces"]
+        return f"{TRACES}{trace['id']}/fields/"
+
+    recursive = {"anyOf": [{"items": {"$ref": "#"}}] * 100}
+    deep = ["[" * 40, *["1,"] * 9999, "1", "]" * 40]
+    yield get("fields: 10,000, 40 deep in a recursive schema", 200, fields_of(deep, recursive))
+    yield get("fields: a million empty lists", 400, fields_of(["[]" * 1000] * 1000, {}))
+
+
+CASES: list[Case] = [
+    captions,
+    edits,
+    long_jobs,
+    questions,
+    large_bodies,
+    long_tokens,
+    imports,
+    largest_files,
+    schemas,
+]

@@ -4,6 +4,7 @@ Studies grade by it, and samples are grouped by it. `format.reply` first takes t
 """
 
 import re
+import time
 import unicodedata
 from collections.abc import Callable
 from decimal import Decimal
@@ -19,6 +20,8 @@ from inference.json_text import JsonPath, find_json, json_values, parse_path, st
 DEFAULT_RULE = "text"
 MAX_RULE_LENGTH = 500
 PATTERN_SECONDS = 1
+# On average a pattern may take this long, which is less than a model takes to write the reply.
+SECONDS_PER_REPLY, SECONDS_PER_CHARACTER = 1e-3, 1e-5
 # The code of that fault. It ends the whole job, since every other reply might take as long.
 TOO_SLOW = "pattern_too_slow"
 # A compiled pattern holds a copy of a repeated part for each repeat that must match.
@@ -90,7 +93,7 @@ def _finder(rule: str, field: str) -> Callable[[str], Answer | None]:
     if kind == "json" and argument.strip():
         return partial(_json_value, _path(field, argument))
     if kind == "regex" and argument:
-        return partial(_first_group, _pattern(field, argument))
+        return _FirstGroup(_pattern(field, argument))
     raise must_be(field, "text, number, json:PATH or regex:PATTERN", rule)
 
 
@@ -132,18 +135,30 @@ def _json_value(path: JsonPath, reply: str) -> Answer | None:
     return None if spelled == "null" else _text(reply, start, end)
 
 
-def _first_group(pattern: regex.Pattern[str], reply: str) -> Answer | None:
+class _FirstGroup:
     """Of the first match. A pattern with no group gives all of that match."""
-    try:
-        found = pattern.search(reply, timeout=PATTERN_SECONDS)
-    except (TimeoutError, MemoryError):
-        message = (
-            f"answer has a pattern that took more than {PATTERN_SECONDS} second on one reply. "
-            "Simplify it: a repeat inside a repeat, such as (a+)+, is the usual cause."
-        )
-        raise InvalidInput.of("answer", message, code=TOO_SLOW) from None
-    group = min(1, pattern.groups)
-    return _text(reply, *found.span(group)) if found and found[group] else None
+
+    def __init__(self, pattern: regex.Pattern[str]) -> None:
+        self._pattern = pattern
+        # How far it has run over its average lately, in seconds. A job has thousands of replies.
+        self._overrun = 0.0
+
+    def __call__(self, reply: str) -> Answer | None:
+        usual_end = time.thread_time() + SECONDS_PER_REPLY + SECONDS_PER_CHARACTER * len(reply)
+        try:
+            found = self._pattern.search(reply, timeout=PATTERN_SECONDS)
+        except (TimeoutError, MemoryError):
+            raise self._too_slow(f"took more than {PATTERN_SECONDS} second on one reply") from None
+        self._overrun = max(0, self._overrun + time.thread_time() - usual_end)
+        if self._overrun > PATTERN_SECONDS:
+            raise self._too_slow("is slow on one reply after another")
+        group = min(1, self._pattern.groups)
+        return _text(reply, *found.span(group)) if found and found[group] else None
+
+    def _too_slow(self, finding: str) -> InvalidInput:
+        self._overrun = 0
+        advice = "Simplify it: a repeat inside a repeat, such as (a+)+, is the usual cause."
+        return InvalidInput.of("answer", f"answer has a pattern that {finding}. {advice}", code=TOO_SLOW)
 
 
 def _path(field: str, text: str) -> JsonPath:

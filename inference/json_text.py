@@ -14,7 +14,7 @@ ScalarValue = str | int | float | bool | None
 MOST_FALSE_STARTS = 100
 
 _PLAIN_KEY = r'[^.\[\]"\s](?:[^.\[\]"]*[^.\[\]"\s])?'
-_STRING = r'"(?:[^"\\]|\\.)*"'
+_STRING = r'"(?:[^"\\]++|\\.)*+"'
 _STEP = re.compile(rf"\.({_PLAIN_KEY})|\[(?:([0-9]{{1,9}})|({_STRING}))\]")
 # A string that was cut short runs to the end.
 _TOKEN = re.compile(rf'{_STRING}|"[\s\S]*|[{{}}\[\]]|[^\s,:{{}}\[\]"]+')

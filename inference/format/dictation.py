@@ -6,6 +6,7 @@ A token is dictated if the schema left no choice at any of its bytes. Whitespace
 import re
 import time
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from msgspec.structs import replace
@@ -19,6 +20,8 @@ ALL_BYTES = 2**256 - 1
 QUOTE, BACKSLASH = b'"\\'
 # An imported schema has passed no check of cost. Real ones take about a hundredth of this.
 SECONDS_PER_STEP, SECONDS_TO_START = 0.002, 0.5
+SECONDS_PER_FILE = 1
+UNMARKED = "Following the schema took too long, so some text that it dictated is not marked as such."
 # What some servers let a model write before the JSON.
 _PREAMBLE = re.compile(r"(?s)\s*(<think>.*?</think>)?\s*(```(json)?)?")
 
@@ -56,12 +59,31 @@ class Dictation:
         return options.bit_count() + self._matcher.is_accepting() <= 1
 
 
-def with_dictation(trace: Trace, response_format: Mapping[str, Any] | None) -> Trace:
+@dataclass
+class Allowance:
+    """The processor time that is left for following schemas. All the answers of one file share it."""
+
+    seconds: float = SECONDS_PER_FILE
+
+
+def with_dictation(
+    trace: Trace, response_format: Mapping[str, Any] | None, allowance: Allowance | None = None
+) -> Trace:
     """A server's answer with `dictated` and `wanted`, as far as its text follows the schema."""
-    if response_format is None or not (grammar := loose_grammar_of(schema_of(response_format))):
+    if response_format is None:
         return trace
-    deadline = time.thread_time() + SECONDS_TO_START + SECONDS_PER_STEP * len(trace.steps)
-    dictation, steps = Dictation(grammar), list(trace.steps)
+    allowance = allowance or Allowance(SECONDS_TO_START + SECONDS_PER_STEP * len(trace.steps))
+    deadline = time.thread_time() + allowance.seconds
+    if allowance.seconds > 0 and (grammar := loose_grammar_of(schema_of(response_format))):
+        trace = _marked(trace, Dictation(grammar), deadline)
+    allowance.seconds = deadline - time.thread_time()
+    if allowance.seconds > 0:
+        return trace
+    return replace(trace, info=replace(trace.info, warnings=[*trace.info.warnings, UNMARKED]))
+
+
+def _marked(trace: Trace, dictation: Dictation, deadline: float) -> Trace:
+    steps = list(trace.steps)
     choices = (trace.candidates or [])[len(trace.prompt_tokens) :] or [Choice()] * len(steps)
     for index in range(_first_step(trace), len(steps)):
         step, listed = steps[index], choices[index].reported or choices[index].raw

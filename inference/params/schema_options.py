@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 from urllib.parse import unquote
 
@@ -16,11 +17,18 @@ _LISTED_TYPES: dict[str, Options] = {"boolean": [True, False], "null": [None]}
 _CONTAINERS = ("object", "array")
 
 
+@dataclass
+class Visits:
+    """How many more parts of schemas may be looked at for one answer. Past that, fields have no options."""
+
+    left: int = 300_000
+
+
 class SchemaOptions:
     """The schema may be an imported one, so no keyword's shape is trusted."""
 
-    def __init__(self, schema: Any) -> None:
-        self._root = schema
+    def __init__(self, schema: Any, visits: Visits | None = None) -> None:
+        self._root, self._visits = schema, visits or Visits()
         # By the identity of the schemas that apply, since the items of a list share theirs.
         self._listed: dict[tuple[int, ...], Options | None] = {}
 
@@ -28,9 +36,9 @@ class SchemaOptions:
         """None unless there are several, and `value` is among them. A boolean needs no schema."""
         schemas = self._alternatives([self._root])
         for step in path:
-            schemas = self._alternatives([_under(schema, step) for schema in schemas])
+            schemas = schemas and self._alternatives([_under(schema, step) for schema in schemas])
         if (key := tuple(map(id, schemas))) not in self._listed:
-            self._listed[key] = _listed(schemas)
+            self._listed[key] = _listed(schemas, self._visits)
         options = self._listed[key]
         if options is None and isinstance(value, bool):
             return _LISTED_TYPES["boolean"]
@@ -40,10 +48,14 @@ class SchemaOptions:
         """These schemas, with all that they refer to or combine."""
         found: dict[int, dict[str, Any]] = {}
         while waiting:
+            if self._visits.left <= 0:
+                return []
+            self._visits.left -= 1
             if isinstance(schema := waiting.pop(), dict) and id(schema) not in found:
                 found[id(schema)] = schema
                 waiting += reversed(list(self._parts(schema)))
             if len(found) + len(waiting) > MOST_ALTERNATIVES:
+                self._visits.left -= len(waiting)
                 return []
         return list(found.values())
 
@@ -52,6 +64,7 @@ class SchemaOptions:
             yield from parts if isinstance(parts := schema.get(keyword), list) else ()
         if isinstance(reference := schema.get("$ref"), str) and reference.startswith("#"):
             target = self._root
+            self._visits.left -= len(reference) // 16
             for key in unquote(reference).split("/")[1:]:
                 key = key.replace("~1", "/").replace("~0", "~")
                 target = target.get(key) if isinstance(target, dict) else None
@@ -66,11 +79,12 @@ def _under(schema: dict[str, Any], step: str | int) -> Any:
     return named[step] if isinstance(named, dict) and step in named else schema.get("additionalProperties")
 
 
-def _listed(schemas: list[dict[str, Any]]) -> Options | None:
+def _listed(schemas: list[dict[str, Any]], visits: Visits) -> Options | None:
     """None if one of them takes any string or any number."""
     options: list[Any] = []
     for schema in schemas:
         kinds = schema.get("type", [])
+        visits.left -= sum(len(listed) for listed in (kinds, schema.get("enum")) if isinstance(listed, list))
         if "const" in schema:
             options.append(schema["const"])
         elif isinstance(schema.get("enum"), list):

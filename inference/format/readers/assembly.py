@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from copy import copy
 
-from inference.format.dictation import with_dictation
+from inference.format.dictation import Allowance, with_dictation
 from inference.format.readers.alignment import LOST, Alignment, align, running_texts
 from inference.format.readers.consistency import check_trace
 from inference.format.readers.invalid_logprobs import (
@@ -37,7 +37,7 @@ ENDINGS: dict[str | None, str] = {
 }
 
 
-def assemble(parsed: ParsedResponse) -> Trace | None:
+def assemble(parsed: ParsedResponse, allowance: Allowance | None = None) -> Trace | None:
     """None if none of its numbers is a log-probability at all. It uses up its steps' alternatives."""
     separate_prompt(parsed)
     entries = parsed.prompt_entries + parsed.entries
@@ -79,7 +79,7 @@ def assemble(parsed: ParsedResponse) -> Trace | None:
     )
     trace = Trace(info, prompt_tokens, steps, choices if any(choice.reported for choice in choices) else None)
     check_trace(trace)
-    return with_dictation(trace, request.settings.response_format if request.settings else None)
+    return with_dictation(trace, request.settings.response_format if request.settings else None, allowance)
 
 
 def plain_text(tokens: list[Token]) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterable, Iterator
 import msgspec
 
 from inference.format.archive import Saved
+from inference.format.dictation import Allowance
 from inference.format.readers.assembly import ENDINGS, assemble
 from inference.format.readers.invalid_logprobs import warn_of_merged_tokens
 from inference.format.readers.limits import (
@@ -42,9 +43,9 @@ def collect(found: Iterable[Found]) -> tuple[list[Saved], list[str]]:
 
 def _finished(parts: list[Found]) -> Iterator[Saved | Skip]:
     """A response with no logprobs has steps only now, so they are counted again."""
-    step_count = 0
+    step_count, allowance = 0, Allowance()
     for part in parts:
-        if result := _finish(part) if isinstance(part, FoundResponse) else part:
+        if result := _finish(part, allowance) if isinstance(part, FoundResponse) else part:
             step_count += len(result.trace.steps) if isinstance(result, Saved) else 0
             check_count(step_count, MAX_TOKENS, "tokens")
             yield result
@@ -100,11 +101,11 @@ def _join(found: Iterable[Found]) -> list[Found]:
     return parts
 
 
-def _finish(part: FoundResponse) -> Saved | Skip | None:
+def _finish(part: FoundResponse, allowance: Allowance) -> Saved | Skip | None:
     parsed = part.parsed
     if parsed.is_scored:
         warn_of_merged_tokens(parsed)
-        if trace := assemble(parsed):
+        if trace := assemble(parsed, allowance):
             return Saved(trace, parsed.title)
     elif _is_kept(part):
         parsed.warnings += filter(None, [part.reader.how_to_ask])

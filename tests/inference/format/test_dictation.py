@@ -1,13 +1,16 @@
 """An imported answer shows what its schema dictated, however its request asked for one."""
 
+import itertools
 import json
 import math
+from types import SimpleNamespace
 
 import pytest
 from msgspec.structs import replace
 
 from inference.errors import InvalidInput
 from inference.format.archive import Saved, write_archive
+from inference.format.dictation import SECONDS_PER_FILE, UNMARKED
 from inference.format.readers import read_file
 from inference.format.readers.request import read_request
 from inference.params.response_format import schema_of
@@ -34,6 +37,18 @@ def imported(pieces, response_format, rivals=()):
     request = {"messages": [{"role": "user", "content": "Mood?"}], "response_format": response_format}
     (saved,) = read_file(json.dumps({"request": request, "response": {"choices": [choice]}}).encode()).traces
     return saved.trace
+
+
+def test_the_answers_of_a_file_share_one_allowance_of_time(monkeypatch):
+    clock = itertools.count(step=SECONDS_PER_FILE / 20)
+    monkeypatch.setattr("inference.format.dictation.time", SimpleNamespace(thread_time=lambda: next(clock)))
+    content = [{"token": piece, "logprob": -1} for piece in PIECES]
+    choice = {"message": {"content": "".join(PIECES)}, "logprobs": {"content": content}}
+    request = {"messages": [{"role": "user", "content": "Mood?"}], "response_format": format_of(MOOD)}
+    line = json.dumps({"request": request, "response": {"choices": [choice]}})
+    first, *_, last = (saved.trace for saved in read_file("\n".join([line] * 5).encode()).traces)
+    assert len(chosen(first)) < len(PIECES) and UNMARKED not in first.info.warnings
+    assert chosen(last) == PIECES and UNMARKED in last.info.warnings
 
 
 def chosen(trace):
