@@ -1,18 +1,11 @@
 """What a model has worked out for a sequence's first ids, from which a later pass can go on."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 from torch import Tensor
 from transformers import Cache, DynamicLayer
-
-
-def shared_length(*texts: Sequence[int]) -> int:
-    """How many ids all of these begin with."""
-    differing = (place for place, ids in enumerate(zip(*texts, strict=False)) if len(set(ids)) > 1)
-    return next(differing, min(map(len, texts)))
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,8 +7,9 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
+from inference.format.prefixes import shared_length
 from inference.format.trace import Choice, Token
-from inference.network.prefix import CachedPrefix, shared_length
+from inference.network.prefix import CachedPrefix
 from inference.requests import CacheScope
 
 # A shorter text is read in about the time that copying its keys would take.

@@ -10,6 +10,7 @@ from difflib import SequenceMatcher
 from typing import Literal
 
 from inference.errors import InvalidInput
+from inference.format.prefixes import shared_length
 from inference.format.rounding import rounded_number
 from inference.hub.prompt import PromptEncoder
 from inference.hub.spec import ModelSpec
@@ -107,8 +108,8 @@ def _template_fault(theirs: list[int], ours: list[int], params: Params, encoder:
 
 def _diff(theirs: list[int], ours: list[int], encoder: PromptEncoder) -> list[PromptPart]:
     """What both begin and end with is set aside first, since a long conversation is nearly all of it."""
-    start = _shared_length(theirs, ours)
-    end = _shared_length(theirs[start:][::-1], ours[start:][::-1])
+    start = shared_length(theirs, ours)
+    end = shared_length(theirs[start:][::-1], ours[start:][::-1])
     a, b = _texts(theirs, encoder), _texts(ours, encoder)
     middle_a, middle_b = a[start : len(a) - end], b[start : len(b) - end]
     parts = [PromptPart("".join(a[:start]), None)]
@@ -119,10 +120,6 @@ def _diff(theirs: list[int], ours: list[int], encoder: PromptEncoder) -> list[Pr
         )
     parts.append(PromptPart("".join(a[len(a) - end :]), None))
     return [part for part in parts if part.text]
-
-
-def _shared_length(one: list[int], other: list[int]) -> int:
-    return len(list(itertools.takewhile(lambda pair: pair[0] == pair[1], zip(one, other, strict=False))))
 
 
 def _texts(ids: list[int], encoder: PromptEncoder) -> list[str]:

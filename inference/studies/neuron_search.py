@@ -12,6 +12,7 @@ import torch
 
 from inference.errors import InvalidInput
 from inference.format.model_size import size_factor
+from inference.format.prefixes import shared_length
 from inference.format.rounding import rounded_number
 from inference.loading import Models
 from inference.network.devices import device_errors_explained
@@ -19,7 +20,7 @@ from inference.network.edit_values import tensor_edits
 from inference.network.edits import TensorEdit
 from inference.network.model import CancelCheck, LoadedModel, never_cancel
 from inference.network.model import Row as BatchRow
-from inference.network.prefix import CachedPrefix, shared_length
+from inference.network.prefix import CachedPrefix
 from inference.network.replay import LayerState, replay
 from inference.params import Ablation
 from inference.params.edits import Edit

@@ -15,9 +15,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from inference.format.prefixes import shared_length
 from inference.network.edits import TensorEdit
 from inference.network.model import CancelCheck, LoadedModel, Row
-from inference.network.prefix import CachedPrefix, shared_length
+from inference.network.prefix import CachedPrefix
 from inference.network.replay import LayerState, replay
 from inference.probes.lens import lens_logits
 from inference.probes.sweep import BATCH_CACHE_BYTES, BATCH_TOKENS, LOGITS_ROWS

@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from inference.compare.alignment import Alignment, Layout
 from inference.format.lazy import AnyTrace, from_index
+from inference.format.prefixes import shared_length
 
 # A letter or digit of a script that puts spaces between its words. `withinWord` in
 # `static/js/pages/compare/sentences.js` has the same.
@@ -76,8 +77,8 @@ def changed_words(alignment: Alignment) -> tuple[list[Mark], list[Mark]] | None:
     if not a or not b:
         return None
     texts_a, texts_b = [word.text for word in a], [word.text for word in b]
-    head = _shared_length(texts_a, texts_b)
-    tail = _shared_length(texts_a[head:][::-1], texts_b[head:][::-1])
+    head = shared_length(texts_a, texts_b)
+    tail = shared_length(texts_a[head:][::-1], texts_b[head:][::-1])
     middle_a, middle_b = texts_a[head : len(a) - tail], texts_b[head : len(b) - tail]
     changes = [(0, len(middle_a), 0, len(middle_b))]
     if max(len(middle_a), len(middle_b)) <= MOST_DIFFED_WORDS:
@@ -89,10 +90,6 @@ def changed_words(alignment: Alignment) -> tuple[list[Mark], list[Mark]] | None:
         [_mark(a[head + start : head + end]) for start, end, _, _ in changes if start < end],
         [_mark(b[head + start : head + end]) for _, _, start, end in changes if start < end],
     )
-
-
-def _shared_length(a: list[str], b: list[str]) -> int:
-    return sum(1 for _ in itertools.takewhile(lambda pair: pair[0] == pair[1], zip(a, b, strict=False)))
 
 
 def _mark(words: list[_Word]) -> Mark:

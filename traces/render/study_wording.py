@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from inference.format.prefixes import shared_length
 from inference.params import FIELDS, Params
 from inference.studies.definition import Definition, Variant
 from inference.studies.placeholders import PLACEHOLDER
@@ -63,15 +64,10 @@ def _excerpt(text: str, texts: list[str]) -> str:
     """Of a long text, the part where it leaves the most similar other one, or else its end."""
     if len(text) <= WORDING_CHARACTERS:
         return text
-    shared = max((_shared_length(text, other) for other in texts if other != text), default=len(text))
+    shared = max((shared_length(text, other) for other in texts if other != text), default=len(text))
     start = max(0, min(shared - LEAD_CHARACTERS, len(text) - WORDING_CHARACTERS))
     end = start + WORDING_CHARACTERS
     return f"{'…' * (start > 0)}{text[start:end]}{'…' * (end < len(text))}"
-
-
-def _shared_length(text: str, other: str) -> int:
-    differences = (at for at, (a, b) in enumerate(zip(text, other, strict=False)) if a != b)
-    return next(differences, min(len(text), len(other)))
 
 
 def _setting(name: str, value: Any) -> str:
