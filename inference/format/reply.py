@@ -13,10 +13,13 @@ from inference.format.trace import Token, Trace
 REASONING_MARKERS = {"<think>": "</think>", "<thinking>": "</thinking>", "[THINK]": "[/THINK]"}
 _OPENING = f"(?:{'|'.join(map(re.escape, REASONING_MARKERS))})"
 _OPENS = re.compile(rf"\s*{_OPENING}")
-_ENDS_IN_OPENING = re.compile(rf"{_OPENING}\s*$")
+# In a prompt, a marker in the middle of a sentence is only mentioned, as in "Reason inside <think> tags".
+_OPENS_IN_PROMPT = re.compile(rf"(?:^|[>\]])\s?{_OPENING}|{_OPENING}\s*\Z", re.MULTILINE)
 _CLOSES = re.compile("|".join(map(re.escape, REASONING_MARKERS.values())))
 # More tokens than any tokenizer takes for an opening marker and the space after it.
 MARKER_TOKENS = 12
+# How far back a prompt is searched for reasoning that it has begun.
+PREFILL_TOKENS = 8192
 
 
 @dataclass(frozen=True)
@@ -48,11 +51,12 @@ class Reply:
 def reply_start(text: str, prompt_end: str = "") -> int | None:
     """Where the reply starts in what a model wrote, or None if that was cut off inside its reasoning.
 
-    A chat template may have opened the reasoning, in `prompt_end` or on a server, where it cannot be seen.
+    A template or a prefill may have opened the reasoning: in `prompt_end`, or unseen on a server.
     """
     if closing := _CLOSES.search(text):
         return closing.end()
-    return None if _OPENS.match(text) or _ENDS_IN_OPENING.search(prompt_end) else 0
+    is_open = _OPENS.match(text) or _OPENS_IN_PROMPT.search(_CLOSES.split(prompt_end)[-1])
+    return None if is_open else 0
 
 
 def reply_in(
@@ -87,8 +91,23 @@ def reply_of(trace: Trace) -> Reply:
 
 
 def prompt_end_of(trace: Trace) -> str:
-    """Enough of the prompt's end to tell whether it opens the reasoning."""
-    return "".join(map(_spelled, trace.prompt_tokens[-MARKER_TOKENS:])) or trace.info.rendered_prompt or ""
+    """Enough of the prompt's end to tell whether it leaves the reasoning open."""
+    if trace.prompt_tokens:
+        return last_turn(trace.prompt_tokens)
+    params = trace.info.params
+    last = params.messages[-1] if params and params.messages else None
+    return trace.info.rendered_prompt or (last.content if last and last.role == "assistant" else "")
+
+
+def last_turn(prompt: Sequence[Token]) -> str:
+    """What follows the template's last special token, and so belongs to the reply that is being written."""
+    backwards = reversed(prompt[-PREFILL_TOKENS:])
+    turn = itertools.takewhile(lambda token: not token.special or _is_marker(token.token), backwards)
+    return "".join(map(_spelled, reversed(list(turn))))
+
+
+def _is_marker(text: str) -> bool:
+    return bool(_OPENS.match(text) or _CLOSES.match(text))
 
 
 def _spelled(token: Token) -> str:

@@ -7,7 +7,7 @@ later step is also that step's sample, and is not drawn again.
 from dataclasses import replace
 
 from inference.decoding.forking import Continuation, sample
-from inference.format.reply import MARKER_TOKENS, reply_in
+from inference.format.reply import last_turn, reply_in
 from inference.network.model import LoadedModel, Row
 from inference.probes.replayer import Replayer
 from inference.questions.outcomes import BATCH_SAMPLES, Outcomes, OutcomesQuestion
@@ -23,8 +23,7 @@ def outcomes(replayer: Replayer, question: OutcomesQuestion) -> Outcomes:
     model, progress, ids = replayer.model, replayer.progress, question.sequence.ids
     start, seeds, edits = question.prompt_length, question.seeds, replayer.edits()
     prefix = replayer.prefix(Row(ids[: start + question.steps[-1]], edits=edits))
-    last_of_prompt = model.spec.encoder.vocabulary.pieces(ids[:start][-MARKER_TOKENS:])
-    prompt_end = "".join(piece.token for piece in last_of_prompt)
+    prompt_end = last_turn(model.spec.encoder.vocabulary.tokens(ids[:start]))
 
     def draw(place: int, cells: list[int], row: Row, batch_bytes: int) -> None:
         step, params = question.steps[place], replace(question.params, max_new_tokens=question.lengths[place])

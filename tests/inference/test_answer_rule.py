@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from inference.answer_rule import ANSWER_RULE, expected_key, take_answer
 from inference.errors import InvalidInput
-from inference.format.reply import reply_in
+from inference.format.reply import last_turn, reply_in
 from inference.format.trace import Token
 from inference.json_text import find_json, json_values, parse_path, spell_path
 
@@ -119,11 +119,21 @@ def steps(*texts):
         (["\n<think>", "3?"], "", 0, ""),
         (["3?"], "assistant\n<think>\n", 0, ""),
         (["4"], "<think>\n\n</think>\n", 0, "4"),
+        (["3?"], "assistant\n<think>\nSo it is", 0, ""),
+        (["3?"], "<think>a</think>b\n<think>So it is", 0, ""),
+        (["3?", "</think>", "4"], "assistant\n<think>\nSo it is", 0, "4"),
+        (["4"], "Reason inside <think> tags.\nA:", 0, "4"),
         (["3?", "4"], "", 1, "4"),
     ],
 )
 def test_the_reply_is_what_follows_the_reasoning(texts, prompt_end, stated, reply):
     assert reply_in(steps(*texts), prompt_end, stated).text == reply
+
+
+def test_only_the_last_turn_can_leave_the_reasoning_open():
+    quoting = steps("[USER]", "<think>", "Whose is this?", "[BOT]")
+    assert reply_in(steps("4"), last_turn(quoting)).text == "4"
+    assert reply_in(steps("4"), last_turn(quoting + steps("[THINK]", *["So"] * 50))).text == ""
 
 
 def test_an_answer_is_traced_back_to_its_steps():

@@ -155,8 +155,9 @@ def test_equal_answers_form_one_group_and_no_answer_is_counted(tiny_trace, repli
     assert {group.answer: group.count for group in found.groups} == {k: n for k, n in expected.items() if n}
 
 
-def test_a_sample_that_is_cut_off_inside_its_reasoning_has_no_answer(tiny):
-    trace = trace_of(tiny.get("tiny-llama"), **PLAIN, prompt="the cat <think>")
+@pytest.mark.parametrize("prompt", ["the cat <think>", "the cat\n<think>\n" + "the cat sat " * 5])
+def test_a_sample_that_is_cut_off_inside_its_reasoning_has_no_answer(tiny, prompt):
+    trace = trace_of(tiny.get("tiny-llama"), **PLAIN, prompt=prompt)
     found = answer(OutcomesQuestion.about(trace, samples=4), tiny)
     assert (found.answer, [(group.answer, group.count) for group in found.steps[0].groups]) == (
         None,
