@@ -95,6 +95,8 @@ class VariantSummary(Struct, frozen=True):
     unanswered: int = 0
     cut_off: int = 0
     reliability: Reliability | None = None
+    # The likeliest tokens of the rows with low coverage, but for those that already spell a label.
+    missed_tokens: list[str] = []
 
 
 class Comparison(Struct, frozen=True):
@@ -163,8 +165,8 @@ def _summarize_variant(
     coverages = [row.coverage for row in ran if row.coverage is not None]
     predicted = Counter(row.predicted for row in ran)
     pairs = Counter((row.expected, row.predicted) for row in ran)
-    top_tokens = Counter(row.top_token for row in ran if row.top_token is not None)
-    commonest = sorted(top_tokens.items(), key=lambda entry: (-entry[1], entry[0]))[:TOP_TOKENS]
+    low_coverage = [row for row in ran if row.coverage is not None and row.coverage < LOW_COVERAGE]
+    spellings = {spelling for own in definition.labels.values() for spelling in own}
     return VariantSummary(
         name=variant.name,
         model=variant.params.model or "",
@@ -183,8 +185,11 @@ def _summarize_variant(
         confusion={one: {other: pairs[one, other] for other in labels} for one in labels} if verdicts else {},
         predicted_counts={name: predicted[name] for name in labels},
         mean_coverage=_mean(coverages),
-        low_coverage_rows=sum(coverage < LOW_COVERAGE for coverage in coverages),
-        top_tokens=[TokenCount(*entry) for entry in commonest],
+        low_coverage_rows=len(low_coverage),
+        top_tokens=_top_tokens(ran),
+        missed_tokens=[
+            top.token for top in _top_tokens(row for row in low_coverage if row.top_token not in spellings)
+        ],
         mean_perplexity=_pooled_perplexity(ran),
         graded=len(graded),
         ungraded=0 if definition.expected is None else len(rows) - len(graded),
@@ -199,6 +204,12 @@ def _summarize_variant(
             [(row.probability, bool(row.correct)) for row in graded if row.probability is not None]
         ),
     )
+
+
+def _top_tokens(rows: Iterable[Outcome]) -> list[TokenCount]:
+    counts = Counter(row.top_token for row in rows if row.top_token is not None)
+    commonest = sorted(counts.items(), key=lambda entry: (-entry[1], entry[0]))[:TOP_TOKENS]
+    return [TokenCount(*entry) for entry in commonest]
 
 
 def _accuracy(verdicts: list[bool | None]) -> tuple[float | None, Interval | None]:

@@ -86,11 +86,16 @@ def caveats(summary: StudySummary) -> Iterator[Caveat]:
         ran = variant.rows - variant.failed
         if variant.low_coverage_rows and variant.low_coverage_rows >= NOTABLE_SHARE * ran:
             under = f" under “{variant.name}”" if len(variants) > 1 else ""
-            firsts = _listed([f"“{label(top.token)}”" for top in variant.top_tokens[:NAMED_TOKENS]], "or")
+            firsts = _listed([f"“{label(token)}”" for token in variant.missed_tokens[:NAMED_TOKENS]], "or")
+            advice = (
+                f"There, the model would most often write {firsts}. Add such spellings to a label, or reword"
+                if firsts
+                else "No other token is likelier there, but the rest is spread over very many. Reword"
+            )
             text = (
                 f"In {variant.low_coverage_rows:,} of {counted(ran, 'case')} all your labels together "
-                f"get less than {LOW_COVERAGE:.0%} of the probability. The model would most often write "
-                f"{firsts}. Add such spellings to a label, or reword the prompt so that a label comes next."
+                f"get less than {LOW_COVERAGE:.0%} of the probability. {advice} the prompt so that a label "
+                "comes next."
             )
             query = urlencode({"variant": index, "order": "coverage"})
             yield Caveat(f"The model would rather write something else{under}.", text, query)

@@ -150,3 +150,17 @@ def test_failed_rows_and_low_coverage_are_pointed_out_with_their_rows():
         and "“␣the”" in missed.text
     )
     assert missed.query == "variant=0&order=coverage"
+
+
+def test_a_token_that_already_spells_a_label_is_not_offered_as_a_spelling():
+    def advice(*tops):
+        rows = [
+            labelled_row(case, 0, {"yes": logprob, "no": -9.0}, None, top, {})
+            for case, (top, logprob) in enumerate(tops)
+        ]
+        variants = [Variant("a", Params(prompt="x", model="gpt2"))]
+        (caveat,) = caveats(summarize_rows(Definition(variants, LABELS, None, [], {}), rows))
+        return caveat.text
+
+    assert "write “␣Yes”. Add" in advice((" yes", -3.0), (" yes", -3.0), (" Yes", -3.0), (" the", -1.0))
+    assert "spread over very many. Reword" in advice((" yes", -3.0))
