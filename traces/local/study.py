@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
 from inference.errors import HeatmapError, InvalidInput
 from inference.fields import expect, refuse_unknown
 from inference.format.readers.records import read_json
@@ -24,7 +22,7 @@ from inference.studies.summary import summarize_rows
 from inference.studies.table import csv_chunks
 from traces.local.files import write_file
 from traces.local.runner import LocalRunner, OnProgress
-from traces.local.study_report import Report, report_of
+from traces.local.study_report import Report, report_of, write_report
 from traces.render.study_page import study_offline_html
 
 # The last two mean nothing here, but a request for the API runs as it is.
@@ -69,9 +67,7 @@ class LocalStudy:
 
     def write(self, folder: Path, rows: Sequence[Row], report: Report) -> list[Path]:
         """With no rows, only the report is written."""
-        summary = write_file(
-            folder / "summary.json", [msgspec.json.format(msgspec.json.encode(report)), b"\n"]
-        )
+        summary = write_report(folder, report)
         if not rows:
             return [summary]
         rows = sorted(rows, key=lambda row: (row.case, row.variant))

@@ -1,10 +1,15 @@
 """`summary.json`: how a run of a study ended, for a script to read, and whether it passes `--fail-under`."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Literal
+
+import msgspec
+from msgspec.structs import replace
 
 from inference.studies.rows import RowError
 from inference.studies.summary import StudySummary
+from traces.local.files import write_file
 from traces.render.facts import counted
 from traces.render.study_finding import finding
 
@@ -44,6 +49,23 @@ def report_of(
         passed=None if fail_under is None else not shortfalls,
         shortfalls=shortfalls,
     )
+
+
+def unstarted_report(title: str, error: RowError | None, fail_under: float | None) -> Report:
+    """Of a study that was refused, or with no `error` of one that has not got as far as a row."""
+    empty = report_of(title, StudySummary([], [], []), 0, error, None)
+    is_gated = fail_under is not None
+    return replace(
+        empty,
+        status="failed" if error else "cancelled",
+        fail_under=fail_under,
+        passed=False if is_gated else None,
+        shortfalls=["The study did not finish."] if is_gated else [],
+    )
+
+
+def write_report(folder: Path, report: Report) -> Path:
+    return write_file(folder / "summary.json", [msgspec.json.format(msgspec.json.encode(report)), b"\n"])
 
 
 def _shortfalls(summary: StudySummary, least: float, rows_done: int, row_count: int) -> Iterator[str]:

@@ -130,6 +130,15 @@ def test_fail_under_gates_on_every_variants_accuracy(run, tmp_path, capsys):
             run(f"--fail-under={flag}", **{"cases": CASES} | changes)
 
 
+def test_a_refused_study_replaces_an_earlier_runs_summary(run, tmp_path):
+    (tmp_path / "summary.json").write_text('{"passed": true}')
+    with pytest.raises(CommandError, match="lable"):
+        run("--fail-under=0", cases=CASES, expected="{{lable}}")
+    report = json.loads((tmp_path / "summary.json").read_text())
+    assert (report["status"], report["passed"], report["rows_done"]) == ("failed", False, 0)
+    assert "lable" in report["error"]["message"]
+
+
 @pytest.mark.parametrize(
     ("fault", "status"), [(KeyboardInterrupt(), "cancelled"), (HeatmapError("No."), "failed")]
 )

@@ -7,14 +7,14 @@ from django.core.management import CommandError
 from rich.console import Console
 from rich.text import Text
 
-from inference.errors import HeatmapError
+from inference.errors import HeatmapError, InvalidInput
 from inference.studies.rows import Row, RowError
 from traces.access.servers import spend, study_costs
 from traces.local import terminal
 from traces.local.commands import INTERRUPTED, check_writable, consoles, failures_explained, site_runner
 from traces.local.runner import LocalRunner
 from traces.local.study import LocalStudy, read_study
-from traces.local.study_report import Report
+from traces.local.study_report import Report, unstarted_report, write_report
 from traces.management.base import StandaloneCommand
 from traces.ops.database import prepare_database
 from traces.render.text import printable
@@ -53,13 +53,19 @@ class Command(StandaloneCommand):
         folder, fail_under = out or Path(f"{file.stem}-results"), options["fail_under"]
         console, notes = consoles(options)
         with failures_explained(folder, interrupted=INTERRUPTED if fail_under is None else 1):
-            runner = site_runner()
-            study = read_study(file, cases, runner, no_header=options["no_header"])
-            if fail_under is not None and study.definition.expected is None:
-                raise CommandError(
-                    '--fail-under needs an accuracy. Give the study "expected", such as "{{answer}}".'
-                )
             check_writable(folder)
+            # Even if this run is killed, an earlier run's summary must not pass for its own.
+            write_report(folder, unstarted_report(file.stem, None, fail_under))
+            try:
+                runner = site_runner()
+                study = read_study(file, cases, runner, no_header=options["no_header"])
+                if fail_under is not None and study.definition.expected is None:
+                    raise InvalidInput(
+                        '--fail-under needs an accuracy. Give the study "expected", such as "{{answer}}".'
+                    )
+            except Exception as error:
+                write_report(folder, unstarted_report(file.stem, _failure(error), fail_under))
+                raise
             for warning in (
                 *study.definition.warnings,
                 *(() if fail_under is None else _unrepeatable(study)),
@@ -88,6 +94,11 @@ def _unrepeatable(study: LocalStudy) -> Iterator[str]:
             )
 
 
+def _failure(error: Exception) -> RowError:
+    unforeseen = "file_error" if isinstance(error, OSError) else "internal_error"
+    return RowError(error.code if isinstance(error, HeatmapError) else unforeseen, str(error))
+
+
 def _run(
     study: LocalStudy, runner: LocalRunner, out: Path, notes: Console, fail_under: float | None
 ) -> Report:
@@ -103,7 +114,7 @@ def _run(
             for row in study.run(runner, on_progress):
                 rows.append(row)
     except Exception as error:
-        failure = RowError(error.code if isinstance(error, HeatmapError) else "internal_error", str(error))
+        failure = _failure(error)
         raise
     finally:
         # An interrupted study keeps the rows that it has.
