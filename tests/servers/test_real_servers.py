@@ -13,6 +13,7 @@ from inference.params import FIELDS
 from inference.plan import encode_request
 from inference.servers.listing import list_models
 from inference.servers.model_file import served_file
+from tests.servers.conftest import run_server_jobs
 from tests.support.model_servers import LOCAL_TWIN, NAME, THINKER, twin_folder
 from tests.support.reference import plain_logits, plain_model
 from tests.support.schemas import MOOD, format_of
@@ -253,3 +254,32 @@ def test_look_inside_reads_the_prompt_that_the_server_read(kind, visitor, finish
 
 def test_the_file_that_a_server_runs_is_found(kind, gguf):
     assert served_file(site_catalog().get("real").server).samefile(gguf)
+
+
+@pytest.mark.parametrize("kind", ["llama.cpp"], indirect=True)
+def test_a_graded_row_has_the_local_models_answer_and_probability(kind, run_study, twin):
+    prompt = "2 + 2 = 4\n3 + 3 = 6\n4 + 4 ="
+    variant = {"model": "real", "prompt": "{{text}}", "use_chat_template": False}
+    _, rows = run_study(
+        cases=[{"text": prompt, "sum": "8.0"}, {"text": prompt, "sum": "9"}],
+        variants=[variant | {"temperature": 0, "max_new_tokens": 2}],
+        labels=None,
+        expected="{{sum}}",
+        answer="number",
+    )
+    assert [(row["answer"], row["correct"]) for row in rows] == [("8", True), ("8", False)]
+    true = label_logprob(twin, f"{prompt} ", ["8"])
+    assert math.log(rows[0]["probability"]) == pytest.approx(true, abs=TOLERANCE)
+
+
+@pytest.mark.parametrize("kind", ["llama.cpp"], indirect=True)
+def test_an_outcomes_example_is_the_rerun_with_its_seed(kind, visitor, finish):
+    trace = finish(ask(visitor, prompt="Name a fruit.", max_new_tokens=3))
+    visitor.queue(route(trace, "outcomes/?steps=0,1&samples=2"), None)
+    run_server_jobs()
+    first, later = visitor.read(route(trace, "outcomes/"), steps="0,1", samples=2)["steps"]
+    assert all(group["example"].startswith(trace["steps"][0]["text"]) for group in later["groups"])
+    for found in (first, later):
+        group = found["groups"][0]
+        body = {"from_step": found["step"], "seed": group["seeds"][0], "temperature": 1}
+        assert finish(visitor.queue(route(trace, "rerun/"), body))["text"] == group["example"]
