@@ -4,14 +4,18 @@ from datetime import timedelta
 
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
+from django.db.models import Q
 from django.utils import timezone
 
+from inference.servers import generation
 from inference.servers.connection import ATTEMPTS
 from tests.servers.conftest import run_server_jobs
 from tests.support.visitor import Visitor, refusal, route
 from traces.jobs import cleanup
 from traces.jobs.answer_cache import evict_answers
+from traces.jobs.lease import LostJob
 from traces.models import Answer, Job, TraceRow
+from traces.trace.kind import TraceKind
 
 
 @pytest.fixture
@@ -105,6 +109,36 @@ def test_a_server_that_is_down_says_so_at_once_and_can_be_asked_again(lab, visit
     cleanup.drop_expired_answers()
     assert refusal(visitor.client.get(path), 409)["code"] == "not_sampled"
     visitor.queue(path, None)
+
+
+def test_stop_and_a_failure_keep_the_samples_that_were_paid_for(lab, visitor, served, monkeypatch):
+    trace = served("lab", seed=9)
+    path, used = route(trace, "outcomes/?samples=4"), TraceKind().stored_bytes(Q())
+    stranger, run = Visitor.browser("192.0.2.9"), generation.run
+
+    def stop_at_the_second_call(*args, **options):
+        if len(lab.bodies) == 1:
+            assert stranger.send("DELETE", path).status_code == 204
+            raise LostJob
+        return run(*args, **options)
+
+    def ask_again(drawn):
+        Answer.objects.exclude(error_code="").update(expires_at=timezone.now() - timedelta(seconds=1))
+        cleanup.drop_expired_answers()
+        assert f"Only {drawn} of" in refusal(stranger.client.get(path), 409)["message"]
+        stranger.queue(path, None)
+        run_server_jobs()
+
+    stranger.queue(path, None)
+    with monkeypatch.context() as patched:
+        patched.setattr(generation, "run", stop_at_the_second_call)
+        run_server_jobs()
+    lab.reply, lab.faults = "Later", [None, 401]
+    ask_again(1)
+    ask_again(2)
+    assert [body["seed"] for body in lab.bodies] == [1, 2, 3, 3, 4]
+    assert counts(visitor.read(route(trace, "outcomes/"), samples=4)) == [("Later", 3), ("Hello there", 1)]
+    assert (TraceKind().stored_bytes(Q()), Answer.objects.get().paid_samples) == (used, None)
 
 
 def test_python_samples_a_server_with_no_site(lab, settings):

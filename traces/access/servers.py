@@ -34,12 +34,12 @@ def require_access(viewer: Viewer, entry: CatalogEntry) -> None:
         raise Forbidden(f"The model {entry.alias} is only for {whom}.", code="staff_required")
 
 
-def admit(viewer: Viewer, requests: Sequence[Request], times: int = 1) -> None:
+def admit(viewer: Viewer, requests: Sequence[Request]) -> None:
     """Count the most that these can use against the site's daily cap. They all name one model."""
     entry = site_catalog().get(requests[0].params.model)
     require_access(viewer, entry)
     if entry.server is not None:
-        spend({entry.alias: times * sum(map(_cost, requests))})
+        spend({entry.alias: sum(map(_cost, requests))})
 
 
 def study_costs(

@@ -12,12 +12,13 @@ from django.conf import settings
 from django.db import transaction
 from django.db.models import Count, Max, QuerySet, Sum
 from django.db.models.functions import Length
+from django.utils import timezone
 
 from inference.fields import query_string
 from inference.format.parts import FORMAT_VERSION, pack, unpack, unpacked_size
 from inference.format.trace import Info
 from inference.questions import ENTRIES, OutcomesQuestion, Question
-from inference.requests import NO_CACHE, CacheScope
+from inference.requests import NO_CACHE, CacheScope, Sample
 from traces import storage
 from traces.jobs import answers
 from traces.jobs.answers import Pending, Ready
@@ -51,9 +52,9 @@ def ask(
     """See `traces.jobs.answers.ask`. An answer that `is_served` is never evicted."""
     return answers.ask(
         "question",
-        Answer.objects.filter(trace=row, key=_key(question, second)).defer("question"),
+        Answer.objects.filter(trace=row, key=_key(question, second)).defer("question", "paid_samples"),
         question.answer_type,
-        lambda: (_new_answer(row, question, second, is_imported=is_served), question),
+        lambda: (_new_answer(row, question, second, is_served=is_served), question),
         client=client,
         admit=admit,
         wait=wait,
@@ -62,12 +63,21 @@ def ask(
 
 
 def abandon(row: TraceRow, question: Question, *, client: str, second: TraceRow | None = None) -> None:
-    """Drop a question's job, if it is unfinished and this client started it."""
+    """Drop a question's job, if it is unfinished and this client started it. Paid samples stay."""
     with transaction.atomic():
         own = Job.objects.filter(client=client, answer__trace=row, answer__key=_key(question, second))
         # The job is locked first, as the worker does, so that the two cannot deadlock.
         if job := own.select_for_update(of=["self"]).first():
-            Answer.objects.filter(job=job).delete()
+            Answer.objects.filter(job=job, paid_samples=None).delete()
+            Answer.objects.filter(job=job).update(stage="", expires_at=timezone.now())
+            job.delete()
+
+
+def paid_samples(row: TraceRow, question: Question) -> dict[int, Sample]:
+    """Those that a server has given for this question, by cell, if it has no answer yet."""
+    asked = row.answers.filter(key=_key(question, None))
+    packed = asked.values_list("paid_samples", flat=True).first()
+    return msgspec.json.decode(bytes(packed), type=dict[int, Sample]) if packed else {}
 
 
 def cached_answers(
@@ -101,7 +111,7 @@ def computed_answers() -> list[StoredAnswer]:
     """Those that a worker here computed, newest first."""
     rows = (
         _ready()
-        .filter(is_imported=False)
+        .filter(is_imported=False, is_served=False)
         .order_by("-pk")
         .values_list("pk", Length("blob"), "trace", "second_trace")
     )
@@ -109,11 +119,11 @@ def computed_answers() -> list[StoredAnswer]:
 
 
 def computed_answer_bytes() -> int:
-    return _total_bytes(_ready().filter(is_imported=False))
+    return _total_bytes(_ready().filter(is_imported=False, is_served=False))
 
 
 def imported_answer_bytes(rows: QuerySet[TraceRow]) -> int:
-    """Of these traces' answers that came in archives or from servers."""
+    """Of these traces' answers that came in archives. A server's are left out: any reader may ask for one."""
     return _total_bytes(_ready().filter(trace__in=rows, is_imported=True))
 
 

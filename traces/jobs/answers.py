@@ -171,11 +171,12 @@ def ask(
     if answer is None or (answer.expires_at is not None and answer.expires_at < timezone.now()):
         answer, work = make()
         # What a server is paid for goes on, although nobody waits for it.
-        answer.expires_at = _sweep_expiry() if work.is_sweep and not answer.is_imported else None
+        answer.expires_at = _sweep_expiry() if work.is_sweep and not answer.is_served else None
         # If someone asked the same at the same moment, their job will do.
         with suppress(IntegrityError), transaction.atomic():
             admit()
             if stale is not None:
+                answer.paid_samples = cached.values_list("paid_samples", flat=True).first()
                 stale.delete()
             queue_answer(kind, answer, work, client, scope)
     if ready := read_answer(answer, answer_type):
@@ -228,7 +229,7 @@ def _sweep_expiry() -> datetime:
 def sweep_progress(run: Run, payload: Payload[Any], *, is_paid: bool = False) -> SweepProgress:
     """Shows the share that is done, and pauses the sweep when other jobs wait.
 
-    Results that `is_paid` for are stored as they come, so that a lost worker does not pay for them again.
+    Samples that are paid for are stored as they come, so that none is paid for twice.
     """
     started = shown = checked = time.monotonic()
 
@@ -247,14 +248,15 @@ def sweep_progress(run: Run, payload: Payload[Any], *, is_paid: bool = False) ->
 
     def after_batch(share: float) -> None:
         nonlocal checked
+        if is_paid:
+            packed = msgspec.json.encode(progress.samples)
+            run.save(partial(Answer.objects.filter(job=run.job).update, paid_samples=packed))
         if (now := time.monotonic()) - checked < PROGRESS_SECONDS:
             return
         checked = now
         if now - started >= SHORTEST_TURN_SECONDS and run.should_pause(Priority.TRACE):
             # From now on it takes turns with traces, and is behind those that are waiting.
             run.pause(showing(share), payload=so_far(), priority=Priority.TRACE, turn=timezone.now())
-        if is_paid:
-            run.save(partial(Job.objects.filter(pk=run.job.pk).update, payload=so_far()))
         run.save(showing(share))
 
     results = {name: getattr(payload, name) for name in RESULTS}
@@ -269,6 +271,6 @@ def _pack_result(result: Any, work: Work) -> bytes:
 
 def _store(job: Job, blob: bytes) -> None:
     answer = Answer.objects.filter(job=job)
-    answer.update(blob=blob, version=FORMAT_VERSION, stage="")
+    answer.update(blob=blob, version=FORMAT_VERSION, stage="", paid_samples=None)
     # A cached answer no longer expires, as its sweep could.
     answer.exclude(key="").update(expires_at=None)

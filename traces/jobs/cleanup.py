@@ -41,7 +41,7 @@ def write_off(worker: str) -> None:
 
 def drop_expired_answers() -> None:
     """This also deletes each one's job, which holds the prompt of a call whose web process has died."""
-    expired = Answer.objects.filter(expires_at__lt=Now())
+    expired = Answer.objects.filter(expires_at__lt=Now(), paid_samples=None)
     if expired.exists():
         expired.delete()
     erase_deleted_rows()

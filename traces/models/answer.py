@@ -24,8 +24,12 @@ class Answer(models.Model):
     error_code = models.CharField(max_length=40, blank=True)
     error_message = models.TextField(blank=True)
     version = models.PositiveSmallIntegerField(default=0)
-    # It came in an archive or from a server, so it cannot be computed again here and is never evicted.
+    # It came in an archive, so it may not be possible to compute it here, and it is never evicted.
     is_imported = models.BooleanField(default=False)
+    # A model's server gave it, perhaps for money, so it is never evicted either.
+    is_served = models.BooleanField(db_default=False, default=False)
+    # What that server has given so far. It outlasts a job that is stopped or fails, for the next one.
+    paid_samples = models.BinaryField(null=True)
     blob = models.BinaryField(null=True)
 
     class Meta:

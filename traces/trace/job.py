@@ -21,6 +21,7 @@ from traces import storage
 from traces.access.lookup import load_ended
 from traces.conf import site_limits
 from traces.jobs import retry
+from traces.jobs.answer_cache import paid_samples
 from traces.jobs.answers import AnswerHandler, Payload, sweep_progress
 from traces.jobs.costs import Specs, cost_of
 from traces.jobs.kinds import Handler
@@ -163,6 +164,7 @@ class QuestionHandler(AnswerHandler):
 
         run.start_clock()
         progress, seconds = sweep_progress(run, payload, is_paid=True), settings.HEATMAP_SERVER_SECONDS
+        progress.samples.update(paid_samples(row, payload.work))
         found = served_outcomes(
             entry, load_ended(row), payload.work, progress, silence_seconds=seconds, checkpoint=checkpoint
         )

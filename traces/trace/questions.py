@@ -54,7 +54,7 @@ def ask(
         for trace in traces[-len(question.sequences) :]:
             require_replayable(trace.info)
         if is_served and isinstance(question, OutcomesQuestion):
-            _admit_calls(viewer, traces[0], question, may_pay)
+            _admit_calls(viewer, rows[0], traces[0], question, may_pay)
         limits.admit_question(viewer, models_of(question))
         transaction.on_commit(lambda: evict_answers(cannot_rerun))
 
@@ -72,16 +72,22 @@ def ask(
     return outcome if isinstance(outcome, Pending) else completed(question, outcome, traces[0])
 
 
-def _admit_calls(viewer: Viewer, trace: Trace, question: OutcomesQuestion, may_pay: bool) -> None:
+def _admit_calls(
+    viewer: Viewer, row: TraceRow, trace: Trace, question: OutcomesQuestion, may_pay: bool
+) -> None:
     requests = step_requests(site_catalog().get(question.sequence.model), trace, question)
+    drawn = answer_cache.paid_samples(row, question)
     if not may_pay:
+        state = f"Only {len(drawn):,} of these samples were" if drawn else "These samples have not been"
         raise Conflict(
-            "These samples have not been drawn. Each is a call to the model's server, which someone may pay "
+            f"{state} drawn. Each is a call to the model's server, which someone may pay "
             "for, so only a POST to this address starts them.",
             code="not_sampled",
         )
     limits.require_may_run(viewer)
-    servers.admit(viewer, requests, question.samples)
+    calls = [requests[cell // question.samples] for cell in range(question.cells) if cell not in drawn]
+    # With none left to make, the model's access still applies.
+    servers.admit(viewer, calls or requests[:1])
 
 
 def completed(question: BaseQuestion, kept: Ready, trace: Trace) -> Ready:
