@@ -239,9 +239,9 @@ def test_a_bad_study_is_refused_before_it_runs(run, changes, message, tmp_path):
     assert not (tmp_path / "rows.csv").exists()
 
 
-def test_a_table_given_as_the_study_is_pointed_to_its_flag(files):
+def test_a_table_given_as_the_study_is_pointed_to_its_flag(files, tmp_path):
     with pytest.raises(CommandError, match="Give a table of cases after --cases"):
-        call_command("study", files[0])
+        call_command("study", files[0], f"--out={tmp_path}")
 
 
 def test_a_notebooks_study_holds_what_the_site_serves(study, site, tmp_path):
