@@ -11,7 +11,7 @@ from contextlib import suppress
 from math import prod
 from pathlib import Path
 
-import huggingface_hub as hub
+from huggingface_hub import constants
 
 from inference.catalog import CatalogEntry
 from inference.hub.repository import CONFIG, Repository, samples_of, unavailable
@@ -53,9 +53,7 @@ def locate(entry: CatalogEntry, *, extract: bool) -> Repository:
     revision = revision_of(entry.path)
     if not is_gguf(entry.path):
         raise unavailable(entry, NOT_GGUF)
-    folder = Path(
-        hub.constants.HF_ASSETS_CACHE, "token-heatmap-gallery", f"gguf-{EXTRACTOR_VERSION}", revision
-    )
+    folder = Path(constants.HF_ASSETS_CACHE, "token-heatmap-gallery", f"gguf-{EXTRACTOR_VERSION}", revision)
     if not (folder / CONFIG).is_file():
         if not extract:
             raise unavailable(entry, "its configuration has not been extracted yet")

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-import huggingface_hub as hub
+from huggingface_hub import constants
 
 from inference.catalog import ALIAS, Catalog, CatalogEntry
 from inference.errors import InvalidInput, ModelUnavailable
@@ -150,6 +150,6 @@ def _model_types(task: str) -> frozenset[str]:
 
 
 def _require_disk_space(entry: CatalogEntry, download: int) -> None:
-    if download > (free := shutil.disk_usage(Path(hub.constants.HF_HUB_CACHE)).free):
+    if download > (free := shutil.disk_usage(Path(constants.HF_HUB_CACHE)).free):
         sizes = f"its download takes {download / 1e9:.1f} GB, and the disk has {free / 1e9:.1f} GB free"
         raise unavailable(entry, f"it is too large: {sizes}")

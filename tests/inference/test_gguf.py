@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import gguf as ggml
@@ -155,6 +156,19 @@ def test_a_file_that_was_cut_short_is_refused(in_this_process, original, tmp_pat
 
     with pytest.raises(InvalidInput, match="damaged or incomplete"):
         inspect_source(str(file))
+
+
+def test_a_file_is_located_by_a_process_that_has_not_used_the_hub(tmp_path):
+    (tmp_path / "model.gguf").write_bytes(b"GGUF")
+    code = f"""
+import pathlib
+from inference.catalog import CatalogEntry
+from inference.hub.gguf_file import locate
+locate(CatalogEntry("mine", "mine", path=pathlib.Path({str(tmp_path / "model.gguf")!r})), extract=False)
+"""
+    ended = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False)
+
+    assert "its configuration has not been extracted yet" in ended.stderr.splitlines()[-1]
 
 
 def test_whether_a_file_fits_is_told_by_four_bytes_a_weight(original, tmp_path):
