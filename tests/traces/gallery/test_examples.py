@@ -9,7 +9,7 @@ from django.test import Client
 from tests.support.visitor import Visitor
 from traces import storage
 from traces.gallery.examples import seed
-from traces.gallery.examples.listed import CHAT_MODEL, EXAMPLES, GPT2, MARY
+from traces.gallery.examples.listed import CHAT_MODEL, EXAMPLES, GPT2, IS, MARY
 from traces.gallery.examples.seed import add_waiting_examples, example_rows, queue_examples
 from traces.models import Collection, Job, OneTimeTask, Priority, Status, Study, TraceRow
 
@@ -90,6 +90,25 @@ def test_a_first_start_makes_real_examples_and_what_each_says_is_true(run_jobs, 
         sweep = api.computed("/api/patching/", run_jobs, step=0, site="resid_pre", **pair).json()
         strongest = [traces["milk"].tokens[row.index(max(row))].token for row in sweep["values"]]
         assert sweep["clean"] > 0 > sweep["corrupted"] and strongest == [" Mary"] * 9 + [" to"] * 3
+        pair = {"a": rows["keys"].pk, "b": rows["key"].pk, "versus_token_id": IS}
+        circuit = api.computed("/api/circuit/", run_jobs, step=0, size=1, **pair).json()
+        assert circuit["curve"][0]["value"] > 0 > circuit["corrupted"]
+    with subtests.test("whole answers"):
+        for field in api.read(f"/api/traces/{rows['schema'].pk}/fields/")["fields"]:
+            assert re.search(
+                f"“{field['value']}” \\w+ {percent(field['logprob'])}", rows["schema"].description
+            )
+        route = f"/api/traces/{rows['outcomes'].pk}/outcomes/"
+        outcomes = api.computed(route, run_jobs, steps=0, samples=32).json()
+        says("outcomes", f"first choice is “{outcomes['answer']}”")
+        says(
+            "outcomes",
+            *(f"{one['count']} say “{one['answer']}”" for one in outcomes["steps"][0]["groups"][:2]),
+        )
+        sources = api.computed(f"/api/traces/{rows['sources'].pk}/sources/", run_jobs).json()
+        # A span that stands out leads by at least 3 nats.
+        lifting = [[lift > 3 for lift in sentence["alone"]] for sentence in sources["sentences"]]
+        assert lifting == [[False, True, False], [True, False, False], [False, False, False]]
     with subtests.test("the tour and the front page"):
         front = Client().get("/")
         tour = front.context["cards"][0].row

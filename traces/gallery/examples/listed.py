@@ -42,6 +42,20 @@ CONVERSATION = (
     Message("assistant", "Two lovely cities!"),
     Message("user", "Where does Anna live?"),
 )
+NOTICES = """\
+The Halvard Bridge opened in 1932.
+The town library is closed on Mondays.
+The ferry to Orsay leaves at noon.
+Tell a visitor about the town."""
+TOLD = " The library is closed on Mondays. The bridge opened in 1932. There is a market every Friday."
+REVIEW_SCHEMA = {
+    "type": "object",
+    "properties": {"dish": {"enum": ["soup", "pizza", "salad"]}, "mood": {"enum": ["glad", "sad", "cross"]}},
+    "required": ["dish", "mood"],
+    "additionalProperties": False,
+}
+KEYS = Params("The keys on the cabinet", GPT2, " are")
+IS = 318
 
 # A site's examples are found by their titles, so changing one takes a migration.
 EXAMPLES = {
@@ -127,6 +141,50 @@ EXAMPLES = {
         replace(RESTAURANT, edits=(SOURED,)),
         COMPARED,
         beside="restaurant",
+    ),
+    "key": Example(
+        "Neurons: the changed prompt",
+        "There is now one key, so the model expects “is”.",
+        replace(KEYS, prompt="The key on the cabinet"),
+        is_listed=False,
+    ),
+    "keys": Example(
+        "Neurons: what makes a verb plural?",
+        "Change “keys” to “key”, and the model expects “is”. "
+        "Copying back a single neuron is enough to put “are” ahead again.",
+        KEYS,
+        f"/t/{{id}}/?view=circuit&versus={IS}&corrupted={{beside}}",
+        beside="key",
+    ),
+    "schema": Example(
+        "JSON under a schema: the doubtful field",
+        "The schema dictated the blue text, and the model chose the two values. "
+        "Among the tokens that were allowed, “sad” had 85% and “soup” only 26%.",
+        Params(
+            "Review: The soup was cold and the waiter rude.\nThe review as JSON:\n",
+            GPT2,
+            temperature=0,
+            max_new_tokens=32,
+            response_format={
+                "type": "json_schema",
+                "json_schema": {"name": "review", "schema": REVIEW_SCHEMA},
+            },
+        ),
+        "/t/{id}/?view=fields",
+    ),
+    "outcomes": Example(
+        "Would it say that again?",
+        "The model’s first choice is “Sydney”, which is wrong. "
+        "Of 32 more samples, only 6 say “Sydney”, and 4 say “Canberra”.",
+        Params("The capital of Australia is the city of", GPT2, temperature=0, max_new_tokens=1),
+        "/t/{id}/?view=outcomes&samples=32",
+    ),
+    "sources": Example(
+        "Which line does each sentence rest on?",
+        "The model reads an answer that was written for it. Two of its sentences rest on a line of the "
+        "prompt. No line stands out for the market, which was made up.",
+        Params(NOTICES, GPT2, TOLD),
+        "/t/{id}/?view=sources",
     ),
     "chat": Example(
         "A conversation: right, but not sure",

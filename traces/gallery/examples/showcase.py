@@ -2,20 +2,24 @@
 
 from dataclasses import dataclass
 
+from django.urls import reverse
+
 from traces.access.kinds import Card, cards_of
 from traces.gallery.examples import study, tour
 from traces.gallery.examples.seed import TOUR, example_links, example_rows, is_tour_coming
 from traces.models import Collection, Status
 from traces.models.trace import UNFINISHED
 
-SPECIMEN = "odd word"
-# With the name of the example that shows each.
+SPECIMEN, CALLS = "odd word", "calls"
+# With the name of the example, or the page, that shows each.
 ABILITIES = (
     ("See its other choices", "What else the model could have written, and how one was picked.", "hot"),
-    ("Find the cause", "Which words of the prompt, and parts of the model, led to an answer.", "words"),
+    ("Record your app", "Keep each call that it makes, and find the field it was least sure of.", CALLS),
+    ("Explain a whole answer", "Which document it rests on, and whether it would come again.", "sources"),
+    ("Find the cause", "Which words of the prompt, and which heads or neurons, led to a token.", "words"),
     ("Look inside", "Watch an answer take shape as it passes through the model’s layers.", "bag"),
-    ("Change and compare", "Change a word or a part of the model, and see both results.", "steering"),
-    ("Test many cases", "Try two prompts on a spreadsheet of cases, and see which is better.", "study"),
+    ("Change and compare", "Change a word, a part or the whole model, and see both results.", "steering"),
+    ("Test many cases", "Grade two prompts on a spreadsheet of cases, and see which is better.", "study"),
     ("Share or teach", "Present your findings as slides, or gather a class’s answers.", "tour"),
 )
 
@@ -40,6 +44,7 @@ class Showcase:
 def showcase_of_examples() -> Showcase:
     rows = example_rows()
     links, guide = example_links(rows, study.find()), tour.find()
+    links[CALLS] = reverse("calls")
     if guide:
         links[TOUR] = guide.get_absolute_url()
     statuses = {row.status for row in rows.values()}

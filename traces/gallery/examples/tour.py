@@ -25,6 +25,12 @@ STOPS = (
         "Drag the temperature to see how the sampler, which makes the pick, changes those odds.",
     ),
     (
+        "outcomes",
+        "",
+        "**One answer is one draw.** Here the model is asked again and again, and its answers are counted. "
+        "`Sydney` is its favourite, yet most samples say something else.",
+    ),
+    (
         "words",
         "",
         "**Find the words that caused an answer.** Each word is deleted in turn, and the answer is measured "
