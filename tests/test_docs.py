@@ -9,7 +9,7 @@ from django.core.management import get_commands
 from heatmap_site.cli import main
 from tests.support.needs import ROOT
 
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def anchors_of(page):
