@@ -24,7 +24,7 @@ CONFORMANCE = [
 ANSWERED_QUERIES = {
     "attention/": {"layer": 1, "head": 2},
     "trajectories/": {"positions": "1,2"},
-    "neuron/": {"layer": 1, "index": 2},
+    **{path: {"layer": 1, "index": 2} for path in ("neuron/", "/api/studies/{study_id}/neuron/")},
     "attribution/neurons/": {"step": 0},
     "/api/circuit/": {"step": 0, "size": 2},
     "outcomes/": {"samples": 1},

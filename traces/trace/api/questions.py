@@ -125,10 +125,10 @@ def _route(entry: Entry, route: str) -> URLPattern:
             There each sample is a call, under the model's `access` and `daily_tokens`. The parameters may be
             in the query or in the body. A sweep that is running, or has ended, is not started again.
             """
-            declared = fields_of(kind.query_type)
+            rows, declared = self.rows(), fields_of(kind.query_type)
             refuse_unknown(self.body, declared)
             query = replace(self.query, **{name: declared[name].read(self.body) for name in self.body})
-            outcome = questions.ask(self.viewer, kind, query, *self.rows(), may_pay=True)
+            outcome = questions.ask(self.viewer, kind, query, *rows, may_pay=True)
             if isinstance(outcome, questions.Pending):
                 return waiting_response(outcome)
             return stored_json_response(request, outcome.blob)
