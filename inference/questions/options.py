@@ -78,7 +78,7 @@ class OptionsQuestion(BaseQuestion, frozen=True, tag="options"):
         sequence, reply = Sequence.of(trace), reply_of(trace)
         path, scalar, values, _ = _field_at(query.path, locate_fields(trace.info, reply.text)[0])
         if values is None or scalar.is_cut_short:
-            reason = "was cut short" if values else "is neither a boolean nor a value of an enum"
+            reason = "was cut short" if scalar.is_cut_short else "is neither a boolean nor a value of an enum"
             raise InvalidInput.of("path", f"{spell_path(path)} {reason}, so it has no options to score.")
         # Strings all have their quotes, so those need not be scored.
         quote = int(all(isinstance(value, str) for value in values))

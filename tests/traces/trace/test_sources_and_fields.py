@@ -104,3 +104,11 @@ def test_bad_sources_are_refused_before_they_run(api, store, settings, query, me
     settings.HEATMAP_MAX_SWEEP_TOKENS = 50
     assert message in refusal(api.get(route(store(), "sources/"), **query), 400)["message"]
     assert not Job.objects.exists()
+
+
+def test_an_enums_value_that_was_cut_short_is_called_that(api, run_jobs):
+    schema = {"type": "object", "properties": {"mood": {"enum": ["glad", "sad"]}}}
+    wanted = {"type": "json_schema", "json_schema": {"name": "mood", "schema": schema}}
+    trace = api.submit(continuation='{"mood": "s', response_format=wanted)
+    run_jobs()
+    assert "mood was cut short" in refusal(api.get(route(trace, "options/?path=mood")), 400)["message"]
