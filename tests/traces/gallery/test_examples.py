@@ -94,6 +94,7 @@ def test_a_first_start_makes_real_examples_and_what_each_says_is_true(run_jobs, 
         circuit = api.computed("/api/circuit/", run_jobs, step=0, size=1, **pair).json()
         assert circuit["curve"][0]["value"] > 0 > circuit["corrupted"]
     with subtests.test("whole answers"):
+        assert steps["schema"][-1].token.endswith("}")
         for field in api.read(f"/api/traces/{rows['schema'].pk}/fields/")["fields"]:
             assert re.search(
                 f"“{field['value']}” \\w+ {percent(field['logprob'])}", rows["schema"].description

@@ -158,13 +158,14 @@ EXAMPLES = {
     ),
     "schema": Example(
         "JSON under a schema: the doubtful field",
-        "The schema dictated the blue text, and the model chose the two values. "
+        "The schema dictated all but the two values. "
         "Among the tokens that were allowed, “sad” had 85% and “soup” only 26%.",
         Params(
             "Review: The soup was cold and the waiter rude.\nThe review as JSON:\n",
             GPT2,
             temperature=0,
-            max_new_tokens=32,
+            # GPT-2 would go on with line breaks, which the schema allows.
+            max_new_tokens=18,
             response_format={
                 "type": "json_schema",
                 "json_schema": {"name": "review", "schema": REVIEW_SCHEMA},
