@@ -6,6 +6,7 @@ import threading
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass
 from http import HTTPStatus
+from itertools import starmap
 from typing import Any
 
 import httpx2
@@ -28,6 +29,14 @@ LENGTH_KEYS = ("max_completion_tokens", "max_tokens", "n_predict")
 # Ollama reads keys in any letter case, so another spelling of one of these would get past the site's checks.
 CHECKED_KEYS = ("model", "messages", "content", "stream", "n", *LENGTH_KEYS)
 TEXT_KEYS = {"type", "text", "refusal", "thinking", "cache_control"}
+# What these hold is for the model to read or write, or is a label. No server is steered by it.
+CONTENT_KEYS = {
+    *("messages", "function", "functions", "custom", "response_format", "prediction", "stop", "logit_bias"),
+    *("chat_template_kwargs", "documents", "grammar", "json_schema", "structured_outputs", "regex", "ebnf"),
+    *("guided_json", "guided_choice", "guided_regex", "guided_grammar", "metadata", "user"),
+}
+# Routers such as OpenRouter and LiteLLM take other models, and other servers, from keys that are named so.
+_REDIRECTING = re.compile(r"model|fallback|preset|(?<![a-z])lora|deployment|api.?(base|key)|base.?url")
 _ADDRESS = re.compile(r"\s*[A-Za-z][\w+.-]{0,30}://")
 
 # The additions that worked, by model and shape of request, where the first try was refused.
@@ -48,6 +57,14 @@ class Opened:
 def check_relayable(body: Data) -> None:
     """Refuse what would make the server fetch something, or run something else than was checked."""
     _check_spelling("body", body)
+    for name, value in body.items():
+        if name != "model" and _redirects(name, value):
+            raise InvalidInput.of(
+                name[:100],
+                f"{describe_value(name)} could make the server use another model or address than this site's "
+                "operator chose, so it is not relayed. Leave it out.",
+                code="unsupported_parameter",
+            )
     for index, message in enumerate(body["messages"]):
         _check_spelling("messages", message)
         if any(map(_is_address, _strings(media_of(message)))):
@@ -69,6 +86,18 @@ def _check_spelling(field: str, fields: Data) -> None:
     for key in fields:
         if key.casefold() in CHECKED_KEYS and key not in CHECKED_KEYS:
             raise InvalidInput.of(field, f"{describe_value(key)} must be spelled {key.casefold()}.")
+
+
+def _redirects(key: str, value: Any) -> bool:
+    """A flag or a number names nothing, so OpenRouter's `allow_fallbacks` passes."""
+    if key in CONTENT_KEYS or not value or isinstance(value, int | float):
+        return False
+    if _REDIRECTING.search(key.casefold()):
+        return True
+    if isinstance(value, str):
+        return bool(_ADDRESS.match(value))
+    inner = value.items() if isinstance(value, dict) else (("", one) for one in value)
+    return any(starmap(_redirects, inner))
 
 
 def _strings(value: Any, key: str = "") -> Iterator[tuple[str, str]]:

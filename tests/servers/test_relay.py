@@ -215,6 +215,24 @@ def test_a_tool_call_with_no_logprobs_is_kept(app, server):
     assert {step.logprob for step in trace.steps} == {None}
 
 
+def test_the_list_shows_each_kind_of_relayed_call(app, server):
+    server.reply = '{"a": 7}'
+    finished(call(app, stream=True))
+    server.faults = [500]
+    call(app)
+    server.reply, server.calls, server.finish = "", [TOOL_CALL], "tool_calls"
+    call(app, tools=TOOLS)
+    app.force_login(app.user)
+    tool, failed, scored = (summary for _, summary in app.get("/calls/").context["calls"])
+    assert (tool.answer, tool.ending, tool.least_likely) == ('weather({"city": "Paris"})', "Tool call", None)
+    assert (failed.message, failed.ending) == ("Say hello.", "Failed") and "HTTP 500" in failed.answer
+    assert (scored.ending, scored.least_likely.path, scored.least_likely.logprob) == (
+        "Finished",
+        "a",
+        LOGPROB,
+    )
+
+
 def test_text_that_llama_cpp_held_back_is_kept_with_no_number(app, server):
     server.held = {2, 3}
     _, trace = kept(finished(call(app, model="llama", stream=True)))
@@ -241,6 +259,37 @@ def test_a_pictures_address_is_refused(app, server, part):
     response = call(app, messages=[{"role": "user", "content": [part]}])
     assert error_of(response) == (400, "invalid_request") and "data: URL" in response.text
     assert server.bodies == []
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"models": ["paid"]},
+        {"Fallbacks": ["paid"]},
+        {"preset": "@preset/paid"},
+        {"lora_path": "paid"},
+        {"extra_body": {"model": "paid"}},
+        {"plugins": [{"id": "auto-router", "allowed_models": ["paid"]}]},
+        {"api_base": "127.0.0.1"},
+        {"tools": [{"type": "mcp", "server_url": "{}"}]},
+    ],
+)
+def test_no_field_may_send_the_call_to_another_model_or_server(app, server, fields):
+    response = call(app, **json.loads(json.dumps(fields).replace("{}", server.url)))
+    assert (error_of(response), server.bodies) == ((400, "unsupported_parameter"), [])
+    assert [response.json()["error"]["param"]] == list(fields)
+
+
+def test_a_call_may_still_speak_of_models_and_addresses(app, server):
+    schema = {"$id": "https://example.com/car", "type": "object", "properties": {"model": {"type": "string"}}}
+    fields = {
+        "tools": [{"type": "function", "function": {"name": "car", "parameters": schema}}],
+        "response_format": {"type": "json_schema", "json_schema": {"name": "car", "schema": schema}},
+        "metadata": {"model": "saloon"},
+        "provider": {"order": ["near"], "allow_fallbacks": True},
+    }
+    assert call(app, **fields).status_code == 200
+    assert server.bodies[0].items() >= fields.items()
 
 
 @pytest.mark.parametrize(
