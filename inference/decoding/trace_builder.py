@@ -12,6 +12,7 @@ from inference.decoding.distribution import Floats, Ranking, Softmax
 from inference.decoding.ending import finish_reason
 from inference.decoding.sampling import Sampler
 from inference.format.rounding import rounded_number
+from inference.format.split_reply import split_reply
 from inference.format.trace import Choice, FinishReason, Info, Timing, Token, Trace
 from inference.hub.vocabulary import RunningText
 from inference.network.edits import TensorEdit
@@ -111,6 +112,8 @@ class TraceBuilder:
         """All that is known so far."""
         model, params, start = self._model, self.plan.params, len(self.plan.prompt_ids)
         text, offsets = self._text.plain, self._text.offsets[start:]
+        prompt_tokens, steps = self._tokens[:start], self._tokens[start:]
+        may_call = params.tools and self.finish_reason is not None
         info = Info(
             model=model.spec.ref,
             params=params,
@@ -120,6 +123,7 @@ class TraceBuilder:
             text_offsets=offsets,
             ablate=params.ablate,
             finish_reason=self.finish_reason,
+            tool_calls=split_reply(params, prompt_tokens, steps).tool_calls if may_call else (),
             generated_at=datetime.now(UTC),
             shape=model.spec.shape,
             device=model.device.type,
@@ -135,7 +139,7 @@ class TraceBuilder:
             chat_extras=self._chat_extras,
             edits=self.plan.edits,
         )
-        return Trace(info, self._tokens[:start], self._tokens[start:], list(self._choices))
+        return Trace(info, prompt_tokens, steps, list(self._choices))
 
     def _prompt_text(self) -> str | None:
         """For a prompt that was given by id, what its last user message spells, or else all of it."""

@@ -100,7 +100,7 @@ def read_fields(trace: AnyTrace) -> AnswerFields:
     if len(steps) > MAX_STEPS:
         raise _too_large(f"This answer has more than {MAX_STEPS:,} tokens")
     prompt_end = trace.prompt_tokens[max(0, len(trace.prompt_tokens) - MARKER_TOKENS) :]
-    reply = reply_of(Trace(trace.info, prompt_end, steps))
+    reply = reply_of(Trace(trace.info, list(prompt_end), list(steps)))
     located, is_cut_short = locate_fields(trace.info, reply.text)
     return AnswerFields([_field(one, steps, reply) for one in located], trace.info.basis, is_cut_short)
 
@@ -111,9 +111,11 @@ def locate_fields(info: Info, reply: str) -> tuple[list[Located], bool]:
         raise _too_large(f"This answer has more than {MAX_CHARACTERS:,} characters")
     read = _ScalarReader().read
     written = {document: read(reply, document) for document in json_documents(reply)}
-    if info.tool_calls:
+    calls = [document for document, scalars in written.items() if _is_call(scalars)]
+    # A server may have left a call's tokens out of the steps.
+    if sum(call.is_whole for call in calls) < len(info.tool_calls):
         return _stated_calls(info, chain(*written.values()))
-    if calls := [document for document, scalars in written.items() if _is_call(scalars)]:
+    if calls:
         return list(_call_fields(info, [written[call] for call in calls])), not calls[-1].is_whole
     settings = info.params or info.reported
     response_format = settings.response_format if settings else None

@@ -63,6 +63,16 @@ def check_schema(place: str, schema: Mapping[str, Any]) -> None:
         raise InvalidInput(f"{place}{fault}")
 
 
+def fits(schema: Mapping[str, Any], text: str) -> bool:
+    """For a schema that has passed `check_schema`. A grammar fixes the order of keys, so both are sorted."""
+    try:
+        written = msgspec.json.encode(msgspec.json.decode(text), order="sorted")
+    except (msgspec.DecodeError, RecursionError):
+        return False
+    matcher = byte_matcher(grammar_of(msgspec.to_builtins(schema, order="sorted")))
+    return matcher.consume_tokens(list(written)) and matcher.is_accepting()
+
+
 def _grammar(schema: Mapping[str, Any], most_whitespace: int, **options: object) -> str:
     space = rf"[\x20\x09\x0A\x0D]{{1,{most_whitespace}}}"
     options |= {"whitespace_pattern": space, "json_allow_general_unicode_escapes": True}

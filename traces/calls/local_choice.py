@@ -3,10 +3,14 @@
 import math
 from typing import Any
 
+from inference.errors import InferenceFailed
+from inference.fields import describe_value
+from inference.format.split_reply import SplitReply, split_reply, token_bytes
 from inference.format.trace import Distribution, Token
 from inference.params import Params
+from inference.params.grammar import fits
 from traces import storage
-from traces.calls.local_reply import SplitReply, split_reply, token_bytes
+from traces.calls.local_request import strict_schemas
 from traces.models import Status, TraceRow
 
 Json = dict[str, Any]
@@ -41,6 +45,18 @@ class Choice:
         self.prompt_tokens = parts.get("prompt_tokens", self.prompt_tokens)
         self.steps = parts.get("steps", self.steps)
         self.reply = split_reply(self._params, self.prompt_tokens, self.steps, is_whole=self.is_done)
+        self._check_strict_calls()
+
+    def _check_strict_calls(self) -> None:
+        """The model writes a call freely, so `strict` is kept by never handing on one that breaks it."""
+        schemas = strict_schemas(self._params)
+        for call in self.reply.tool_calls:
+            if call.name in schemas and not fits(schemas[call.name], call.arguments):
+                raise InferenceFailed(
+                    f"The model called the strict tool {describe_value(call.name)} with arguments that do "
+                    f"not fit its schema: {call.arguments[:200]}",
+                    code="tool_call_invalid",
+                )
 
     def whole(self) -> Json:
         reply = self.reply

@@ -6,13 +6,15 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from inference.errors import InvalidInput
-from inference.fields import Boolean, Data, Field, Integer, describe_value, expect, only
+from inference.fields import Boolean, Data, Field, Integer, describe_value, expect, only, without
+from inference.format.split_reply import ASKS_FOR_JSON_CALLS, CLOSES_CALL
 from inference.hub.spec import ModelSpec
 from inference.params import FIELDS, MAX_BATCH, MAX_NEW_TOKENS, MAX_SEED, Params, parse_params
 from inference.params.conversation import Message, function_of
+from inference.params.grammar import check_schema
+from inference.params.response_format import ANY_OBJECT
 from inference.plan import check_text_sizes, plan, texts_of, token_limit, with_seed
 from inference.requests import Limits, Request
-from traces.calls.local_reply import ASKS_FOR_JSON_CALLS, CLOSES_CALL
 
 OPENAI_DEFAULTS = Params(temperature=1.0, top_p=1.0, probes=())
 # These mean here what they mean to OpenAI or, from `min_p` on, to vLLM and llama.cpp.
@@ -73,6 +75,8 @@ def parse_request(body: Data) -> LocalRequest:
         if name not in KNOWN_FIELDS and (name, given[name]) != ("modalities", ["text"]):
             raise _cannot_honour(name, describe_value(name), ADVICE.get(name, ""))
     same = only(given, SAME_FIELDS)
+    # OpenAI's client adds this to a reply, and sends it back with the conversation.
+    same["messages"] = [without(message, ["parsed"]) for message in given["messages"]]
     length_field = next((name for name in LENGTH_FIELDS if name in given), None)
     if length_field:
         same["max_new_tokens"] = FIELDS["max_new_tokens"].rule.parse(length_field, given[length_field])
@@ -116,13 +120,22 @@ def _with_tool_choice(params: Params, given: Mapping[str, Any]) -> Params:
         raise _cannot_honour("tool_choice", "this tool_choice", advice)
     if choice == "none" or not params.tools:
         return replace(params, tools=None)
-    for index, tool in enumerate(params.tools):
-        if function_of(tool).get("strict"):
-            advice = " A tool's arguments are not held to its schema. Leave strict out."
-            raise _cannot_honour("tools", f"tools[{index}].function.strict", advice)
+    for name, schema in strict_schemas(params).items():
+        place = f"The schema of the strict tool {describe_value(name)}"
+        try:
+            expect(place, schema, isinstance(schema, Mapping), "an object")
+            check_schema(place, schema)
+        except InvalidInput as error:
+            raise InvalidInput.of("tools", error.message) from None
     if Boolean().parse("parallel_tool_calls", given.get("parallel_tool_calls", True)):
         return params
     return parse_params({"stop": [*params.stop, CLOSES_CALL]}, params)
+
+
+def strict_schemas(params: Params) -> dict[str, Any]:
+    """By name, the schema of each tool whose arguments must fit it."""
+    functions = map(function_of, params.tools or ())
+    return {one["name"]: one.get("parameters") or ANY_OBJECT for one in functions if one.get("strict")}
 
 
 def _require_tool_calls(spec: ModelSpec) -> None:

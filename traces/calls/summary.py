@@ -14,7 +14,6 @@ from inference.format.trace import Info, ReportedSettings, Token, Trace
 from inference.params import Params
 from inference.params.conversation import Message
 from traces import storage
-from traces.calls.local_reply import SplitReply, split_reply
 from traces.models import Status, TraceRow
 from traces.render.heat import level_of
 from traces.render.study_finding import percent
@@ -64,7 +63,6 @@ class Exchange:
 
     settings: Params | ReportedSettings
     messages: Sequence[Message]
-    reply: SplitReply
     trace: Trace | None
 
     @classmethod
@@ -73,21 +71,15 @@ class Exchange:
         info = trace.info if trace else None
         params = (info and info.params) or (request and request.params) or None
         settings = params or (info and info.reported) or ReportedSettings()
-        messages = params.conversation if params else _reported_messages(info)
-        if trace is None:
-            return cls(settings, messages, SplitReply(), None)
-        if params and trace.info.server is None:
-            reply = split_reply(params, trace.prompt_tokens, trace.steps, is_whole=row.is_finished)
-        else:
-            # A server's steps may spell its tool calls too, in a form of its own.
-            calls, text = trace.info.tool_calls, reply_of(trace).text if trace.steps else trace.info.text
-            reply = SplitReply(content="" if calls else text, tool_calls=calls)
-        return cls(settings, messages, reply, trace)
+        return cls(settings, params.conversation if params else _reported_messages(info), trace)
 
     @property
     def answer(self) -> str:
-        calls = [f"{call.name}({call.arguments})" for call in self.reply.tool_calls]
-        return "\n".join(filter(None, [self.reply.content, *calls]))
+        """Its tool calls, if it has any, since the steps spell those in a form of the model's own."""
+        if self.trace is None:
+            return ""
+        calls = "\n".join(f"{call.name}({call.arguments})" for call in self.trace.info.tool_calls)
+        return calls or (reply_of(self.trace).text if self.trace.steps else self.trace.info.text).strip()
 
 
 def _reported_messages(info: Info | None) -> Sequence[Message]:
@@ -119,8 +111,9 @@ def _cut(text: str, length: int = SHOWN_CHARACTERS) -> str:
 def _ending(row: TraceRow, exchange: Exchange) -> str:
     if row.status != Status.DONE or exchange.trace is None:
         return row.get_status_display()
-    reason = exchange.trace.info.finish_reason or "eos"
-    return ENDINGS["tool_calls" if exchange.reply.tool_calls and reason in ("eos", "stop") else reason]
+    info = exchange.trace.info
+    reason = info.finish_reason or "eos"
+    return ENDINGS["tool_calls" if info.tool_calls and reason in ("eos", "stop") else reason]
 
 
 def _least_likely(trace: Trace) -> LeastLikely | None:

@@ -3,8 +3,10 @@
 import json
 import math
 import socket
+from typing import Literal
 
 import openai
+import pydantic
 import pytest
 
 from inference.catalog import Catalog
@@ -17,6 +19,10 @@ STORY = [{"role": "user", "content": "Tell me a very long story."}]
 CITY = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
 WEATHER = {"name": "get_weather", "description": "Get the current weather in a city.", "parameters": CITY}
 TOOLS = [{"type": "function", "function": WEATHER}]
+
+
+def strict(parameters):
+    return {"type": "function", "function": WEATHER | {"strict": True, "parameters": parameters}}
 
 
 @pytest.fixture(scope="module")
@@ -78,12 +84,12 @@ def test_a_call_is_a_private_trace_with_openais_defaults_and_no_probes(chat, rea
 
 @pytest.mark.parametrize("top_logprobs", [0, 2])
 def test_a_stream_adds_up_to_the_answer_without_one(chat, top_logprobs):
-    call = {"model": SMOL, "messages": STORY, "n": 2, "seed": 5, "max_tokens": 10}
+    call = {"model": SMOL, "messages": STORY, "n": 2, "seed": 5, "max_tokens": 5}
     call |= {"logprobs": True, "top_logprobs": top_logprobs}
     whole = chat.create(**call)
     *chunks, last = chat.create(**call, stream=True, stream_options={"include_usage": True})
     assert (last.choices, last.usage) == ([], whole.usage)
-    assert whole.usage.completion_tokens == 20
+    assert whole.usage.completion_tokens == 10
     assert whole.choices[0].message.content != whole.choices[1].message.content
     for choice in whole.choices:
         pieces = [chunk.choices[0] for chunk in chunks if chunk.choices[0].index == choice.index]
@@ -105,6 +111,17 @@ def test_a_stop_string_is_left_out_even_across_tokens(chat):
     assert streamed == "The capital o"
 
 
+def test_parse_gives_a_pydantic_model_and_takes_its_own_reply_back(chat):
+    class Verdict(pydantic.BaseModel):
+        mood: Literal["glad", "sad"]
+
+    asked = [{"role": "user", "content": "The parcel came late. As JSON: my mood."}]
+    call = {"model": SMOL, "temperature": 0, "max_tokens": 80}
+    message = chat.parse(**call, messages=asked, response_format=Verdict).choices[0].message
+    assert message.parsed == Verdict.model_validate_json(message.content)
+    assert chat.create(model=SMOL, messages=[*asked, message, *ASK], max_tokens=1).usage.completion_tokens == 1
+
+
 def test_reasoning_comes_apart_from_the_content(chat):
     thinking = [*ASK, {"role": "assistant", "content": "<think>"}]
     call = {"model": SMOL, "messages": thinking, "temperature": 0, "max_tokens": 4}
@@ -120,8 +137,8 @@ def test_reasoning_comes_apart_from_the_content(chat):
     ("fields", "param", "named"),
     [
         ({"tools": TOOLS}, "tools", f"{SMOL} cannot use tools"),
-        ({"model": GRANITE, "tools": TOOLS, "tool_choice": "required"}, "tool_choice", "tool_choice"),
-        ({"tools": [{"type": "function", "function": WEATHER | {"strict": True}}]}, "tools", "strict"),
+        ({"tools": TOOLS, "tool_choice": "required"}, "tool_choice", "tool_choice"),
+        ({"tools": [strict(CITY | {"not": {}})]}, "tools", "uses not"),
         ({"reasoning_effort": "high"}, "reasoning_effort", "reasoning_effort"),
         ({"modalities": ["text", "audio"]}, "modalities", "modalities"),
         ({"top_logprobs": 3}, "top_logprobs", "needs logprobs"),
@@ -169,14 +186,22 @@ def test_hanging_up_on_a_call_without_a_stream_cancels_it_too(key, read, site):
     assert read(f"{path}steps/")["steps"]
 
 
+@pytest.mark.system
 def test_granite_completes_a_tool_loop(chat, read):
     messages = [{"role": "user", "content": "What is the weather in Oslo?"}]
-    call = {"model": GRANITE, "messages": messages, "tools": TOOLS, "temperature": 0, "max_tokens": 40}
+    call = {
+        "model": GRANITE,
+        "messages": messages,
+        "tools": [strict(CITY)],
+        "temperature": 0,
+        "max_tokens": 40,
+    }
     response = chat.with_raw_response.create(**call)
     (choice,) = response.parse().choices
     (asked,) = choice.message.tool_calls
     assert (choice.finish_reason, choice.message.content) == ("tool_calls", None)
     assert (asked.function.name, json.loads(asked.function.arguments)) == ("get_weather", {"city": "Oslo"})
+    assert read(api_path(response))["tool_calls"] == [asked.function.model_dump()]
     fields = read(f"{api_path(response)}fields/")["fields"]
     assert {field["path"]: field["value"] for field in fields}["arguments.city"] == "Oslo"
 
@@ -185,6 +210,10 @@ def test_granite_completes_a_tool_loop(chat, read):
     assert streamed.function.model_dump() == asked.function.model_dump()
     assert not any(piece.delta.content for piece in pieces)
     assert pieces[-1].finish_reason == "tool_calls"
+
+    short = CITY | {"properties": {"city": {"type": "string", "maxLength": 3}}}
+    with pytest.raises(openai.InternalServerError, match=r"tool_call_invalid"):
+        chat.create(**call | {"tools": [strict(short)]})
 
     result = {"role": "tool", "tool_call_id": asked.id, "content": '{"celsius": 17, "sky": "cloudy"}'}
     messages += [choice.message, result]

@@ -4,10 +4,12 @@ from itertools import pairwise
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from jsonschema import Draft202012Validator
 
+from inference.format.split_reply import split_reply
 from inference.format.trace import Token, ToolCall
 from inference.params import Params
-from traces.calls.local_reply import split_reply
+from inference.params.grammar import fits
 
 TOOLS = Params(tools=({"type": "function", "function": {"name": "weather"}},))
 CALL = '<tool_call>\n{"name": "weather", "arguments": {"city": "Oslo"}}\n</tool_call>'
@@ -76,3 +78,25 @@ def test_a_stream_never_sends_what_the_whole_reply_lacks(pieces, has_tools, prom
         assert later.reasoning.startswith(earlier.reasoning)
         assert list(later.content_steps[: len(earlier.content_steps)]) == list(earlier.content_steps)
     assert "END" not in replies[-1].content + replies[-1].reasoning
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"b": 1, "a": "é"}',
+        '{"a":"x","b":2}',
+        '{"a": "x"}',
+        '{"a": 1, "b": 1}',
+        '{"a": "", "b": 1, "c": 1}',
+        "[]",
+    ],
+)
+def test_arguments_fit_a_strict_schema_when_jsonschema_says_so(text):
+    properties = {"b": {"type": "integer"}, "a": {"type": "string"}}
+    schema = {
+        "type": "object",
+        "properties": properties,
+        "required": ["b", "a"],
+        "additionalProperties": False,
+    }
+    assert fits(schema, text) == Draft202012Validator(schema).is_valid(json.loads(text))

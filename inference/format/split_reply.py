@@ -1,7 +1,8 @@
 """A local chat model's reply, split into reasoning, text and tool calls as OpenAI's API gives them.
 
-`transformers` has `parse_response` for this, but it imports torch, and the web process splits a reply while
-it streams. A reply that is still growing gives only what no later token can take back.
+`parse_response` in `transformers` needs a `response_template`, which Granite's and SmolLM's tokenizers lack,
+and the web process, which splits a reply while it streams, may not import it.
+A reply that is still growing gives only what no later token can take back.
 """
 
 import codecs
