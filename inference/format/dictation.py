@@ -24,6 +24,8 @@ SECONDS_PER_FILE = 1
 UNMARKED = "Following the schema took too long, so some text that it dictated is not marked as such."
 # What some servers let a model write before the JSON.
 _PREAMBLE = re.compile(r"(?s)\s*(<think>.*?</think>)?\s*(```(json)?)?")
+# A piece of the code fence that llama.cpp's grammar may put around the JSON.
+_FENCE = re.compile(r"\s*`+(json)?\s*|json\s*")
 
 
 class Dictation:
@@ -85,7 +87,11 @@ def with_dictation(
 def _marked(trace: Trace, dictation: Dictation, deadline: float) -> Trace:
     steps = list(trace.steps)
     choices = (trace.candidates or [])[len(trace.prompt_tokens) :] or [Choice()] * len(steps)
-    for index in range(_first_step(trace), len(steps)):
+    first = opening = _first_step(trace)
+    while opening > trace.info.reasoning_steps and _FENCE.fullmatch(steps[opening - 1].text):
+        opening -= 1
+        steps[opening] = replace(steps[opening], dictated=True)
+    for index in range(first, len(steps)):
         step, listed = steps[index], choices[index].reported or choices[index].raw
         raw = b"" if step.special else _bytes_of(step)
         if dictation.is_lost or time.thread_time() > deadline:
@@ -93,6 +99,8 @@ def _marked(trace: Trace, dictation: Dictation, deadline: float) -> Trace:
         if (raw or step.special) and dictation.allows(raw):
             wanted = _wanted(dictation, step, listed)
             steps[index] = replace(step, dictated=dictation.follow(raw), wanted=wanted)
+        elif opening < first and dictation.allows(b"") and _FENCE.fullmatch(step.text):
+            steps[index] = replace(step, dictated=True)
         elif raw:
             break
     return replace(trace, steps=steps)

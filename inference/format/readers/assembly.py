@@ -35,6 +35,7 @@ ENDINGS: dict[str | None, str] = {
     "abort": "The request was aborted before the answer was complete.",
     "error": "The server ended the answer with an error, so it is not complete.",
 }
+NOT_JOINED = "The tokens do not join to the response's own text. They are shown as the server listed them."
 
 
 def assemble(parsed: ParsedResponse, allowance: Allowance | None = None) -> Trace | None:
@@ -211,6 +212,13 @@ def _alternatives(entry: Entry, usual_length: int | None) -> tuple[list[Entry], 
     return (listed[:-1], None) if is_added else (listed, place)
 
 
+def _lacks_only_a_fence(text: str, steps: list[Token]) -> bool:
+    """Under a schema, llama.cpp lists the tokens of a code fence, and leaves it out of the text."""
+    written = "".join(step.text for step in steps if not step.special).strip()
+    inside = written.removeprefix("```").removeprefix("json").removesuffix("```").strip()
+    return written.startswith("```") and inside == text.strip()
+
+
 def _warnings(
     parsed: ParsedResponse,
     steps: list[Token],
@@ -231,7 +239,8 @@ def _warnings(
     if has_only_ids:
         yield "The response gives token ids without their text, so the tokens are shown as ids."
     elif not is_whole or (fit.covered and not any(parsed.reasoning) and lists_extra_tokens(parsed, fit)):
-        yield "The tokens do not join to the response's own text. They are shown as the server listed them."
+        if not _lacks_only_a_fence("".join(parsed.text), steps):
+            yield NOT_JOINED
     elif 0 < stated_count < sum(not is_marker(token.token) and bool(token.token) for token in steps):
         yield f"The response lists {len(steps)} tokens, but its usage says {stated_count}."
     if is_cut:

@@ -24,7 +24,7 @@ IN_JSON_SCHEMA = {
 }
 
 
-def imported(pieces, response_format, rivals=()):
+def imported(pieces, response_format, rivals=(), content=None):
     """Each piece has 5%, and its rival, if it has one, 60%."""
 
     def entry(piece):
@@ -32,7 +32,7 @@ def imported(pieces, response_format, rivals=()):
         above = [{"token": rival, "logprob": math.log(0.6)} for beaten, rival in rivals if beaten == piece]
         return own | {"top_logprobs": [*above, own]}
 
-    message = {"role": "assistant", "content": "".join(pieces)}
+    message = {"role": "assistant", "content": content or "".join(pieces)}
     choice = {"message": message, "logprobs": {"content": list(map(entry, pieces))}, "finish_reason": "stop"}
     request = {"messages": [{"role": "user", "content": "Mood?"}], "response_format": response_format}
     (saved,) = read_file(json.dumps({"request": request, "response": {"choices": [choice]}}).encode()).traces
@@ -71,7 +71,15 @@ def test_with_no_schema_nothing_is_dictated():
 def test_reasoning_and_a_fence_come_before_the_json():
     before, after = ["<think>", "{", "</think>", "\n```", "json", "\n"], ["\n```"]
 
-    assert chosen(imported([*before, *PIECES, *after], format_of(MOOD))) == [*before[:-1], "s", *after]
+    assert chosen(imported([*before, *PIECES, *after], format_of(MOOD))) == [*before[:3], "s"]
+
+
+def test_a_fence_that_only_the_tokens_have_is_no_surprise_and_no_warning():
+    pieces, text = ["```", "json", "\n", *PIECES, "\n", "```"], "".join(PIECES)
+    trace = imported(pieces, format_of(MOOD), content=text)
+
+    assert (chosen(trace), trace.info.warnings) == (["s"], [])
+    assert "do not join" in imported(pieces, format_of(MOOD), content=text.upper()).info.warnings[0]
 
 
 def test_marks_end_where_the_answer_leaves_its_schema():
