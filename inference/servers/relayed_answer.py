@@ -1,5 +1,6 @@
 """A relayed call's answer: what the client gets of it, and what the readers keep for its traces."""
 
+import logging
 from contextlib import suppress
 from dataclasses import replace
 from http import HTTPStatus
@@ -17,6 +18,8 @@ from inference.format.readers.servers.openai_choices import READER, Usage
 from inference.params import MAX_BATCH
 from inference.servers.connection import Connection, ServerFailed
 from inference.servers.relaying import Opened
+
+logger = logging.getLogger(__name__)
 
 Fields = dict[str, Raw]
 NULL = Raw(b"null")
@@ -88,8 +91,13 @@ class Answer:
         if fields.get("error", NULL) != NULL:
             self.error = self.connection.stated_failure(decoder(Any).decode(fields["error"]))
             return self._scrubbed(json)
-        with suppress(HeatmapError, *UNREADABLE):
+        try:
             self._keep(Raw(json))
+        except (HeatmapError, *UNREADABLE):
+            pass
+        except Exception:
+            # The client gets its answer whatever goes wrong with the site's own records.
+            logger.exception("reading a relayed answer failed")
         changed = fields.copy()
         with suppress(msgspec.ValidationError):
             if "logprobs" in self.opened.added and not self._remove_logprobs(changed):

@@ -11,7 +11,7 @@ import pytest
 from django.contrib.auth.models import User
 from django.test import Client
 
-from inference.servers import relaying
+from inference.servers import relayed_answer, relaying
 from tests.servers.conftest import run_server_jobs
 from tests.support.chat_stand_in import ChatStandIn
 from tests.support.stand_in import KEY, LOGPROB
@@ -411,6 +411,12 @@ def test_a_failure_to_record_does_not_fail_the_call(app, monkeypatch, caplog):
     assert (response.status_code, response["X-Heatmap-Trace"]) == (200, "not kept: recording_failed")
     assert events_of(call(app, stream=True))[-1] == "data: [DONE]"
     assert not TraceRow.objects.exists()
+
+
+def test_a_failure_to_read_the_answer_does_not_fail_the_call(app, monkeypatch):
+    monkeypatch.setattr(relayed_answer, "decode_leniently", lambda *_: 1 / 0)
+    assert call(app).json()["choices"][0]["message"]["content"] == "Hello there"
+    assert events_of(call(app, stream=True))[-1] == "data: [DONE]"
 
 
 def test_a_call_is_rerun_with_its_settings(app, server):

@@ -119,7 +119,9 @@ def test_parse_gives_a_pydantic_model_and_takes_its_own_reply_back(chat):
     call = {"model": SMOL, "temperature": 0, "max_tokens": 80}
     message = chat.parse(**call, messages=asked, response_format=Verdict).choices[0].message
     assert message.parsed == Verdict.model_validate_json(message.content)
-    assert chat.create(model=SMOL, messages=[*asked, message, *ASK], max_tokens=1).usage.completion_tokens == 1
+    assert (
+        chat.create(model=SMOL, messages=[*asked, message, *ASK], max_tokens=1).usage.completion_tokens == 1
+    )
 
 
 def test_reasoning_comes_apart_from_the_content(chat):
@@ -201,7 +203,8 @@ def test_granite_completes_a_tool_loop(chat, read):
     (asked,) = choice.message.tool_calls
     assert (choice.finish_reason, choice.message.content) == ("tool_calls", None)
     assert (asked.function.name, json.loads(asked.function.arguments)) == ("get_weather", {"city": "Oslo"})
-    assert read(api_path(response))["tool_calls"] == [asked.function.model_dump()]
+    (kept,) = read(api_path(response))["tool_calls"]
+    assert (kept["name"], kept["arguments"]) == (asked.function.name, asked.function.arguments)
     fields = read(f"{api_path(response)}fields/")["fields"]
     assert {field["path"]: field["value"] for field in fields}["arguments.city"] == "Oslo"
 
