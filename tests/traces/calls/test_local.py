@@ -215,8 +215,9 @@ def test_granite_completes_a_tool_loop(chat, read):
     assert pieces[-1].finish_reason == "tool_calls"
 
     short = CITY | {"properties": {"city": {"type": "string", "maxLength": 3}}}
-    with pytest.raises(openai.InternalServerError, match=r"tool_call_invalid"):
+    with pytest.raises(openai.InternalServerError, match="do not fit its schema") as failure:
         chat.create(**call | {"tools": [strict(short)]})
+    assert failure.value.code == "tool_call_invalid"
 
     result = {"role": "tool", "tool_call_id": asked.id, "content": '{"celsius": 17, "sky": "cloudy"}'}
     messages += [choice.message, result]
