@@ -11,7 +11,7 @@ import ijson
 import msgspec
 from msgspec import Raw, Struct
 
-from inference.format.parts import Chunks, encoded_chunks, items_chunks
+from inference.format.parts import Chunks, encoded_chunks, items_chunks, unpacked_size
 from inference.format.trace import Choice, Info, Token, Trace
 
 Item = TypeVar("Item")
@@ -71,7 +71,9 @@ class PackedList(Sequence[Item], Generic[Item]):
 
 def item_offsets(blob: bytes) -> list[int]:
     """Where in a stored list's JSON every `OFFSET_STRIDE`-th item starts, and where the list ends."""
-    items = msgspec.json.decode(gzip.decompress(blob), type=list[Raw])
+    # With its size given, the JSON is never in memory twice.
+    json = zlib.decompress(blob, 16 + zlib.MAX_WBITS, unpacked_size(blob))
+    items = msgspec.json.decode(json, type=list[Raw])
     starts = list(itertools.accumulate((len(item) + 1 for item in items), initial=1))
     return [*starts[:-1:OFFSET_STRIDE], starts[-1]]
 

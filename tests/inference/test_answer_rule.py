@@ -1,4 +1,6 @@
+import itertools
 import json
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings
@@ -102,6 +104,16 @@ def test_a_pattern_has_a_time_limit(monkeypatch):
     with pytest.raises(InvalidInput) as refusal:
         take_answer("regex:^(a|aa)+$", "a" * 80 + "!")
     assert refusal.value.code == "pattern_too_slow"
+
+
+def test_a_pattern_that_is_just_within_the_limit_cannot_be_so_for_every_reply(monkeypatch):
+    clock = itertools.count(step=0.4)
+    monkeypatch.setattr("inference.answer_rule.time", SimpleNamespace(thread_time=lambda: next(clock)))
+    assert [take_answer("regex:(s)low", "slow").text for _ in range(2)] == ["s", "s"]
+    with pytest.raises(InvalidInput, match="one reply after another") as refusal:
+        take_answer("regex:(s)low", "slow")
+    assert refusal.value.code == "pattern_too_slow"
+    assert take_answer("regex:(s)low", "slow").text == "s"
 
 
 def steps(*texts):

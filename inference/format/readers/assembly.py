@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterator
 from copy import copy
 
+from msgspec.structs import replace
+
 from inference.format.dictation import Allowance, with_dictation
 from inference.format.readers.alignment import LOST, Alignment, align, running_texts
 from inference.format.readers.consistency import check_trace
@@ -29,6 +31,8 @@ from inference.format.trace import Choice, Distribution, Info, ModelRef, Piece, 
 
 _ID_LABEL = re.compile(r"token_id:([0-9]{1,15})")
 _NOTHING = Choice()
+# Empty lists take more memory than the rest of a token, so they are shared.
+_NO_CANDIDATES = Distribution([], [], [])
 ENDINGS: dict[str | None, str] = {
     "tool_calls": "The answer ended in a tool call. The server may have left the call's own tokens out.",
     "content_filter": "The server's content filter cut the answer short.",
@@ -133,15 +137,16 @@ def _columns(
     """Each entry's alternatives are dropped once they are read, so that memory never holds them twice."""
     tokens, choices = [], []
     for index, (entry, text) in enumerate(zip(entries, running_texts(fit.pieces), strict=True)):
-        piece = Piece(entry.token) if index in fit.unsure else piece_of(fit.pieces[index])
+        raw = fit.pieces[index]
+        piece = Piece(entry.token) if index in fit.unsure or raw == entry.token.encode() else piece_of(raw)
         listed, place = _alternatives(entry, usual_length) if entry.top_logprobs else ([], None)
         rank, entry.top_logprobs = entry.rank, None
         if rank is None and place is not None:
             rank = 1 + [other.logprob for other in listed].index(listed[place].logprob)
         token = Token(
             token_id=entry.id,
-            token=text if text == piece.token else piece.token,
-            text=text,
+            token=piece.token,
+            text=piece.token if text == piece.token else text,
             logprob=entry.logprob,
             rank=rank,
             top_logprob=listed[0].logprob if listed else None,
@@ -151,7 +156,7 @@ def _columns(
         tokens.append(token)
         prob = None if entry.logprob is None else math.exp(entry.logprob)
         if not listed:
-            alone = Distribution([], [], [], selected_prob=prob, selected_rank=rank)
+            alone = replace(_NO_CANDIDATES, selected_prob=prob, selected_rank=rank)
             choices.append(_NOTHING if prob is None else Choice(reported=alone))
             continue
         pieces = [listed_piece(other.token, other.bytes, spelling) for other in listed]
@@ -164,7 +169,7 @@ def _columns(
             probs=[math.exp(other.logprob or 0) for other in listed],
             selected_prob=prob,
             selected_rank=rank,
-            bytes={at: other.bytes for at, other in enumerate(pieces) if other.bytes},
+            bytes={at: other.bytes for at, other in enumerate(pieces) if other.bytes} or _NO_CANDIDATES.bytes,
         )
         choices.append(Choice(reported=distribution))
     return tokens, choices

@@ -1,6 +1,7 @@
 """What every reader of a server's response fills in. `assembly` makes a trace of it."""
 
 import math
+import sys
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -103,6 +104,9 @@ class ParsedResponse:
         """Add entries as a file has them."""
         for entry in entries or ():
             entry.top_logprobs = entry.top_logprobs or entry.top_probs or entry.topLogprobs
+            for one in entry.top_logprobs or ():
+                # A large file spells each word of a vocabulary many times.
+                one.token = sys.intern(one.token)
             if entry.prob is not None and entry.logprob is None:
                 for one in (entry, *(entry.top_logprobs or ())):
                     one.logprob = log(one.prob)
