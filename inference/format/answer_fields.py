@@ -31,10 +31,12 @@ from inference.json_text import (
 )
 from inference.params.conversation import JsonObject, function_of
 from inference.params.response_format import schema_of
-from inference.params.schema_options import Options, SchemaOptions
+from inference.params.schema_options import Options, SchemaOptions, Visits
 
 MAX_STEPS = 65_536
 MAX_FIELDS = 10_000
+# Lists and objects count here too.
+MAX_VALUES = 5 * MAX_FIELDS
 # Of the answer, and of all its paths together: a long key is repeated in the path of each value under it.
 MAX_CHARACTERS = 2_000_000
 # What models call the object that holds a tool call's arguments.
@@ -132,11 +134,14 @@ class _ScalarReader:
     """Reads the scalars of several documents, under limits on them all."""
 
     def __init__(self) -> None:
-        self._fields = self._path_characters = 0
+        self._fields = self._values = self._path_characters = 0
 
     def read(self, text: str, document: Document) -> list[Scalar]:
         scalars = []
         for value in json_values(text, document.start, document.end):
+            self._values += 1
+            if self._values > MAX_VALUES:
+                raise _too_large(f"This answer has more than {MAX_VALUES:,} values, lists and objects")
             self._path_characters += sum(len(str(step)) + 1 for step in value.path)
             if self._path_characters > MAX_CHARACTERS:
                 raise _too_large(f"This answer's paths have more than {MAX_CHARACTERS:,} characters")
@@ -168,7 +173,8 @@ def _call_fields(info: Info, calls: list[list[Scalar]]) -> Iterator[Located]:
         str(tool.get("name")): tool for tool in map(function_of, (settings.tools if settings else None) or ())
     }
     names, unknown = SchemaOptions({"enum": list(tools)}), SchemaOptions({})
-    schemas = {name: SchemaOptions(tool.get("parameters")) for name, tool in tools.items()}
+    visits = Visits()
+    schemas = {name: SchemaOptions(tool.get("parameters"), visits) for name, tool in tools.items()}
     for index, scalars in enumerate(calls):
         name = next((one.value for one in scalars if one.path == ("name",)), None)
         schema = schemas.get(str(name), unknown)

@@ -3,7 +3,10 @@
 import re
 import subprocess
 import sys
-from collections.abc import Mapping
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache, lru_cache
 from typing import Any
 
@@ -17,6 +20,8 @@ MAX_WHITESPACE = 20
 # Compiling takes time with the square of an object's properties.
 MAX_SUBSCHEMAS = 1000
 MAX_COMPILE_SECONDS = 1
+# For all the different schemas of one study or file.
+MAX_TOTAL_SECONDS = 5
 LIMITS = LLParserLimits(verbose_errors=False)
 # The library's own options, with which a schema could switch its checks off.
 OPTIONS_KEYWORD = "x-guidance"
@@ -30,12 +35,37 @@ _KEYWORDS = {
     r"too large|too deep|fuel|[Tt]oo many|too big|TooComplex": "allOf, anyOf, enum or $ref",
 }
 _TRIAL = f"""
-import resource, sys
+import resource, sys, time
 from llguidance import LLMatcher
 used = int(sum(resource.getrusage(resource.RUSAGE_SELF)[:2]))
 resource.setrlimit(resource.RLIMIT_CPU, (used + {MAX_COMPILE_SECONDS},) * 2)
 LLMatcher.validate_grammar(sys.stdin.buffer.read().decode())
+print(time.process_time())
 """
+# The seconds that each check has taken inside `schemas_timed`.
+_SPENT: ContextVar[list[float] | None] = ContextVar("schema_seconds", default=None)
+
+
+class _OutOfTime(Exception):
+    """It is no `InvalidInput`, so that nothing takes it for the fault of one schema and goes on."""
+
+
+@contextmanager
+def schemas_timed() -> Iterator[None]:
+    """Refuse what the block reads once its schemas have together taken too long to check."""
+    if _SPENT.get() is not None:
+        yield
+        return
+    token = _SPENT.set([])
+    try:
+        yield
+    except _OutOfTime:
+        message = (
+            f"Checking these JSON schemas takes more than {MAX_TOTAL_SECONDS} s in all, which is the limit."
+        )
+        raise InvalidInput(f"{message} Send fewer different ones at a time.") from None
+    finally:
+        _SPENT.reset(token)
 
 
 def grammar_of(schema: Mapping[str, Any]) -> str:
@@ -59,7 +89,12 @@ def byte_matcher(grammar: str) -> LLMatcher:
 
 
 def check_schema(place: str, schema: Mapping[str, Any]) -> None:
-    if fault := _fault(msgspec.json.encode(schema)):
+    if sum(_SPENT.get() or ()) > MAX_TOTAL_SECONDS:
+        raise _OutOfTime
+    started = time.thread_time()
+    fault = _fault(msgspec.json.encode(schema))
+    _spend(time.thread_time() - started)
+    if fault:
         raise InvalidInput(f"{place}{fault}")
 
 
@@ -71,6 +106,11 @@ def fits(schema: Mapping[str, Any], text: str) -> bool:
         return False
     matcher = byte_matcher(grammar_of(msgspec.to_builtins(schema, order="sorted")))
     return matcher.consume_tokens(list(written)) and matcher.is_accepting()
+
+
+def _spend(seconds: float) -> None:
+    if (spent := _SPENT.get()) is not None:
+        spent.append(seconds)
 
 
 def _grammar(schema: Mapping[str, Any], most_whitespace: int, **options: object) -> str:
@@ -140,7 +180,9 @@ def _fault(encoded: bytes) -> str | None:
 def _compiles_in_time(grammar: str) -> bool:
     """Patterns that meet in one string take exponential time and memory, which only a process can bound."""
     command = [sys.executable, "-P", "-c", _TRIAL]
-    return subprocess.run(command, input=grammar.encode(), capture_output=True).returncode == 0
+    trial = subprocess.run(command, input=grammar.encode(), capture_output=True)
+    _spend(MAX_COMPILE_SECONDS if trial.returncode else float(trial.stdout))
+    return trial.returncode == 0
 
 
 def _explained(error: str) -> str:

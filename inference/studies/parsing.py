@@ -33,6 +33,7 @@ from inference.fields import (
     without,
 )
 from inference.params import FIELDS, parse_params
+from inference.params.grammar import schemas_timed
 from inference.servers.supported_params import fit
 from inference.studies.cases import NO_HEADER, Cases, column_key
 from inference.studies.definition import PLACEHOLDER, Definition, Labels, Variant, label_key, texts_in
@@ -115,6 +116,7 @@ DEFINITION_INPUT = by_name(
 )
 
 
+@schemas_timed()
 def parse_definition(data: Data, cases: Cases, catalog: Catalog) -> Definition:
     """Read the fields of `DEFINITION_INPUT`, and ignore the rest."""
     variants, labels, expected, answer, match = read_all(

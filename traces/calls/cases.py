@@ -12,6 +12,8 @@ from traces.models import TraceRow
 from traces.web.limits import max_cases_bytes
 
 MAX_CASES = 500
+# Each is read to find the answers' text.
+MAX_TOKENS = 500_000
 # A study reserves room for each row's longest answer, so it does not get a call's open end.
 LEAST_NEW_TOKENS = 256
 SETTINGS = (
@@ -25,9 +27,12 @@ def study_of(rows: Sequence[TraceRow]) -> tuple[dict[str, Any], list[str]]:
     if not 1 <= len(rows) <= MAX_CASES:
         raise InvalidInput(f"Choose from 1 to {MAX_CASES} calls for a study. The filters narrow the list.")
     lines: list[bytes] = []
-    variants, size = [], 0
+    variants, size, tokens = [], 0, 0
     for row in rows:
         exchange = Exchange.of(row)
+        tokens += len(exchange.trace.tokens) if exchange.trace else 0
+        if tokens > MAX_TOKENS:
+            raise InvalidInput(f"These calls hold more than {MAX_TOKENS:,} tokens. Choose fewer.")
         if not exchange.messages:
             continue
         case = {"messages": exchange.messages, "recorded_answer": exchange.answer, "call": row.pk}

@@ -21,7 +21,7 @@ from traces.access.lookup import ID
 from traces.access.viewers import Viewer, viewer_of
 from traces.calls.cases import MAX_CASES, study_of
 from traces.calls.starting import issue_key, starting_context
-from traces.calls.summary import summary_of
+from traces.calls.summary import summaries_of
 from traces.errors import DiskFull, Forbidden, status_of
 from traces.models import TraceRow, Visibility
 from traces.studies.pages import study_form
@@ -72,7 +72,7 @@ def calls(request: HttpRequest) -> HttpResponse:
         "query": query,
         "filters": _filters(request.GET),
         "page": page,
-        "calls": [(row, summary_of(row)) for row in page.rows],
+        "calls": list(zip(page.rows, summaries_of(page.rows), strict=True)),
         "has_calls": bool(models),
         "models": list(filter(None, dict.fromkeys([*models, query.model]))),
         "periods": {name: label for name, (label, _) in PERIODS.items()},

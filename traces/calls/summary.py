@@ -1,7 +1,8 @@
 """What the list of calls says of each: what was asked and answered, how it ended, and its weakest spot."""
 
 import math
-from collections.abc import Sequence
+import time
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from threading import Lock
 
@@ -19,6 +20,8 @@ from traces.render.heat import level_of
 from traces.render.study_finding import percent
 
 SHOWN_CHARACTERS, SHOWN_VALUE = 200, 40
+# Of processor time, for one page. The calls that are left are read when the page asks again.
+READING_SECONDS = 0.4
 ENDINGS = {
     "eos": "Finished",
     "stop": "Finished",
@@ -55,6 +58,7 @@ class Summary:
     answer: str
     ending: str
     least_likely: LeastLikely | None
+    is_read: bool = True
 
 
 @dataclass(frozen=True)
@@ -89,8 +93,25 @@ def _reported_messages(info: Info | None) -> Sequence[Message]:
     return stated.messages or Params(info.prompt, system_prompt=stated.system_prompt).conversation
 
 
+_SUMMARIES: TTLCache[Hashable, Summary] = TTLCache(2048, 600)
+
+
+def _version(row: TraceRow) -> Hashable:
+    return row.pk, row.status, row.stored_bytes
+
+
+def summaries_of(rows: Sequence[TraceRow]) -> list[Summary]:
+    deadline = time.thread_time() + READING_SECONDS
+    return [
+        summary_of(row)
+        if time.thread_time() < deadline or _version(row) in _SUMMARIES
+        else Summary("user", row.title, "Reading…", row.get_status_display(), None, is_read=False)
+        for row in rows
+    ]
+
+
 # The page asks again every few seconds, and only a call that has grown is read again.
-@cached(TTLCache(2048, 600), key=lambda row: (row.pk, row.status, row.stored_bytes), lock=Lock())
+@cached(_SUMMARIES, key=_version, lock=Lock())
 def summary_of(row: TraceRow) -> Summary:
     exchange = Exchange.of(row)
     last = exchange.messages[-1] if exchange.messages else Message("user", row.title)

@@ -12,6 +12,7 @@ from django.conf import settings
 from inference.fields import Data
 from inference.format.readers import bundle_zip, read_file
 from inference.format.readers.limits import MAX_TRACES, BadFile
+from inference.params.grammar import schemas_timed
 from traces.access import limits
 from traces.access.export import Copies, Copy
 from traces.access.kinds import KINDS, kind_of
@@ -46,6 +47,7 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
+@schemas_timed()
 def import_file(viewer: Viewer, data: bytes, *, name: str = "", sharing: Data | None = None) -> Imported:
     """`name` is the file's, a last resort for the title. `sharing` holds `SHARING_FIELDS`."""
     limits.check(viewer)

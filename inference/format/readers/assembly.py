@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterator
 from copy import copy
+from functools import cache
 
 from msgspec.structs import replace
 
@@ -163,8 +164,9 @@ def _columns(
         if place is not None and LOST in pieces[place].token and pieces[place].bytes is None:
             pieces[place] = piece
         del listed[MAX_CANDIDATES:], pieces[MAX_CANDIDATES:]
+        ids = [other.id for other in listed]
         distribution = Distribution(
-            token_ids=[other.id for other in listed],
+            token_ids=ids if ids.count(None) < len(ids) else _unknown_ids(len(ids)),
             tokens=[other.token for other in pieces],
             probs=[math.exp(other.logprob or 0) for other in listed],
             selected_prob=prob,
@@ -173,6 +175,11 @@ def _columns(
         )
         choices.append(Choice(reported=distribution))
     return tokens, choices
+
+
+@cache
+def _unknown_ids(count: int) -> list[int | None]:
+    return [None] * count
 
 
 def _ranked(entry: Entry) -> tuple[list[Entry], int | None]:

@@ -11,7 +11,7 @@ from inference.errors import InvalidInput
 from inference.format.answer_fields import answer_fields, least_likely, read_fields
 from inference.format.trace import Info, ModelRef, ReportedSettings, Token, ToolCall, Trace
 from inference.json_text import parse_path
-from inference.params.schema_options import SchemaOptions
+from inference.params.schema_options import SchemaOptions, Visits
 
 
 def trace_of(*pieces, **info):
@@ -125,7 +125,9 @@ def test_any_json_gives_its_scalars_and_cut_anywhere_gives_the_first_of_them(val
 
 
 @pytest.mark.parametrize(
-    "text", [json.dumps({"a": [0] * 10_001}), json.dumps({"k" * 100_000: [0] * 100})], ids=["fields", "paths"]
+    "text",
+    [json.dumps({"a": [0] * 10_001}), json.dumps({"k" * 100_000: [0] * 100}), "[]" * 50_001],
+    ids=["fields", "paths", "lists"],
 )
 def test_an_answer_past_a_limit_is_refused(text):
     with pytest.raises(InvalidInput, match="the limit for reading fields"):
@@ -149,3 +151,11 @@ def test_options_come_from_the_schema(schema, value, options):
     definitions = {"mood": {"type": "string", "enum": ["glad", "sad"]}, "loop": {"$ref": "#/$defs/loop"}}
     root = {"$defs": definitions, "properties": {"days": {"type": "array", "items": schema}}}
     assert SchemaOptions(root).at(("days", 3), value) == options
+
+
+def test_a_schema_that_takes_too_many_visits_gives_no_more_options():
+    schema = {"anyOf": [{"items": {"$ref": "#"}} for _ in range(100)], "enum": ["a", "b"]}
+    options = SchemaOptions(schema, Visits(1000))
+    assert options.at((0,), "a") == ["a", "b"]
+    assert options.at((0,) * 10, "a") is None
+    assert options.at((0,), True) == [True, False]

@@ -1,5 +1,6 @@
 """An imported answer shows what its schema dictated, however its request asked for one."""
 
+import gzip
 import itertools
 import json
 import math
@@ -13,6 +14,8 @@ from inference.format.archive import Saved, write_archive
 from inference.format.dictation import SECONDS_PER_FILE, UNMARKED
 from inference.format.readers import read_file
 from inference.format.readers.request import read_request
+from inference.params import Params
+from inference.params.grammar import schemas_timed
 from inference.params.response_format import schema_of
 from tests.support.schemas import MOOD, closed, format_of
 
@@ -134,3 +137,17 @@ def test_each_servers_spelling_is_read(spelling, schema):
 
     assert schema_of(request.settings["response_format"]) == schema
     assert (request.unread, request.warnings) == ({}, [])
+
+
+def test_the_schemas_of_many_archives_share_one_limit_on_their_checks(monkeypatch):
+    def archive(word):
+        trace = imported(PIECES, None)
+        params = Params("Mood?", response_format=format_of({"type": "string", "pattern": word}))
+        return gzip.decompress(write_archive(Saved(replace(trace, info=replace(trace.info, params=params)))))
+
+    file = b"\n".join(map(archive, ["one", "two"]))
+    with schemas_timed():
+        assert len(read_file(file).traces) == 2
+    monkeypatch.setattr("inference.params.grammar.MAX_TOTAL_SECONDS", 0)
+    with pytest.raises(InvalidInput, match="Send fewer different ones"), schemas_timed():
+        read_file(file)

@@ -9,11 +9,13 @@ from django.contrib.auth.models import User
 from django.test import Client
 from django.utils import timezone
 
+from inference.errors import InvalidInput
 from inference.format.trace import Info, ModelRef, Token, ToolCall, Trace
 from inference.params import parse_params
 from tests.support.servers import wait_until
 from tests.support.visitor import Visitor, refusal
 from traces import storage
+from traces.calls.cases import study_of
 from traces.models import ApiToken, TraceRow
 
 SMOL = "smollm2-135m-instruct"
@@ -187,3 +189,22 @@ def test_a_local_call_can_be_branched_and_looked_inside(background_worker, app):
     wait_until(lambda: app.detail(branch)["status"] == "done", 120, "the branch")
     assert [one["id"] for one in app.read("/api/traces/", mine="true")["results"]] == [branch["id"]]
     wait_until(lambda: app.get(f"{path}attention/", layer=0, head=0).status_code == 200, 120, "attention")
+
+
+def test_calls_that_there_was_no_time_to_read_are_listed_and_read_at_the_next_asking(
+    client, record, monkeypatch
+):
+    record("Long?")
+    with monkeypatch.context() as patch:
+        patch.setattr("traces.calls.summary.READING_SECONDS", 0)
+        page = client.get("/calls/").text
+    assert "Long?" in page and "Reading…" in page and "No probabilities" not in page
+    assert [call.answer for _, call in client.get("/calls/").context["calls"]] == ["Yes"]
+
+
+def test_a_study_of_calls_with_too_many_tokens_is_refused(record, monkeypatch):
+    rows = [record("One?"), record("Two?")]
+    monkeypatch.setattr("traces.calls.cases.MAX_TOKENS", 1)
+    assert study_of(rows[:1])
+    with pytest.raises(InvalidInput, match="Choose fewer"):
+        study_of(rows)
