@@ -28,7 +28,7 @@ def read_network(spec: ModelSpec, checkpoint: Checkpoint, dtype: torch.dtype, de
     transformers.logging.disable_progress_bar()
     files = spec.files
     half = getattr(torch, checkpoint.half) if checkpoint.half and dtype == torch.float32 else None
-    with _unmapped_files(), _matrices_in(half), _adapter_left_out():
+    with _unmapped_files(), _matrices_in(half), _adapter_left_out(), _no_gguf_progress_bar():
         network, report = transformers.AutoModelForCausalLM.from_pretrained(
             files.folder,
             dtype=dtype,
@@ -74,6 +74,13 @@ def _adapter_left_out() -> Iterator[None]:
     with mock.patch(
         "transformers.modeling_utils.maybe_load_adapters", lambda path, *_, **__: (None, path, {})
     ):
+        yield
+
+
+@contextmanager
+def _no_gguf_progress_bar() -> Iterator[None]:
+    """It ignores `disable_progress_bar`, and would be drawn into the worker's log."""
+    with mock.patch("transformers.modeling_gguf_pytorch_utils.tqdm", transformers.logging.tqdm):
         yield
 
 

@@ -234,6 +234,9 @@ def _text_finding(variants: Sequence[VariantSummary], *, is_alone: bool) -> Find
         return Finding(
             f"{len(variants)} variants gave {texts}, to be read side by side.", detail, aside, method
         )
+    if all(_typical(one) == _typical(surest) for one in others):
+        aside = "Equal averages can hide differences at single tokens, which the divergence shows."
+        return Finding(f"On the same texts, each variant {typical}.", detail, aside, method)
     rest = [f"{_typical(one)} for “{one.name}”" for one in others[: NAMED_VARIANTS - 1]]
     headline = f"On the same texts, “{surest.name}” {typical}, against {_listed(rest, 'and')}."
     return Finding(headline, detail, method=method)

@@ -107,7 +107,7 @@ def test_cases_with_no_expected_label_are_counted():
     assert caveat.lead == "2 cases have no expected label."
 
 
-def texts_summary(*continuations):
+def texts_summary(*continuations, second=4.0):
     """The first variant has one token at perplexity 1,000 and nine at 1. The second has ten at 4."""
 
     def text(case, variant, perplexity, count):
@@ -122,7 +122,7 @@ def texts_summary(*continuations):
         Variant(name, Params(prompt=name, model="gpt2", continuation=continuation))
         for name, continuation in zip("ab", continuations, strict=True)
     ]
-    rows = [text(0, 0, 1000.0, 1), text(1, 0, 1.0, 9), text(0, 1, 4.0, 1), text(1, 1, 4.0, 9)]
+    rows = [text(0, 0, 1000.0, 1), text(1, 0, 1.0, 9), text(0, 1, second, 1), text(1, 1, second, 9)]
     return summarize_rows(Definition(variants, {}, None, ["x", "y"], {"x": 0, " X ": 0, "y": 1}), rows)
 
 
@@ -132,6 +132,11 @@ def test_perplexity_is_pooled_over_all_tokens_and_compared_on_the_same_texts():
     assert finding(found).headline == (
         "On the same texts, “a” gives a typical token a probability of 50.1%, against 25.0% for “b”."
     )
+
+
+def test_variants_that_round_to_one_number_are_not_set_against_each_other():
+    found = finding(texts_summary("{{x}}", "{{x}}", second=1.996))
+    assert found.headline == "On the same texts, each variant gives a typical token a probability of 50.1%."
 
 
 @pytest.mark.parametrize("continuations", [(None, None), ("{{x}}", "{{y}}"), ("{{x}}", None)])
