@@ -23,11 +23,11 @@ import { chip, toolbar } from "heatmap/components/controls.js";
 import { explained, nats } from "heatmap/components/divergence.js";
 import { placeholder } from "heatmap/components/slot.js";
 import { titled } from "heatmap/components/table.js";
-import { html, setChildren } from "heatmap/lib/dom.js";
-import { messageOf } from "heatmap/lib/http.js";
+import { html } from "heatmap/lib/dom.js";
 import { counted, decimal, percent } from "heatmap/lib/numbers.js";
 import { printable, quoted } from "heatmap/lib/tokens.js";
 import { leftOut, variantChooser } from "heatmap/pages/study/means.js";
+import { createOpener } from "heatmap/pages/study/opener.js";
 
 /**
  * @param {Context} context
@@ -69,26 +69,14 @@ export function createDivergence(context) {
 
   /** @param {Worst} worst */
   function worstToken(worst) {
-    const failure = html("p", { class: "field-error", role: "alert" });
-    const name = `Compare at ${quoted(worst)} in case ${worst.case + 1}`;
-    const button = html(
-      "button",
-      { type: "button", class: "button is-small", "aria-label": name, onclick },
-      "Compare",
-    );
-    async function onclick() {
-      if (!source.open || button.ariaBusy === "true") return;
-      button.ariaBusy = "true";
-      try {
-        const first = await source.open({ case: worst.case, variant: a.index() });
-        const second = await source.open({ case: worst.case, variant: b.index() });
-        location.assign(`/compare/?a=${first.id}&b=${second.id}&colour=kl&step=${worst.step}`);
-      } catch (error) {
-        setChildren(failure, messageOf(error));
-      } finally {
-        button.ariaBusy = "false";
-      }
-    }
+    const { open } = source;
+    const opener =
+      open &&
+      createOpener("Compare", `Compare at ${quoted(worst)} in case ${worst.case + 1}`, async () => {
+        const first = await open({ case: worst.case, variant: a.index() });
+        const second = await open({ case: worst.case, variant: b.index() });
+        return `/compare/?a=${first.id}&b=${second.id}&colour=kl&step=${worst.step}`;
+      });
     const expectations = [expected(worst, "a", a.name()), expected(worst, "b", b.name())];
     return html(
       "li",
@@ -103,9 +91,9 @@ export function createDivergence(context) {
           `Case ${worst.case + 1}, ${nats(worst.kl)} nats. `,
           expectations.join(" "),
         ),
-        failure,
+        opener?.failure,
       ),
-      source.open && button,
+      opener?.button,
     );
   }
 

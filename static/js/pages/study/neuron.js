@@ -13,11 +13,11 @@ import { chip, segmented, toolbar } from "heatmap/components/controls.js";
 import { legend } from "heatmap/components/legend.js";
 import { placeholder } from "heatmap/components/slot.js";
 import { html, setChildren } from "heatmap/lib/dom.js";
-import { messageOf } from "heatmap/lib/http.js";
 import { counted, signed } from "heatmap/lib/numbers.js";
 import { roundDivergingScale } from "heatmap/lib/scales.js";
 import { label, printable } from "heatmap/lib/tokens.js";
 import { leftOut, variantChooser } from "heatmap/pages/study/means.js";
+import { createOpener } from "heatmap/pages/study/opener.js";
 
 const SIDES = /** @type {const} */ (["highest", "lowest"]);
 const GUIDE =
@@ -98,25 +98,13 @@ export function createNeuron(context) {
 
   /** @param {Peak} peak @param {Scale} scale */
   function peakItem(peak, scale) {
-    const failure = html("p", { class: "field-error", role: "alert" });
-    const name = `Open case ${peak.case + 1}`;
-    const button = html(
-      "button",
-      { type: "button", class: "button is-small", "aria-label": name, onclick },
-      "Open",
-    );
-    async function onclick() {
-      if (!source.open || button.ariaBusy === "true") return;
-      button.ariaBusy = "true";
-      try {
-        const { url } = await source.open({ case: peak.case, variant: variant.index() });
-        location.assign(`${url}?${new URLSearchParams({ view: "parts", neuron: neuron() })}`);
-      } catch (error) {
-        setChildren(failure, messageOf(error));
-      } finally {
-        button.ariaBusy = "false";
-      }
-    }
+    const { open } = source;
+    const opener =
+      open &&
+      createOpener("Open", `Open case ${peak.case + 1}`, async () => {
+        const { url } = await open({ case: peak.case, variant: variant.index() });
+        return `${url}?${new URLSearchParams({ view: "parts", neuron: neuron() })}`;
+      });
     const tokens = peak.tokens.map((token, place) =>
       html(
         peak.start + place === peak.position ? "b" : "span",
@@ -136,9 +124,9 @@ export function createNeuron(context) {
         { class: "stack is-tight" },
         html("p", { class: "peak-text", dir: "auto" }, peak.start > 0 && "…", tokens),
         html("p", { class: "hint" }, caption),
-        failure,
+        opener?.failure,
       ),
-      source.open && button,
+      opener?.button,
     );
   }
 

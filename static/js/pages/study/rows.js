@@ -9,12 +9,12 @@ import { about, toolbar } from "heatmap/components/controls.js";
 import { legend } from "heatmap/components/legend.js";
 import { createSlot, placeholder } from "heatmap/components/slot.js";
 import { html, setChildren } from "heatmap/lib/dom.js";
-import { messageOf } from "heatmap/lib/http.js";
 import { counted, whole } from "heatmap/lib/numbers.js";
 import { COLOUR_MODES } from "heatmap/lib/scales.js";
 import { printable } from "heatmap/lib/tokens.js";
 import { columnsOf, worstOrder } from "heatmap/pages/study/columns.js";
 import { createFilters, NO_FILTERS } from "heatmap/pages/study/filters.js";
+import { createOpener } from "heatmap/pages/study/opener.js";
 
 const PAGE_SIZE = 50;
 const MOST_PAGES = 100_000;
@@ -86,33 +86,16 @@ export function createRows(context) {
     const failure =
       row.error &&
       html("td", { class: "is-failure field-error", colspan: measured.length }, row.error.message);
-    return html("tr", {}, naming.map(cell), failure ?? measured.map(cell), source.open && opener(row));
-  }
-
-  /** @param {Row} row */
-  function opener(row) {
-    if (row.error) return html("td");
-    const name = `Open case ${row.case + 1} under ${study.summary.variants[row.variant].name} as a trace`;
-    const button = html(
-      "button",
-      { type: "button", class: "button is-small", "aria-label": name, onclick },
-      "Open",
-    );
-    async function onclick() {
-      if (!source.open || button.ariaBusy === "true") return;
-      button.ariaBusy = "true";
-      body.querySelector("[role=alert]")?.remove();
-      try {
-        location.assign((await source.open(row)).url);
-      } catch (error) {
-        button
-          .closest("tr")
-          ?.firstElementChild?.append(html("p", { class: "field-error", role: "alert" }, messageOf(error)));
-      } finally {
-        button.ariaBusy = "false";
-      }
+    const element = html("tr", {}, naming.map(cell), failure ?? measured.map(cell));
+    const { open } = source;
+    if (open && row.error) element.append(html("td"));
+    else if (open) {
+      const name = `Open case ${row.case + 1} under ${study.summary.variants[row.variant].name} as a trace`;
+      const opener = createOpener("Open", name, async () => (await open(row)).url);
+      element.firstElementChild?.append(opener.failure);
+      element.append(html("td", { class: "is-opener" }, opener.button));
     }
-    return html("td", { class: "is-opener" }, button);
+    return element;
   }
 
   /** @param {{ count: number, results: Row[] }} found */
