@@ -106,7 +106,7 @@ function atThreshold({ reliability, graded }, above) {
 }
 
 /** @param {Measured} variant It is called over- or underconfident only where the interval supports that. */
-function overall({ reliability: { count, mean_probability: mean, thresholds }, graded }) {
+function overall({ reliability: { count, mean_probability: mean, thresholds }, graded, cut_off }) {
   const [{ correct, accuracy_interval: interval }] = thresholds;
   const [low, high] = interval ?? [0, 1];
   const verdict =
@@ -117,9 +117,12 @@ function overall({ reliability: { count, mean_probability: mean, thresholds }, g
         : "and any gap could be chance";
   const others =
     graded > count ? ` This leaves out ${counted(graded - count, "row")} with no probability.` : "";
+  const cut = cut_off
+    ? ` But ${counted(cut_off, "row")} ran out of tokens, perhaps before the real answer.`
+    : "";
   return (
     `Its average probability is ${percent(mean)}. Of ${counted(count, "answer")}, ` +
-    `${percent(correct / count)} are right, ${verdict}.${others}`
+    `${percent(correct / count)} are right, ${verdict}.${cut}${others}`
   );
 }
 
