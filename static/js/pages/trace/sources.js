@@ -11,7 +11,7 @@ import { createAnswerSlot } from "heatmap/components/answer-slot.js";
 import { dropdown, segmented, toolbar } from "heatmap/components/controls.js";
 import { createGrid } from "heatmap/components/grid.js";
 import { legend } from "heatmap/components/legend.js";
-import { html, setChildren } from "heatmap/lib/dom.js";
+import { html, onWidthChange, setChildren } from "heatmap/lib/dom.js";
 import { brief, clamp, counted, signed } from "heatmap/lib/numbers.js";
 import { steppedScale, TONES } from "heatmap/lib/scales.js";
 import { excerpt, fit, printable } from "heatmap/lib/tokens.js";
@@ -223,6 +223,10 @@ export function mount({ trace, selection, token, source, closed, text }) {
       },
       () => {},
     );
+  onWidthChange(element, () => {
+    const answer = slot.answer();
+    if (answer) follow(answer);
+  });
   setChildren(element, slot.element, html("div", { class: "row source-scope" }, units.element, stretches));
   return {
     element,
