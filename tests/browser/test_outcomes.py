@@ -24,6 +24,7 @@ def test_on_a_phone_an_unstable_answer_leads_to_its_deciding_token(new_page, sit
     page = new_page(**PHONE)
     page.goto(f"{trace['url']}?samples=16")
     choose_view(page, "Outcomes")
+    expect(page.locator(".outcomes")).to_contain_text("say the same in other words count apart")
     page.get_by_label("The answer is").select_option("regex")
     page.get_by_label("Regular expression").fill(RULE)
     page.get_by_role("button", name="Apply").tap()
@@ -69,3 +70,11 @@ def test_a_step_is_claimed_only_where_the_intervals_support_it(page, cat):
     assert page.evaluate(SEARCH, [[14] * 20 + [20] * 20]) is None
     start, end = page.evaluate(SEARCH, [list(range(2, 31))])
     assert end - start > 9
+
+
+def test_replies_that_begin_alike_are_told_apart_in_the_charts_key(page, cat):
+    page.goto(cat["url"])
+    name = "async (all) => (await import('heatmap/pages/trace/outcomes/decision.js')).namesApart(all)"
+    answers = [f"The capital of Australia is {end}" for end in ("Canberra", "Sydney", "Sydney I think")]
+    names = page.evaluate(name, [*answers, "Perth", None])
+    assert names == ["…Canberra", "…Sydney", "…I think", "Perth", "No answer"]

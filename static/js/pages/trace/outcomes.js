@@ -17,7 +17,6 @@ import { counted, whole } from "heatmap/lib/numbers.js";
 import { chartData, decidingStep, evidence, verdict } from "heatmap/pages/trace/outcomes/decision.js";
 import {
   groupList,
-  LISTED,
   listed,
   named,
   shortName,
@@ -31,6 +30,10 @@ import { createRunner } from "heatmap/pages/trace/why/runner.js";
 
 const ROUTE = "outcomes";
 const AXIS_NOTE = "The axis has the steps that were sampled, not to scale. Whiskers are intervals.";
+const WORDING_COUNTED =
+  "Whole replies are compared, so those that say the same in other words count apart. " +
+  "To count what they say, choose a number, a JSON field or a pattern as the answer.";
+const WORDING_DECIDED = "Whole replies are compared, so this may only be where the wording was settled. ";
 
 /** @param {unknown} error */
 const isNotSampled = (error) => error instanceof Refusal && error.code === "not_sampled";
@@ -107,10 +110,26 @@ export function mount(context) {
     return groupList(groups, outcomes, source.derive && !trace.cannot_rerun ? open : null);
   }
 
+  /** Whether replies that say the same may have been counted apart. @param {Outcomes} outcomes */
+  function countsWording({ steps: [{ groups }] }) {
+    const hasPhrases = groups.some(({ answer }) => answer?.includes(" "));
+    return settings.query().answer === "text" && groups.length > 1 && hasPhrases;
+  }
+
+  /** @param {Search} result @param {Outcomes} outcomes */
+  const grounds = (result, outcomes) =>
+    (result.change && countsWording(outcomes) ? WORDING_DECIDED : "") + evidence(result, outcomes);
+
   /** @param {Outcomes} outcomes */
-  function stabilityWords({ answer, key, samples, temperature, steps: [{ groups }] }) {
+  function stabilityWords(outcomes) {
+    const {
+      answer,
+      key,
+      samples,
+      temperature,
+      steps: [{ groups }],
+    } = outcomes;
     const rule = settings.query().answer;
-    const isScattered = rule === "text" && groups.length > Math.max(LISTED, samples / 2);
     const notes = [
       groups.every((group) => group.key !== key) && [
         "This trace gave ",
@@ -120,10 +139,14 @@ export function mount(context) {
       `The answer is ${ruleInWords(rule)}. The samples are at temperature ${temperature}, and each range is a 95% interval.`,
       groups.some((group) => group.key === null) &&
         " A sample has no answer if its reply holds none, or if it was cut off inside its reasoning.",
-      isScattered && " Whole replies seldom repeat, so choose a part of them as the answer, above.",
     ];
     return {
-      finding: html("p", { class: "cause-finding" }, tally(groups, samples)),
+      finding: html(
+        "div",
+        {},
+        html("p", { class: "cause-finding" }, tally(groups, samples)),
+        countsWording(outcomes) && html("p", { class: "hint" }, WORDING_COUNTED),
+      ),
       note: html(
         "p",
         { class: "hint" },
@@ -225,7 +248,7 @@ export function mount(context) {
       html(
         "p",
         { class: "hint" },
-        `${evidence(result, outcomes)} `,
+        `${grounds(result, outcomes)} `,
         step !== null &&
           html("button", { type: "button", class: "link", onclick: select }, "Select the token"),
       ),
@@ -289,7 +312,7 @@ export function mount(context) {
     pictures: [
       html("p", { class: "cause-finding" }, verdict(result, outcomes, steps)),
       withoutCursor(chart.picture),
-      html("p", { class: "hint" }, `${AXIS_NOTE} ${evidence(result, outcomes)}`),
+      html("p", { class: "hint" }, `${AXIS_NOTE} ${grounds(result, outcomes)}`),
       ...(result.change ? [text.snapshot()] : []),
     ],
   });

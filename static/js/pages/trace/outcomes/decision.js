@@ -25,6 +25,23 @@ export function decidingStep({ change }) {
 const answerOf = (points, key) =>
   points.flatMap(({ groups }) => groups).find((one) => one.key === key)?.answer ?? null;
 
+/**
+ * Long replies often begin alike, so each is named from the word where it leaves the most similar one.
+ * @param {(string | null)[]} answers
+ */
+export function namesApart(answers) {
+  const split = answers.map((answer) => answer?.split(" ") ?? []);
+  return answers.map((answer, place) => {
+    const words = split[place];
+    if (answer === null || answer.length <= KEY_COLUMNS) return shortName(answer, KEY_COLUMNS);
+    const partings = split.map((other) =>
+      other === words ? 0 : words.findIndex((word, at) => word !== other[at] || at === words.length - 1),
+    );
+    const first = Math.max(...partings);
+    return shortName(`${first ? "…" : ""}${words.slice(first).join(" ")}`, KEY_COLUMNS);
+  });
+}
+
 /** The end of the text that is kept before a step. @param {Token[]} steps @param {number} step */
 function lastWords(steps, step) {
   const kept = steps.slice(Math.max(0, step - CONTEXT_TOKENS), step).map(({ text }) => text);
@@ -86,15 +103,17 @@ export function chartData(found, start, steps) {
   const [{ points, change }, step] = [found, decidingStep(found)];
   /** @type {Map<string | null, number>} */
   const totals = new Map();
+  // One seed often gives the same sample from several steps, which does not make its answer common.
   for (const { key, count } of points.flatMap(({ groups }) => groups))
-    totals.set(key, (totals.get(key) ?? 0) + count);
-  const common = [...totals].filter(([, count]) => count > 1).sort((a, b) => b[1] - a[1]);
+    if (count > 1) totals.set(key, (totals.get(key) ?? 0) + count);
+  const common = [...totals].sort((a, b) => b[1] - a[1]);
   const keys = [
     ...new Set([start.key, ...(change ? [change.key] : []), ...common.map(([key]) => key)]),
   ].slice(0, CHARTED);
+  const names = namesApart(keys.map((key) => answerOf(points, key)));
   return {
-    series: keys.map((key) => ({
-      label: shortName(answerOf(points, key), KEY_COLUMNS),
+    series: keys.map((key, place) => ({
+      label: names[place],
       values: points.map((point) => shareOf(point, key).share),
       intervals: points.map((point) => shareOf(point, key).interval),
     })),

@@ -9,7 +9,7 @@ import { counted } from "heatmap/lib/numbers.js";
 import { fit, printable } from "heatmap/lib/tokens.js";
 
 const NAMED = 3;
-export const LISTED = 6;
+const LISTED = 6;
 
 /** A share of a few samples has no decimals to speak of. @param {number} share */
 export function wholePercent(share) {
