@@ -2,7 +2,7 @@
  * Can the probabilities be trusted? Each variant's reliability plot, and what a threshold on them would give.
  *
  * @import { Context, Panel, Reliability, Study, VariantSummary } from "heatmap/pages/study/types.js"
- * @typedef {VariantSummary & { reliability: Reliability }} Measured
+ * @typedef {VariantSummary & { reliability: Reliability, cut_off: number }} Measured
  */
 import { about } from "heatmap/components/controls.js";
 import { placeholder } from "heatmap/components/slot.js";
