@@ -305,6 +305,8 @@ def without(data: Mapping[str, T], names: Collection[str]) -> dict[str, T]:
 
 
 def parse_text(name: str, value: object) -> str:
+    if isinstance(value, str) and value.isascii():
+        return value
     text: str = expect(name, value, isinstance(value, str), "a string")
     if surrogate := re.search("[\ud800-\udfff]", text):
         raise InvalidInput.of(
