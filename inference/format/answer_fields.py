@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from inference.errors import InvalidInput
 from inference.format.lazy import AnyTrace
-from inference.format.reply import MARKER_TOKENS, Reply, reply_of
+from inference.format.reply import PREFILL_TOKENS, Reply, reply_of
 from inference.format.rounding import rounded_number
 from inference.format.trace import Basis, Index, Info, Token, Trace
 from inference.json_text import (
@@ -101,7 +101,7 @@ def read_fields(trace: AnyTrace) -> AnswerFields:
     steps = trace.steps[: MAX_STEPS + 1]
     if len(steps) > MAX_STEPS:
         raise _too_large(f"This answer has more than {MAX_STEPS:,} tokens")
-    prompt_end = trace.prompt_tokens[max(0, len(trace.prompt_tokens) - MARKER_TOKENS) :]
+    prompt_end = trace.prompt_tokens[max(0, len(trace.prompt_tokens) - PREFILL_TOKENS) :]
     reply = reply_of(Trace(trace.info, list(prompt_end), list(steps)))
     located, is_cut_short = locate_fields(trace.info, reply.text)
     return AnswerFields([_field(one, steps, reply) for one in located], trace.info.basis, is_cut_short)
