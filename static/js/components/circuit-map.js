@@ -7,7 +7,9 @@
  * @typedef {{ size: number, value: number, random: number }} CurvePoint
  * @typedef {{ clean: number, corrupted: number, neurons: CircuitNeuron[], curve: CurvePoint[] }} Circuit
  */
+
 import { layerHeight } from "heatmap/components/grid-drawing.js";
+import { shareOfGap } from "heatmap/lib/gap.js";
 import { brief, counted, decimal } from "heatmap/lib/numbers.js";
 import { divergingScale } from "heatmap/lib/scales.js";
 
@@ -19,10 +21,8 @@ export const CELL_SCALE = divergingScale(
   (edge) => brief(edge * 100),
 );
 
-/** @type {(circuit: Circuit, value: number) => number} */
-export const shareOf = ({ clean, corrupted }, value) => (value - corrupted) / (clean - corrupted);
 /** @type {(circuit: Circuit, value: number) => string} */
-export const spelledShare = (circuit, value) => `${decimal(shareOf(circuit, value) * 100, 1)}%`;
+export const spelledShare = (circuit, value) => `${decimal(shareOfGap(circuit, value) * 100, 1)}%`;
 
 /**
  * The point of the curve that a link names. Else the fewest neurons that are enough, or those that restore most.
@@ -31,7 +31,7 @@ export const spelledShare = (circuit, value) => `${decimal(shareOf(circuit, valu
  */
 export function verdictOn(circuit, named) {
   /** @param {CurvePoint} point */
-  const share = (point) => shareOf(circuit, point.value);
+  const share = (point) => shareOfGap(circuit, point.value);
   const point =
     circuit.curve.find(({ size }) => String(size) === named) ??
     circuit.curve.find((other) => share(other) >= ENOUGH) ??
@@ -49,8 +49,8 @@ export function curveChart(circuit) {
   const { curve } = circuit;
   return {
     series: [
-      { label: "Highest ranked", values: curve.map(({ value }) => shareOf(circuit, value)) },
-      { label: "Random", values: curve.map(({ random }) => shareOf(circuit, random)) },
+      { label: "Highest ranked", values: curve.map(({ value }) => shareOfGap(circuit, value)) },
+      { label: "Random", values: curve.map(({ random }) => shareOfGap(circuit, random)) },
     ],
     isShare: true,
     domain: [0, 1],
@@ -81,7 +81,7 @@ export function placesMap(circuit, { layers, end, copied, positionLabel, positio
   const at = (layer, column) =>
     circuit.neurons.filter((neuron) => neuron.layer === layer && neuron.position === first + column);
   /** @param {CircuitNeuron[]} neurons */
-  const summed = (neurons) => neurons.reduce((sum, { value }) => sum + shareOf(circuit, value), 0);
+  const summed = (neurons) => neurons.reduce((sum, { value }) => sum + shareOfGap(circuit, value), 0);
   /** @type {GridData} */
   const data = {
     rows: layers,

@@ -4,9 +4,11 @@
  * @import { GridData, Place } from "heatmap/components/grid-drawing.js"
  * @import { PathStep, Patching } from "heatmap/lib/path-steps.js"
  */
+
 import { layerHeight } from "heatmap/components/grid-drawing.js";
+import { barelyDiffers, shareOfGap } from "heatmap/lib/gap.js";
 import { brief, decimal, signed, times } from "heatmap/lib/numbers.js";
-import { canSend, receiversName, shareOfGap } from "heatmap/lib/path-steps.js";
+import { canSend, receiversName } from "heatmap/lib/path-steps.js";
 import { divergingScale } from "heatmap/lib/scales.js";
 
 /** @type {Record<string, { name: string, of: (layer: number) => string }>} */
@@ -16,8 +18,6 @@ export const SITES = {
   mlp_out: { name: "MLP", of: (layer) => `MLP ${layer}` },
   head: { name: "Heads", of: (layer) => `head ${layer}` },
 };
-// In nats. A share of a smaller gap would mostly show noise.
-export const LEAST_GAP = 0.1;
 /** @param {number[]} edges */
 const sharesUpTo = (edges) =>
   divergingScale("Gap closed on a log scale, in %", edges, (edge) => brief(edge * 100));
@@ -35,7 +35,7 @@ const factor = (nats) => times(nats).replace(" times", "");
  * @param {PathStep} [step] Where its paths end, if it is path patching.
  */
 export function sweepScale(sweep, step) {
-  const isFaint = Math.abs(sweep.clean - sweep.corrupted) < LEAST_GAP;
+  const isFaint = barelyDiffers(sweep);
   /** @param {number} value */
   const shown = (value) => (isFaint ? value - sweep.corrupted : shareOfGap(sweep, value));
   /** @param {number} value */

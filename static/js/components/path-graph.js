@@ -3,10 +3,12 @@
  *
  * @import { PathStep, Patching } from "heatmap/lib/path-steps.js"
  */
+
 import { sweepScale } from "heatmap/components/patching-map.js";
 import { svg } from "heatmap/lib/dom.js";
+import { shareOfGap } from "heatmap/lib/gap.js";
 import { clamp } from "heatmap/lib/numbers.js";
-import { canSend, INPUTS, layerOf, receiversName, shareOfGap } from "heatmap/lib/path-steps.js";
+import { canSend, INPUTS, layerOf, receiversName } from "heatmap/lib/path-steps.js";
 
 const NODE = { width: 52, height: 36, gap: 6 };
 const [PADDING, TIER_HEIGHT, LEAST_WIDTH, ARROW] = [5, 92, 240, 7];

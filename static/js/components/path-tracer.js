@@ -7,10 +7,12 @@
  * @import { PathStep, Patching } from "heatmap/lib/path-steps.js"
  * @import { Selection } from "heatmap/lib/selection.js"
  */
+
 import { checkbox, segmented } from "heatmap/components/controls.js";
 import { pathGraph } from "heatmap/components/path-graph.js";
 import { html, setChildren } from "heatmap/lib/dom.js";
 import * as path from "heatmap/lib/path-steps.js";
+import { capitalised } from "heatmap/lib/wording.js";
 
 /** Clears what a link holds of paths. */
 export const NO_PATH = { path: null, senders: null, input: null };
@@ -22,8 +24,6 @@ const GUIDE =
 
 /** @param {Place} place */
 const headAt = ({ row, column }) => `${row}.${column}`;
-/** @param {string} text */
-const capital = (text) => text[0].toUpperCase() + text.slice(1);
 
 /**
  * @param {Selection} selection
@@ -44,7 +44,7 @@ export function createPathTracer(selection, isOffered) {
   const several = checkbox("Pick several", (isOn) => selection.set({ senders: isOn ? "" : null }));
   const inputs = segmented(
     "Through their",
-    Object.entries(path.INPUTS).map(([id, name]) => [id, capital(name)]),
+    Object.entries(path.INPUTS).map(([id, name]) => [id, capitalised(name)]),
     (id) => selection.set({ input: id }, { isStep: true }),
   );
   const feed = button("button is-primary", () => go([...steps(), { heads: picked, input: input() }]));

@@ -6,11 +6,13 @@
  * @import { Block, Token } from "heatmap/lib/types.js"
  * @typedef {ReturnType<typeof createTokenText>} TokenText
  */
+
 import { html, setChildren } from "heatmap/lib/dom.js";
 import { clamp } from "heatmap/lib/numbers.js";
 import { codePieces, REASONING } from "heatmap/lib/passages.js";
 import { COLOUR_MODES, hottestSwatch } from "heatmap/lib/scales.js";
 import { runsOf } from "heatmap/lib/tokens.js";
+import { capitalised } from "heatmap/lib/wording.js";
 
 // A short word in an alphabet that is written left to right, with the space that leads it.
 const WORD = /^ [!-\u058f]{1,20}$/;
@@ -232,7 +234,7 @@ function codeRuns(runs, blocks) {
 /** @param {Block} block */
 function roleName({ role, is_folded }) {
   if (!role) return "";
-  return is_folded ? "Built in" : role[0].toUpperCase() + role.slice(1);
+  return is_folded ? "Built in" : capitalised(role);
 }
 
 /**

@@ -6,6 +6,7 @@
  * @typedef {{ heads: string[], input: string | null }} PathStep Receivers such as "9.6". With none, the output.
  * @typedef {{ clean: number, corrupted: number, values: number[][] }} Patching
  */
+import { joinedWithAnd } from "heatmap/lib/wording.js";
 
 /** @type {Record<string, string>} */
 export const INPUTS = { q: "queries", k: "keys", v: "values" };
@@ -18,9 +19,6 @@ const STEP = /^(logits|[qkv](-\d+\.\d+)+)$/;
 
 /** @param {string} head */
 export const layerOf = (head) => Number.parseInt(head, 10);
-
-/** @param {string[]} heads */
-export const listed = (heads) => new Intl.ListFormat("en-GB").format(heads);
 
 /** @param {string[]} heads */
 export const inOrder = (heads) =>
@@ -48,7 +46,7 @@ export function spellSteps(steps) {
  * @param {PathStep} step
  */
 export function receiversName({ heads, input }) {
-  return input ? `the ${INPUTS[input]} of ${listed(heads)}` : "the output";
+  return input ? `the ${INPUTS[input]} of ${joinedWithAnd(heads)}` : "the output";
 }
 
 /**
@@ -59,13 +57,6 @@ export function receiversName({ heads, input }) {
 export function canSend(step, layer) {
   return !step?.input || step.heads.some((head) => layer < layerOf(head));
 }
-
-/**
- * The share of the gap that a sweep's value closes.
- * @param {Patching} sweep
- * @param {number} value
- */
-export const shareOfGap = ({ clean, corrupted }, value) => (value - corrupted) / (clean - corrupted);
 
 /**
  * Lets a query have a `path`. It then gives the last step's sweep, with every step's in `trail`.

@@ -3,7 +3,9 @@
  *
  * @import { Trace } from "heatmap/lib/types.js"
  */
+
 import { ABSENT } from "heatmap/lib/window.js";
+import { capitalised } from "heatmap/lib/wording.js";
 
 const MOST_CHARACTERS = 360;
 const MOST_MESSAGES = 4;
@@ -20,7 +22,7 @@ export function promptLines({ tokens, prompt_length, blocks, info }) {
   /** @type {[string, string][]} */
   const messages = blocks.flatMap(({ start, role, is_folded }, place) => {
     const text = spelled(start, Math.min(blocks[place + 1]?.start ?? Infinity, prompt_length)).trim();
-    return role && text && !is_folded ? [[role[0].toUpperCase() + role.slice(1), shortened(text)]] : [];
+    return role && text && !is_folded ? [[capitalised(role), shortened(text)]] : [];
   });
   if (isLoaded && messages.length > MOST_MESSAGES)
     return [["…", `${messages.length - MOST_MESSAGES} more before these`], ...messages.slice(-MOST_MESSAGES)];

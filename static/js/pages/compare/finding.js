@@ -6,20 +6,15 @@
  * @import { Compared, Page } from "heatmap/pages/compare/pairs.js"
  * @import { Ranked } from "heatmap/pages/compare/under-b.js"
  */
+
 import { about } from "heatmap/components/controls.js";
 import { createSlot } from "heatmap/components/slot.js";
 import { find, html } from "heatmap/lib/dom.js";
 import { signed, times } from "heatmap/lib/numbers.js";
 import { label, positionName } from "heatmap/lib/tokens.js";
 import { ABSENT } from "heatmap/lib/window.js";
-import {
-  bareLabel,
-  capitalised,
-  fate,
-  NOTICEABLE,
-  quotedWord,
-  withinWord,
-} from "heatmap/pages/compare/sentences.js";
+import { capitalised } from "heatmap/lib/wording.js";
+import { bareLabel, fate, NOTICEABLE, quotedWord, withinWord } from "heatmap/pages/compare/sentences.js";
 import { hasParted, placeInB, readUnder, storedAt } from "heatmap/pages/compare/under-b.js";
 
 /**

@@ -58,11 +58,6 @@ export function quotedWord({ before, text, after }) {
   return before || after ? `the “${text}” of “${before}${text}${after}”` : `“${text}”`;
 }
 
-/** @param {string} sentence */
-export function capitalised(sentence) {
-  return sentence[0].toUpperCase() + sentence.slice(1);
-}
-
 /**
  * A change in probability for a table, such as "×2.5" or "÷40".
  * @param {number} nats

@@ -4,9 +4,11 @@
  * @import { Table } from "heatmap/pages/study-form/cases.js"
  * @import { Draft, Label } from "heatmap/pages/study-form/draft.js"
  */
+
 import { segmented } from "heatmap/components/controls.js";
 import { find, html, setChildren } from "heatmap/lib/dom.js";
 import { unmarked } from "heatmap/lib/tokens.js";
+import { capitalised } from "heatmap/lib/wording.js";
 import { startComparing } from "heatmap/pages/study-form/comparing.js";
 import { startGrading } from "heatmap/pages/study-form/grading.js";
 
@@ -194,9 +196,7 @@ function spellingsOf(name) {
   if (!word) return [];
   // A spreadsheet writes TRUE, and a model True.
   const plain = word === word.toUpperCase() ? word.toLowerCase() : word;
-  const cases = word.includes("{{")
-    ? [word]
-    : [word, word.toLowerCase(), plain[0].toUpperCase() + plain.slice(1)];
+  const cases = word.includes("{{") ? [word] : [word, word.toLowerCase(), capitalised(plain)];
   return [...new Set([...cases.map((one) => ` ${one}`), ...cases])];
 }
 

@@ -59,7 +59,7 @@ export function readLabel({ tokens }, index) {
  * @param {Trace} trace
  * @param {number} first The token of the first column.
  */
-export function answerColumn({ blocks, prompt_length }, first) {
+function answerColumn({ blocks, prompt_length }, first) {
   return blocks.length ? prompt_length - first : 0;
 }
 

@@ -14,6 +14,7 @@
  * @property {Sampled | null} model The model's own distribution, unless the trace's settings changed the row.
  * @property {number} allowed The model's probability of the row's tokens, which under a schema are the legal ones.
  */
+
 import { createAnswerSlot } from "heatmap/components/answer-slot.js";
 import { chip, figures } from "heatmap/components/controls.js";
 import { createSlot } from "heatmap/components/slot.js";
@@ -21,6 +22,7 @@ import { html, onWidthChange, setChildren } from "heatmap/lib/dom.js";
 import { messageOf } from "heatmap/lib/http.js";
 import { decimal, percent, whole } from "heatmap/lib/numbers.js";
 import { applySettings, unpackGaps } from "heatmap/lib/sampling.js";
+import { joinedWithAnd } from "heatmap/lib/wording.js";
 import { noReading, tokenName } from "heatmap/pages/trace/readings.js";
 import { samplerBars } from "heatmap/pages/trace/sampler/bars.js";
 import { DRAWS, drawMany } from "heatmap/pages/trace/sampler/draws.js";
@@ -178,7 +180,7 @@ function adjustmentsOf({ params }) {
  * @param {boolean} canRun
  */
 function noteFor(adjustments, step, canRun) {
-  const listed = new Intl.ListFormat("en-GB").format(adjustments);
+  const listed = joinedWithAnd(adjustments);
   const sentences =
     step < 0
       ? [

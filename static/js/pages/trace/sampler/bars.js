@@ -6,10 +6,12 @@
  * @import { Sampled } from "heatmap/lib/sampling.js"
  * @import { LogitRow } from "heatmap/pages/trace/sampler.js"
  */
+
 import { chip } from "heatmap/components/controls.js";
 import { html } from "heatmap/lib/dom.js";
 import { percent, range, whole } from "heatmap/lib/numbers.js";
 import { fit, label } from "heatmap/lib/tokens.js";
+import { joinedWithAnd } from "heatmap/lib/wording.js";
 
 const LABEL_COLUMNS = 13;
 
@@ -101,7 +103,7 @@ function cutLine({ size, kept, cutBy, uncutShare }) {
     { class: "cut-share" },
     `, ${percent(uncutShare(kept, size))} at this temperature`,
   );
-  const filters = new Intl.ListFormat("en-GB").format(cutBy);
+  const filters = joinedWithAnd(cutBy);
   const text = cutBy.includes("greedy")
     ? "temperature 0 takes only the likeliest"
     : cutBy.length

@@ -18,9 +18,9 @@ import {
 import { chip } from "heatmap/components/controls.js";
 import { createGrid } from "heatmap/components/grid.js";
 import { legend } from "heatmap/components/legend.js";
-import { LEAST_GAP } from "heatmap/components/patching-map.js";
 import { table, titled } from "heatmap/components/table.js";
 import { html, setChildren } from "heatmap/lib/dom.js";
+import { barelyDiffers } from "heatmap/lib/gap.js";
 import { counted, NO_VALUE } from "heatmap/lib/numbers.js";
 import { printable } from "heatmap/lib/tokens.js";
 import { tokenName } from "heatmap/pages/trace/readings.js";
@@ -106,7 +106,7 @@ function createCircuit(context, alternative) {
   function draw(found) {
     const words = contrastWords(context, alternative, found);
     chosen = [];
-    if (Math.abs(found.clean - found.corrupted) < LEAST_GAP || !found.neurons.length) {
+    if (barelyDiffers(found) || !found.neurons.length) {
       const advice =
         "The two runs barely differ, so there is no circuit to find. Change a word that matters more.";
       setChildren(faint, words.standing, advice);

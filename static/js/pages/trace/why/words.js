@@ -7,6 +7,7 @@
  * @import { Alternative, Panel } from "heatmap/pages/trace/why.js"
  * @import { Span, Unit } from "heatmap/pages/trace/why/spans.js"
  */
+
 import { createAnswerSlot } from "heatmap/components/answer-slot.js";
 import { chip, dropdown, segmented } from "heatmap/components/controls.js";
 import { legend } from "heatmap/components/legend.js";
@@ -15,6 +16,7 @@ import { html, setChildren } from "heatmap/lib/dom.js";
 import { asLikely, asLikelyAs, chance, range, signed, times } from "heatmap/lib/numbers.js";
 import { roundDivergingScale } from "heatmap/lib/scales.js";
 import { excerpt, quoted } from "heatmap/lib/tokens.js";
+import { capitalised } from "heatmap/lib/wording.js";
 import { createRunner } from "heatmap/pages/trace/why/runner.js";
 import {
   finestUnit,
@@ -50,7 +52,7 @@ function createWords(context, alternative) {
   const runner = createRunner(context);
   const units = segmented(
     "Delete each",
-    UNITS.map((unit) => [unit, unit[0].toUpperCase() + unit.slice(1)]),
+    UNITS.map((unit) => [unit, capitalised(unit)]),
     (by) => selection.set({ by, split: null }),
   );
   const phrases = html("div");
