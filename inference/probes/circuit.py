@@ -21,6 +21,7 @@ from inference.network.prefix import CachedPrefix
 from inference.network.replay import LayerState, replay
 from inference.probes.lens import lens_logits
 from inference.probes.lists import as_lists
+from inference.probes.patching import contrast
 from inference.probes.replayer import Replayer
 from inference.probes.sweep import BATCH_CACHE_BYTES, BaseRun, Measure, Variation, log_probability
 from inference.questions.circuit import (
@@ -46,15 +47,12 @@ class Copy(NamedTuple):
 
 
 def circuit(replayer: Replayer, question: CircuitQuestion) -> Circuit:
-    model, length = replayer.model, question.token
+    model = replayer.model
     model.require("logit_lens")
-    measure = Measure([question.sequence.ids[length]], question.versus_token_id)
-    clean_row, row = (
-        Row(sequence.ids[:length], edits=replayer.of(sequence).edits()) for sequence in question.sequences
-    )
+    clean_row, row, measure = contrast(replayer, question)
     clean = BaseRun(model, clean_row, measure, replayer.check_cancelled).value
     corrupted = BaseRun(model, row, measure, replayer.check_cancelled, keep=["resid_post"])
-    if (first := question.first_difference) == length:
+    if (first := question.first_difference) == question.token:
         return Circuit(clean, corrupted.value, [], [])
     # Kept with the sweep's progress, so that a sweep that was paused does not take the gradients again.
     if not (kept := replayer.progress.sums):

@@ -13,16 +13,13 @@ from inference.network.model import Row
 from inference.probes.path_patching import PathRun
 from inference.probes.replayer import Replayer
 from inference.probes.sweep import BaseRun, Measure, Variation
-from inference.questions import Patching, PatchingQuestion
+from inference.questions.patching import ContrastQuestion, Patching, PatchingQuestion
 
 
 def patching(replayer: Replayer, question: PatchingQuestion) -> Patching:
     model, site, length = replayer.model, question.site, question.token
     model.require_site(site)
-    measure = Measure([question.sequence.ids[length]], question.versus_token_id)
-    clean_row, corrupted_row = (
-        Row(sequence.ids[:length], edits=replayer.of(sequence).edits()) for sequence in question.sequences
-    )
+    clean_row, corrupted_row, measure = contrast(replayer, question)
     clean = BaseRun(model, clean_row, measure, replayer.check_cancelled, keep=[site])
     layers, heads = len(model.architecture.blocks), model.architecture.num_heads
     columns = heads if site == "head" else length
@@ -50,6 +47,15 @@ def patching(replayer: Replayer, question: PatchingQuestion) -> Patching:
         for layer in range(layers)
     ]
     return Patching(clean.value, corrupted.value, values)
+
+
+def contrast(replayer: Replayer, question: ContrastQuestion) -> tuple[Row, Row, Measure]:
+    """The clean and the corrupted text up to the token that is explained, and the measure of that token."""
+    clean, corrupted = (
+        Row(sequence.ids[: question.token], edits=replayer.of(sequence).edits())
+        for sequence in question.sequences
+    )
+    return clean, corrupted, Measure([question.sequence.ids[question.token]], question.versus_token_id)
 
 
 def _patches(

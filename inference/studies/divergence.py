@@ -15,7 +15,7 @@ from inference.intervals import Interval
 from inference.questions import Sequence
 from inference.questions.divergence import ComparedToken
 from inference.studies.definition import Definition
-from inference.studies.means import LeftOut
+from inference.studies.left_out import CaseTally, LeftOut
 from inference.studies.statistics import clustered_interval
 
 # The tokens of the cases that are measured together. The work can pause only between two such blocks.
@@ -90,10 +90,9 @@ class DivergenceWork(Struct, frozen=True):
     sequences: tuple[Sequence, ...]
 
 
-class Tally(Struct):
+class Tally(CaseTally):
     """All that is kept of the cases so far. Its size depends on the limit on tokens, and not on the cases."""
 
-    cases: int = 0
     tokens: int = 0
     # Sums over the cases of s, s², s × n and n², where a case has n tokens whose divergences add up to s.
     kl: float = 0.0
@@ -110,7 +109,6 @@ class Tally(Struct):
     # A heap of the largest divergences, enough of them for an exact quantile.
     largest: list[float] = []
     worst: list[WorstToken] = []
-    left_out: dict[str, list[int]] = {}
     # The tokens that the models have read, prompts included.
     read: int = 0
 
@@ -138,16 +136,12 @@ class Tally(Struct):
         return len(self.worst) < WORST_TOKENS or kl > self.worst[-1].kl
 
     def add_worst(self, token: WorstToken) -> None:
-        self.worst = sorted([*self.worst, token], key=lambda one: (-one.kl, one.case, one.step))[
-            :WORST_TOKENS
-        ]
-
-    def leave_out(self, case: int, reason: str) -> None:
-        self.left_out.setdefault(reason, []).append(case)
+        self.worst = sorted([*self.worst, token], key=lambda one: (-one.kl, one.case, one.step))
+        del self.worst[WORST_TOKENS:]
 
     def result(self, *, is_lower_bound: bool) -> StudyDivergence:
         if not self.tokens:
-            raise Unsupported(f"Every case had to be left out, because {' or '.join(self.left_out)}.")
+            raise self.no_cases_error()
         mean = self.kl / self.tokens
         spread = self.kl_squared - 2 * mean * self.kl_by_tokens + mean**2 * self.tokens_squared
         interval = clustered_interval(mean, max(0.0, spread), self.cases, self.tokens)
@@ -162,7 +156,7 @@ class Tally(Struct):
             worst=self.worst,
             is_lower_bound=is_lower_bound,
             cases=self.cases,
-            left_out=[LeftOut(reason, sorted(cases)) for reason, cases in self.left_out.items()],
+            left_out=self.list_left_out(),
         )
 
     def _quantile(self) -> float:

@@ -27,7 +27,7 @@ from inference.probes.listed_steps import FoundStep, by_position, find_steps
 from inference.requests import DEFAULT_LIMITS, Limits, SweepProgress
 from inference.studies.definition import Cells, Definition
 from inference.studies.divergence import BLOCK_TOKENS, DivergenceWork, StudyDivergence, Tally, WorstToken
-from inference.studies.means import CANNOT_RUN, PAST_LIMIT
+from inference.studies.left_out import CANNOT_RUN, PAST_LIMIT
 from inference.studies.row_texts import plan_with, text_of
 from inference.studies.rows import Row
 from inference.studies.scoring import LabelScorer

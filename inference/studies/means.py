@@ -1,6 +1,6 @@
 """Mean attribution and mean patching: the question that each case asks, and which cases cannot. No torch."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, ClassVar, cast, get_args
@@ -17,22 +17,14 @@ from inference.questions.receivers import INPUT, TO, Receivers
 from inference.requests import Limits
 from inference.studies.definition import Cells, Definition
 from inference.studies.encoding import encode_row
+from inference.studies.left_out import CANNOT_RUN, PAST_LIMIT, CaseTally, LeftOut
 
 NEEDS = "Mean attribution and patching explain why one label scores higher than another, so they need"
-# Why a case is left out. Each completes "cases left out because …".
-CANNOT_RUN = "they cannot be run, such as for their length"
+# More reasons for which a case is left out.
 SEVERAL_TOKENS = "a label is not one token"
 NO_EXPECTED = "they name no expected label"
 OUT_OF_STEP = "the two prompts have different numbers of tokens"
 OTHER_LENGTH = "their prompts are not of the commonest length"
-PAST_LIMIT = "they are past this site's limit on the tokens of one sweep"
-
-
-class LeftOut(Struct, frozen=True):
-    """`cases` are indices."""
-
-    reason: str
-    cases: list[int]
 
 
 class MeanShares(Shares, frozen=True, kw_only=True):
@@ -161,13 +153,13 @@ def mean_of(
         )
         if case not in reasons and (room := room - cost) < 0:
             reasons[case] = PAST_LIMIT
-    left_out: dict[str, list[int]] = defaultdict(list)
+    tally = CaseTally()
     for case in sorted(reasons):
-        left_out[reasons[case]].append(case)
+        tally.leave_out(case, reasons[case])
     if not (questions := [one for case, one in asked.items() if case not in reasons]):
-        raise Unsupported(f"Every case had to be left out, because {' or '.join(left_out)}.", code="no_cases")
+        raise tally.no_cases_error()
     tokens = _shared_tokens(questions, spec) if is_by_position else []
-    return Mean(questions, [LeftOut(*entry) for entry in left_out.items()], tokens)
+    return Mean(questions, tally.list_left_out(), tokens)
 
 
 def _question(

@@ -5,12 +5,11 @@ from typing import Any, ClassVar
 
 from msgspec import Struct
 
-from inference.errors import Unsupported
 from inference.fields import MAX_INDEX, Index, Integer, declare
 from inference.format.rounding import rounded_number
 from inference.format.trace import Piece
 from inference.questions import Sequence
-from inference.studies.means import LeftOut
+from inference.studies.left_out import CaseTally, LeftOut
 
 LISTED_CASES = 20
 
@@ -62,17 +61,15 @@ class NeuronSearch(Struct, frozen=True):
     sequences: tuple[Sequence, ...]
 
 
-class PeakTally(Struct):
+class PeakTally(CaseTally):
     """All that is kept of the cases so far."""
 
     # The ids that the cases begin with. None until the first ones are read.
     opening: list[int] | None = None
     highest: list[Peak] = []
     lowest: list[Peak] = []
-    cases: int = 0
     tokens: int = 0
     total: float = 0.0
-    left_out: dict[str, list[int]] = {}
     # The tokens that the model has read.
     read: int = 0
 
@@ -84,13 +81,9 @@ class PeakTally(Struct):
         self.lowest = sorted([*self.lowest, lowest], key=lambda one: (one.activation, one.case))
         del self.highest[LISTED_CASES:], self.lowest[LISTED_CASES:]
 
-    def leave_out(self, case: int, reason: str) -> None:
-        self.left_out.setdefault(reason, []).append(case)
-
     def result(self) -> StudyNeuron:
         if not self.cases:
-            reasons = " or ".join(self.left_out)
-            raise Unsupported(f"Every case had to be left out, because {reasons}.", code="no_cases")
+            raise self.no_cases_error()
         return StudyNeuron(
             highest=self.highest,
             lowest=self.lowest,
@@ -98,5 +91,5 @@ class PeakTally(Struct):
             tokens=self.tokens,
             opening=len(self.opening or ()),
             cases=self.cases,
-            left_out=[LeftOut(reason, sorted(cases)) for reason, cases in self.left_out.items()],
+            left_out=self.list_left_out(),
         )

@@ -222,17 +222,15 @@ class RowTraceView(ApiView):
         )
 
 
-class MeanView(UncachedView):
-    ask: Callable[[Viewer, Study, Any], Ready | Pending] = staticmethod(means.ask)
-
-    def answer(self, study_id: str) -> HttpResponseBase:
-        outcome = self.ask(self.viewer, get_study(self.viewer, study_id), self.query)
+class StudyQuestionView(UncachedView):
+    def answer(self, ask: Callable[[Viewer, Study, Any], Ready | Pending], study_id: str) -> HttpResponseBase:
+        outcome = ask(self.viewer, get_study(self.viewer, study_id), self.query)
         if isinstance(outcome, Pending):
             return waiting_response(outcome)
         return stored_json_response(self.request, outcome.blob)
 
 
-class MeanAttributionView(MeanView):
+class MeanAttributionView(StudyQuestionView):
     @operation(
         "read_mean_attribution",
         "Studies",
@@ -245,10 +243,10 @@ class MeanAttributionView(MeanView):
 
         It needs two labels of one token each, and `expected`.
         """
-        return self.answer(study_id)
+        return self.answer(means.ask, study_id)
 
 
-class MeanPatchingView(MeanView):
+class MeanPatchingView(StudyQuestionView):
     @operation(
         "read_mean_patching",
         "Studies",
@@ -261,12 +259,10 @@ class MeanPatchingView(MeanView):
 
         It needs two labels of one token each, `expected`, and two variants on one model.
         """
-        return self.answer(study_id)
+        return self.answer(means.ask, study_id)
 
 
-class DivergenceView(MeanView):
-    ask = staticmethod(divergence.ask)
-
+class DivergenceView(StudyQuestionView):
     @operation(
         "read_study_divergence",
         "Studies",
@@ -279,12 +275,10 @@ class DivergenceView(MeanView):
 
         With labels, it is measured at each case's answer. It waits for the study to end, and b must be local.
         """
-        return self.answer(study_id)
+        return self.answer(divergence.ask, study_id)
 
 
-class NeuronView(MeanView):
-    ask = staticmethod(neuron.ask)
-
+class NeuronView(StudyQuestionView):
     @operation(
         "read_study_neuron",
         "Studies",
@@ -297,4 +291,4 @@ class NeuronView(MeanView):
 
         With labels, it reads the prompts. It waits for the study to end, and the model must be local.
         """
-        return self.answer(study_id)
+        return self.answer(neuron.ask, study_id)
