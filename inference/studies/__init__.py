@@ -1,1 +1,1 @@
-"""Studies: cases × variants. Only `scoring`, `running` and `averaging` import torch."""
+"""Studies: cases × variants. Only the modules that run a model import torch."""

@@ -133,3 +133,13 @@ def test_a_neuron_that_the_model_lacks_is_refused(api, run_jobs, run_study):
     api.get(path, layer=0, index=48)
     run_jobs()
     assert "as layer 0 has 48 neurons; found 48" in refusal(api.get(path, layer=0, index=48), 400)["message"]
+
+
+def test_a_search_that_leaves_out_every_case_is_refused_and_is_no_outage(api, run_jobs, run_study, settings):
+    path = route(run_study({}, CASES[:2], **LABELLED), "neuron/")
+    settings.HEATMAP_MAX_TOKENS = 4
+    api.get(path, layer=LAYER, index=INDEX)
+    run_jobs()
+    error = refusal(api.get(path, layer=LAYER, index=INDEX), 409)
+    assert error["code"] == "no_cases"
+    assert "because they cannot be run" in error["message"]
