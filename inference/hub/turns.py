@@ -15,6 +15,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 from tokenizers import Encoding
 
+from inference.format.prefixes import shared_length
 from inference.format.trace import Token, Turn
 from inference.params.conversation import ROLES, Message, Role
 
@@ -104,8 +105,8 @@ def moved_turns(turns: list[Turn], ids: Sequence[int], new_ids: Sequence[int]) -
     """
     if list(ids) == list(new_ids):
         return turns
-    opening = _count_alike(ids, new_ids)
-    changed_end = len(ids) - _count_alike(ids[opening:][::-1], new_ids[opening:][::-1])
+    opening = shared_length(ids, new_ids)
+    changed_end = len(ids) - shared_length(ids[opening:][::-1], new_ids[opening:][::-1])
     shift = len(new_ids) - len(ids)
     moved = []
     for turn in turns:
@@ -118,11 +119,6 @@ def moved_turns(turns: list[Turn], ids: Sequence[int], new_ids: Sequence[int]) -
         elif turn.start <= opening and turn.end >= changed_end and turn.end + shift > turn.start:
             moved.append(replace(turn, end=turn.end + shift))
     return moved
-
-
-def _count_alike(a: Sequence[object], b: Sequence[object]) -> int:
-    """The length of the opening that both share."""
-    return sum(1 for _ in itertools.takewhile(lambda pair: pair[0] == pair[1], zip(a, b, strict=False)))
 
 
 def _message_spans(
@@ -147,10 +143,10 @@ def _message_spans(
         start, end = places.get(2 * index), places.get(2 * index + 1)
         # A template may keep only one end of a message: what follows "</think>", say.
         if start is None and end is not None:
-            kept = _count_alike(core[::-1], text[max(0, end - len(core)) : end][::-1])
+            kept = shared_length(core[::-1], text[max(0, end - len(core)) : end][::-1])
             start = end - len(text[end - kept : end].lstrip())
         elif start is not None and end is None:
-            end = start + _count_alike(core, text[start : start + len(core)])
+            end = start + shared_length(core, text[start : start + len(core)])
         if start is not None and end is not None and start < end:
             spans[index] = Span(start, end)
     return spans
