@@ -27,7 +27,7 @@ from inference.params.edits import Edit
 from inference.probes.sweep import BATCH_CACHE_BYTES, BATCH_TOKENS, sweep_bytes
 from inference.requests import DEFAULT_LIMITS, Limits, SweepProgress
 from inference.studies.definition import Cells, Definition
-from inference.studies.means import CANNOT_RUN, PAST_LIMIT
+from inference.studies.left_out import CANNOT_RUN, PAST_LIMIT
 from inference.studies.neuron import NeuronSearch, Peak, PeakTally, StudyNeuron, StudyNeuronQuery
 from inference.studies.row_texts import plan_with, text_of
 from inference.studies.rows import Row

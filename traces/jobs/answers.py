@@ -62,6 +62,7 @@ ERROR_TYPES: dict[str, type[HeatmapError]] = {
     "sweep_too_large": InvalidInput,
     ModelUnavailable.code: ModelUnavailable,
     Unsupported.code: Unsupported,
+    "no_cases": Unsupported,
 }
 
 
