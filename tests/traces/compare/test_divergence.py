@@ -55,7 +55,7 @@ def folders(tmp_path_factory):
 def pool(folders, settings, monkeypatch):
     from traces.jobs.local_runner import site_pool
 
-    for module in ("trace.questions", "studies.divergence"):
+    for module in ("trace.questions", "studies.questions"):
         monkeypatch.setattr(f"traces.{module}.BRIEF_WAIT_SECONDS", 0)
     settings.HEATMAP_MODELS_FILE, settings.HEATMAP_TUNED = folders / "models.toml", False
     return site_pool()
