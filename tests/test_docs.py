@@ -71,6 +71,8 @@ def test_every_error_code_in_the_source_is_documented():
     codes = set(re.findall(r'\bcode ?= ?"(\w+)"', source))
     # Defaults of base classes, which only pages show, by their message; and the answer that nobody reads.
     never_sent = {"error", "forbidden", "conflict", "client_gone"}
-    manual = "".join((ROOT / "docs" / page).read_text() for page in ("api.md", "compatibility.md"))
+    manual = "".join(
+        (ROOT / "docs" / page).read_text() for page in ("api.md", "compatibility.md", "calls.md")
+    )
     assert {"invalid_file", "not_found", *never_sent} <= codes
     assert sorted(code for code in codes - never_sent if f"`{code}`" not in manual) == []
