@@ -291,9 +291,11 @@ def test_every_route_keeps_its_parameters_and_fields(folder, db):
             assert set(fields.split()) <= set(now[name][part].split()), f"{name} {part}"
 
 
-@each_release
-def test_an_upgrade_tells_an_archives_answers_from_those_computed_here(folder, transactional_db, tmp_path):
-    rows = [json.loads(line) for line in (folder / "rows.jsonl").read_text().splitlines()]
+@pytest.mark.parametrize("release", ["1.0.0", "1.1.0"])
+def test_an_upgrade_tells_an_archives_answers_from_those_computed_here(release, transactional_db, tmp_path):
+    """Later releases store which is which."""
+    dump = Path(__file__).parent / release / "rows.jsonl"
+    rows = [json.loads(line) for line in dump.read_text().splitlines()]
     first, *others = (row for row in rows if row["model"] == "traces.answer")
     next(row for row in rows if row["pk"] == first["fields"]["trace"])["fields"]["is_imported"] = True
     is_marked = first["fields"].pop("is_computed", False)
