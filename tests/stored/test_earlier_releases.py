@@ -152,10 +152,11 @@ def as_far_as(kept, now):
 @each_findings
 def test_conversations_causes_studies_and_collections_open_after_an_upgrade(folder, transactional_db):
     upgrade_from(folder / "findings.jsonl")
-    # Only a study's owner is given all of its columns.
-    Study.objects.update(manage_key_hash=digest("key"))
+    if is_1_1 := folder.name == "1.1.0-findings":
+        # That release gave everyone all of a study's columns. Now only its owner gets them.
+        Study.objects.update(manage_key_hash=digest("key"))
     for path, kept in json.loads((folder / "answers.json").read_text()).items():
-        if path.startswith("/api/studies/") and "is_owner" in kept:
+        if is_1_1 and path.startswith("/api/studies/") and "is_owner" in kept:
             kept["is_owner"] = True
             if kept["cannot_average"]:
                 # A sentence for people, which has been reworded.
