@@ -16,8 +16,6 @@ _OPENS = re.compile(rf"\s*{_OPENING}")
 # In a prompt, a marker in the middle of a sentence is only mentioned, as in "Reason inside <think> tags".
 _OPENS_IN_PROMPT = re.compile(rf"(?:^|[>\]])\s?{_OPENING}|{_OPENING}\s*\Z", re.MULTILINE)
 _CLOSES = re.compile("|".join(map(re.escape, REASONING_MARKERS.values())))
-# More tokens than any tokenizer takes for an opening marker and the space after it.
-MARKER_TOKENS = 12
 # How far back a prompt is searched for reasoning that it has begun.
 PREFILL_TOKENS = 8192
 
@@ -102,11 +100,11 @@ def prompt_end_of(trace: Trace) -> str:
 def last_turn(prompt: Sequence[Token]) -> str:
     """What follows the template's last special token, and so belongs to the reply that is being written."""
     backwards = reversed(prompt[-PREFILL_TOKENS:])
-    turn = itertools.takewhile(lambda token: not token.special or _is_marker(token.token), backwards)
+    turn = itertools.takewhile(lambda one: not one.special or is_reasoning_marker(one.token), backwards)
     return "".join(map(_spelled, reversed(list(turn))))
 
 
-def _is_marker(text: str) -> bool:
+def is_reasoning_marker(text: str) -> bool:
     return bool(_OPENS.match(text) or _CLOSES.match(text))
 
 

@@ -13,7 +13,7 @@ from itertools import accumulate
 
 import msgspec
 
-from inference.format.reply import MARKER_TOKENS, REASONING_MARKERS
+from inference.format.reply import REASONING_MARKERS, last_turn, reply_start
 from inference.format.trace import Token, ToolCall
 from inference.params import Params
 
@@ -46,7 +46,7 @@ def split_reply(
     pieces = _pieces(steps, is_whole)
     text = _before_stop("".join(pieces), params.stop, is_whole)
     # A schema leaves no room for reasoning, even if the template has opened it.
-    opening = "" if params.response_format else "".join(one.text for one in prompt_tokens[-MARKER_TOKENS:])
+    opening = "" if params.response_format else last_turn(prompt_tokens)
     reasoning, start = _reasoning(text, opening, is_whole)
     content, calls = _tool_calls(text[start:], is_whole) if params.tools else (text[start:], ())
     # What follows a tool call is no longer one run of steps.
@@ -86,11 +86,11 @@ def _settled(text: str, markers: Iterable[str]) -> str:
 
 def _reasoning(text: str, prompt_end: str, is_whole: bool) -> tuple[str, int]:
     """The reasoning that opens the reply, and where the answer starts."""
-    begun = text.lstrip()
+    begun, is_open = text.lstrip(), reply_start("", prompt_end) is None
     for opens, closes in REASONING_MARKERS.items():
         if not is_whole and opens.startswith(begun):
             return "", len(text)
-        if begun.startswith(opens) or prompt_end.rstrip().endswith(opens):
+        if begun.startswith(opens) or (is_open and opens in prompt_end):
             reasoning, closed, answer = begun.removeprefix(opens).partition(closes)
             if not (closed or is_whole):
                 reasoning = _settled(reasoning, [closes])

@@ -13,6 +13,7 @@ from typing import Any
 from tokenizers import Tokenizer, decoders
 
 from inference.errors import InvalidInput
+from inference.format.reply import is_reasoning_marker
 from inference.format.trace import Turn
 from inference.hub.chat_template import ChatTemplate
 from inference.hub.files import ModelFiles
@@ -235,13 +236,17 @@ class PromptEncoder:
 
     @functools.cached_property
     def _turn_markers(self) -> list[str]:
-        """The added tokens that the template puts around a plain exchange, in its order."""
+        """The added tokens that the template puts around a plain exchange, in its order.
+
+        Those of reasoning are left out, since a reply or a prefill may rightly hold them.
+        """
         exchange = Params(messages=(Message("user", "a"), Message("assistant", "a"), Message("user", "a")))
         try:
             ids = self.encode_prompt(exchange)
         except InvalidInput:
             return []
-        return [self._added_tokens[i] for i in dict.fromkeys(ids) if i in self._added_tokens]
+        added = (self._added_tokens[i] for i in dict.fromkeys(ids) if i in self._added_tokens)
+        return [text for text in added if not is_reasoning_marker(text)]
 
     def _wrap(self, params: Params, messages: Sequence[Message] | None = None) -> str:
         field = "use_chat_template"

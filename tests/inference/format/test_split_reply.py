@@ -52,8 +52,9 @@ def test_arguments_that_were_written_as_a_string_are_not_quoted_twice():
     assert split_reply(TOOLS, [], tokens(text)).tool_calls == (ToolCall("weather", '{"city": "Oslo"}'),)
 
 
-def test_reasoning_that_the_template_opened_is_set_apart():
-    reply = split_reply(Params(), tokens("<think>", "\n"), tokens("Hm", "</think>", "\n\n", "Yes", "."))
+@pytest.mark.parametrize("prefill", ["\n", "\nLet me see. "])
+def test_reasoning_that_the_prompt_opened_is_set_apart(prefill):
+    reply = split_reply(Params(), tokens("<think>", prefill), tokens("Hm", "</think>", "\n\n", "Yes", "."))
     assert (reply.reasoning, reply.content, reply.content_steps) == ("Hm", "Yes.", range(3, 5))
 
 

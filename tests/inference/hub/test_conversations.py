@@ -186,6 +186,13 @@ def test_what_the_model_will_not_read_as_meant_gives_a_warning(alias, request_, 
     assert all(words in warning for words, warning in zip(expected, warnings, strict=True))
 
 
+def test_a_prefill_may_open_the_reasoning_that_the_template_also_writes(tmp_path):
+    template = looping("{{ '<think>' if m.content == 'a' }}{{ m.content }}")
+    spec = tiny_spec(tmp_path, lambda tokenizer: tokenizer.add_tokens(["<think>"]), chat_template=template)
+    messages = [said("user", "the"), said("assistant", "<think>cat")]
+    assert spec.encoder.warnings(parse_params({"messages": messages})) == []
+
+
 def writing_arguments(folder, arguments):
     calls = "{% for c in m.tool_calls or [] %}{% set a = c.function.arguments %}{{ c.function.name }} "
     return tiny_spec(folder, chat_template=looping(calls + arguments + "{% endfor %}{{ m.content }}"))
