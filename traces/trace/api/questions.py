@@ -106,7 +106,8 @@ def _route(entry: Entry, route: str) -> URLPattern:
         )
         def delete(self, request: Request, **_: Any) -> HttpResponse:
             """Stop this sweep, if you started it and it is still running."""
-            questions.abandon(self.viewer, kind, self.query, *self.rows())
+            rows = self.rows()
+            questions.abandon(self.viewer, kind, self.query, *rows)
             return HttpResponse(status=204)
 
     class ServedView(SweepView):
