@@ -27,6 +27,7 @@ ANSWERED_QUERIES = {
     **{path: {"layer": 1, "index": 2} for path in ("neuron/", "/api/studies/{study_id}/neuron/")},
     "attribution/neurons/": {"step": 0},
     "/api/circuit/": {"step": 0, "size": 2},
+    "options/": {"path": "ok"},
     "outcomes/": {"samples": 1},
     "pins/": {"token_ids": "1,2"},
     "pins/lens/": {"token_ids": "1,2", "step": 0},
@@ -35,6 +36,14 @@ ANSWERED_QUERIES = {
         for path in ("attribution/", "influence/", "logits/", "/api/compare/token/", "/api/patching/")
     },
 }
+YES_OR_NO = {
+    "type": "object",
+    "properties": {"ok": {"type": "boolean"}},
+    "required": ["ok"],
+    "additionalProperties": False,
+}
+# These need a prompt of several paragraphs, or an answer in JSON.
+ABOUT_AN_ANSWER = ("/fields/", "/options/", "/sources/")
 
 
 @pytest.fixture
@@ -125,12 +134,18 @@ def test_the_routes_that_answer_at_once(cluster, schema, subtests):
 
 @only_scaled
 def test_the_examples_are_accepted_and_finished_answers_fit_the_schema(
-    cluster, schema, trace, collection, study
+    cluster, schema, trace, collection, study, subtests
 ):
     """What random requests seldom reach: answers that only a worker can give."""
     known = {"trace_id": trace["id"], "step": 0, "name": "lens", "a": trace["id"], "b": trace["id"]}
     known |= collection[0] | study[0]
+    in_json = cluster.small_trace(
+        prompt="It rains.\n\nIt is cold.\n\nIs that fine?",
+        max_new_tokens=100,
+        response_format={"type": "json_schema", "json_schema": {"name": "fine", "schema": YES_OR_NO}},
+    )
     for method, path in API_OPERATIONS:
+        known["trace_id"] = (in_json if path.endswith(ABOUT_AN_ANSWER) else trace)["id"]
         if method != "GET" and "examples" not in body_schema(method, path):
             continue
         wanted = [parameter for parameter in described(method, path)["parameters"] if parameter["required"]]
@@ -153,10 +168,8 @@ def test_the_examples_are_accepted_and_finished_answers_fit_the_schema(
             case.body = case.body | {"url": case.body["url"].replace("ID", trace["id"])}
         if method == "GET":
             cluster.wait_until(lambda case=case: case.call().status_code != 202, f"an answer to {path}")
-        response = case.call()
-        assert response.status_code in ((200,) if method == "GET" else (200, 201, 202)), (
-            path,
-            response.content,
-        )
-        case.validate_response(response, checks=CONFORMANCE)
-        withdraw(cluster, response)
+        with subtests.test(f"{method} {path}"):
+            response = case.call()
+            assert response.status_code in ((200,) if method == "GET" else (200, 201, 202)), response.content
+            case.validate_response(response, checks=CONFORMANCE)
+            withdraw(cluster, response)
