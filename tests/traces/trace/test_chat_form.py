@@ -63,7 +63,7 @@ def test_what_a_pasted_request_cannot_give_is_listed(paste):
     picture = said("user", [{"type": "text", "text": "This?"}, {"type": "image_url"}])
     body = {"model": "gpt-4o", "messages": [picture, said("robot", "")], "response_format": {}, "top_p": 7}
     response = paste("\ufeff" + json.dumps(body | {"max_tokens": 16384}), model="gpt2")
-    causes = ["'gpt-4o'", "'image_url'", "messages[1].role", "top_p", "16384", "response_format"]
+    causes = ["'gpt-4o'", "'image_url'", "messages[1].role", "top_p", "response_format", "16384"]
     assert all(cause in note for cause, note in zip(causes, response.context["pasted"].unused, strict=True))
     sent = as_sent(response.context["form"])
     assert json.loads(sent["messages"]) == [said("user", "This?")]
