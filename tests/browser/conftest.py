@@ -3,10 +3,8 @@
 import pytest
 from playwright.sync_api import expect
 
-from inference.catalog import Catalog
-from inference.hub.spec import read_spec
 from tests.support.chromium import BROWSER_NAMES, DESKTOP, FLAGS, HEADLESS_SHELL
-from tests.support.needs import program
+from tests.support.needs import model_folder, program
 
 expect.set_options(timeout=30_000)
 
@@ -56,7 +54,7 @@ def page(new_page):
 @pytest.fixture(scope="session")
 def gpt2_folder():
     """For an independent computation with the weights that the site runs."""
-    return read_spec(Catalog.load().get("gpt2")).files.folder
+    return model_folder("gpt2")
 
 
 @pytest.fixture(scope="session")

@@ -8,10 +8,8 @@ from urllib.parse import parse_qs, urlparse
 import pytest
 from playwright.sync_api import expect
 
-from inference.catalog import Catalog
-from inference.hub.spec import read_spec
 from tests.support.chromium import PHONE, assert_accessible
-from tests.support.needs import shared_file
+from tests.support.needs import model_folder, shared_file
 from tests.support.reference import Reference
 from tests.support.views import answer, cells, grid, label, open_view, readout, shown
 
@@ -96,7 +94,7 @@ def test_an_ablation_that_changes_the_token_shows_that_tokens_fall(page, site):
     b = derived(site, a, "rerun", ablate=off)
     first = answer(site, "/api/compare/", a=a["id"], b=b["id"])["steps"][0]
     own, rival = first["a"]["token_id"], first["b"]["token_id"]
-    folder, ids = read_spec(Catalog.load().get("gpt2")).files.folder, [464, 3797, 3332, 319, 262]
+    folder, ids = model_folder("gpt2"), [464, 3797, 3332, 319, 262]
     before, after = (Reference(folder, ids, ablate=parts).logits[-1].log_softmax(0) for parts in ((), off))
     open_view(page, address(a, b))
     expect(cells(page.locator("#under-b"), "Log-probability").nth(1)).to_contain_text(shown(after[own])[:-1])

@@ -8,9 +8,7 @@ from contextlib import contextmanager, suppress
 
 import requests
 
-from inference.catalog import Catalog
-from inference.hub.files import ModelFiles
-from tests.support.needs import program
+from tests.support.needs import model_folder, program
 from tests.support.servers import free_port, wait_until
 
 LOCAL_TWIN = "smollm2-135m-instruct"
@@ -35,9 +33,7 @@ WITHOUT_SYSTEM_MESSAGE = (
 
 
 def twin_folder():
-    files = ModelFiles.locate(Catalog.load().get(LOCAL_TWIN))
-    files.fetch_weights()
-    return files.folder
+    return model_folder(LOCAL_TWIN)
 
 
 @contextmanager

@@ -6,6 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from inference.catalog import Catalog
+from inference.hub.spec import read_spec
+
 ROOT = Path(__file__).resolve().parents[2]
 SHARED = ROOT.parent / "shared"
 
@@ -29,3 +32,10 @@ def program(*names, path=None):
     if found is None:
         missing(f"{names[0]} is not installed.")
     return found
+
+
+def model_folder(alias):
+    """A real model's folder with its tokenizer and weights, whatever earlier tests have downloaded."""
+    files = read_spec(Catalog.load().get(alias)).files
+    files.fetch_weights()
+    return files.folder

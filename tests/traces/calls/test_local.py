@@ -9,9 +9,8 @@ import openai
 import pydantic
 import pytest
 
-from inference.catalog import Catalog
-from inference.hub.spec import read_spec
 from tests.support.browsing import FormClient
+from tests.support.needs import model_folder
 
 SMOL, GRANITE = "smollm2-135m-instruct", "granite-4.0-350m"
 ASK = [{"role": "user", "content": "What is the capital of France?"}]
@@ -54,7 +53,7 @@ def test_an_answer_has_the_text_counts_and_logprobs_of_plain_transformers(chat):
     from tests.support.reference import plain_logits, plain_model
 
     reply = chat.create(model=SMOL, messages=ASK, temperature=0, logprobs=True, top_logprobs=12)
-    folder = read_spec(Catalog.load().get(SMOL)).files.folder
+    folder = model_folder(SMOL)
     tokenizer, network = (
         transformers.AutoTokenizer.from_pretrained(folder),
         plain_model(folder, torch.float32),

@@ -4,8 +4,8 @@ import pytest
 from django.db import OperationalError
 from django.test import Client
 
-from inference.catalog import Catalog, CatalogEntry
-from inference.hub.files import ModelFiles
+from inference.catalog import CatalogEntry
+from tests.support.needs import model_folder
 from traces.conf import site_catalog
 
 
@@ -52,9 +52,7 @@ def patient_calls(settings):
 
 @pytest.fixture(scope="session")
 def gpt2_folder():
-    files = ModelFiles.locate(Catalog.load().get("gpt2"))
-    files.fetch_weights()
-    return files.folder
+    return model_folder("gpt2")
 
 
 @pytest.fixture

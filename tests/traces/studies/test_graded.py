@@ -10,8 +10,7 @@ import torch
 from django.contrib.auth.models import User
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from inference.catalog import Catalog
-from inference.hub.files import ModelFiles
+from tests.support.needs import model_folder
 from tests.support.studies import make_study, route, rows_of
 from tests.support.visitor import Visitor
 from traces.models import ApiToken
@@ -39,9 +38,8 @@ SERIES = {
 @pytest.fixture(scope="module")
 def plain():
     """By case and then by variant: the last number that plain `transformers` writes, and its probability."""
-    files = ModelFiles.locate(Catalog.load().get("gpt2"))
-    files.fetch_weights()
-    model, tokenizer = (kind.from_pretrained(files.folder) for kind in (AutoModelForCausalLM, AutoTokenizer))
+    folder = model_folder("gpt2")
+    model, tokenizer = (kind.from_pretrained(folder) for kind in (AutoModelForCausalLM, AutoTokenizer))
     found = []
     for start in STARTS:
         ids, steps = tokenizer.encode(start), []

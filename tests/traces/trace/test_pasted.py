@@ -13,6 +13,7 @@ from inference.catalog import Catalog
 from inference.hub.spec import read_spec
 from inference.params import parse_params
 from tests.support.conversations import said
+from tests.support.needs import model_folder
 from traces.trace.pasted import read_pasted
 from traces.trace.shell_commands import read_command
 
@@ -207,7 +208,7 @@ def read_by_the_model(request):
 
 
 def test_the_model_reads_what_its_own_template_makes_of_ollamas_prompt_and_of_a_closed_reply():
-    folder = read_spec(Catalog.load().get(CHAT)).files.folder
+    folder = model_folder(CHAT)
     render = transformers.PreTrainedTokenizerFast.from_pretrained(folder).apply_chat_template
     closed = [*ASKED, said("assistant", "Lake Como.")]
     for request, messages in (
