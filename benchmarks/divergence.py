@@ -16,6 +16,7 @@ from benchmarks.sweeps import LOOP, plain_model, report, timed_answer
 from inference.catalog import Catalog
 from inference.hub.spec import read_spec
 from inference.params import Params
+from tests.support.needs import model_folder
 from tests.support.stack import Stack
 
 ALIAS = "smollm2-135m-instruct"
@@ -25,10 +26,8 @@ REPLY = "Thank you for telling us. We will look into it today."
 
 def two_models(folder: Path, alias: str) -> dict[str, object]:
     """Settings for a site that also has the same weights as `twin`, which costs what a fine-tune would."""
-    files = read_spec(Catalog.load().get(alias)).files
-    files.fetch_weights()
     models_file = folder / f"{alias}.toml"
-    models_file.write_text(f'[models.twin]\npath = "{files.folder}"\n')
+    models_file.write_text(f'[models.twin]\npath = "{model_folder(alias)}"\n')
     return {"HEATMAP_DEFAULT_MODEL": alias, "HEATMAP_MODELS_FILE": models_file}
 
 

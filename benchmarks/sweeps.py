@@ -13,8 +13,7 @@ import torch
 import transformers
 
 from benchmarks.harness import POLL_SECONDS, interleaved, peak_megabytes, peer_process
-from inference.catalog import Catalog
-from inference.hub.spec import read_spec
+from tests.support.needs import model_folder
 from tests.support.stack import Stack
 
 ROUNDS = 3
@@ -33,9 +32,7 @@ QUESTION = "Where does Anna live?"
 
 
 def plain_model(alias: str) -> Any:
-    files = read_spec(Catalog.load().get(alias)).files
-    files.fetch_weights()
-    return transformers.AutoModelForCausalLM.from_pretrained(files.folder, dtype=torch.float32).eval()
+    return transformers.AutoModelForCausalLM.from_pretrained(model_folder(alias), dtype=torch.float32).eval()
 
 
 def ids_of(trace: dict[str, Any]) -> list[int]:

@@ -12,7 +12,7 @@ from django.db import connection
 from hypothesis import HealthCheck, settings
 
 from tests.support import model_servers
-from tests.support.needs import program
+from tests.support.needs import model_folder, program
 from tests.support.stack import Stack
 
 settings.register_profile(
@@ -143,6 +143,12 @@ def site(tmp_path_factory, pytestconfig):
     with Stack(tmp_path_factory.mktemp("site"), HEATMAP_MODEL_MEMORY_MB=1500) as stack:
         pytestconfig.stash[SITE] = stack
         yield stack
+
+
+@pytest.fixture(scope="session")
+def gpt2_folder():
+    """For an independent computation with the weights that the site runs."""
+    return model_folder("gpt2")
 
 
 @pytest.fixture(scope="session")

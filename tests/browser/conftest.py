@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.chromium import BROWSER_NAMES, DESKTOP, FLAGS, HEADLESS_SHELL
-from tests.support.needs import model_folder, program
+from tests.support.needs import program
 
 expect.set_options(timeout=30_000)
 
@@ -49,12 +49,6 @@ def new_page(browser, site, errors):
 @pytest.fixture
 def page(new_page):
     return new_page()
-
-
-@pytest.fixture(scope="session")
-def gpt2_folder():
-    """For an independent computation with the weights that the site runs."""
-    return model_folder("gpt2")
 
 
 @pytest.fixture(scope="session")

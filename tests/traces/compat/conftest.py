@@ -5,7 +5,6 @@ from django.db import OperationalError
 from django.test import Client
 
 from inference.catalog import CatalogEntry
-from tests.support.needs import model_folder
 from traces.conf import site_catalog
 
 
@@ -48,11 +47,6 @@ def call(post, background_worker):
 def patient_calls(settings):
     # The first call also loads its model, on a machine that may be busy.
     settings.HEATMAP_WAIT_SECONDS = 180
-
-
-@pytest.fixture(scope="session")
-def gpt2_folder():
-    return model_folder("gpt2")
 
 
 @pytest.fixture
