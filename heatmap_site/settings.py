@@ -188,7 +188,16 @@ CORS_ALLOW_PRIVATE_NETWORK = True
 
 # Security
 
-ALLOWED_HOSTS = [*env.items("HEATMAP_ALLOWED_HOSTS"), "localhost", "127.0.0.1", "[::1]"]
+hosts = env.items("HEATMAP_ALLOWED_HOSTS")
+NAMED_HOSTS = [*(host for host in hosts if host != "private"), "localhost", "127.0.0.1", "[::1]"]
+ALLOWED_HOSTS = NAMED_HOSTS
+if "private" in hosts:
+    # Django has no pattern for "any address", so the middleware decides.
+    ALLOWED_HOSTS = [*NAMED_HOSTS, "*"]
+    MIDDLEWARE.insert(
+        MIDDLEWARE.index("django.middleware.common.CommonMiddleware"),
+        "traces.web.hosts.PrivateHostMiddleware",
+    )
 if env.switch("HEATMAP_HTTPS", False):
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
     SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True

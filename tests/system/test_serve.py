@@ -143,3 +143,18 @@ def test_a_worker_for_an_unknown_model_says_which_there_are(idle):
 
     assert refused.returncode == 1
     assert re.search("must be one of gpt2, .*found 'gpt9'", refused.stderr)
+
+
+@pytest.mark.parametrize(("listed", "status"), [("", 400), ("private,gpu.example.org", 200), ("*", 200)])
+def test_on_a_network_a_public_name_must_be_listed(idle, listed, status):
+    idle.environment["HEATMAP_ALLOWED_HOSTS"] = listed
+    idle.start("--no-worker", "--host", "0.0.0.0")
+
+    def status_at(host):
+        return idle.get("/api/traces/", headers={"Host": f"{host}:{idle.port}"}).status_code
+
+    for host in ("192.168.1.20", "[fd00::2]", "web", "Laptop.local.", "host.docker.internal", "localhost"):
+        assert status_at(host) == 200, host
+    assert status_at("gpu.example.org") == status
+    for host in ("other.example", "192.168.1.20.other.example", "local.other.example.", "other.xlocal"):
+        assert status_at(host) == (200 if listed == "*" else 400), host

@@ -116,7 +116,7 @@ def _web(listeners: list[socket.socket]) -> Child:
     host = listeners[0].getsockname()[0]
     # Whoever opens the site to a network, and names no host, is reached by addresses unknown here.
     allowed = environment.text("HEATMAP_ALLOWED_HOSTS") or (
-        host if ipaddress.ip_address(host).is_loopback else "*"
+        host if ipaddress.ip_address(host).is_loopback else "private"
     )
     command = _heatmap("web", *(f"fd://{descriptor}" for descriptor in descriptors))
     return Child("web", command, {**os.environ, "HEATMAP_ALLOWED_HOSTS": allowed}, descriptors)
